@@ -1,0 +1,134 @@
+//! Element types, and the rules for mixing them.
+
+mod element;
+mod scalar;
+
+use std::fmt;
+
+pub use element::Element;
+pub use scalar::Scalar;
+
+use crate::{Error, Result};
+
+/// The type of a tensor's elements. Each is stored at its own width.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum DType {
+    /// True or false, in one byte.
+    Bool,
+    /// 8-bit unsigned integer.
+    U8,
+    /// 8-bit signed integer.
+    I8,
+    /// 16-bit unsigned integer.
+    U16,
+    /// 16-bit signed integer.
+    I16,
+    /// 32-bit unsigned integer.
+    U32,
+    /// 32-bit signed integer.
+    I32,
+    /// 64-bit unsigned integer.
+    U64,
+    /// 64-bit signed integer.
+    I64,
+    /// IEEE 754 half precision.
+    F16,
+    /// The upper half of an f32: its range, with 8 bits of precision.
+    BF16,
+    /// IEEE 754 single precision.
+    F32,
+}
+
+impl DType {
+    pub(crate) const ALL: [Self; 12] = {
+        use DType::*;
+        [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, BF16, F32]
+    };
+
+    /// The bytes that one element takes.
+    pub const fn size(self) -> usize {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 | Self::BF16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 => 8,
+        }
+    }
+
+    /// Whether this is f16, bf16 or f32.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::BF16 | Self::F32)
+    }
+
+    pub(crate) const fn bytes(self) -> u64 {
+        self.size() as u64
+    }
+
+    pub(crate) const fn is_signed_integer(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    pub(crate) const fn name(self) -> &'static str {
+        ["bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16", "f32"][self as usize]
+    }
+
+    /// The integer dtype of `size` bytes.
+    pub(crate) const fn integer(size: usize, signed: bool) -> Self {
+        Self::ALL[1 + 2 * size.ilog2() as usize + signed as usize]
+    }
+
+    /// The unsigned dtype that moves this one's bits unchanged.
+    pub(crate) const fn as_bits(self) -> Self {
+        Self::integer(self.size(), false)
+    }
+
+    /// The dtype that two operands give together.
+    pub(crate) fn promote(self, other: Self, op: &'static str) -> Result<Self> {
+        let (narrow, wide) = if self.size() <= other.size() { (self, other) } else { (other, self) };
+        Ok(match (self, other) {
+            (a, b) if a == b => a,
+            (a, b) if a.is_float() && b.is_float() => Self::F32,
+            (float, _) | (_, float) if float.is_float() => float,
+            (Self::Bool, number) | (number, Self::Bool) => number,
+            (a, b) if a.is_signed_integer() == b.is_signed_integer() => wide,
+            (Self::U64, _) | (_, Self::U64) => {
+                return Err(Error::Promotion { op, lhs: self, rhs: other });
+            }
+            _ if wide.is_signed_integer() && narrow.size() < wide.size() => wide,
+            _ => Self::integer(2 * wide.size(), true),
+        })
+    }
+
+    /// Checks that arithmetic on `input` may give a result of this dtype.
+    pub(crate) fn accept(self, input: Self, op: &'static str) -> Result<()> {
+        if (input.is_float() && !self.is_float()) || (self == Self::Bool && input != Self::Bool) {
+            return Err(Error::ResultDType { op, input, result: self });
+        }
+        Ok(())
+    }
+
+    /// The dtype that a kernel computes in, for a result of this one: `F32`, `U32` or `U64`.
+    /// Wrapping arithmetic is the same for both signs, and exact in every narrower width.
+    pub(crate) const fn accumulator(self) -> Self {
+        match self {
+            Self::F16 | Self::BF16 | Self::F32 => Self::F32,
+            Self::U64 | Self::I64 => Self::U64,
+            _ => Self::U32,
+        }
+    }
+
+    /// The accumulator for a sum of `terms` values. A count of trues must not wrap round to false.
+    pub(crate) const fn sum_accumulator(self, terms: usize) -> Self {
+        match self {
+            Self::Bool if terms as u64 >= u32::MAX as u64 => Self::U64,
+            _ => self.accumulator(),
+        }
+    }
+}
+
+impl fmt::Display for DType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}

@@ -1,0 +1,107 @@
+//! Single numbers given from the host.
+
+use std::fmt;
+
+use half::{bf16, f16};
+
+use super::DType;
+use crate::{Error, Result};
+
+/// A number given from the host, such as `alpha`. Integers stay exact.
+///
+/// Every Rust integer up to 64 bits, `bool`, `f16`, `bf16`, `f32` and `f64` converts into it.
+#[derive(Clone, Copy)]
+pub struct Scalar(Value);
+
+#[derive(Clone, Copy)]
+enum Value {
+    Integer(i128),
+    Float(f64),
+}
+
+impl Scalar {
+    pub(crate) const ZERO: Self = Self(Value::Integer(0));
+    pub(crate) const ONE: Self = Self(Value::Integer(1));
+
+    /// The bits of 1 in `accumulator`.
+    pub(crate) fn one_bits(accumulator: DType) -> u64 {
+        if accumulator.is_float() { 1f32.to_bits().into() } else { 1 }
+    }
+
+    pub(crate) fn is_float(self) -> bool {
+        matches!(self.0, Value::Float(_))
+    }
+
+    pub(crate) fn to_f64(self) -> f64 {
+        match self.0 {
+            Value::Integer(value) => value as f64,
+            Value::Float(value) => value,
+        }
+    }
+
+    /// The value, if it is a whole number of at most 64 bits.
+    pub(crate) fn to_integer(self) -> Option<i128> {
+        match self.0 {
+            Value::Integer(value) => Some(value),
+            Value::Float(value) if value.fract() == 0.0 && value.abs() <= u64::MAX as f64 => {
+                Some(value as i128)
+            }
+            Value::Float(_) => None,
+        }
+    }
+
+    pub(crate) fn from_integer(value: i128) -> Self {
+        Self(Value::Integer(value))
+    }
+
+    /// The bits of this value as a `dtype`, sign-extended. Floats round; an integer must fit.
+    pub(crate) fn bits(self, dtype: DType, name: &'static str, op: &'static str) -> Result<u64> {
+        let width = 8 * dtype.size();
+        let range = match (dtype, self.0) {
+            (DType::F32, Value::Integer(value)) => return Ok((value as f32).to_bits().into()),
+            (DType::F32, Value::Float(value)) => return Ok((value as f32).to_bits().into()),
+            (DType::F16, _) => return Ok(f16::from_f64(self.to_f64()).to_bits().into()),
+            (DType::BF16, _) => return Ok(bf16::from_f64(self.to_f64()).to_bits().into()),
+            (DType::Bool, _) => 0..2,
+            _ if dtype.is_signed_integer() => -(1 << (width - 1))..1 << (width - 1),
+            _ => 0..1 << width,
+        };
+        match self.to_integer() {
+            Some(value) if range.contains(&value) => Ok(value as u64),
+            _ => Err(Error::ScalarValue { op, name, value: format!("{self:?}"), dtype }),
+        }
+    }
+
+    /// The accumulator bits of a factor such as `alpha`, for a `result` of that dtype.
+    /// Any whole number will do for an integer result, since the product wraps anyway.
+    pub(crate) fn factor(self, result: DType, name: &'static str, op: &'static str) -> Result<u64> {
+        match self.to_integer() {
+            _ if result.is_float() => self.bits(DType::F32, name, op),
+            Some(value) if result != DType::Bool => Ok(value as u64),
+            _ => self.bits(result, name, op),
+        }
+    }
+}
+
+impl fmt::Debug for Scalar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            Value::Integer(value) => value.fmt(f),
+            Value::Float(value) => value.fmt(f),
+        }
+    }
+}
+
+macro_rules! conversions {
+    ($variant:ident, $convert:expr, $($rust:ty),*) => {$(
+        impl From<$rust> for Scalar {
+            fn from(value: $rust) -> Self {
+                Self(Value::$variant($convert(value)))
+            }
+        }
+    )*};
+}
+
+conversions!(Integer, i128::from, bool, u8, i8, u16, i16, u32, i32, u64, i64);
+conversions!(Integer, |value| value as i128, usize, isize);
+conversions!(Float, f64::from, f16, bf16, f32, f64);

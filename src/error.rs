@@ -1,0 +1,184 @@
+//! The crate's one error type.
+
+use std::path::PathBuf;
+
+use crate::DType;
+
+/// The result of every call that can fail.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call was refused, or why its work failed.
+///
+/// Every variant holds `op`, the name of the call that returned it. A refused call changes nothing
+/// and leaves the [`Gpu`](crate::Gpu) usable.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each variant's summary names its fields")]
+pub enum Error {
+    /// No adapter could be opened; `cause` says what was tried.
+    #[error(
+        "{op}: no usable GPU adapter ({cause}). Install a Vulkan driver, or Mesa's software one \
+         (`apt install mesa-vulkan-drivers`), and check WGPU_BACKEND and WGPU_ADAPTER_NAME"
+    )]
+    #[non_exhaustive]
+    NoAdapter { op: &'static str, cause: String },
+
+    /// The device's `limit` is `found`, below the `needed` minimum.
+    #[error("{op}: the device's {limit} is {found}, and at least {needed} is needed")]
+    #[non_exhaustive]
+    DeviceLimit { op: &'static str, limit: &'static str, needed: u64, found: u64 },
+
+    /// The shapes `lhs` and `rhs` break the op's `rule`.
+    #[error("{op}: shapes {lhs:?} and {rhs:?} do not fit: {rule}")]
+    #[non_exhaustive]
+    ShapeMismatch { op: &'static str, lhs: Vec<usize>, rhs: Vec<usize>, rule: &'static str },
+
+    /// `shape` has no such `axis`.
+    #[error("{op}: axis {axis} is out of range for shape {shape:?}")]
+    #[non_exhaustive]
+    Axis { op: &'static str, axis: isize, shape: Vec<usize> },
+
+    /// `axes` does not name each axis of `shape` once.
+    #[error("{op}: {axes:?} must name each axis of shape {shape:?} once")]
+    #[non_exhaustive]
+    Permutation { op: &'static str, axes: Vec<isize>, shape: Vec<usize> },
+
+    /// `len` indices from `start` leave `axis` of `shape`.
+    #[error("{op}: {len} indices from {start} are out of range on axis {axis} of shape {shape:?}")]
+    #[non_exhaustive]
+    OutOfRange { op: &'static str, shape: Vec<usize>, axis: usize, start: i128, len: usize },
+
+    /// A step of zero never advances.
+    #[error("{op}: the step must not be 0")]
+    #[non_exhaustive]
+    ZeroStep { op: &'static str },
+
+    /// The view with this `shape` and these `strides` would have to be copied first.
+    #[error("{op}: shape {shape:?} with strides {strides:?} needs a copy; call contiguous() first")]
+    #[non_exhaustive]
+    NeedsCopy { op: &'static str, shape: Vec<usize>, strides: Vec<i64> },
+
+    /// Host data of length `found` was given where `shape` takes `expected`, counted in `unit`.
+    #[error("{op}: shape {shape:?} takes {expected} {unit}, and the data has {found}")]
+    #[non_exhaustive]
+    DataLength { op: &'static str, shape: Vec<usize>, expected: u64, found: u64, unit: &'static str },
+
+    /// `rank` is above the `limit` on the number of axes.
+    #[error("{op}: rank {rank} is above the limit of {limit}")]
+    #[non_exhaustive]
+    Rank { op: &'static str, rank: usize, limit: usize },
+
+    /// The lengths in `shape` multiply to more than can be addressed.
+    #[error("{op}: shape {shape:?} is too large: its non-zero lengths multiply to 2^59 or more")]
+    #[non_exhaustive]
+    TooManyElements { op: &'static str, shape: Vec<usize> },
+
+    /// The tensor holds `found` where the call asked for `expected`.
+    #[error("{op}: expected {expected}, and the tensor holds {found}; use cast() to convert")]
+    #[non_exhaustive]
+    DTypeMismatch { op: &'static str, expected: DType, found: DType },
+
+    /// No dtype holds every value of both `lhs` and `rhs`.
+    #[error("{op}: no dtype holds both {lhs} and {rhs}; cast() one of them first")]
+    #[non_exhaustive]
+    Promotion { op: &'static str, lhs: DType, rhs: DType },
+
+    /// An `input` of this dtype would lose its meaning in a `result` of that one.
+    #[error("{op}: {input} inputs cannot give a {result} result; cast() the result instead")]
+    #[non_exhaustive]
+    ResultDType { op: &'static str, input: DType, result: DType },
+
+    /// The op is not defined for `dtype`.
+    #[error("{op}: not defined for {dtype}")]
+    #[non_exhaustive]
+    UnsupportedDType { op: &'static str, dtype: DType },
+
+    /// The op was given an `option` that it has no use for.
+    #[error("{op}: takes no {option}")]
+    #[non_exhaustive]
+    UnusedOption { op: &'static str, option: &'static str },
+
+    /// The scalar `value`, given as the argument `name`, is not a value of `dtype`.
+    #[error("{op}: {name} is {value}, which {dtype} cannot hold")]
+    #[non_exhaustive]
+    ScalarValue { op: &'static str, name: &'static str, value: String, dtype: DType },
+
+    /// Two elements of the output, with this `shape` and these `strides`, may share memory.
+    #[error("{op}: the output, of shape {shape:?} with strides {strides:?}, overlaps itself")]
+    #[non_exhaustive]
+    SelfOverlap { op: &'static str, shape: Vec<usize>, strides: Vec<i64> },
+
+    /// The tensors belong to different [`Gpu`](crate::Gpu)s.
+    #[error("{op}: the tensors belong to different Gpus")]
+    #[non_exhaustive]
+    DifferentGpus { op: &'static str },
+
+    /// `requested` bytes were refused, with `in_use` bytes of the `budget` already taken.
+    #[error(
+        "{op}: out of GPU memory: {requested} bytes were asked for, with {in_use} in use and a \
+         budget of {budget}"
+    )]
+    #[non_exhaustive]
+    OutOfMemory { op: &'static str, requested: u64, in_use: u64, budget: u64 },
+
+    /// Reading a tensor back would take `requested` bytes of host memory, which is too much.
+    #[error("{op}: refused to take {requested} bytes of host memory; read a narrower view")]
+    #[non_exhaustive]
+    HostMemory { op: &'static str, requested: u64 },
+
+    /// The device was lost or destroyed. Open a new [`Gpu`](crate::Gpu).
+    #[error("{op}: the device was lost or destroyed")]
+    #[non_exhaustive]
+    DeviceLost { op: &'static str },
+
+    /// Queued work failed for this `cause`, and spoiled what it wrote.
+    #[error("{op}: work on the device failed: {cause}")]
+    #[non_exhaustive]
+    WorkFailed { op: &'static str, cause: String },
+
+    /// The device could not build `kernel`; `cause` is its message.
+    #[error("{op}: the device could not build the kernel {kernel}: {cause}")]
+    #[non_exhaustive]
+    Compile { op: &'static str, kernel: String, cause: String },
+
+    /// The call would have to wait, which a browser does not allow.
+    #[error("{op}: cannot wait on this target; use the async form")]
+    #[non_exhaustive]
+    CannotWait { op: &'static str },
+
+    /// A caller's buffer lacks the usage flag named by `missing`.
+    #[error("{op}: the buffer was created without BufferUsages::{missing}")]
+    #[non_exhaustive]
+    BufferUsage { op: &'static str, missing: &'static str },
+
+    /// The byte `offset`, `shape` and `strides` break a `rule` for a caller's buffer of `size` bytes.
+    #[error(
+        "{op}: shape {shape:?} with strides {strides:?} at byte {offset} does not fit a buffer of \
+         {size} bytes: {rule}"
+    )]
+    #[non_exhaustive]
+    BufferLayout {
+        op: &'static str,
+        shape: Vec<usize>,
+        strides: Vec<i64>,
+        offset: u64,
+        size: u64,
+        rule: &'static str,
+    },
+
+    /// The file at `path` could not be read or written, for this `cause`.
+    #[error("{op}: {}: {cause}", path.display())]
+    #[non_exhaustive]
+    File { op: &'static str, path: PathBuf, cause: String },
+
+    /// The library caught itself about to break an `invariant`, and ran nothing. This is a bug.
+    #[error("{op}: a bug in widetile broke the rule that {invariant}; please report it")]
+    #[non_exhaustive]
+    Internal { op: &'static str, invariant: &'static str },
+}
+
+impl Error {
+    pub(crate) fn shapes(op: &'static str, lhs: &[usize], rhs: &[usize], rule: &'static str) -> Self {
+        Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), rule }
+    }
+}

@@ -1,0 +1,114 @@
+//! What tells one compiled kernel from another. Shapes are never part of it.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::DType;
+
+/// How a kernel gets a run of elements from an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fetch {
+    /// One access: the run is contiguous and starts at a multiple of its length.
+    Aligned,
+    /// Two accesses and a shift: the run is contiguous and starts anywhere.
+    Shifted,
+    /// One element, repeated.
+    Splat,
+    /// An access for each element, at any stride.
+    Gather,
+}
+
+/// The element type of a binding's WGSL array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Cell {
+    Half,
+    Word,
+    Atomic,
+    Pair,
+    Quad,
+}
+
+impl Cell {
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::Half => 2,
+            Self::Word | Self::Atomic => 4,
+            Self::Pair => 8,
+            Self::Quad => 16,
+        }
+    }
+}
+
+/// Where an operand's values come from, or go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Role {
+    Output,
+    Input,
+    /// An input in the same buffer as an output. wgpu then needs it bound as writable.
+    InputBesideOutput,
+    /// An input that is exactly this output, and is read through its binding.
+    InPlace(&'static str),
+    /// One value, in the parameters.
+    Constant,
+}
+
+/// One operand of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Slot {
+    pub name: &'static str,
+    pub role: Role,
+    pub cell: Cell,
+    /// `None` in a general kernel, which takes the dtype as data.
+    pub dtype: Option<DType>,
+    /// How many elements it takes at a time.
+    pub run: u32,
+    /// Which of the kernel's two axes those lie along.
+    pub run_axis: u32,
+    pub fetch: Fetch,
+}
+
+impl Slot {
+    pub fn is_bound(&self) -> bool {
+        !matches!(self.role, Role::InPlace(_) | Role::Constant)
+    }
+}
+
+/// Everything that goes into a kernel's text: the key of the pipeline cache.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Variant {
+    /// The path under `wgsl/`, without its extension.
+    pub template: &'static str,
+    /// Which of the template's formulas to use.
+    pub formula: &'static str,
+    /// The type that the kernel computes in: `F32`, `U32` or `U64`.
+    pub accumulator: DType,
+    pub consts: SmallVec<[(&'static str, u32); 10]>,
+    /// Whether f16 is converted by the device's instructions, and not by integer code.
+    pub native_f16: bool,
+    pub(super) slots: SmallVec<[Slot; 4]>,
+}
+
+impl Variant {
+    pub(super) fn constant(&self, name: &str) -> Option<u32> {
+        self.consts.iter().find(|(known, _)| *known == name).map(|&(_, value)| value)
+    }
+}
+
+/// The GPU label, such as `elementwise/runs add (dst: f16x8, a: f16x8, b: f16x8) RAGGED=1`.
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.run) {
+            (Role::Constant, ..) => format!("{}: scalar", slot.name),
+            (_, None, _) => format!("{}: any", slot.name),
+            (_, Some(dtype), 1) => format!("{}: {dtype}", slot.name),
+            (_, Some(dtype), run) => format!("{}: {dtype}x{run}", slot.name),
+        };
+        let operands: Vec<_> = self.slots.iter().map(operand).collect();
+        write!(f, "{} ({})", format!("{} {}", self.template, self.formula).trim_end(), operands.join(", "))?;
+        self.consts
+            .iter()
+            .filter(|(_, value)| *value != 0)
+            .try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}

@@ -1,0 +1,156 @@
+//! The device: opening it, its memory, its queue and its pipelines.
+
+mod budget;
+mod call;
+mod device;
+mod dispatch;
+mod encode;
+mod kernel;
+mod launch;
+mod open;
+mod pipelines;
+mod pool;
+mod profile;
+mod queue;
+mod render;
+mod staging;
+mod storage;
+#[cfg(test)]
+mod tests;
+mod transfer;
+mod wait;
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+
+pub(crate) use call::{Call, Mode};
+pub(crate) use kernel::{Fetch, Variant};
+pub(crate) use launch::{Binding, Launch, Place};
+pub use pool::MemoryUsage;
+pub(crate) use profile::{Class, Profile};
+pub(crate) use storage::Storage;
+pub(crate) use transfer::Download;
+pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread};
+
+use crate::Result;
+
+/// A device that tensors live on. Clones are cheap, and share one queue and one memory pool.
+///
+/// Ops queue their work and return at once. Reading a tensor, or [`sync`](Self::sync), waits.
+///
+/// ```
+/// let gpu = widetile::Gpu::new()?;
+/// println!("{}", gpu.adapter_info().name);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Gpu(Arc<Shared>);
+
+struct Shared {
+    info: wgpu::AdapterInfo,
+    profile: Profile,
+    device: device::Device,
+    queue: queue::Queue,
+    pipelines: pipelines::Pipelines,
+    staging: Arc<staging::StagingPool>,
+    pool: Mutex<pool::Pool>,
+    /// Storages whose buffers a caller also holds.
+    lent: Mutex<Vec<Weak<Storage>>>,
+    portable: AtomicBool,
+    verdicts: Verdicts,
+}
+
+/// The outcomes of the self-tests, each set at its first use on this device.
+#[derive(Default)]
+pub(crate) struct Verdicts {
+    pub f16_conversions: OnceLock<bool>,
+    pub f16_matrices: OnceLock<bool>,
+    pub f32_matrices: OnceLock<bool>,
+    /// Set when a cooperative kernel fails to build, even though its self-test passed.
+    pub matrices_failed_to_build: AtomicBool,
+}
+
+impl Gpu {
+    /// Submits the queued work, and does not wait for it.
+    ///
+    /// # Errors
+    /// [`DeviceLost`](crate::Error::DeviceLost).
+    pub fn flush(&self) -> Result<()> {
+        self.0.queue.submit();
+        self.check_alive("flush")
+    }
+
+    /// Waits for all queued work.
+    ///
+    /// # Errors
+    /// [`WorkFailed`](crate::Error::WorkFailed) if any work has failed since the last `sync`, and
+    /// [`DeviceLost`](crate::Error::DeviceLost).
+    pub fn sync(&self) -> Result<()> {
+        self.block_until(self.0.queue.submit(), "sync")?;
+        self.report_failure("sync")
+    }
+
+    /// [`sync`](Self::sync), without blocking the executor's thread.
+    ///
+    /// # Errors
+    /// As [`sync`](Self::sync).
+    pub async fn sync_async(&self) -> Result<()> {
+        self.until(self.0.queue.submit(), "sync").await?;
+        self.report_failure("sync")
+    }
+
+    /// The adapter's name, back end and driver.
+    pub fn adapter_info(&self) -> &wgpu::AdapterInfo {
+        &self.0.info
+    }
+
+    /// The wgpu device, for making buffers and running shaders of your own.
+    pub fn device(&self) -> &wgpu::Device {
+        &self.0.device.raw
+    }
+
+    /// The wgpu queue that goes with [`device`](Self::device).
+    pub fn queue(&self) -> &wgpu::Queue {
+        &self.0.device.queue
+    }
+
+    /// With `true`, later ops use only plain WebGPU kernels: no cooperative matrices, no 16-bit
+    /// storage, and f16 conversions in integer code. They are slower, and ask less of a driver.
+    pub fn set_portable_kernels(&self, portable: bool) {
+        self.0.portable.store(portable, Ordering::Relaxed);
+    }
+
+    /// How many kernel variants have been built on this device.
+    pub fn pipeline_count(&self) -> usize {
+        self.0.pipelines.len()
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    pub(crate) fn verdicts(&self) -> &Verdicts {
+        &self.0.verdicts
+    }
+
+    pub(crate) fn check_alive(&self, op: &'static str) -> Result<()> {
+        self.0.device.check_alive().map_err(|fault| fault.during(op))
+    }
+
+    fn report_failure(&self, op: &'static str) -> Result<()> {
+        self.check_alive(op)?;
+        self.0.queue.take_failure().map_or(Ok(()), |fault| Err(fault.during(op)))
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({}, {})", self.0.info.name, self.0.info.backend)
+    }
+}
+
+/// No caller's code runs under these locks, so a poisoned one holds nothing half done by a caller.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

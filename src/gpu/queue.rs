@@ -1,0 +1,187 @@
+//! The one way into the device's queue, and the bookkeeping of what failed.
+//!
+//! Work gathers in a batch, as plain data. Batches are numbered, and retire in order. When one
+//! retires, its failure spoils all that it wrote, and a spoiled input spoils what was made from it.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+
+use super::device::{Device, Fault};
+use super::encode::{Batch, Encoder, Receipt, Work};
+use super::lock;
+use super::pipelines::Pipelines;
+use super::staging::StagingPool;
+use super::storage::Health;
+
+/// An op waits for the oldest submission beyond this many.
+const MAX_IN_FLIGHT: u64 = 8;
+/// What any piece of work costs at least, for its launch alone.
+const MIN_COST: u64 = 1 << 22;
+/// The first batch after a wait goes out at this cost, to get an idle device started. Later ones
+/// grow, since each submission costs the device some microseconds.
+const FIRST_PACE: u64 = 1 << 26;
+
+/// The storages that one piece of work reads and writes.
+#[derive(Default)]
+pub(super) struct Effect {
+    pub reads: SmallVec<[Health; 3]>,
+    pub writes: SmallVec<[Health; 1]>,
+}
+
+struct Flight {
+    receipt: Result<Receipt, Fault>,
+    effects: Vec<Effect>,
+}
+
+pub(super) struct Queue {
+    device: Device,
+    pass_cost: u64,
+    state: Mutex<State>,
+}
+
+struct State {
+    encoder: Encoder,
+    batch: Batch,
+    effects: Vec<Effect>,
+    cost: u64,
+    pace: u64,
+    /// Batches `retired + 1` to `submitted`.
+    in_flight: VecDeque<Flight>,
+    submitted: u64,
+    retired: u64,
+    unreported: Option<Fault>,
+}
+
+impl Queue {
+    pub fn new(
+        device: Device,
+        staging: Arc<StagingPool>,
+        pipelines: &Pipelines,
+        pass_cost: u64,
+    ) -> Result<Self, Fault> {
+        let state = State {
+            encoder: Encoder::new(device.clone(), staging, pipelines)?,
+            batch: Batch::default(),
+            effects: Vec::new(),
+            cost: 0,
+            pace: FIRST_PACE,
+            in_flight: VecDeque::new(),
+            submitted: 0,
+            retired: 0,
+            unreported: None,
+        };
+        Ok(Self { device, pass_cost, state: Mutex::new(state) })
+    }
+
+    /// Queues `work`, and returns the number of its batch.
+    pub fn enqueue(&self, work: Work, cost: u64, effect: Effect) -> u64 {
+        let mut state = lock(&self.state);
+        let cost = cost.max(MIN_COST);
+        if !state.batch.has_room_for(&work) || state.cost.saturating_add(cost) > self.pass_cost {
+            state.submit();
+        }
+        let State { encoder, batch, .. } = &mut *state;
+        batch.push(work, encoder.alignment);
+        state.effects.push(effect);
+        state.cost = state.cost.saturating_add(cost);
+        let serial = state.submitted + 1;
+        if state.cost >= state.pace {
+            state.pace = state.cost.saturating_mul(4).min(self.pass_cost);
+            state.submit();
+        }
+        serial
+    }
+
+    /// Submits the open batch, and returns the number of the last one submitted.
+    pub fn submit(&self) -> u64 {
+        let mut state = lock(&self.state);
+        state.submit();
+        state.pace = FIRST_PACE;
+        state.submitted
+    }
+
+    /// The batch to wait for before more is queued, if too many are in flight.
+    pub fn congestion(&self) -> Option<u64> {
+        let state = lock(&self.state);
+        (state.submitted - state.retired >= MAX_IN_FLIGHT).then_some(state.retired + 1)
+    }
+
+    /// Retires what has finished. If batch `serial` has not, returns what `pending` makes of the
+    /// receipt that it is waiting on.
+    pub fn progress<T>(&self, serial: u64, pending: impl FnOnce(&Receipt) -> T) -> Option<T> {
+        let mut state = lock(&self.state);
+        if serial > state.submitted {
+            state.submit();
+        }
+        state.retire(self.device.check_alive());
+        if state.in_flight.is_empty() {
+            state.pace = FIRST_PACE;
+        }
+        let unfinished = state.in_flight.iter().take(serial.saturating_sub(state.retired) as usize);
+        unfinished
+            .filter_map(|flight| flight.receipt.as_ref().ok())
+            .find(|receipt| !receipt.has_arrived())
+            .map(pending)
+            .or_else(|| {
+                // Whatever is left arrived just now, on another thread.
+                state.retire(self.device.check_alive());
+                None
+            })
+    }
+
+    /// The first failure since this was last called.
+    pub fn take_failure(&self) -> Option<Fault> {
+        lock(&self.state).unreported.take()
+    }
+
+    /// Drops the cached bind groups, which would otherwise keep freed buffers alive.
+    pub fn forget_bindings(&self) {
+        lock(&self.state).encoder.forget_bindings();
+    }
+
+    #[cfg(test)]
+    pub fn drop_next(&self, stage: super::encode::Stage) {
+        lock(&self.state).encoder.dropped = Some(stage);
+    }
+
+    #[cfg(test)]
+    pub fn in_flight(&self) -> usize {
+        lock(&self.state).in_flight.len()
+    }
+}
+
+impl State {
+    fn submit(&mut self) {
+        if self.effects.is_empty() {
+            return;
+        }
+        self.submitted += 1;
+        self.cost = 0;
+        let effects = mem::take(&mut self.effects);
+        let receipt = self.encoder.submit(mem::take(&mut self.batch), self.submitted);
+        if let Err(fault) = &receipt {
+            // Known at once, so that a call which must submit before it returns can say so.
+            effects.iter().flat_map(|effect| &effect.writes).for_each(|health| health.spoil(fault));
+        }
+        self.in_flight.push_back(Flight { receipt, effects });
+    }
+
+    fn retire(&mut self, alive: Result<(), Fault>) {
+        let is_over =
+            |flight: &Flight| alive.is_err() || flight.receipt.as_ref().map_or(true, Receipt::has_arrived);
+        while self.in_flight.front().is_some_and(is_over) {
+            let Some(Flight { receipt, effects }) = self.in_flight.pop_front() else { break };
+            self.retired += 1;
+            let fault = alive.clone().and(receipt).and_then(Receipt::check).err();
+            for Effect { reads, writes } in &effects {
+                if let Some(fault) = fault.as_ref().or_else(|| reads.iter().find_map(Health::fault)) {
+                    writes.iter().for_each(|health| health.spoil(fault));
+                }
+            }
+            self.unreported = self.unreported.take().or(fault);
+        }
+    }
+}

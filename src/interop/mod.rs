@@ -1,0 +1,13 @@
+//! Other crates' arrays and other programs' files, each behind the Cargo feature of its name.
+
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+mod file;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+#[cfg(feature = "npy")]
+mod npy;
+#[cfg(feature = "safetensors")]
+mod safetensors;
+
+#[cfg(feature = "safetensors")]
+pub use self::safetensors::Safetensors;

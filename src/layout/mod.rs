@@ -1,0 +1,152 @@
+//! Where a tensor's elements lie in its storage. Nothing here knows of devices.
+
+mod joint;
+mod views;
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+pub(crate) use joint::{Joint, Track};
+
+use crate::{Error, Result};
+
+pub(crate) const MAX_RANK: usize = 32;
+
+/// Below this, the byte offset of any element of any dtype fits an `i64` with room to spare.
+const MAX_ELEMENTS: u64 = 1 << 59;
+
+pub(crate) type Shape = SmallVec<[usize; 4]>;
+pub(crate) type Strides = SmallVec<[i64; 4]>;
+
+/// A shape, with a signed stride for each axis and the first element's offset, all in elements.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Layout {
+    pub shape: Shape,
+    pub strides: Strides,
+    pub offset: u64,
+}
+
+impl Layout {
+    /// The row-major layout of a caller's `shape`.
+    pub fn dense(shape: &[usize], op: &'static str) -> Result<Self> {
+        check_shape(shape, op)?;
+        Ok(Self { shape: shape.into(), strides: dense_strides(shape), offset: 0 })
+    }
+
+    pub fn elements(&self) -> u64 {
+        elements(&self.shape)
+    }
+
+    /// The storage indices from the lowest element to the highest.
+    pub fn reach(&self) -> Range<u64> {
+        reach(&self.shape, &self.strides, self.offset)
+    }
+
+    fn moving_axes(&self) -> impl DoubleEndedIterator<Item = (usize, i64)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|&(len, _)| len > 1)
+    }
+
+    /// Whether the elements follow one another in row-major order.
+    pub fn is_contiguous(&self) -> bool {
+        let mut expected = 1;
+        self.elements() == 0
+            || self.moving_axes().rev().all(|(len, stride)| {
+                let follows = stride == expected;
+                expected *= len as i64;
+                follows
+            })
+    }
+
+    /// False only if every axis steps over all the finer ones, so that no element repeats.
+    pub fn may_overlap_itself(&self) -> bool {
+        let mut axes: SmallVec<[_; 4]> = self.moving_axes().collect();
+        axes.sort_by_key(|&(_, stride)| stride.abs());
+        let mut covered = 0;
+        self.elements() > 0
+            && axes.iter().any(|&(len, stride)| {
+                let repeats = stride.abs() <= covered;
+                covered += stride.abs() * (len as i64 - 1);
+                repeats
+            })
+    }
+
+    /// Whether `other`, broadcast to this shape, visits the same elements in the same order.
+    pub fn coincides_with(&self, other: &Self) -> bool {
+        let strides = other.broadcast_strides(&self.shape);
+        self.offset == other.offset
+            && (0..strides.len()).all(|axis| self.shape[axis] == 1 || self.strides[axis] == strides[axis])
+    }
+
+    /// The index of `axis`, where a negative one counts from the end.
+    pub fn axis(&self, axis: isize, op: &'static str) -> Result<usize> {
+        wrap_index(axis, self.shape.len()).ok_or_else(|| Error::Axis { op, axis, shape: self.shape.to_vec() })
+    }
+
+    /// The strides under a `shape` that this one is known to broadcast to.
+    pub fn broadcast_strides(&self, shape: &[usize]) -> Strides {
+        let own =
+            self.shape.iter().zip(&self.strides).map(|(&len, &stride)| if len == 1 { 0 } else { stride });
+        std::iter::repeat_n(0, shape.len() - self.shape.len()).chain(own).collect()
+    }
+}
+
+fn wrap_index(index: isize, len: usize) -> Option<usize> {
+    let index = if index < 0 { len.checked_add_signed(index)? } else { index as usize };
+    (index < len).then_some(index)
+}
+
+pub(crate) fn check_shape(shape: &[usize], op: &'static str) -> Result<()> {
+    if shape.len() > MAX_RANK {
+        return Err(Error::Rank { op, rank: shape.len(), limit: MAX_RANK });
+    }
+    // An empty tensor still has strides, which must not overflow either.
+    let span = shape.iter().fold(1u64, |span, &len| span.saturating_mul(len.max(1) as u64));
+    if span >= MAX_ELEMENTS {
+        return Err(Error::TooManyElements { op, shape: shape.to_vec() });
+    }
+    Ok(())
+}
+
+/// The product of `shape`. It saturates only for a matmul's count of multiplications.
+pub(crate) fn elements(shape: &[usize]) -> u64 {
+    shape.iter().fold(1, |count, &len| count.saturating_mul(len as u64))
+}
+
+pub(crate) fn dense_strides(shape: &[usize]) -> Strides {
+    let mut strides = Strides::from_elem(1, shape.len());
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis] * shape[axis].max(1) as i64;
+    }
+    strides
+}
+
+fn reach(shape: &[usize], strides: &[i64], offset: u64) -> Range<u64> {
+    if shape.contains(&0) {
+        return offset..offset;
+    }
+    let mut range = offset..offset + 1;
+    for (&len, &stride) in shape.iter().zip(strides) {
+        let extent = stride.unsigned_abs() * (len as u64 - 1);
+        if stride < 0 {
+            range.start -= extent;
+        } else {
+            range.end += extent;
+        }
+    }
+    range
+}
+
+/// The shape that NumPy's broadcasting gives, if there is one.
+pub(crate) fn broadcast_shapes(lhs: &[usize], rhs: &[usize]) -> Option<Shape> {
+    let (short, long) = if lhs.len() <= rhs.len() { (lhs, rhs) } else { (rhs, lhs) };
+    let mut shape = Shape::from(long);
+    for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *len == 1 {
+            *len = other;
+        } else if other != 1 && other != *len {
+            return None;
+        }
+    }
+    Some(shape)
+}

@@ -1,0 +1,148 @@
+//! The layouts that views have. Each stays inside the reach of the one it came from.
+
+use super::{Layout, Strides, broadcast_shapes, check_shape, wrap_index};
+use crate::{Error, Result};
+
+impl Layout {
+    pub fn permute(&self, axes: &[isize], op: &'static str) -> Result<Self> {
+        let rank = self.shape.len();
+        let order: Vec<usize> = axes.iter().filter_map(|&axis| wrap_index(axis, rank)).collect();
+        if axes.len() != rank || !(0..rank).all(|axis| order.contains(&axis)) {
+            return Err(Error::Permutation { op, axes: axes.to_vec(), shape: self.shape.to_vec() });
+        }
+        Ok(Self {
+            shape: order.iter().map(|&axis| self.shape[axis]).collect(),
+            strides: order.iter().map(|&axis| self.strides[axis]).collect(),
+            offset: self.offset,
+        })
+    }
+
+    pub fn transpose(&self, first: usize, second: usize) -> Self {
+        let mut view = self.clone();
+        view.shape.swap(first, second);
+        view.strides.swap(first, second);
+        view
+    }
+
+    pub fn narrow(&self, axis: usize, start: usize, len: usize, op: &'static str) -> Result<Self> {
+        if start.checked_add(len).is_none_or(|end| end > self.shape[axis]) {
+            return Err(self.out_of_range(axis, start as i128, len, op));
+        }
+        let mut view = self.clone();
+        view.shape[axis] = len;
+        view.advance(axis, start);
+        Ok(view)
+    }
+
+    pub fn select(&self, axis: usize, index: isize, op: &'static str) -> Result<Self> {
+        let start = wrap_index(index, self.shape[axis])
+            .ok_or_else(|| self.out_of_range(axis, index as i128, 1, op))?;
+        self.narrow(axis, start, 1, op)?.squeeze(axis, op)
+    }
+
+    pub fn step(&self, axis: usize, every: usize, op: &'static str) -> Result<Self> {
+        if every == 0 {
+            return Err(Error::ZeroStep { op });
+        }
+        let mut view = self.clone();
+        view.shape[axis] = self.shape[axis].div_ceil(every);
+        // A step past the end keeps one index, and its stride could overflow.
+        if view.shape[axis] > 1 {
+            view.strides[axis] *= every as i64;
+        }
+        Ok(view)
+    }
+
+    pub fn flip(&self, axis: usize) -> Self {
+        let mut view = self.clone();
+        view.advance(axis, self.shape[axis].saturating_sub(1));
+        view.strides[axis] = -self.strides[axis];
+        view
+    }
+
+    pub fn squeeze(&self, axis: usize, op: &'static str) -> Result<Self> {
+        let mut view = self.clone();
+        view.strides.remove(axis);
+        if view.shape.remove(axis) != 1 {
+            return Err(Error::shapes(
+                op,
+                &self.shape,
+                &view.shape,
+                "only an axis of length 1 can be dropped",
+            ));
+        }
+        Ok(view)
+    }
+
+    pub fn unsqueeze(&self, axis: isize, op: &'static str) -> Result<Self> {
+        let at = wrap_index(axis, self.shape.len() + 1).ok_or_else(|| Error::Axis {
+            op,
+            axis,
+            shape: self.shape.to_vec(),
+        })?;
+        let mut view = self.clone();
+        view.shape.insert(at, 1);
+        view.strides.insert(at, 0);
+        check_shape(&view.shape, op)?;
+        Ok(view)
+    }
+
+    pub fn broadcast_to(&self, shape: &[usize], op: &'static str) -> Result<Self> {
+        check_shape(shape, op)?;
+        if broadcast_shapes(&self.shape, shape).is_none_or(|joint| *joint != *shape) {
+            return Err(Error::shapes(op, &self.shape, shape, "the first must broadcast to the second"));
+        }
+        Ok(Self { shape: shape.into(), strides: self.broadcast_strides(shape), offset: self.offset })
+    }
+
+    pub fn reshape(&self, shape: &[usize], op: &'static str) -> Result<Self> {
+        let mut view = Self::dense(shape, op)?;
+        if view.elements() != self.elements() {
+            return Err(Error::shapes(op, &self.shape, shape, "they must hold the same number of elements"));
+        }
+        view.offset = self.offset;
+        if !self.is_contiguous() {
+            view.strides = self.strides_under(shape).ok_or_else(|| self.needs_copy(op))?;
+        }
+        Ok(view)
+    }
+
+    pub fn needs_copy(&self, op: &'static str) -> Error {
+        Error::NeedsCopy { op, shape: self.shape.to_vec(), strides: self.strides.to_vec() }
+    }
+
+    /// Deals out this layout's axes to `shape`, innermost first. A new axis may span several old
+    /// ones only where those are evenly spaced across their boundary.
+    fn strides_under(&self, shape: &[usize]) -> Option<Strides> {
+        let mut old = self.moving_axes().rev();
+        let mut strides = Strides::from_elem(0, shape.len());
+        let (mut left, mut stride) = (1, 0);
+        for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1) {
+            if left == 1 {
+                (left, stride) = old.next()?;
+            }
+            while left % shape[axis] != 0 {
+                let (len, outer_stride) = old.next()?;
+                if outer_stride != stride * left as i64 {
+                    return None;
+                }
+                left *= len;
+            }
+            strides[axis] = stride;
+            stride *= shape[axis] as i64;
+            left /= shape[axis];
+        }
+        Some(strides)
+    }
+
+    /// Moves the offset along `axis`. An empty view keeps its offset, which may have nowhere to go.
+    fn advance(&mut self, axis: usize, by: usize) {
+        if self.elements() > 0 {
+            self.offset = self.offset.wrapping_add_signed(self.strides[axis] * by as i64);
+        }
+    }
+
+    fn out_of_range(&self, axis: usize, start: i128, len: usize, op: &'static str) -> Error {
+        Error::OutOfRange { op, shape: self.shape.to_vec(), axis, start, len }
+    }
+}

@@ -1,0 +1,60 @@
+//! GPU matmul, broadcast arithmetic and scans on [wgpu]: the right answer at any size, shape, layout
+//! and dtype, or an error that says why.
+//!
+//! ```
+//! use widetile::{Gpu, Tensor};
+//!
+//! let gpu = Gpu::new()?;
+//! let a = Tensor::from_slice(&gpu, &[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//! let row = Tensor::from_slice(&gpu, &[10.0f32, 20.0], &[2])?;
+//! let result = a.matmul(&a.transpose(0, 1)?)?.add(&row)?.cumsum(-1)?;
+//! assert_eq!(result.to_vec::<f32>()?, [15.0, 46.0, 21.0, 66.0]);
+//! # Ok::<(), widetile::Error>(())
+//! ```
+//!
+//! Start at [`Gpu`] and [`Tensor`]. The builders in [`ops`] take options, and write into views.
+//! Shapes follow NumPy; `docs/semantics.md` has every rule.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `ndarray` | `Tensor::from_ndarray` and `Tensor::to_ndarray` |
+//! | `npy` | `Tensor::load_npy`, `Tensor::load_npy_as_f32` and `Tensor::save_npy` |
+//! | `safetensors` | `interop::Safetensors` |
+
+// In a browser wgpu's handles are neither Send nor Sync. One set of types serves both targets.
+#![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync))]
+
+mod dtype;
+mod error;
+mod gpu;
+pub mod interop;
+mod layout;
+pub mod ops;
+mod plan;
+mod tensor;
+
+pub use dtype::{DType, Element, Scalar};
+pub use error::{Error, Result};
+pub use gpu::{Gpu, MemoryUsage};
+pub use half;
+#[cfg(feature = "ndarray")]
+pub use ndarray;
+pub use ops::elementwise::Operand;
+#[cfg(feature = "unstable-tuning")]
+#[doc(hidden)]
+pub use ops::matmul::tuning;
+pub use ops::transfer::Readback;
+pub use tensor::{Buffers, Tensor};
+pub use wgpu;
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+struct Readme;
+
+// KNOB-BEGIN
+#[doc(hidden)]
+pub static KNOBS: std::sync::RwLock<Vec<(String, u64)>> = std::sync::RwLock::new(Vec::new());
+pub(crate) fn knob(name: &str, default: u64) -> u64 {
+    KNOBS.read().unwrap().iter().find(|(known, _)| known == name).map_or(default, |(_, value)| *value)
+}
+// KNOB-END

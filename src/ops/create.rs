@@ -1,0 +1,104 @@
+//! New tensors from a rule.
+
+use super::elementwise::fill;
+use super::transfer::from_chunks;
+use crate::gpu::{Call, Mode};
+use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
+
+/// # New tensors
+///
+/// Each gives [`Error::OutOfMemory`] past the [budget](Gpu::set_memory_budget), before anything is
+/// allocated, and [`Error::Rank`] past 32 axes.
+///
+/// ```
+/// # use widetile::{DType, Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// assert_eq!(Tensor::full(&gpu, &[2], 0.5, DType::F32)?.to_vec::<f32>()?, [0.5, 0.5]);
+/// assert_eq!(Tensor::ones(&gpu, &[], DType::Bool)?.item::<bool>()?, true);
+/// assert_eq!(Tensor::arange(&gpu, 5, 0, -2, DType::I64)?.to_vec::<i64>()?, [5, 3, 1]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// All zeros.
+    pub fn zeros(gpu: &Gpu, shape: &[usize], dtype: DType) -> Result<Self> {
+        filled(&Call::new(gpu, "zeros", Mode::Run), shape, Scalar::ZERO, dtype)
+    }
+
+    /// All ones.
+    pub fn ones(gpu: &Gpu, shape: &[usize], dtype: DType) -> Result<Self> {
+        filled(&Call::new(gpu, "ones", Mode::Run), shape, Scalar::ONE, dtype)
+    }
+
+    /// `value` everywhere.
+    ///
+    /// # Errors
+    /// [`Error::ScalarValue`] if `dtype` is not a float and cannot hold `value` exactly.
+    pub fn full(gpu: &Gpu, shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Self> {
+        filled(&Call::new(gpu, "full", Mode::Run), shape, value.into(), dtype)
+    }
+
+    /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact; others
+    /// are computed in f64 and then rounded.
+    ///
+    /// # Errors
+    /// [`Error::ZeroStep`], and [`Error::ScalarValue`] for an argument that is not finite or a value
+    /// that an integer `dtype` cannot hold.
+    pub fn arange(
+        gpu: &Gpu,
+        start: impl Into<Scalar>,
+        end: impl Into<Scalar>,
+        step: impl Into<Scalar>,
+        dtype: DType,
+    ) -> Result<Self> {
+        arange(&Call::new(gpu, "arange", Mode::Run), [start.into(), end.into(), step.into()], dtype)
+    }
+}
+
+fn filled(call: &Call, shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
+    let bits = value.bits(dtype, "the value", call.op)?;
+    let tensor = Tensor::unwritten(call, shape, dtype)?;
+    if tensor.elements() > 0 {
+        fill(call, &tensor, bits)?;
+    }
+    Ok(tensor)
+}
+
+fn arange(call: &Call, arguments: [Scalar; 3], dtype: DType) -> Result<Tensor> {
+    let op = call.op;
+    let [start, end, step] = arguments.map(Scalar::to_f64);
+    for (name, value) in [("start", start), ("end", end), ("step", step)] {
+        if !value.is_finite() {
+            return Err(Error::ScalarValue { op, name, value: value.to_string(), dtype });
+        }
+    }
+    if step == 0.0 {
+        return Err(Error::ZeroStep { op });
+    }
+    let whole = arguments.map(Scalar::to_integer);
+    let len = match whole {
+        [Some(start), Some(end), Some(step)] => {
+            let span = ((end - start) * step.signum()).max(0) as u128;
+            usize::try_from(span.div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX)
+        }
+        _ => ((end - start) / step).ceil() as usize,
+    };
+    let bits_at = |index: usize| {
+        let value = match whole {
+            [Some(start), _, Some(step)] => {
+                Scalar::from_integer(start.saturating_add(step.saturating_mul(index as i128)))
+            }
+            _ => (start + step * index as f64).into(),
+        };
+        value.bits(dtype, "a value of the range", op)
+    };
+    if let Some(last) = len.checked_sub(1) {
+        bits_at(last)?;
+    }
+    let mut indices = 0..;
+    from_chunks(call, &[len], dtype, |chunk| {
+        chunk.chunks_exact_mut(dtype.size()).zip(&mut indices).try_for_each(|(element, index)| {
+            element.copy_from_slice(&bits_at(index)?.to_le_bytes()[..dtype.size()]);
+            Ok(())
+        })
+    })
+}

@@ -1,0 +1,63 @@
+//! Asking what a call would do.
+
+use std::fmt;
+
+use super::op::{Op, record_into, record_new};
+use crate::gpu::{Call, Mode};
+use crate::{Result, Tensor};
+
+/// The kernels that a call would use. It is for people: names and counts change between releases.
+///
+/// ```
+/// # use widetile::{DType, Gpu, Tensor, ops::Matmul};
+/// # let gpu = Gpu::new()?;
+/// let a = Tensor::ones(&gpu, &[256, 256], DType::F32)?;
+/// let explanation = Matmul::new(&a, &a).explain()?;
+/// println!("{explanation}");
+/// assert!(explanation.kernels[0].name.starts_with("matmul/"));
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// In the order of first use.
+    pub kernels: Vec<KernelUse>,
+}
+
+/// One kernel of an [`Explanation`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct KernelUse {
+    /// Its file under `wgsl/`, such as `matmul/tiled`.
+    pub name: String,
+    /// The name with its dtypes and tile sizes, as GPU profilers show it.
+    pub variant: String,
+    /// How many pieces of the work it takes, each with its own bindings.
+    pub pieces: u64,
+    /// How many dispatches those need, to fit the device's grid and its watchdog.
+    pub dispatches: u64,
+}
+
+impl fmt::Display for Explanation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let line = |used: &KernelUse| {
+            format!("{}: pieces {}, dispatches {}", used.variant, used.pieces, used.dispatches)
+        };
+        f.write_str(&self.kernels.iter().map(line).collect::<Vec<_>>().join("\n"))
+    }
+}
+
+pub(super) fn explain(op: &impl Op, out: Option<&Tensor>) -> Result<Explanation> {
+    let call = Call::new(op.gpu(), op.name(), Mode::Explain);
+    match out {
+        Some(out) => record_into(op, &call, out)?,
+        None => drop(record_new(op, &call)?),
+    }
+    let kernels = call.steps.take().into_iter().map(|step| KernelUse {
+        name: step.variant.template.into(),
+        variant: step.variant.to_string(),
+        pieces: step.pieces,
+        dispatches: step.dispatches,
+    });
+    Ok(Explanation { kernels: kernels.collect() })
+}

@@ -1,0 +1,220 @@
+//! Matrix products.
+//!
+//! `product` cuts the work into pieces that fit the device. `thin` and `tiles` launch the kernels for
+//! one piece, and `table` chooses among the tiles.
+
+mod known;
+mod pack;
+mod product;
+mod sums;
+mod table;
+#[cfg(test)]
+mod tests;
+mod thin;
+mod tiles;
+#[cfg(feature = "unstable-tuning")]
+pub mod tuning;
+
+pub(super) use known::known_product;
+
+use self::product::Product;
+use self::table::Plan;
+use super::elementwise::{Formula, Input, Map, fill};
+use super::op::{InPlace, Op, builder_methods};
+use crate::gpu::Call;
+use crate::layout::{Joint, Shape, Track, broadcast_shapes};
+use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
+
+const OP: &str = "matmul";
+
+/// `alpha·a@b + beta·c`, with NumPy's rules for `@`.
+///
+/// Leading axes are a batch, and broadcast. A 1-d `a` is a row and a 1-d `b` a column, and the
+/// result lacks that axis. Floats are summed in f32 and rounded once. Integers are exact, in 32 bits
+/// for bool and 8-bit inputs and in 64 for wider ones.
+///
+/// # Errors
+/// Running it gives [`Error::ShapeMismatch`] if the shapes do not fit, [`Error::Promotion`] for u64
+/// with a signed dtype, [`Error::ResultDType`] for floats into an integer result, and
+/// [`Error::ScalarValue`] for a fractional factor with an integer result.
+///
+/// ```
+/// use widetile::{DType, Gpu, Tensor, ops::Matmul};
+///
+/// let gpu = Gpu::new()?;
+/// let a = Tensor::ones(&gpu, &[2, 8], DType::F16)?;
+/// let b = Tensor::ones(&gpu, &[8, 3], DType::F16)?;
+/// let bias = Tensor::from_slice(&gpu, &[0.0f32, 1.0, 2.0], &[3])?;
+/// let column_major = Tensor::zeros(&gpu, &[3, 2], DType::F32)?.transpose(0, 1)?;
+/// Matmul::new(&a, &b).alpha(0.5).addend(&bias, 2.0).run_into(&column_major)?;
+/// assert_eq!(column_major.to_vec::<f32>()?, [4.0, 6.0, 8.0, 4.0, 6.0, 8.0]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until run() or run_into()"]
+pub struct Matmul {
+    a: Tensor,
+    b: Tensor,
+    alpha: Scalar,
+    addend: Option<(Tensor, Scalar)>,
+    dtype: Option<DType>,
+    /// For self-tests and sweeps: the tile to use, whatever the table says.
+    forced: Option<Plan>,
+}
+
+impl Matmul {
+    /// `a @ b`.
+    pub fn new(a: &Tensor, b: &Tensor) -> Self {
+        Self { a: a.clone(), b: b.clone(), alpha: Scalar::ONE, addend: None, dtype: None, forced: None }
+    }
+
+    /// Scales the product.
+    pub fn alpha(mut self, alpha: impl Into<Scalar>) -> Self {
+        self.alpha = alpha.into();
+        self
+    }
+
+    /// Adds `beta·c`, broadcast to the result's shape. With a `beta` of 0, `c` is not read.
+    pub fn addend(mut self, c: &Tensor, beta: impl Into<Scalar>) -> Self {
+        self.addend = Some((c.clone(), beta.into()));
+        self
+    }
+
+    builder_methods!();
+
+    fn read_addend(&self) -> Option<&Tensor> {
+        self.addend.as_ref().filter(|(_, beta)| beta.to_f64() != 0.0).map(|(c, _)| c)
+    }
+
+    fn factors(&self, result: DType) -> Result<[u64; 2]> {
+        let beta = self.addend.as_ref().map_or(Scalar::ZERO, |(_, beta)| *beta);
+        Ok([self.alpha.factor(result, "alpha", OP)?, beta.factor(result, "beta", OP)?])
+    }
+
+    fn result_shape(&self) -> Result<Shape> {
+        let (a, b) = (self.a.shape(), self.b.shape());
+        let refuse = |rule| Error::shapes(OP, a, b, rule);
+        if a.is_empty() || b.is_empty() {
+            return Err(refuse("neither may be 0-d; use mul() for a scalar"));
+        }
+        let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
+        let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
+        if a_matrix.last() != b_matrix.first() {
+            return Err(refuse("the first's columns must be as many as the second's rows"));
+        }
+        let mut shape =
+            broadcast_shapes(a_batch, b_batch).ok_or_else(|| refuse("the batch axes must broadcast"))?;
+        shape.extend_from_slice(&a_matrix[..a_matrix.len() - 1]);
+        shape.extend_from_slice(&b_matrix[1..]);
+        Ok(shape)
+    }
+
+    /// The box [batch…, M, N, K], with tracks for the output, a, b and the addend.
+    fn joint(&self, out: &Tensor) -> Joint {
+        let shape = out.shape();
+        let addend = self.read_addend().map_or_else(|| Track::still(shape.len()), |c| c.track(shape));
+        let mut joint = Joint::new(shape, [out.track(shape), addend]);
+        if self.b.rank() == 1 {
+            joint.insert(joint.rank());
+        }
+        if self.a.rank() == 1 {
+            joint.insert(joint.rank() - 1);
+        }
+        let (m, n, k) = (joint.rank() - 2, joint.rank() - 1, joint.rank());
+        joint.insert(k);
+        joint.shape[k] = self.a.shape()[self.a.rank() - 1];
+
+        let (batch, depth) = (&joint.shape[..m], joint.shape[k]);
+        let over = |tensor: &Tensor, matrix: &[usize]| tensor.track(&[batch, matrix].concat());
+        let mut a = over(&self.a, &[joint.shape[m], depth]);
+        a.strides.insert(n, 0);
+        let mut b = over(&self.b, &if self.b.rank() == 1 { [1, depth] } else { [depth, joint.shape[n]] });
+        if self.b.rank() > 1 {
+            b.strides.swap(m, n);
+        }
+        b.strides.insert(m, 0);
+        joint.tracks.insert_many(1, [a, b]);
+        joint
+    }
+
+    fn product<'a>(&'a self, out: &'a Tensor) -> Result<Product<'a>> {
+        Ok(Product {
+            dst: out.place(),
+            a: Input::Memory(self.a.place()),
+            b: self.b.place(),
+            c: self.read_addend().map(Tensor::place),
+            factors: self.factors(out.dtype)?,
+            accumulator: out.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1]),
+            joint: self.joint(out),
+            forced: self.forced,
+        })
+    }
+
+    /// With no terms to sum, only the addend is left.
+    fn record_addend(&self, call: &Call, out: &Tensor, beta: u64) -> Result<()> {
+        let Some(c) = self.read_addend() else { return fill(call, out, 0) };
+        let (shape, inputs) = (out.shape(), [Input::Memory(c.place()), Input::Constant(beta)]);
+        Map { formula: Formula::Mul, accumulator: out.dtype.accumulator(), dst: out.place(), inputs: &inputs }
+            .record(call, Joint::new(shape, [out.track(shape), c.track(shape), Track::still(shape.len())]))
+    }
+}
+
+impl Op for Matmul {
+    fn name(&self) -> &'static str {
+        OP
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.a.gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        let addend = self.read_addend().map(|c| (c, InPlace::Safe));
+        [(&self.a, InPlace::Unsafe), (&self.b, InPlace::Unsafe)].into_iter().chain(addend)
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        self.dtype
+    }
+
+    fn result(&self, chosen: Option<DType>) -> Result<(Shape, DType)> {
+        let (shape, dtypes) = (self.result_shape()?, [self.a.dtype, self.b.dtype]);
+        let promoted = dtypes[0].promote(dtypes[1], OP)?;
+        let bytes = if dtypes.iter().all(|dtype| dtype.size() == 1) { 4 } else { 8 };
+        let widened = DType::integer(bytes, promoted.is_signed_integer() || promoted == DType::Bool);
+        let result = chosen.unwrap_or(if promoted.is_float() { promoted } else { widened });
+        result.accept(promoted, OP)?;
+        if let Some((c, _)) = &self.addend {
+            result.accept(c.dtype, OP)?;
+            if broadcast_shapes(c.shape(), &shape).as_ref() != Some(&shape) {
+                return Err(Error::shapes(OP, c.shape(), &shape, "the addend must broadcast to the result"));
+            }
+        }
+        self.factors(result)?;
+        Ok((shape, result))
+    }
+
+    fn record(&self, call: &Call, out: &Tensor) -> Result<()> {
+        let product = self.product(out)?;
+        if product.lens()[2] == 0 {
+            self.record_addend(call, out, product.factors[1])
+        } else {
+            product.record(call)
+        }
+    }
+}
+
+impl Tensor {
+    /// `self @ other`. [`Matmul`] has the rules, the errors and the options.
+    ///
+    /// ```
+    /// # use widetile::{Gpu, Tensor};
+    /// # let gpu = Gpu::new()?;
+    /// let v = Tensor::from_slice(&gpu, &[100i8, -100], &[2])?;
+    /// assert_eq!(v.matmul(&v)?.item::<i32>()?, 20_000);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn matmul(&self, other: &Self) -> Result<Self> {
+        Matmul::new(self, other).run()
+    }
+}

@@ -1,0 +1,141 @@
+//! What every matmul launch shares: its operands, its blocks, and a deterministic split of K.
+
+use super::product::{A, B, C, DST, Product};
+use crate::Result;
+use crate::gpu::{Binding, Call, Fetch, Launch, Place, Storage};
+use crate::layout::{Joint, Track};
+use crate::ops::elementwise::Input;
+
+/// Parts of K are multiples of this, which is a whole number of any kernel's steps and runs.
+const PART_UNIT: u64 = 64;
+
+/// K, dealt out in `count` parts of `depth` terms. The last may be shorter.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Parts {
+    pub count: u64,
+    pub depth: u64,
+}
+
+impl Parts {
+    /// At most `most` parts.
+    pub fn of(depth: u64, most: u64) -> Self {
+        let each = depth.div_ceil(most.max(1)).next_multiple_of(PART_UNIT);
+        Self { count: depth.div_ceil(each), depth: each }
+    }
+}
+
+/// A product whose output has one plane for each part of K.
+#[derive(Clone)]
+pub(super) struct Planes<'a> {
+    pub product: Product<'a>,
+    parts: Parts,
+    /// The output's track through all the planes, which is what must be bound.
+    output: Joint,
+}
+
+impl Product<'_> {
+    /// Has `launch` compute the parts. Several go to scratch, and are then added in a fixed order.
+    pub(super) fn record_parts(
+        &self,
+        call: &Call,
+        parts: Parts,
+        launch: impl FnOnce(&Planes) -> Result<()>,
+    ) -> Result<()> {
+        if parts.count == 1 {
+            return launch(&Planes { product: self.clone(), parts, output: self.joint.with_tracks(&[DST]) });
+        }
+        let [m, _, k] = self.axes();
+        let bytes = parts.count * self.results() * self.accumulator.bytes();
+        if bytes > call.profile.scratch() {
+            return self.record_halves(call, 0..k);
+        }
+        let storage = Storage::new(call, bytes)?;
+        let partial = Place { storage: &storage, dtype: self.accumulator };
+        let plane = Track::dense(&self.joint.shape, |axis| axis != k);
+        // The partial sums are a matrix with a row for each part, to be multiplied by a row of ones.
+        let mut fold = Product { a: Input::Constant(self.one()), b: partial, forced: None, ..self.clone() };
+        fold.joint.shape[k] = parts.count as usize;
+        (fold.joint.tracks[A], fold.joint.tracks[B]) = (Track::still(k + 1), plane.clone());
+        fold.joint.tracks[B].strides[k] = self.results() as i64;
+
+        let mut product = Product { dst: partial, c: None, factors: [self.one(), 0], ..self.clone() };
+        product.joint.tracks[DST] = plane;
+        launch(&Planes { product, parts, output: fold.joint.with_tracks(&[B]) })?;
+
+        fold.joint.insert(m + 1);
+        fold.fold_columns();
+        fold.record_fold(call)
+    }
+
+    /// Turns batch axes into more columns. Rows must stay at one, since b differs along the batch.
+    fn fold_columns(&mut self) {
+        self.joint.simplify(3);
+        while self.axes()[0] > 0 && self.joint.merge(self.axes()[0] - 1, self.axes()[1]) {}
+    }
+}
+
+impl<'a> Planes<'a> {
+    /// How the output takes runs of `run` columns.
+    pub fn output_fetch(&self, run: u32) -> Fetch {
+        let Product { dst, joint, .. } = &self.product;
+        if dst.stores_whole_runs(joint, self.product.axes()[1], run) { Fetch::Aligned } else { Fetch::Gather }
+    }
+
+    /// Binds the operands in the order that `wgsl/matmul/block.wgsl` expects. The output and the
+    /// addend go in runs of `run` columns.
+    pub fn bind(&'a self, launch: &mut Launch<'a>, run: u32, fetch: Fetch, [a, b]: [Binding<'a>; 2]) {
+        let Product { dst, c, joint, .. } = &self.product;
+        launch.bind(Binding::output("dst", *dst, &self.output, 0).in_runs(run, fetch));
+        launch.bind(a);
+        launch.bind(b);
+        if let Some(c) = *c {
+            let addend = Input::Memory(c).bind("c", joint, C, self.product.axes()[1], run);
+            launch.bind(if fetch == Fetch::Gather { addend.in_runs(run, fetch) } else { addend });
+        }
+    }
+
+    /// Sets the parameters for blocks of `rows` by `cols` results, and returns how many there are.
+    pub fn deal(&self, launch: &mut Launch, rows: u32, cols: u32) -> u64 {
+        let product = &self.product;
+        let ([m, n, k], lens) = (product.axes(), product.lens());
+        let blocks = [lens[0].div_ceil(rows.into()), lens[1].div_ceil(cols.into())];
+        let counts = [
+            ("rows", lens[0]),
+            ("cols", lens[1]),
+            ("depth", lens[2]),
+            ("row_blocks", blocks[0]),
+            ("col_blocks", blocks[1]),
+            ("parts", self.parts.count),
+            ("part_depth", self.parts.depth),
+            ("dst_part", product.results()),
+        ];
+        counts.into_iter().for_each(|(name, count)| launch.param(name, count));
+        let strides = [
+            ("dst_row", DST, m),
+            ("dst_col", DST, n),
+            ("a_side", A, m),
+            ("a_depth", A, k),
+            ("b_side", B, n),
+            ("b_depth", B, k),
+            ("c_row", C, m),
+            ("c_col", C, n),
+        ];
+        strides
+            .into_iter()
+            .for_each(|(name, track, axis)| launch.stride(name, product.joint.stride(track, axis)));
+        launch.factors(product.factors);
+        launch.walk(&product.joint, (0..m).rev());
+        product.batch() * self.parts.count * blocks[0] * blocks[1]
+    }
+
+    /// The cost of it all, where one read serves `reuse` multiplications; see `Profile::pass_cost`.
+    pub fn cost(&self, reuse: u64) -> u64 {
+        let product = &self.product;
+        let terms = product.joint.elements();
+        // Integer multiplies are some four times slower than float ones, and 64-bit ones sixteen.
+        let slowness =
+            if product.accumulator.is_float() { 1 } else { product.accumulator.bytes().pow(2) / 4 };
+        (terms / 8).saturating_mul(slowness).max(terms / reuse * product.b.dtype.bytes())
+            + product.results() * self.parts.count * product.dst.dtype.bytes()
+    }
+}

@@ -1,0 +1,142 @@
+//! The kernels for products that are bound by memory: short K, small matrices and few rows.
+
+use super::product::{A, B, Product};
+use super::sums::Parts;
+use crate::gpu::{Call, Fetch, Launch};
+use crate::ops::elementwise::Input;
+use crate::ops::self_test;
+use crate::{DType, Result};
+
+/// The most terms that one thread of a team sums, which bounds a workgroup's time.
+const MAX_THREAD_DEPTH: u64 = 4096;
+
+/// How `few_rows` shares out one piece.
+#[derive(Clone, Copy)]
+struct Teams {
+    rows: u32,
+    cols: u32,
+    /// The terms in one read. Above 1, both operands are read along K.
+    terms: u32,
+    is_general: bool,
+}
+
+impl Teams {
+    const GENERAL: Self = Self { rows: 1, cols: 1, terms: 1, is_general: true };
+}
+
+impl Product<'_> {
+    /// Whether the dtypes of a and b are on the short list that gets kernels of its own.
+    pub(super) fn is_common(&self) -> bool {
+        let b = self.b.dtype;
+        self.a.place().is_none_or(|a| a.dtype == b || (a.dtype.is_float() && b.is_float()))
+    }
+
+    /// One pipeline for each accumulator serves every dtype and layout.
+    pub(super) fn record_general(&self, call: &Call) -> Result<()> {
+        self.record_teams(call, Teams::GENERAL)
+    }
+
+    /// Adds up partial sums.
+    pub(super) fn record_fold(&self, call: &Call) -> Result<()> {
+        self.record_teams(call, Teams { cols: 4, is_general: false, ..Teams::GENERAL })
+    }
+
+    pub(super) fn record_few_rows(mut self, call: &Call) -> Result<()> {
+        if !self.is_common() {
+            return self.record_general(call);
+        }
+        if self.lens()[0] > self.lens()[1] {
+            self.transpose();
+        }
+        let [_, n, k] = self.axes();
+        let rows = self.lens()[0].next_power_of_two() as u32;
+        let widest = self.a.place().map_or(1, |a| a.dtype.size()).max(self.b.dtype.size()) as u32;
+        let (terms, cols) = if self.joint.stride(B, k) == 1 && self.joint.stride(B, n) != 1 {
+            (16 / widest, crate::knob("along_cols", 4).min(self.lens()[1].next_power_of_two()) as u32)
+        } else {
+            // Each thread's sums must stay in registers, and one row of them in workgroup memory.
+            let most = (32 / rows).min(32 / self.accumulator.size() as u32);
+            (1, (16 / self.b.dtype.size() as u32).min(most))
+        };
+        self.record_teams(call, Teams { rows, cols, terms, is_general: false })
+    }
+
+    fn record_teams(&self, call: &Call, teams: Teams) -> Result<()> {
+        let ([_, n, k], [rows, cols, depth]) = (self.axes(), self.lens());
+        let is_along = teams.terms > 1;
+        let col_blocks = cols.div_ceil(teams.cols.into());
+        let items = self.batch() * rows.div_ceil(teams.rows.into()) * col_blocks;
+        let reads = depth.div_ceil(teams.terms.into());
+        let wanted = (call.profile.cores() * crate::knob("threads", 1024))
+            .div_ceil(items)
+            .max(depth.div_ceil(MAX_THREAD_DEPTH));
+        // Neighbouring threads should read neighbouring memory: a team's members when reads run
+        // along K, and otherwise the teams of a workgroup.
+        let (least, most) = if is_along {
+            (32, 256)
+        } else {
+            (1, 256 / col_blocks.next_power_of_two().min(crate::knob("teams", 8)))
+        };
+        let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
+        // A split costs a second dispatch, so it has to leave each thread real work.
+        let useful = (wanted / team).min(reads / (team * 16)).min(self.most_parts(call));
+        let parts = Parts::of(depth, useful.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
+
+        self.record_parts(call, parts, |planes| {
+            let Product { a, b, joint, accumulator, .. } = &planes.product;
+            let mut launch = Launch::new("matmul/few_rows", "", *accumulator);
+            let (b_axis, b_run) = if is_along { (k, teams.terms) } else { (n, teams.cols) };
+            let b = Input::Memory(*b).bind("b", joint, B, b_axis, b_run).along(is_along.into());
+            planes.bind(&mut launch, teams.cols, Fetch::Gather, [a.bind("a", joint, A, k, teams.terms), b]);
+            if teams.is_general {
+                launch.generalise();
+            }
+            launch.define("ROWS", teams.rows);
+            launch.define("COLS", teams.cols);
+            launch.define(
+                "UNROLL",
+                if teams.is_general {
+                    1
+                } else {
+                    crate::knob("few_unroll", if is_along { 2 } else { 4 }) as u32
+                },
+            );
+            let items = planes.deal(&mut launch, teams.rows, teams.cols);
+            launch.param("team", team);
+            launch.param("items", items);
+            launch.size(items.div_ceil(256 / team), planes.cost(teams.rows.into()));
+            self_test::launch(call, &mut launch)
+        })
+    }
+
+    /// How many planes of partial sums the scratch holds.
+    pub(super) fn most_parts(&self, call: &Call) -> u64 {
+        call.profile.scratch() / (self.results() * self.accumulator.bytes())
+    }
+
+    pub(super) fn record_direct(&self, call: &Call) -> Result<()> {
+        if !self.is_common() {
+            return self.record_general(call);
+        }
+        let ([_, n, k], [rows, _, depth]) = (self.axes(), self.lens());
+        self.record_parts(call, Parts::of(depth, 1), |planes| {
+            let Product { a, b, dst, joint, accumulator, .. } = &planes.product;
+            let wide = if dst.dtype.size() == 2 && *accumulator != DType::U64 { 8 } else { 4 };
+            let run = if planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
+            let fetch = planes.output_fetch(run);
+            let mut b = Input::Memory(*b).bind("b", joint, B, n, run);
+            if fetch == Fetch::Gather {
+                b = b.in_runs(run, fetch);
+            }
+            let terms = if depth.is_multiple_of(4) { 4 } else { 1 };
+            let rows = if rows < 3 { 1 } else { crate::knob("direct_rows", 4) as u32 };
+            let mut launch = Launch::new("matmul/direct", "", *accumulator);
+            planes.bind(&mut launch, run, fetch, [a.bind("a", joint, A, k, terms), b]);
+            launch.define("ROWS", rows);
+            let items = planes.deal(&mut launch, rows, run);
+            launch.param("items", items);
+            launch.size(items.div_ceil(256), planes.cost(16));
+            self_test::launch(call, &mut launch)
+        })
+    }
+}

@@ -1,0 +1,88 @@
+//! From the host to the device.
+
+use wgpu::{BufferUsages, COPY_BUFFER_ALIGNMENT as WORD};
+
+use super::{check_length, for_each_block};
+use crate::gpu::{Call, Mode};
+use crate::layout::Layout;
+use crate::ops::elementwise::copy_tensor;
+use crate::{DType, Element, Gpu, Result, Tensor};
+
+/// # From the host
+///
+/// Host data is in row-major order. Data of the wrong length is an
+/// [`Error::DataLength`](crate::Error::DataLength).
+///
+/// ```
+/// # use widetile::{DType, Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// let t = Tensor::from_bytes(&gpu, &[1, 0, 2, 0, 3, 0, 4, 0], &[2, 2], DType::U16)?;
+/// t.flip(0)?.select(1, 0)?.write(&[8u16, 9])?;
+/// assert_eq!(t.to_vec::<u16>()?, [9, 2, 8, 4]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// A tensor of `shape` that holds `data`, with the matching dtype.
+    pub fn from_slice<T: Element>(gpu: &Gpu, data: &[T], shape: &[usize]) -> Result<Self> {
+        let call = Call::new(gpu, "from_slice", Mode::Run);
+        let layout = Layout::dense(shape, call.op)?;
+        check_length(call.op, shape, layout.elements(), data.len(), "elements")?;
+        Ok(Self { storage: call.upload_new(bytemuck::cast_slice(data))?, layout, dtype: T::DTYPE })
+    }
+
+    /// A tensor of `shape` and `dtype` that holds these little-endian `bytes`.
+    pub fn from_bytes(gpu: &Gpu, bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
+        let call = Call::new(gpu, "from_bytes", Mode::Run);
+        let layout = Layout::dense(shape, call.op)?;
+        check_length(call.op, shape, layout.elements() * dtype.bytes(), bytes.len(), "bytes")?;
+        Ok(Self { storage: call.upload_new(bytes)?, layout, dtype })
+    }
+
+    /// Writes `data` into this view. Nothing outside the view changes.
+    ///
+    /// # Errors
+    /// [`DTypeMismatch`](crate::Error::DTypeMismatch) if `T` is not this tensor's dtype, and
+    /// [`SelfOverlap`](crate::Error::SelfOverlap) if this is a broadcast view.
+    pub fn write<T: Element>(&self, data: &[T]) -> Result<()> {
+        let call = Call::new(self.gpu(), "write", Mode::Run);
+        self.check_dtype(T::DTYPE, call.op)?;
+        check_length(call.op, self.shape(), self.elements(), data.len(), "elements")?;
+        self.check_writable(call.op)?;
+        let mut bytes: &[u8] = bytemuck::cast_slice(data);
+        let start = self.layout.offset * self.dtype.bytes();
+        let is_whole_words = start.is_multiple_of(WORD) && self.bytes().is_multiple_of(WORD);
+        call.writing(&self.storage, || {
+            if self.is_contiguous() && is_whole_words && self.storage.allows(BufferUsages::COPY_DST) {
+                return call.upload(&self.storage, start, bytes);
+            }
+            for_each_block(&call, self, |block| {
+                let (part, rest) = bytes.split_at(block.bytes() as usize);
+                bytes = rest;
+                let layout = Layout::dense(block.shape(), call.op)?;
+                copy_tensor(
+                    &call,
+                    &block,
+                    &Self { storage: call.upload_new(part)?, layout, dtype: self.dtype },
+                )
+            })
+        })
+    }
+}
+
+/// A new tensor whose bytes `next` supplies in order, whole elements at a time, so that the host
+/// never holds them all.
+pub(crate) fn from_chunks(
+    call: &Call,
+    shape: &[usize],
+    dtype: DType,
+    mut next: impl FnMut(&mut [u8]) -> Result<()>,
+) -> Result<Tensor> {
+    let tensor = Tensor::unwritten(call, shape, dtype)?;
+    let mut chunk = vec![0; tensor.bytes().min(call.chunk_bytes()) as usize];
+    for start in (0..tensor.bytes()).step_by(call.chunk_bytes() as usize) {
+        chunk.truncate((tensor.bytes() - start).min(call.chunk_bytes()) as usize);
+        next(&mut chunk)?;
+        call.upload(&tensor.storage, start, &chunk)?;
+    }
+    Ok(tensor)
+}

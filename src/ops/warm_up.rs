@@ -1,0 +1,97 @@
+//! Building pipelines ahead of their first use.
+
+use super::op::{Op, record_new};
+use super::{Elementwise, Matmul, Scan, self_test};
+use crate::gpu::{CAN_BLOCK, Call, Mode, off_thread};
+use crate::{DType, Gpu, Result, Tensor};
+
+const OP: &str = "warm_up";
+
+/// A family of ops that share their kernels, for [`Gpu::warm_up`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OpKind {
+    /// `matmul`.
+    Matmul,
+    /// `add` and `sub`.
+    Add,
+    /// `mul`.
+    Mul,
+    /// `lerp`, which is skipped for dtypes that are not floats.
+    Lerp,
+    /// `cumsum`.
+    Cumsum,
+    /// `cumprod`.
+    Cumprod,
+}
+
+impl Gpu {
+    /// Runs the self-tests, and builds the pipelines that `ops` use on small and on large row-major
+    /// tensors of each of `dtypes`. A pipeline takes 20 to 700 ms to build.
+    ///
+    /// Other layouts and odd sizes have kernels of their own. A builder's `warm_up`, such as
+    /// [`Matmul::warm_up`], builds exactly those of one call.
+    ///
+    /// # Errors
+    /// [`Error::Compile`](crate::Error::Compile) and [`Error::DeviceLost`](crate::Error::DeviceLost).
+    ///
+    /// ```
+    /// use widetile::{DType, Gpu, ops::OpKind};
+    ///
+    /// let gpu = Gpu::new()?;
+    /// gpu.warm_up(&[OpKind::Add], &[DType::F32])?;
+    /// assert!(gpu.pipeline_count() > 0);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn warm_up(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        self.self_tests()?;
+        self.compile_typical(ops, dtypes)
+    }
+
+    /// [`warm_up`](Self::warm_up), without blocking the executor's thread. In a browser, ops use
+    /// only the portable kernels until this has run.
+    ///
+    /// # Errors
+    /// As [`warm_up`](Self::warm_up).
+    pub async fn warm_up_async(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        if !CAN_BLOCK {
+            self_test::run_all(self).await?;
+            return self.compile_typical(ops, dtypes);
+        }
+        let (gpu, ops, dtypes) = (self.clone(), ops.to_vec(), dtypes.to_vec());
+        off_thread(OP, move || gpu.warm_up(&ops, &dtypes)).await
+    }
+
+    fn compile_typical(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        let call = Call::new(self, OP, Mode::Compile);
+        // No tensor is allocated, but one that the budget could never hold would be refused.
+        let sides =
+            [4, 256, 2048].into_iter().filter(|&side| 8 * (side * side) as u64 <= self.memory().budget);
+        for (side, &dtype) in sides.flat_map(|side| dtypes.iter().map(move |dtype| (side, dtype))) {
+            let square = Tensor::unwritten(&call, &[side, side], dtype)?;
+            let row = square.narrow(0, 0, 1)?;
+            for kind in ops {
+                match kind {
+                    OpKind::Matmul => {
+                        [&square, &row].into_iter().try_for_each(|a| Matmul::new(a, &square).warm_up())
+                    }
+                    OpKind::Add => {
+                        Elementwise::add(&square, &row).warm_up().and(Elementwise::add(&square, 1).warm_up())
+                    }
+                    OpKind::Mul => {
+                        Elementwise::mul(&square, &row).warm_up().and(Elementwise::mul(&square, 1).warm_up())
+                    }
+                    OpKind::Lerp if dtype.is_float() => Elementwise::lerp(&square, &row, 0.5).warm_up(),
+                    OpKind::Lerp => Ok(()),
+                    OpKind::Cumsum => (0..2).try_for_each(|axis| Scan::sum(&square, axis).warm_up()),
+                    OpKind::Cumprod => (0..2).try_for_each(|axis| Scan::product(&square, axis).warm_up()),
+                }?;
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn compile(op: &impl Op) -> Result<()> {
+    record_new(op, &Call::new(op.gpu(), op.name(), Mode::Compile)).map(drop)
+}

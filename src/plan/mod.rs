@@ -1,0 +1,15 @@
+//! The scheduler: pure functions from layouts and limits to pieces of work.
+//!
+//! [`split`] cuts a box of indices until each operand lies in one [`Window`], so that kernels need
+//! only 32-bit indices. [`grids`] then cuts one piece's workgroups until each part fits the
+//! device's dispatch limits and its watchdog.
+
+mod grid;
+mod space;
+mod split;
+#[cfg(test)]
+mod tests;
+
+pub(crate) use grid::{Grid, grids};
+pub(crate) use space::{Space, Window};
+pub(crate) use split::{Piece, split, split_around};

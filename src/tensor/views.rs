@@ -1,0 +1,75 @@
+//! Views, which share their tensor's storage and cost nothing.
+
+use super::Tensor;
+use crate::Result;
+
+/// # Views
+///
+/// A negative axis counts from the end. An axis that does not exist is an
+/// [`Error::Axis`](crate::Error::Axis).
+///
+/// ```
+/// # use widetile::{DType, Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// let t = Tensor::arange(&gpu, 0, 12, 1, DType::I32)?.reshape(&[3, 4])?;
+/// // NumPy's t[1:3, ::2][::-1].T
+/// let view = t.narrow(0, 1, 2)?.step(1, 2)?.flip(0)?.transpose(0, 1)?;
+/// assert_eq!(view.to_vec::<i32>()?, [8, 4, 10, 6]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// The axes in a new order. `axes` must name each once.
+    pub fn permute(&self, axes: &[isize]) -> Result<Self> {
+        Ok(self.with_layout(self.layout.permute(axes, "permute")?))
+    }
+
+    /// Two axes swapped.
+    pub fn transpose(&self, first: isize, second: isize) -> Result<Self> {
+        let (first, second) = (self.layout.axis(first, "transpose")?, self.layout.axis(second, "transpose")?);
+        Ok(self.with_layout(self.layout.transpose(first, second)))
+    }
+
+    /// `len` indices of `axis`, from `start`. They must all exist.
+    pub fn narrow(&self, axis: isize, start: usize, len: usize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.narrow(self.layout.axis(axis, "narrow")?, start, len, "narrow")?))
+    }
+
+    /// One index of `axis`, without that axis. A negative index counts from the end.
+    pub fn select(&self, axis: isize, index: isize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.select(self.layout.axis(axis, "select")?, index, "select")?))
+    }
+
+    /// Indices 0, `every`, 2·`every` and so on of `axis`. `every` must not be 0.
+    pub fn step(&self, axis: isize, every: usize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.step(self.layout.axis(axis, "step")?, every, "step")?))
+    }
+
+    /// `axis` in reverse.
+    pub fn flip(&self, axis: isize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.flip(self.layout.axis(axis, "flip")?)))
+    }
+
+    /// Without `axis`, which must have length 1.
+    pub fn squeeze(&self, axis: isize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.squeeze(self.layout.axis(axis, "squeeze")?, "squeeze")?))
+    }
+
+    /// With a new axis of length 1, which is `axis` of the result.
+    pub fn unsqueeze(&self, axis: isize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.unsqueeze(axis, "unsqueeze")?))
+    }
+
+    /// Repeated to `shape` by NumPy's rules. A view that repeats elements cannot be written to.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        Ok(self.with_layout(self.layout.broadcast_to(shape, "broadcast_to")?))
+    }
+
+    /// The same elements in row-major order, under another shape.
+    ///
+    /// # Errors
+    /// This never copies. Where the strides rule a view out, it returns
+    /// [`Error::NeedsCopy`](crate::Error::NeedsCopy): call [`contiguous`](Self::contiguous) first.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        Ok(self.with_layout(self.layout.reshape(shape, "reshape")?))
+    }
+}

@@ -1,0 +1,98 @@
+use widetile::DType;
+use widetile::ops::Matmul;
+
+use super::{Target, factor, run_on};
+use crate::support::devices::Profile;
+use crate::support::draw::{Draw, for_seeds};
+use crate::support::numbers::{Expected, FLOATS, Number, is_signed, may_give, promote};
+use crate::support::reference::{self, Array};
+
+/// The batch, M, K and N of each family of shapes that has a kernel of its own.
+fn lens(draw: &mut Draw) -> [usize; 4] {
+    let least = if draw.profile == Profile::Lowered { 8_000 } else { 600_000 };
+    let rest = |draw: &mut Draw, others: usize| {
+        (least * draw.rng.usize(1..4))
+            .div_ceil(others)
+            .max(draw.edge(129))
+            .next_multiple_of(draw.pick(&[1, 8]))
+    };
+    let [few, small, other_small, wide, other_wide] = [8, 32, 32, 257, 129].map(|most| draw.edge(most));
+    let batch = draw.pick(&[1, 1, 2, 6]);
+    match draw.rng.u32(..9) {
+        0 => [batch, draw.rng.usize(..5), draw.rng.usize(..40), draw.rng.usize(..5)],
+        1 => [batch, wide, few, rest(draw, batch * wide * few)],
+        2 => [rest(draw, small * other_small * 12), small, 12, other_small],
+        3 => [batch, few, rest(draw, batch * few * wide), wide],
+        4 => [batch, wide, rest(draw, batch * few * wide), few],
+        5 => [1, 9 + small, 1000 + rest(draw, 200), 9 + other_small],
+        _ => [batch, 32 + wide, rest(draw, batch * (32 + wide) * (16 + other_wide)).max(9), 16 + other_wide],
+    }
+}
+
+fn shapes(draw: &mut Draw) -> [Vec<usize>; 2] {
+    let [count, m, k, n] = lens(draw);
+    let batch = match count {
+        1 => vec![],
+        6 => vec![2, 3],
+        _ => vec![count],
+    };
+    let mut batches = [batch.clone(), draw.within(&batch)];
+    draw.rng.shuffle(&mut batches);
+    let with = |draw: &mut Draw, batch: &[usize], matrix: [usize; 2], side| {
+        if batch.is_empty() && side == 1 && draw.rng.bool() { vec![k] } else { [batch, &matrix].concat() }
+    };
+    [with(draw, &batches[0], [m, k], m), with(draw, &batches[1], [k, n], n)]
+}
+
+fn default_result(a: DType, b: DType) -> Option<DType> {
+    let is_unsigned = !is_signed(a) && !is_signed(b) && [a, b] != [DType::Bool; 2];
+    promote(a, b).map(|promoted| match (a.size().max(b.size()), is_unsigned) {
+        _ if promoted.is_float() => promoted,
+        (1, true) => DType::U32,
+        (1, false) => DType::I32,
+        (_, true) => DType::U64,
+        (_, false) => DType::I64,
+    })
+}
+
+#[test]
+fn products() {
+    for_seeds(160, |draw| {
+        let a_dtype = if draw.rng.bool() { draw.pick(&FLOATS) } else { draw.dtype() };
+        let (b_dtype, [a_shape, b_shape]) = (draw.dtype_near(a_dtype), shapes(draw));
+        let default = default_result(a_dtype, b_dtype);
+        let result = draw.dtype_near(default.unwrap_or(a_dtype));
+        let [(a, a_tensor), (b, b_tensor)] =
+            [(a_shape, a_dtype), (b_shape, b_dtype)].map(|(shape, dtype)| {
+                let stored = if draw.one_in(8) { draw.within(&shape) } else { shape.clone() };
+                let stored = draw.array(&stored, dtype, result);
+                let tensor = draw.place(&stored).tensor.broadcast_to(&shape).unwrap();
+                (Array { values: stored.spread(&shape), shape, dtype }, tensor)
+            });
+        let (shape, sums) = reference::matmul(&a, &b, result);
+
+        let alpha = if draw.one_in(3) { factor(draw, result) } else { Number::Whole(1) };
+        let addend = draw.one_in(3).then(|| {
+            let (own, dtype) = (draw.within(&shape), draw.dtype_near(result));
+            let c = draw.array(&own, if may_give(dtype, result) { dtype } else { result }, result);
+            (draw.place(&c), c.spread(&shape), factor(draw, result))
+        });
+        draw.tell((&a_tensor, &b_tensor, alpha, addend.as_ref().map(|(_, _, beta)| beta)));
+        let op = Matmul::new(&a_tensor, &b_tensor).alpha(alpha.scalar());
+        let op = addend.iter().fold(op, |op, (c, _, beta)| op.addend(&c.tensor, beta.scalar()));
+        let target =
+            Target::draw(draw, &shape, result, default != Some(result), addend.as_ref().map(|(c, ..)| c));
+        let made = run_on!(draw, op, &target);
+        if !promote(a_dtype, b_dtype).is_some_and(|promoted| may_give(promoted, result)) {
+            return assert!(made.is_err());
+        }
+
+        let finish = |(index, sum): (usize, &Expected)| {
+            let terms = addend.iter().map(|(_, c, beta)| (*beta, c[index])).chain([(alpha, sum.value)]);
+            let mut total = reference::sum_of_products(result, terms);
+            total.slack += sum.slack * alpha.real().abs();
+            total
+        };
+        target.check(made, &shape, result, &sums.iter().enumerate().map(finish).collect::<Vec<_>>());
+    });
+}

@@ -1,0 +1,77 @@
+//! Random ops, dtypes, shapes, views and devices, against the reference.
+
+mod elementwise;
+mod matmul;
+mod scan;
+
+use widetile::{DType, Result, Tensor};
+
+use crate::support::draw::Draw;
+use crate::support::numbers::{Expected, Number};
+use crate::support::reference::Array;
+use crate::support::views::Placed;
+
+/// Where a case's result goes.
+enum Target {
+    New(Option<DType>),
+    Into(Placed),
+}
+
+impl Target {
+    /// `input` is written over sometimes, if it has the result's shape and dtype.
+    fn draw(
+        draw: &mut Draw,
+        shape: &[usize],
+        result: DType,
+        is_chosen: bool,
+        input: Option<&Placed>,
+    ) -> Self {
+        let fits = |input: &&Placed| input.tensor.shape() == shape && input.tensor.dtype() == result;
+        match input.filter(fits) {
+            Some(input) if draw.one_in(3) => {
+                draw.tell("in place");
+                Self::Into(input.clone())
+            }
+            _ if draw.one_in(3) => Self::New(is_chosen.then_some(result)),
+            _ => Self::Into(draw.output(shape, result)),
+        }
+    }
+
+    fn check(&self, made: Result<Option<Tensor>>, shape: &[usize], result: DType, expected: &[Expected]) {
+        match (self, made.unwrap()) {
+            (Self::Into(out), _) => out.assert_holds(expected),
+            (_, made) => {
+                let made = made.unwrap();
+                assert_eq!((made.shape(), made.dtype(), made.is_contiguous()), (shape, result, true));
+                Array::of(&made).assert_is(expected);
+            }
+        }
+    }
+}
+
+/// Runs any builder on a target.
+macro_rules! run_on {
+    ($draw:expr, $op:expr, $target:expr) => {
+        match $target {
+            Target::New(chosen) => {
+                let op = if let Some(dtype) = *chosen { $op.dtype(dtype) } else { $op };
+                $draw.tell(op.explain().map(|plan| plan.to_string()));
+                op.run().map(Some)
+            }
+            Target::Into(out) => {
+                $draw.tell($op.explain_into(&out.tensor).map(|plan| plan.to_string()));
+                $op.run_into(&out.tensor).map(|()| None)
+            }
+        }
+    };
+}
+use run_on;
+
+/// A value for `alpha` or beta that a `result` of that dtype allows.
+fn factor(draw: &mut Draw, result: DType) -> Number {
+    match result {
+        DType::Bool => Number::Whole(draw.pick(&[0, 1])),
+        _ if result.is_float() => Number::Real(draw.pick(&[0.5, -2.0, 3.25, 1.0])),
+        _ => Number::Whole(draw.pick(&[0, -1, 3, (1 << 53) + 1])),
+    }
+}

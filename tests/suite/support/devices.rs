@@ -1,0 +1,69 @@
+//! One adapter, opened as three devices.
+
+use std::sync::{LazyLock, Mutex, OnceLock};
+
+use widetile::{Gpu, wgpu};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Profile {
+    /// The adapter's own limits and features.
+    Native,
+    /// WebGPU's default limits, and no features.
+    Plain,
+    /// 16 KiB bindings, 64 KiB buffers and 8 workgroups a dimension, so that small tensors are split.
+    Lowered,
+}
+
+pub const PROFILES: [Profile; 3] = [Profile::Native, Profile::Plain, Profile::Lowered];
+
+pub static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
+    let descriptor = wgpu::InstanceDescriptor {
+        flags: wgpu::InstanceFlags::empty(),
+        ..wgpu::InstanceDescriptor::new_without_display_handle()
+    };
+    let adapters = wgpu::Instance::new(descriptor.with_env());
+    let mut adapters = pollster::block_on(adapters.enumerate_adapters(wgpu::Backends::all())).into_iter();
+    let chosen = Profile::Native.gpu().adapter_info();
+    adapters.find(|adapter| adapter.get_info() == *chosen).expect("the adapter that Gpu::new chose")
+});
+
+impl Profile {
+    /// The device that tests share, with its pipelines.
+    pub fn gpu(self) -> &'static Gpu {
+        static OPEN: [OnceLock<Gpu>; 3] = [const { OnceLock::new() }; 3];
+        OPEN[self as usize]
+            .get_or_init(|| if self == Self::Native { Gpu::new().unwrap() } else { self.open() })
+    }
+
+    /// A device of its own, for a test that counts memory or destroys it.
+    pub fn open(self) -> Gpu {
+        let mut descriptor = Gpu::device_descriptor(&ADAPTER);
+        match self {
+            Self::Native => {}
+            Self::Plain => descriptor = wgpu::DeviceDescriptor::default(),
+            Self::Lowered => {
+                descriptor.required_limits.max_storage_buffer_binding_size = 16 << 10;
+                descriptor.required_limits.max_buffer_size = 64 << 10;
+                descriptor.required_limits.max_compute_workgroups_per_dimension = 8;
+            }
+        }
+        open_with(&descriptor).unwrap()
+    }
+}
+
+pub fn open_with(descriptor: &wgpu::DeviceDescriptor) -> widetile::Result<Gpu> {
+    let (device, queue) = pollster::block_on(ADAPTER.request_device(descriptor)).unwrap();
+    Gpu::from_wgpu(&ADAPTER, device, queue)
+}
+
+pub fn gpus() -> [&'static Gpu; 3] {
+    PROFILES.map(Profile::gpu)
+}
+
+/// Runs a test that takes gigabytes, one at a time, and gives its memory back.
+pub fn alone(test: impl FnOnce(&Gpu)) {
+    static TURN: Mutex<()> = Mutex::new(());
+    let _turn = TURN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    test(Profile::Native.gpu());
+    Profile::Native.gpu().trim().unwrap();
+}

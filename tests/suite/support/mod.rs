@@ -1,0 +1,46 @@
+//! Devices, references and views for the tests.
+
+pub mod devices;
+pub mod draw;
+pub mod numbers;
+#[path = "../../../examples/tour/pattern.rs"]
+pub mod pattern;
+pub mod reference;
+pub mod views;
+
+use widetile::{DType, Gpu, Result, Tensor};
+
+use self::numbers::Number;
+use self::reference::Array;
+use self::views::View;
+
+/// A row-major tensor of these values, each cast to `dtype` on the host.
+pub fn tensor<T: Into<f64> + Copy>(gpu: &Gpu, values: &[T], shape: &[usize], dtype: DType) -> Tensor {
+    let array = Array::from_fn(shape, dtype, |index| Number::Real(values[index].into()));
+    View::inset(shape.len(), 0).place(gpu, &array).tensor
+}
+
+pub fn counting(gpu: &Gpu, shape: &[usize]) -> Tensor {
+    let values: Vec<u32> = (0..shape.iter().product::<usize>() as u32).collect();
+    tensor(gpu, &values, shape, DType::F32)
+}
+
+/// A tensor's values, whatever its dtype.
+pub fn reals(tensor: &Tensor) -> Vec<f64> {
+    Array::of(tensor).values.into_iter().map(Number::real).collect()
+}
+
+/// The names of the kernels that a call would use.
+pub fn kernels(explanation: Result<widetile::ops::Explanation>) -> Vec<String> {
+    explanation.unwrap().kernels.into_iter().map(|kernel| kernel.name).collect()
+}
+
+/// Asserts that a call fails with this variant, and with a message that has each of these parts.
+macro_rules! assert_refused {
+    ($call:expr, $variant:ident $(, $part:expr)*) => {{
+        let error = $call.map(drop).expect_err(stringify!($call));
+        assert!(matches!(error, widetile::Error::$variant { .. }), "{error:?}");
+        $(assert!(error.to_string().contains($part), "{error}");)*
+    }};
+}
+pub(crate) use assert_refused;

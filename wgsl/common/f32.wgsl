@@ -1,0 +1,93 @@
+// Float arithmetic, and conversions between f32 and every dtype.
+// Metal compiles with fast math, so NaN and infinity are only ever recognised by their bits.
+alias Acc = f32;
+alias Quad = vec4<f32>;
+const ZERO = 0f;
+const ONE = 1f;
+const INFINITY_BITS = 0x7f800000u;
+
+fn from_words(low: u32, high: u32) -> Acc { return bitcast<f32>(low); }
+fn plus(a: Acc, b: Acc) -> Acc { return a + b; }
+fn times(a: Acc, b: Acc) -> Acc { return a * b; }
+fn times_plus(a: Acc, b: Acc, c: Acc) -> Acc { return fma(a, b, c); }
+
+fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
+fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }
+fn negate_64(value: vec2<u32>) -> vec2<u32> { return vec2(0u - value.x, ~value.y + u32(value.x == 0u)); }
+
+fn u64_to_f32(value: vec2<u32>) -> f32 {
+    if value.y == 0u {
+        return f32(value.x);
+    }
+    // The top 32 bits round as the whole does, if the lowest says whether any were dropped.
+    let zeros = countLeadingZeros(value.y);
+    let top = (value.y << zeros) | ((value.x >> 1u) >> (31u - zeros)) | u32((value.x << zeros) != 0u);
+    return f32(top) * bitcast<f32>((159u - zeros) << 23u);
+}
+
+// The whole part of a magnitude, saturating, and 0 for NaN.
+fn truncate_32(magnitude: u32) -> u32 {
+    let whole = u32(bitcast<f32>(min(magnitude, 0x4f7fffffu)));
+    return select(whole, select(0xffffffffu, 0u, magnitude > INFINITY_BITS), magnitude >= 0x4f800000u);
+}
+
+fn truncate_64(magnitude: u32) -> vec2<u32> {
+    if magnitude < 0x4f800000u {
+        return vec2(truncate_32(magnitude), 0u);
+    }
+    if magnitude >= 0x5f800000u {
+        return vec2(truncate_32(magnitude));
+    }
+    let digits = (magnitude << 8u) | 0x80000000u;
+    let shift = (magnitude >> 23u) - 159u;
+    return vec2((digits << 1u) << shift, digits >> (31u - shift));
+}
+
+//% for dtype in dtypes
+//% if dtype.name == "f32"
+fn decode_f32(raw: Raw) -> Acc { return bitcast<f32>(raw.x); }
+fn encode_f32(value: Acc) -> Raw { return vec2(bitcast<u32>(value), 0u); }
+//% elif dtype.name == "bf16"
+fn decode_bf16(raw: Raw) -> Acc { return bitcast<f32>(raw.x << 16u); }
+
+fn encode_bf16(value: Acc) -> Raw {
+    let bits = bitcast<u32>(value);
+    let rounded = bits + 0x7fffu + ((bits >> 16u) & 1u);
+    return vec2(select(rounded, bits | 0x400000u, magnitude_bits(value) > INFINITY_BITS) >> 16u, 0u);
+}
+//% elif dtype.name == "f16"
+//% include "common/f16"
+//% elif dtype.name == "bool"
+fn decode_bool(raw: Raw) -> Acc { return f32(widen_bool(raw).x); }
+fn encode_bool(value: Acc) -> Raw { return vec2(u32(magnitude_bits(value) != 0u), 0u); }
+//% elif dtype.name == "u64"
+fn decode_u64(raw: Raw) -> Acc { return u64_to_f32(raw); }
+fn encode_u64(value: Acc) -> Raw { return select(truncate_64(magnitude_bits(value)), vec2(0u), is_negative(value)); }
+//% elif dtype.name == "i64"
+fn decode_i64(raw: Raw) -> Acc {
+    let negative = bitcast<i32>(raw.y) < 0;
+    let magnitude = u64_to_f32(select(raw, negate_64(raw), negative));
+    return select(magnitude, -magnitude, negative);
+}
+
+fn encode_i64(value: Acc) -> Raw {
+    let whole = truncate_64(magnitude_bits(value));
+    let limit = select(vec2(0xffffffffu, 0x7fffffffu), vec2(0u, 0x80000000u), is_negative(value));
+    return select(select(whole, negate_64(whole), is_negative(value)), limit, whole.y >= 0x80000000u);
+}
+//% elif dtype.signed
+fn decode_{{ dtype.name }}(raw: Raw) -> Acc { return f32(bitcast<i32>(widen_{{ dtype.name }}(raw).x)); }
+
+fn encode_{{ dtype.name }}(value: Acc) -> Raw {
+    let whole = min(truncate_32(magnitude_bits(value)), {{ 256 ** dtype.size // 2 - 1 }}u + u32(is_negative(value)));
+    return vec2(select(whole, 0u - whole, is_negative(value)), 0u);
+}
+//% else
+fn decode_{{ dtype.name }}(raw: Raw) -> Acc { return f32(widen_{{ dtype.name }}(raw).x); }
+
+fn encode_{{ dtype.name }}(value: Acc) -> Raw {
+    let whole = min(truncate_32(magnitude_bits(value)), {{ 256 ** dtype.size - 1 }}u);
+    return vec2(select(whole, 0u, is_negative(value)), 0u);
+}
+//% endif
+//% endfor

@@ -1,0 +1,18 @@
+// An element in memory is `Raw`: its bits from the low end of two words, with anything above them.
+// 64-bit integers are two words too, since plain WebGPU has no i64.
+alias Raw = vec2<u32>;
+
+//% for dtype in dtypes if not dtype.float
+fn widen_{{ dtype.name }}(raw: Raw) -> vec2<u32> {
+//% if dtype.name == "bool"
+    return vec2(u32((raw.x & 0xffu) != 0u), 0u);
+//% elif dtype.size == 8
+    return raw;
+//% elif dtype.signed
+    let value = bitcast<i32>(raw.x << {{ 32 - 8 * dtype.size }}u) >> {{ 32 - 8 * dtype.size }}u;
+    return bitcast<vec2<u32>>(vec2(value, value >> 31u));
+//% else
+    return vec2(raw.x & {{ 256 ** dtype.size - 1 }}u, 0u);
+//% endif
+}
+//% endfor

@@ -1,0 +1,68 @@
+// Writing operand `o`. Nothing is checked here: the kernel guards each store.
+//% set x = o.name
+
+fn {{ x }}_encode(value: Acc) -> Raw {
+//% if o.dtype
+    return encode_{{ o.dtype }}(value);
+//% else
+    return encode_any(value, params.{{ x }}_dtype);
+//% endif
+}
+
+//% if o.fetch == "gather"
+fn {{ x }}_store(at: u32, value: Acc) {
+    let index = params.{{ x }}_origin + at;
+    let raw = {{ x }}_encode(value);
+//% if o.cell == "atomic"
+    let size = {{ o.size ~ "u" if o.dtype else "size_of(params." ~ x ~ "_dtype)" }};
+    let word = index * size / 4u;
+    if size < 4u {
+        // Other threads may own the rest of this word.
+        let shift = index * size % 4u * 8u;
+        let mask = select(0xffffu, 0xffu, size == 1u) << shift;
+        atomicAnd(&{{ x }}_cells[word], ~mask);
+        atomicOr(&{{ x }}_cells[word], (raw.x << shift) & mask);
+        return;
+    }
+    atomicStore(&{{ x }}_cells[word], raw.x);
+    if size == 8u {
+        atomicStore(&{{ x }}_cells[word + 1u], raw.y);
+    }
+//% else
+    {{ x }}_cells[index] = {{ {"half": "u16(raw.x)", "word": "raw.x", "pair": "raw"}[o.cell] }};
+//% endif
+}
+
+fn {{ x }}_store_run(at: u32, stride: u32, values: {{ x }}_Values) {
+//% for i in range(o.run)
+    {{ x }}_store(at + {{ i }}u * stride, values[{{ i }}]);
+//% endfor
+}
+//% else
+fn {{ x }}_words(values: {{ x }}_Values) -> {{ x }}_Fetched {
+    return array(
+//% for w in range(o.words)
+//% if o.size >= 4
+        {{ x }}_encode(values[{{ 4 * w // o.size }}])[{{ w % (o.size // 4) }}],
+//% else
+        0u
+//% for i in range(4 // o.size)
+            | (({{ x }}_encode(values[{{ 4 * w // o.size + i }}]).x & {{ 256 ** o.size - 1 }}u) << {{ 8 * o.size * i }}u)
+//% endfor
+        ,
+//% endif
+//% endfor
+    );
+}
+
+fn {{ x }}_store_words(at: u32, words: {{ x }}_Fetched) {
+    let first = (params.{{ x }}_origin + at) / {{ o.run }}u * {{ o.words // o.cell_words }}u;
+//% for c in range(o.words // o.cell_words)
+    {{ x }}_cells[first + {{ c }}u] = {{ ["u32", "vec2", "", "vec4"][o.cell_words - 1] }}(
+        {% for w in range(o.cell_words) %}words[{{ c * o.cell_words + w }}], {% endfor %}
+    );
+//% endfor
+}
+
+fn {{ x }}_store_run(at: u32, stride: u32, values: {{ x }}_Values) { {{ x }}_store_words(at, {{ x }}_words(values)); }
+//% endif

@@ -1,0 +1,103 @@
+// For outputs whose rows are not whole aligned runs. Each of 256 threads owns one aligned run of
+// the output's memory, wherever the rows begin and end in it.
+//
+// A stretch is as many inner axes as lie densely in the output. The host guarantees that no run
+// touches two stretches, and that every input but a gathered one is dense or still over a stretch.
+// There are at least two axes.
+//% include "common/prelude"
+//% include "elementwise/formulas"
+
+// Steps through the elements in order, and divides only when the second axis wraps.
+struct Cursor {
+    index: u32,
+    at: vec4<u32>,
+    // The indices that remain on the first two axes.
+    left: vec2<u32>,
+}
+
+fn cursor_at(index: u32) -> Cursor {
+    let lens = vec2(params.axes[0].len, params.axes[1].len);
+    let row = index / lens.x;
+    return Cursor(index, offsets(index), lens - vec2(index - row * lens.x, row % lens.y));
+}
+
+fn advance(cursor: Cursor) -> Cursor {
+    let inner = params.axes[0];
+    let row_ends = cursor.left.x == 1u;
+    if row_ends && cursor.left.y == 1u {
+        return cursor_at(cursor.index + 1u);
+    }
+    let step = select(inner.strides, params.axes[1].strides - (inner.len - 1u) * inner.strides, row_ends);
+    let left = select(cursor.left - vec2(1u, 0u), vec2(inner.len, cursor.left.y - 1u), row_ends);
+    return Cursor(cursor.index + 1u, cursor.at + step, left);
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    let item = group * 256u + thread;
+    if group >= params.end_group || item >= params.items {
+        return;
+    }
+    var stretch = 0u;
+    var lead = params.dst_origin % RUN;
+    if item >= params.stretch_runs {
+        stretch = item / params.stretch_runs;
+        lead = (params.dst_origin + offsets(stretch * params.stretch_len).x) % RUN;
+    }
+    // The run's elements from `begin` to `end` belong to the stretch.
+    let start = (item - stretch * params.stretch_runs) * RUN;
+    if start >= lead + params.stretch_len {
+        return;
+    }
+    let begin = max(start, lead) - start;
+    let end = min(lead + params.stretch_len - start, RUN);
+
+    let index = stretch * params.stretch_len + start + begin - lead;
+    let strides = params.axes[0].strides;
+//% set gathered = operands[1:] | rejectattr("constant") | selectattr("fetch", "eq", "gather") | list
+//% if gathered
+    var cursor = cursor_at(index);
+    let at = cursor.at - begin * strides;
+    var each: array<vec4<u32>, RUN>;
+    if begin == 0u && cursor.left.x >= RUN {
+//% for i in range(RUN)
+        each[{{ i }}] = at + {{ i }}u * strides;
+//% endfor
+    } else {
+        each[0] = cursor.at;
+//% for i in range(1, RUN)
+        if {{ i }}u > begin {
+            cursor = advance(cursor);
+        }
+        each[{{ i }}] = cursor.at;
+//% endfor
+    }
+//% else
+    let at = offsets(index) - begin * strides;
+//% endif
+    var words = dst_words(apply_to_run(
+//% for o in operands[1:]
+//% set track = loop.index
+//% if o in gathered
+        array({% for i in range(RUN) %}{{ o.name }}_load(each[{{ i }}][{{ track }}]), {% endfor %}),
+//% else
+        {{ o.name }}_run(at[{{ track }}], 1u),
+//% endif
+//% endfor
+    ));
+    if end - begin < RUN {
+        let old = dst_fetch(at.x, 1u);
+//% for w in range(dst.words)
+        let mask{{ w }} = bytes_below(end * {{ dst.size }}u, {{ w }}u) & ~bytes_below(begin * {{ dst.size }}u, {{ w }}u);
+        words[{{ w }}] = (words[{{ w }}] & mask{{ w }}) | (old[{{ w }}] & ~mask{{ w }});
+//% endfor
+    }
+    dst_store_words(at.x, words);
+}
+
+// The bits of a run's word that lie below byte `limit` of the run.
+fn bytes_below(limit: u32, word: u32) -> u32 {
+    let count = max(limit, 4u * word) - 4u * word;
+    return select((1u << (8u * min(count, 3u))) - 1u, 0xffffffffu, count >= 4u);
+}

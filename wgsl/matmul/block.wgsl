@@ -1,0 +1,55 @@
+// Which block of the product a workgroup or thread takes, and how its sums become results.
+// The operands are dst, a, b and, if there is an addend, c. A side is a's rows or b's columns.
+
+struct Block {
+    // Where the batch item and the part of K begin in each operand.
+    at: vec4<u32>,
+    // In blocks.
+    row: u32,
+    col: u32,
+    // The terms in this part of K.
+    depth: u32,
+}
+
+// Blocks go down bands of `band` rows, so that those running together share their operands' lines.
+fn block_of(index: u32, band: u32) -> Block {
+    let per_matrix = params.row_blocks * params.col_blocks;
+    let matrix = index / per_matrix;
+    let within = index - matrix * per_matrix;
+    let band_start = within / (band * params.col_blocks) * band;
+    let in_band = within - band_start * params.col_blocks;
+    let height = select(min(band, params.row_blocks - band_start), 1u, band == 1u);
+
+    let item = matrix / params.parts;
+    let part = matrix - item * params.parts;
+    let k = part * params.part_depth;
+    let at = offsets(item) + vec4(part * params.dst_part, k * params.a_depth, k * params.b_depth, 0u);
+    return Block(at, band_start + in_band % height, in_band / height, min(params.part_depth, params.depth - k));
+}
+
+// Stores those of a run of results that exist. Its columns are `spacing` apart, from `col`.
+// If the output is taken in aligned runs, the host guarantees that they are whole.
+fn emit(block: Block, row: u32, col: u32, spacing: u32, sums: dst_Values) {
+    if row >= params.rows || col >= params.cols {
+        return;
+    }
+    let alpha = from_words(params.alpha_low, params.alpha_high);
+    var results = array({% for i in range(dst.run) %}times(alpha, sums[{{ i }}]), {% endfor %});
+//% if c is defined
+    let beta = from_words(params.beta_low, params.beta_high);
+    let addends = c_run(block.at.w + row * params.c_row + col * params.c_col, spacing * params.c_col);
+//% for i in range(dst.run)
+    results[{{ i }}] = times_plus(beta, addends[{{ i }}], results[{{ i }}]);
+//% endfor
+//% endif
+    let at = block.at.x + row * params.dst_row + col * params.dst_col;
+//% if dst.fetch == "gather"
+//% for i in range(dst.run)
+    if col + {{ i }}u * spacing < params.cols {
+        dst_store(at + {{ i }}u * spacing * params.dst_col, results[{{ i }}]);
+    }
+//% endfor
+//% else
+    dst_store_run(at, 1u, results);
+//% endif
+}

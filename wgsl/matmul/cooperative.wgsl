@@ -1,0 +1,181 @@
+// The cooperative-matrix kernel, with f32 sums. `formula` is the fragments' type, SIDE their size.
+// A workgroup takes TILE_M x TILE_N results, TILE_K terms a step; a subgroup takes SHARE_M x SHARE_N.
+// The host guarantees subgroups of SUBGROUP threads, and operands that are contiguous along their
+// run axis. With f16 fragments they hold f16.
+//
+// Matrix loads and stores are never bounds-checked, so they touch only whole tiles of workgroup
+// memory, and only scalar arrays: Metal accepts no others.
+enable f16;
+enable wgpu_cooperative_matrix;
+diagnostic(off, derivative_uniformity);
+//% include "common/prelude"
+//% include "matmul/block"
+//% if scales is defined
+//% include "matmul/scales"
+//% endif
+//% set matrix = "coop_mat" ~ SIDE ~ "x" ~ SIDE
+//% set down = SHARE_M // SIDE
+//% set across = SHARE_N // SIDE
+
+// Sums reach the output through here, PATCH fragments of each subgroup at a time: WGSL has no other
+// way to their elements.
+const PATCH_WIDTH = PATCH * SIDE;
+const PATCH_PITCH = PATCH_WIDTH + 4u;
+var<workgroup> patches: array<f32, THREADS / SUBGROUP * SIDE * PATCH_PITCH>;
+
+//% for o, side in [(a, TILE_M), (b, TILE_N)]
+//% set x = o.name
+//% set inner, outer = (TILE_K, side) if o.run_axis == 1 else (side, TILE_K)
+//% set runs = inner // o.run * outer
+//% set reads = (runs + THREADS - 1) // THREADS
+// The tile lies as the operand does, with each row padded by 16 bytes.
+const {{ x }}_PITCH = {{ inner + o.run }}u;
+const {{ x }}_STAGE = {{ outer }}u * {{ x }}_PITCH;
+//% if WIDE
+var<workgroup> {{ x }}_tile: array<vec4<f16>, STAGES * {{ x }}_STAGE / 4u>;
+//% else
+var<workgroup> {{ x }}_tile: array<{{ formula }}, STAGES * {{ x }}_STAGE>;
+//% endif
+
+// A run's place along the contiguous axis, and along the other.
+fn {{ x }}_place(index: u32) -> vec2<u32> {
+    return vec2(index % {{ inner // o.run }}u * {{ o.run }}u, index / {{ inner // o.run }}u);
+}
+
+fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}> {
+    let strides = vec2(1u, params.{{ x }}_{{ "side" if o.run_axis == 1 else "depth" }});
+    return array(
+//% for i in range(reads)
+        {{ x }}_fetch(corner + dot({{ x }}_place(thread + {{ i * THREADS }}u), strides), 1u),
+//% endfor
+    );
+}
+
+// Zeroes the elements of a run that lie past the end of K.
+fn {{ x }}_terms(fetched: {{ x }}_Fetched, place: vec2<u32>, terms_left: u32) -> {{ x }}_Fetched {
+    return array(
+//% for w in range(o.words)
+//% if o.run_axis == 0
+        select(0u, fetched[{{ w }}], place.y < terms_left),
+//% else
+        fetched[{{ w }}] & (select(0u, 0xffffu, place.x + {{ 4 * w // o.size }}u < terms_left)
+            | select(0u, 0xffff0000u, place.x + {{ (4 * w + 2) // o.size }}u < terms_left)),
+//% endif
+//% endfor
+    );
+}
+
+fn {{ x }}_stage(step: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_left: u32, thread: u32) {
+    var fetched = step;
+    if terms_left < TILE_K {
+//% for i in range(reads)
+        fetched[{{ i }}] = {{ x }}_terms(step[{{ i }}], {{ x }}_place(thread + {{ i * THREADS }}u), terms_left);
+//% endfor
+    }
+//% for i in range(reads)
+    if {{ "true" if (i + 1) * THREADS <= runs else "thread < " ~ (runs - i * THREADS) ~ "u" }} {
+        let first = slot * {{ x }}_STAGE + dot({{ x }}_place(thread + {{ i * THREADS }}u), vec2(1u, {{ x }}_PITCH));
+//% if WIDE
+        {{ x }}_tile[first / 4u] = bitcast<vec4<f16>>(vec2(fetched[{{ i }}][0], fetched[{{ i }}][1]));
+        {{ x }}_tile[first / 4u + 1u] = bitcast<vec4<f16>>(vec2(fetched[{{ i }}][2], fetched[{{ i }}][3]));
+//% elif formula == "f16"
+//% for j in range(o.run)
+        {{ x }}_tile[first + {{ j }}u] = bitcast<vec2<f16>>(fetched[{{ i }}][{{ j // 2 }}])[{{ j % 2 }}];
+//% endfor
+//% else
+        let values = {{ x }}_values(fetched[{{ i }}]);
+//% for j in range(o.run)
+        {{ x }}_tile[first + {{ j }}u] = values[{{ j }}];
+//% endfor
+//% endif
+    }
+//% endfor
+}
+
+//% set role = matrix ~ "<" ~ formula ~ ", " ~ x | upper ~ ">"
+fn {{ x }}_fragment(slot: u32, line: u32, k: u32) -> {{ role }} {
+    let first = slot * {{ x }}_STAGE + {{ "line * " ~ x ~ "_PITCH + k" if o.run_axis == 1 else "k * " ~ x ~ "_PITCH + line" }};
+    // coopLoadT reads rows, and coopLoad columns.
+    return coopLoad{{ "T" if (o.run_axis == 1) == (x == "a") else "" }}<{{ role }}>(&{{ x }}_tile[first{{ " / 4u" if WIDE else "" }}], {{ x }}_PITCH{{ " / 4u" if WIDE else "" }});
+}
+//% endfor
+
+fn emit_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
+    for (var index = lane * {{ dst.run }}u; index < SIDE * PATCH_WIDTH; index += SUBGROUP * {{ dst.run }}u) {
+        let place = vec2(index / PATCH_WIDTH, index % PATCH_WIDTH);
+        let at = first + place.x * PATCH_PITCH + place.y;
+        let row = corner.x + place.x;
+        let col = corner.y + place.y;
+        emit(block, row, col, 1u, array(
+//% for j in range(dst.run)
+            patches[at + {{ j }}u]{{ " * unscale(row, col + " ~ j ~ "u)" if scales is defined else "" }},
+//% endfor
+        ));
+    }
+}
+
+@compute @workgroup_size(THREADS)
+fn main(
+    @builtin(workgroup_id) id: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+    @builtin(subgroup_id) subgroup_number: u32,
+    @builtin(subgroup_invocation_id) lane: u32,
+) {
+    let group = group_number(id);
+    if group >= params.end_group {
+        return;
+    }
+    let block = block_of(group, 8u);
+    let first_row = block.row * TILE_M;
+    let first_col = block.col * TILE_N;
+//% if scales is defined
+    if !fits_f16(first_row, first_col) {
+        return;
+    }
+//% endif
+    // Narrower subgroups than promised give a wrong answer, for the self-test to find, and no stray access.
+    let subgroup = subgroup_number % (THREADS / SUBGROUP);
+    let share_row = subgroup / (TILE_N / SHARE_N) * SHARE_M;
+    let share_col = subgroup % (TILE_N / SHARE_N) * SHARE_N;
+    let own_patch = subgroup * SIDE * PATCH_PITCH;
+
+    let a_corner = block.at.y + first_row * params.a_side;
+    let b_corner = block.at.z + first_col * params.b_side;
+    var a_next = a_step(a_corner, thread);
+    var b_next = b_step(b_corner, thread);
+    // Metal is not known to zero a matrix that is declared without a value.
+    for (var index = thread; index < SIDE * SIDE; index += THREADS) {
+        patches[index] = 0f;
+    }
+    workgroupBarrier();
+    let zeros = coopLoadT<{{ matrix }}<f32, C>>(&patches[0], SIDE);
+//% for m in range(down)
+    {% for n in range(across) %}var sum{{ m }}_{{ n }} = zeros; {% endfor %}
+//% endfor
+
+    for (var k = 0u; k < block.depth; k += TILE_K) {
+//% include "matmul/steps"
+//% for turn in range(0, TILE_K, SIDE)
+//% for m in range(down)
+        let a{{ turn }}_{{ m }} = a_fragment(slot, share_row + {{ m * SIDE }}u, {{ turn }}u);
+//% endfor
+//% for n in range(across)
+        let b{{ turn }}_{{ n }} = b_fragment(slot, share_col + {{ n * SIDE }}u, {{ turn }}u);
+//% for m in range(down)
+        sum{{ m }}_{{ n }} = coopMultiplyAdd(a{{ turn }}_{{ m }}, b{{ turn }}_{{ n }}, sum{{ m }}_{{ n }});
+//% endfor
+//% endfor
+//% endfor
+    }
+
+//% for m in range(down)
+//% for n in range(0, across, PATCH)
+    workgroupBarrier();
+//% for p in range(PATCH)
+    coopStoreT(sum{{ m }}_{{ n + p }}, &patches[own_patch + {{ p * SIDE }}u], PATCH_PITCH);
+//% endfor
+    workgroupBarrier();
+    emit_patch(block, own_patch, vec2(first_row + share_row + {{ m * SIDE }}u, first_col + share_col + {{ n * SIDE }}u), lane);
+//% endfor
+//% endfor
+}

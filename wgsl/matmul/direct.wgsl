@@ -1,0 +1,44 @@
+// For short K and small matrices, where staging would cost more than it saves. Each of 256 threads
+// takes ROWS rows by one run of columns, straight from memory, and a workgroup may span many
+// matrices. A thread's rows are spread out, and so are the columns of a scattered run, which keeps
+// neighbouring threads on neighbouring addresses. The host guarantees that a's run divides K.
+//% include "common/prelude"
+//% include "matmul/block"
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    let item = group * 256u + thread;
+    if group >= params.end_group || item >= params.items {
+        return;
+    }
+    let block = block_of(item, 1u);
+//% if dst.fetch == "gather"
+    let col = block.col;
+    let spacing = params.col_blocks;
+//% else
+    let col = block.col * {{ dst.run }}u;
+    let spacing = 1u;
+//% endif
+
+//% for m in range(ROWS)
+    let row{{ m }} = block.row + {{ m }}u * params.row_blocks;
+    var sums{{ m }} = dst_Values();
+//% endfor
+    for (var k = 0u; k < block.depth; k += {{ a.run }}u) {
+//% for m in range(ROWS)
+        let a{{ m }} = a_run(block.at.y + row{{ m }} * params.a_side + k * params.a_depth, params.a_depth);
+//% endfor
+//% for j in range(a.run)
+        let b{{ j }} = b_run(block.at.z + col * params.b_side + (k + {{ j }}u) * params.b_depth, spacing * params.b_side);
+//% for m in range(ROWS)
+//% for n in range(dst.run)
+        sums{{ m }}[{{ n }}] = times_plus(a{{ m }}[{{ j }}], b{{ j }}[{{ n }}], sums{{ m }}[{{ n }}]);
+//% endfor
+//% endfor
+//% endfor
+    }
+//% for m in range(ROWS)
+    emit(block, row{{ m }}, col, spacing, sums{{ m }});
+//% endfor
+}

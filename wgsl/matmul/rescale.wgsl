@@ -1,0 +1,74 @@
+// The two passes that take one bf16 operand to scaled f16: "measure" finds each line's range of
+// exponents, and "convert" writes the values and flags the lines that do not fit.
+// A workgroup is 32 runs of 8 along the inner axis, by 8 of the outer. Each thread makes STEPS steps
+// along K. The host guarantees that `scales` starts as zeros, and that dst's rows are whole runs.
+//% include "common/prelude"
+//% include "matmul/scales"
+//% set along = src.run_axis == 1
+//% set own_lines = 1 if along else 8
+
+// Most findings change nothing, and a load is far cheaper than an atomic.
+fn raise(word: u32, value: u32) {
+    if value > scales_word(word) {
+        atomicMax(&scales_cells[word], value);
+    }
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.end_group {
+        return;
+    }
+    // The axes before `rank` count the batch. The inner and outer axes follow them.
+    let inner = params.axes[params.rank];
+    let outer = params.axes[params.rank + 1u];
+    let lens = vec2(inner.len, outer.len);
+    let step = {{ "vec2(256u, 0u)" if along else "vec2(0u, 8u)" }};
+    let extent = vec2(256u, 8u) + (STEPS - 1u) * step;
+    let blocks = (lens + extent - 1u) / extent;
+    let start = vec2(group % blocks.x, group / blocks.x % blocks.y) * extent + vec2(thread % 32u * 8u, thread / 32u);
+    if any(start >= lens) {
+        return;
+    }
+    let item = offsets(group / (blocks.x * blocks.y));
+    let first_line = params.first_line + start.{{ "y" if along else "x" }};
+
+//% for s in range(STEPS)
+    let place{{ s }} = start + {{ s }}u * step;
+    let at{{ s }} = item + place{{ s }}.x * inner.strides + place{{ s }}.y * outer.strides;
+    let fetched{{ s }} = src_fetch(at{{ s }}.y, inner.strides.y);
+//% endfor
+//% if formula == "measure"
+    // The largest magnitude, and one less than the smallest that is not zero.
+    {% for i in range(own_lines) %}var range{{ i }} = vec2(0u, 0x7fffffffu); {% endfor %}
+//% for s in range(STEPS)
+    let values{{ s }} = src_values(fetched{{ s }});
+//% for i in range(8)
+    if all(place{{ s }} + vec2({{ i }}u, 0u) < lens) {
+        let magnitude = magnitude_bits(values{{ s }}[{{ i }}]);
+        range{{ i % own_lines }} = vec2(max(range{{ i % own_lines }}.x, magnitude), min(range{{ i % own_lines }}.y, magnitude - 1u));
+    }
+//% endfor
+//% endfor
+//% for i in range(own_lines)
+    if range{{ i }}.x > 0u {
+        raise(line_word(first_line + {{ i }}u, 0u), range{{ i }}.x >> 23u);
+        raise(line_word(first_line + {{ i }}u, 1u), 255u - ((range{{ i }}.y + 1u) >> 23u));
+    }
+//% endfor
+//% else
+//% for i in range(own_lines)
+    let scale{{ i }} = scale(first_line + {{ i }}u);
+    if start.{{ "x" if along else "y" }} == 0u && start.x + {{ i }}u < lens.x && !line_fits(first_line + {{ i }}u) {
+        raise(flag_word(first_line + {{ i }}u), 1u);
+    }
+//% endfor
+//% for s in range(STEPS)
+    if all(place{{ s }} < lens) {
+        let values = src_values(fetched{{ s }});
+        dst_store_run(at{{ s }}.x, 1u, array({% for i in range(8) %}values[{{ i }}] * scale{{ i % own_lines }}, {% endfor %}));
+    }
+//% endfor
+//% endif
+}
