@@ -3,6 +3,7 @@
 //! naga does not unroll loops, so register tiles have to be written out. Template statements are
 //! lines that start with `//%`, which leaves each file readable as WGSL.
 
+use std::collections::HashMap;
 use std::sync::LazyLock;
 
 use minijinja::syntax::SyntaxConfig;
@@ -126,7 +127,30 @@ pub(super) fn render_in(
     ];
     let by_name = variant.slots.iter().map(|slot| slot.name).zip(operands.iter().cloned());
     let consts = variant.consts.iter().map(|&(name, value)| (name, Value::from(value)));
-    environment
-        .get_template(variant.template)?
-        .render(Value::from_pairs(shared.into_iter().chain(by_name).chain(consts)))
+    let values = Value::from_pairs(shared.into_iter().chain(by_name).chain(consts));
+    Ok(expand_aliases(&environment.get_template(variant.template)?.render(values)?))
+}
+
+/// Writes each alias out where it is used. naga makes an alias a type of its own, and the Metal
+/// compiler would then refuse to pass one array for its equal.
+fn expand_aliases(source: &str) -> String {
+    let mut aliases = HashMap::<&str, String>::new();
+    let mut expanded = String::with_capacity(source.len());
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let expand = |text: &str, aliases: &HashMap<&str, String>, into: &mut String| {
+        for token in text.split_inclusive(is_separator) {
+            let word = token.trim_end_matches(is_separator);
+            into.extend([aliases.get(word).map_or(word, String::as_str), &token[word.len()..]]);
+        }
+    };
+    for line in source.split_inclusive('\n') {
+        if let Some((name, meaning)) = line.strip_prefix("alias ").and_then(|rest| rest.split_once(" = ")) {
+            let mut full = String::new();
+            expand(meaning.trim_end().trim_end_matches(';'), &aliases, &mut full);
+            aliases.insert(name, full);
+        } else {
+            expand(line, &aliases, &mut expanded);
+        }
+    }
+    expanded
 }

@@ -17,7 +17,7 @@ pub(in crate::ops) fn copy(call: &Call, mut dst: Place, mut src: Place, joint: J
         .record(call, joint)
 }
 
-pub(in crate::ops) fn copy_tensor(call: &Call, dst: &Tensor, src: &Tensor) -> Result<()> {
+pub(crate) fn copy_tensor(call: &Call, dst: &Tensor, src: &Tensor) -> Result<()> {
     let shape = dst.shape();
     copy(call, dst.place(), src.place(), Joint::new(shape, [dst.track(shape), src.track(shape)]))
 }

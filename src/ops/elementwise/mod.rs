@@ -8,7 +8,8 @@ mod operators;
 
 use smallvec::SmallVec;
 
-pub(super) use cast::{copy, copy_tensor, fill};
+pub(crate) use cast::copy_tensor;
+pub(super) use cast::{copy, fill};
 pub(super) use map::{Formula, Input, Map};
 
 use super::op::{InPlace, Op, builder_methods};

@@ -1,1 +1,0 @@
-pub(super) fn note_source(_: &super::Variant, _: &[(&str, u32)]) {}

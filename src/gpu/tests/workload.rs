@@ -1,0 +1,110 @@
+//! Plans a wide spread of calls for a described device, and collects the kernels that they need.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::DType::{self, *};
+use crate::Tensor;
+use crate::gpu::{Call, Gpu, Mode, Profile, Variant};
+use crate::ops::{Elementwise, Matmul, Op, Scan, record_into};
+
+pub(super) type Kernels = HashMap<Variant, Vec<(&'static str, u32)>>;
+
+thread_local! {
+    static NOTED: RefCell<Kernels> = RefCell::default();
+}
+
+pub(in crate::gpu) fn note_source(variant: &Variant, params: &[(&'static str, u32)]) {
+    let names = |params: &[(&'static str, u32)]| params.iter().map(|&(name, _)| name).collect::<Vec<_>>();
+    NOTED.with_borrow_mut(|noted| {
+        let first = noted.entry(variant.clone()).or_insert_with(|| params.into());
+        assert_eq!(names(first), names(params), "{variant} was given two sets of parameters");
+    });
+}
+
+pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Kernels {
+    let mut call = Call::new(gpu, "test", Mode::Explain);
+    (call.profile, call.trusting) = (profile, true);
+    let planner = Planner(call);
+    planner.elementwise();
+    planner.matmul();
+    planner.scan();
+    NOTED.take()
+}
+
+struct Planner<'a>(Call<'a>);
+
+impl Planner<'_> {
+    fn dense(&self, shape: &[usize], dtype: DType) -> Tensor {
+        Tensor::unwritten(&self.0, shape, dtype).unwrap()
+    }
+
+    /// Row-major, column-major, offset by one element, and stepped.
+    fn layouts(&self, rows: usize, cols: usize, dtype: DType) -> [Tensor; 4] {
+        [
+            self.dense(&[rows, cols], dtype),
+            self.dense(&[cols, rows], dtype).transpose(0, 1).unwrap(),
+            self.dense(&[rows, cols + 33], dtype).narrow(1, 1, cols).unwrap(),
+            self.dense(&[rows, 2 * cols], dtype).step(1, 2).unwrap(),
+        ]
+    }
+
+    fn plan(&self, op: impl Op, out: &Tensor) {
+        record_into(&op, &self.0, out).unwrap();
+    }
+
+    fn elementwise(&self) {
+        for dtype in DType::ALL {
+            let (small, large) = (self.dense(&[3], dtype), self.dense(&[512, 512], dtype));
+            self.plan(Elementwise::mul(&small, 1), &small);
+            for other in [F32, F16, I64].map(|other| self.dense(&[512, 512], other)) {
+                crate::ops::elementwise::copy_tensor(&self.0, &other, &large).unwrap();
+                crate::ops::elementwise::copy_tensor(&self.0, &large, &other).unwrap();
+            }
+        }
+        for dtype in [U8, F16, F32, I64] {
+            let column = self.dense(&[512, 1], dtype);
+            for (a, out) in self.layouts(512, 512, dtype).iter().zip(self.layouts(512, 512, dtype).iter()) {
+                self.plan(Elementwise::add(a, &column), &self.dense(&[512, 512], dtype));
+                self.plan(Elementwise::add(&self.dense(&[512, 512], dtype), a), out);
+            }
+        }
+        let odd = self.dense(&[511, 511], F16);
+        self.plan(Elementwise::add(&odd, &self.dense(&[511], F16)), &odd);
+        let (batch, shared) = (self.dense(&[11, 1 << 24], F16), self.dense(&[1 << 24], F16));
+        self.plan(Elementwise::add(&batch, &shared), &batch);
+        self.plan(Elementwise::lerp(&shared, &batch, 0.5), &self.dense(batch.shape(), F16));
+    }
+
+    fn matmul(&self) {
+        let shapes = [
+            [3, 4, 5],
+            [2048, 1024, 2048],
+            [64, 65536, 64],
+            [40, 100, 4000],
+            [1, 4096, 4096],
+            [4096, 1, 4096],
+        ];
+        for (dtype, result) in [(F32, F32), (F16, F16), (BF16, BF16), (I8, I32), (I64, I64)] {
+            for (index, [m, k, n]) in shapes.into_iter().enumerate() {
+                let [a, b, out] = [(m, k, dtype), (k, n, dtype), (m, n, result)]
+                    .map(|(rows, cols, dtype)| self.layouts(rows, cols, dtype));
+                self.plan(Matmul::new(&a[0], &b[0]), &out[0]);
+                self.plan(Matmul::new(&a[index % 4], &b[1]).addend(&out[0], 1), &out[2]);
+            }
+        }
+        let (a, b) = (self.layouts(1024, 1024, F16), self.layouts(1024, 1024, F32));
+        self.plan(Matmul::new(&a[2], &b[3]), &b[0]);
+    }
+
+    fn scan(&self) {
+        for (dtype, result) in [(F32, F32), (F16, F16), (Bool, I64), (I32, I32)] {
+            for [rows, cols] in [[2, 3], [1, 50_000], [1, 1 << 22], [1 << 16, 16], [4096, 4096]] {
+                let (x, out) = (self.layouts(rows, cols, dtype), self.dense(&[rows, cols], result));
+                self.plan(Scan::sum(&x[0], 1), &out);
+                self.plan(Scan::sum(&x[0], 0), &out);
+                self.plan(Scan::product(&x[2], 1).reverse(), &out);
+            }
+        }
+    }
+}
