@@ -1,0 +1,98 @@
+//! Sharing buffers with a caller's own work.
+
+use widetile::DType::*;
+use widetile::ops::Elementwise;
+use widetile::wgpu::{self, BufferUsages};
+use widetile::{Gpu, Tensor};
+
+use crate::support::devices::{Profile, gpus};
+use crate::support::{assert_refused, counting, reals};
+
+const SHARED: BufferUsages =
+    BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
+
+fn buffer(gpu: &Gpu, size: u64, usage: BufferUsages) -> wgpu::Buffer {
+    gpu.device().create_buffer(&wgpu::BufferDescriptor {
+        label: None,
+        size,
+        usage,
+        mapped_at_creation: false,
+    })
+}
+
+/// Reads by wgpu alone, so that nothing flushes the library's batch.
+fn read(gpu: &Gpu, source: &wgpu::Buffer, len: u64) -> Vec<f32> {
+    let staging = buffer(gpu, 4 * len, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
+    let mut encoder = gpu.device().create_command_encoder(&Default::default());
+    encoder.copy_buffer_to_buffer(source, 0, &staging, 0, 4 * len);
+    gpu.queue().submit([encoder.finish()]);
+    staging.map_async(wgpu::MapMode::Read, .., Result::unwrap);
+    gpu.device().poll(wgpu::PollType::wait_indefinitely()).unwrap();
+    bytemuck::pod_collect_to_vec(&staging.get_mapped_range(..).unwrap())
+}
+
+#[test]
+fn work_stays_in_order_in_both_directions() {
+    let gpu = &Profile::Native.open();
+    let theirs = buffer(gpu, 12, SHARED);
+    let wrapped = Tensor::from_buffer(gpu, &theirs, 0, &[3], &[1], F32).unwrap();
+    gpu.queue().write_buffer(&theirs, 0, bytemuck::cast_slice(&[1f32, 2.0, 3.0]));
+    let before = wrapped.cumsum(0).unwrap();
+    gpu.queue().write_buffer(&theirs, 0, bytemuck::cast_slice(&[10f32, 20.0, 30.0]));
+    Elementwise::add(&wrapped, &before).run_into(&wrapped).unwrap();
+    assert_eq!(read(gpu, &theirs, 3), [11.0, 23.0, 36.0]);
+
+    let ours = before.mul(2).unwrap();
+    let page = ours.buffers().unwrap().pages.remove(0);
+    assert_eq!(read(gpu, &page, 3), [2.0, 6.0, 12.0]);
+    ours.write(&[7f32, 8.0, 9.0]).unwrap();
+    // A buffer that was handed out is not given to the next tensor.
+    drop(ours);
+    assert_eq!(reals(&before.mul(3).unwrap()), [3.0, 9.0, 18.0]);
+    assert_eq!(read(gpu, &page, 3), [7.0, 8.0, 9.0]);
+}
+
+#[test]
+fn two_tensors_on_one_buffer_are_known_to_overlap() {
+    for gpu in gpus() {
+        // Not a whole number of the widest accesses, and with no usage but the one needed.
+        let (len, theirs) = (15_001, buffer(gpu, 60_004, BufferUsages::STORAGE));
+        let forwards = Tensor::from_buffer(gpu, &theirs, 0, &[len], &[1], F32).unwrap();
+        let backwards = Tensor::from_buffer(gpu, &theirs, 60_000, &[len], &[-1], F32).unwrap();
+        forwards.write(&counting(gpu, &[len]).to_vec::<f32>().unwrap()).unwrap();
+        Elementwise::add(&forwards, &backwards).run_into(&forwards).unwrap();
+        assert_eq!(reals(&forwards), vec![15_000.0; len]);
+        let square = Tensor::from_buffer(gpu, &theirs, 4, &[100, 150], &[150, 1], F32).unwrap();
+        let product = square.matmul(&Tensor::ones(gpu, &[150, 40], F32).unwrap()).unwrap();
+        assert_eq!(reals(&product), [2_250_000.0; 4000]);
+    }
+}
+
+#[test]
+fn a_tensor_of_many_pages_gives_them_all() {
+    let gpu = &Profile::Lowered.open();
+    let buffers = counting(gpu, &[40_000]).narrow(0, 20_000, 5).unwrap().buffers().unwrap();
+    assert_eq!((buffers.pages.len(), buffers.page_bytes, buffers.offset), (3, 65536, 80_000));
+    assert_eq!(read(gpu, &buffers.pages[1], 2), [16384.0, 16385.0]);
+}
+
+#[test]
+fn unusable_buffers_and_layouts() {
+    let gpu = &Profile::Native.open();
+    let theirs = buffer(gpu, 64, SHARED);
+    let wrap = |buffer, offset, shape: &[usize], strides: &[i64]| {
+        Tensor::from_buffer(gpu, buffer, offset, shape, strides, F32)
+    };
+    assert_refused!(wrap(&theirs, 4, &[16], &[1]), BufferLayout, "[16]", "64");
+    assert_refused!(wrap(&theirs, 0, &[2], &[-1]), BufferLayout);
+    assert_refused!(wrap(&theirs, 2, &[2], &[1]), BufferLayout);
+    assert_refused!(wrap(&theirs, 0, &[2, 2], &[1]), BufferLayout);
+    let for_copies = buffer(gpu, 64, BufferUsages::COPY_DST);
+    assert_refused!(wrap(&for_copies, 0, &[1], &[1]), BufferUsage, "STORAGE");
+    assert_refused!(wrap(&theirs, 0, &[3, 3], &[2, 1]).unwrap().write(&[0f32; 9]), SelfOverlap);
+
+    let (bystander, wrapped) = (counting(gpu, &[2]).add(1).unwrap(), wrap(&theirs, 0, &[16], &[1]).unwrap());
+    theirs.destroy();
+    assert_refused!(wrapped.add(1), WorkFailed);
+    assert_eq!(reals(&bystander), [1.0, 2.0]);
+}

@@ -1,0 +1,128 @@
+use widetile::DType::*;
+use widetile::Tensor;
+use widetile::ops::Elementwise;
+
+use crate::support::devices::{Profile, gpus};
+use crate::support::draw::has_strict_floats;
+use crate::support::numbers::{DTYPES, promote};
+use crate::support::{assert_refused, counting, reals, tensor};
+
+fn from(first: u32, step: u32, count: u32) -> Vec<f64> {
+    (0..count).map(|index| (first + step * index).into()).collect()
+}
+
+#[test]
+fn broadcasting() {
+    for gpu in gpus() {
+        assert_eq!(reals(&counting(gpu, &[4, 6]).add(tensor(gpu, &[1], &[1], F32)).unwrap()), from(1, 1, 24));
+        let (long, short) = (counting(gpu, &[1, 1, 6, 6]), counting(gpu, &[6, 6]));
+        for sum in [long.add(&short).unwrap(), short.add(&long).unwrap()] {
+            assert_eq!((sum.shape(), reals(&sum)), (&[1, 1, 6, 6][..], from(0, 2, 36)));
+        }
+    }
+}
+
+#[test]
+fn one_buffer_as_every_operand() {
+    for gpu in gpus() {
+        let x = tensor(gpu, &[1, 2], &[2, 1], F32);
+        assert_eq!(reals(&x.add(&x).unwrap()), [2.0, 4.0]);
+        Elementwise::add(&x, &x).run_into(&x).unwrap();
+        assert_eq!(reals(&x), [2.0, 4.0]);
+    }
+}
+
+#[test]
+fn overlapping_inputs_count_as_read_first() {
+    const LEN: u32 = 40_000;
+    for gpu in gpus() {
+        let x = counting(gpu, &[LEN as usize + 1]);
+        let [head, tail] = [0, 1].map(|start| x.narrow(0, start, LEN as usize).unwrap());
+        Elementwise::add(&head, &tail).run_into(&tail).unwrap();
+        assert_eq!(reals(&tail), from(1, 2, LEN));
+
+        let x = counting(gpu, &[LEN as usize]);
+        Elementwise::add(&x, x.flip(0).unwrap()).run_into(&x).unwrap();
+        assert_eq!(reals(&x), from(LEN - 1, 0, LEN));
+
+        let x = counting(gpu, &[200, 200]);
+        Elementwise::sub(&x, x.select(0, 0).unwrap()).run_into(&x).unwrap();
+        assert!(reals(&x).into_iter().eq((0..LEN).map(|index| f64::from(index / 200 * 200))));
+
+        // Apart, but in one buffer, and with 8-bit elements in one word.
+        let x = tensor(gpu, &[1, 2, 3, 4, 5, 6], &[6], U8);
+        x.narrow(0, 3, 3).unwrap().copy_from(&x.narrow(0, 0, 3).unwrap()).unwrap();
+        assert_eq!(x.to_bytes().unwrap(), [1, 2, 3, 1, 2, 3]);
+    }
+}
+
+#[test]
+fn every_pair_of_dtypes_promotes() {
+    let ones = DTYPES.map(|dtype| Tensor::ones(Profile::Plain.gpu(), &[3], dtype).unwrap());
+    for (a, b) in ones.iter().flat_map(|a| ones.iter().map(move |b| (a, b))) {
+        let Some(dtype) = promote(a.dtype(), b.dtype()) else {
+            assert_refused!(a.add(b), Promotion);
+            assert_refused!(a.matmul(b), Promotion);
+            continue;
+        };
+        let sum = a.add(b).unwrap();
+        assert_eq!((sum.dtype(), reals(&sum)), (dtype, vec![if dtype == Bool { 1.0 } else { 2.0 }; 3]));
+        assert_eq!(reals(&a.matmul(b).unwrap()), [3.0]);
+    }
+}
+
+#[test]
+fn i64_keeps_all_its_bits() {
+    for gpu in gpus() {
+        let one = |value: i64| Tensor::from_slice(gpu, &[value], &[]).unwrap();
+        let shifted = Tensor::arange(gpu, 0, 6, 1, I64).unwrap().add(1i64 << 32).unwrap();
+        assert!(shifted.to_vec::<i64>().unwrap().into_iter().eq(1 << 32..(1 << 32) + 6));
+        assert_eq!(one((1 << 32) - 1).add(1).unwrap().item::<i64>().unwrap(), 1 << 32);
+        assert_eq!(one(1 << 32).sub(1).unwrap().item::<i64>().unwrap(), (1 << 32) - 1);
+        assert_eq!(one(0).add((1i64 << 53) + 1).unwrap().item::<i64>().unwrap(), (1 << 53) + 1);
+    }
+}
+
+#[test]
+fn scalars_and_factors() {
+    let gpu = Profile::Native.gpu();
+    let sum = Elementwise::add(&counting(gpu, &[4]), tensor(gpu, &[1], &[], I64)).alpha(2).run().unwrap();
+    assert_eq!(sum.to_vec::<f32>().unwrap(), [2.0, 3.0, 4.0, 5.0]);
+    // Were 0.1 rounded to f16 first, this would be 0.2998.
+    let tenth = tensor(gpu, &[3], &[], F16).mul(0.1).unwrap();
+    assert_eq!((tenth.dtype(), reals(&tenth)), (F16, vec![0.300048828125]));
+
+    let bytes = tensor(gpu, &[200], &[1], U8);
+    assert_eq!(bytes.mul(0.5).unwrap().to_vec::<f32>().unwrap(), [100.0]);
+    assert_eq!(bytes.add(100).unwrap().to_vec::<u8>().unwrap(), [44]);
+    assert_eq!(Elementwise::add(&bytes, 100).dtype(I32).run().unwrap().to_vec::<i32>().unwrap(), [300]);
+    assert_eq!(reals(&(2 * (201 - &bytes).unwrap()).unwrap()), [2.0]);
+    assert_eq!(reals(&((&bytes + 0.5).unwrap() - &bytes).unwrap()), [0.5]);
+}
+
+#[test]
+fn lerp_at_its_edges() {
+    for gpu in gpus() {
+        for (dtype, expected) in [(F16, 0.0999755859375), (BF16, 0.10009765625)] {
+            let [zero, one] = [0, 1].map(|value| tensor(gpu, &[value], &[1], dtype));
+            let between = zero.lerp(one, tensor(gpu, &[0.1], &[], F32)).unwrap();
+            assert_eq!((between.dtype(), reals(&between)), (dtype, vec![expected]));
+        }
+        let weights = tensor(gpu, &[0.0, 1.0, 0.5], &[3], F32);
+        assert_eq!(reals(&tensor(gpu, &[1e30], &[], F32).lerp(1.0, &weights).unwrap())[1], 1.0);
+        if has_strict_floats(gpu) {
+            let low = f64::NEG_INFINITY;
+            assert_eq!(reals(&tensor(gpu, &[low], &[1], F32).lerp(1.0, &weights).unwrap()), [low, 1.0, low]);
+        }
+    }
+}
+
+#[test]
+fn a_batch_against_a_shared_operand_on_either_side() {
+    let gpu = Profile::Lowered.gpu();
+    let (batch, shared) = (counting(gpu, &[13, 6000]), counting(gpu, &[6000]));
+    let rows = |scale: f64| (0..13 * 6000).map(move |index| f64::from(index / 6000 * 6000) * scale);
+    assert!(reals(&batch.sub(&shared).unwrap()).into_iter().eq(rows(1.0)));
+    assert!(reals(&shared.sub(&batch).unwrap()).into_iter().eq(rows(-1.0)));
+    assert!(reals(&shared.lerp(&batch, 0.25).unwrap().sub(&shared).unwrap()).into_iter().eq(rows(0.25)));
+}

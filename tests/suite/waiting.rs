@@ -1,0 +1,47 @@
+//! Transfers, and the ways of waiting for them.
+
+use widetile::DType::*;
+use widetile::ops::Elementwise;
+use widetile::{Gpu, Tensor};
+
+use crate::support::devices::{Profile, gpus};
+
+#[test]
+fn async_twins_can_move_between_threads() {
+    fn run<T>(future: impl Future<Output = widetile::Result<T>> + Send) -> T {
+        pollster::block_on(future).unwrap()
+    }
+    let gpu = run(Gpu::new_async());
+    let t = Tensor::from_slice(&gpu, &[1u8, 2, 3], &[3]).unwrap().add(1).unwrap();
+    run(gpu.sync_async());
+    assert_eq!(run(t.to_vec_async::<u8>()), [2, 3, 4]);
+    assert_eq!(run(t.flip(0).unwrap().to_bytes_async()), [4, 3, 2]);
+}
+
+#[test]
+fn a_readback_holds_the_values_of_its_moment() {
+    for (gpu, len) in gpus().into_iter().flat_map(|gpu| [0, 5, 300_001].map(|len| (gpu, len))) {
+        let t = Tensor::arange(gpu, 0, len, 1, I32).unwrap();
+        let mut readback = t.readback::<i32>().unwrap();
+        Elementwise::mul(&t, 0).run_into(&t).unwrap();
+        while !readback.is_ready().unwrap() {
+            std::thread::yield_now();
+        }
+        assert!(readback.wait().unwrap().into_iter().eq(0..len));
+    }
+}
+
+#[test]
+fn transfers_of_many_chunks_at_odd_offsets() {
+    for (profile, len) in
+        [(Profile::Native, 70_000_003), (Profile::Plain, 40_000_001), (Profile::Lowered, 400_003)]
+    {
+        let values: Vec<u8> = (0..len).map(|index| (index % 251) as u8).collect();
+        let t = Tensor::from_slice(profile.gpu(), &values, &[len]).unwrap();
+        let (inner, mut found) = (t.narrow(0, 1, len - 3).unwrap(), vec![0u8; len - 3]);
+        inner.read_into(&mut found).unwrap();
+        assert!(found == values[1..len - 2]);
+        inner.write(&values[3..]).unwrap();
+        assert!(t.to_bytes().unwrap() == [&values[..1], &values[3..], &values[len - 2..]].concat());
+    }
+}
