@@ -61,6 +61,7 @@ impl Profile {
         let (info, limits, features) = (adapter.get_info(), device.limits(), device.features());
         check_limits(&limits, op)?;
         let class = match info.device_type {
+            _ if crate::knob("discrete", 0) == 1 => Class::Discrete,
             DeviceType::Cpu => Class::Software,
             _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Class::Apple,
             DeviceType::DiscreteGpu => Class::Discrete,

@@ -42,7 +42,9 @@ pub(super) const TEMPLATES: &[(&str, &str)] = templates![
     "matmul/scales",
     "matmul/rescale",
     "scan/carry",
+    "scan/tile",
     "scan/rows",
+    "scan/single_pass",
     "scan/row_totals",
     "scan/columns",
 ];

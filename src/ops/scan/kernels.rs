@@ -4,8 +4,9 @@ use super::lines::Lines;
 use super::{Kind, widened};
 use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place};
 use crate::layout::{Joint, Track};
+use crate::ops::elementwise::fill;
 use crate::ops::self_test;
-use crate::{DType, Result};
+use crate::{DType, Result, Tensor};
 
 /// The most steps that one carry is taken through: 16 in each of its two levels.
 const MAX_STEPS: u64 = 256;
@@ -87,7 +88,7 @@ impl Lines<'_> {
             } else {
                 7
             };
-            let room = (call.profile.workgroup_bytes / self.accumulator.size() as u32 - 512) / 256;
+            let room = (call.profile.workgroup_bytes / self.accumulator.size() as u32 - 520) / 256;
             best.min((room - 1) | 1)
         } else {
             crate::knob("col_items", 16) as u32
@@ -145,6 +146,38 @@ impl Lines<'_> {
             }
         }
         self.launch(call, launch, walk, chunks, items)
+    }
+
+    /// A helper reads tiles that their owners may have written, so the output must lie elsewhere.
+    pub(super) fn suits_single_pass(&self, walk: Walk) -> bool {
+        walk.is_rows
+            && !walk.is_general
+            && self.accumulator != DType::U64
+            && !self.dst.storage.shares_memory_with(self.src.storage)
+            && crate::knob("single", 1) == 1
+    }
+
+    /// Scans lines that lie in one window, reading them once. Nobody takes the first `abandoned`
+    /// tiles, which is how a test shows that no workgroup depends on another.
+    pub(super) fn single_pass(&self, call: &Call, walk: Walk, joint: Joint, abandoned: u64) -> Result<()> {
+        let chunks = Chunks { joint, len: walk.step(), totals: None };
+        let slots = line_count(&chunks.joint) * (chunks.per_line() + chunks.per_line() / 256);
+        let shape = [2 + 2 * slots as usize];
+        let board = Tensor::unwritten(call, &shape, DType::U32)?;
+        fill(call, &board, 0)?;
+        if abandoned > 0 {
+            fill(call, &board.narrow(0, 0, 1)?, abandoned)?;
+        }
+        let words = Joint::new(&shape, [board.track(&shape)]);
+        let mut launch = self.new_launch("scan/single_pass");
+        launch.bind(Binding::output("dst", self.dst, &chunks.joint, 0));
+        launch.bind(Binding::output("board", board.place(), &words, 0).atomic());
+        launch.bind(Binding::input("src", self.src, &chunks.joint, 1));
+        launch.define("ITEMS", walk.items);
+        launch.define("SHORT", false);
+        launch.param("polls", crate::knob("polls", 16));
+        launch.param("attempts", crate::knob("attempts", 8));
+        self.launch(call, launch, walk, &chunks, chunks.count() - abandoned)
     }
 
     fn new_launch<'a>(&self, template: &'static str) -> Launch<'a> {

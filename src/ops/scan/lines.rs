@@ -58,6 +58,10 @@ impl Lines<'_> {
             });
         }
 
+        if cuts.len() == 2 && self.suits_single_pass(walk) {
+            return pieces().try_for_each(|piece| self.single_pass(call, walk, piece.joint, 0));
+        }
+
         let slots = if cuts.len() == 2 { chunks } else { chunks.next_power_of_two() };
         let mut shape = joint.shape.clone();
         shape[axis] = slots * (cuts.len() - 1);
