@@ -75,15 +75,20 @@ fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
         (Profile::Lowered, [200_000, 2], 0),
     ];
     for (profile, shape, axis) in cases {
-        let sums = Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap().cumsum(axis as isize).unwrap();
+        let tenths = Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap();
+        let apart = tenths.cumsum(axis as isize).unwrap();
+        // In place, a long line takes other kernels.
+        Scan::sum(&tenths, axis as isize).run_into(&tenths).unwrap();
         let error = |(index, sum): (usize, f32)| {
             let terms = 1 + [index / shape[1], index % shape[1]][axis];
             (f64::from(sum) / (terms as f64 * f64::from(0.1f32)) - 1.0).abs()
         };
-        assert!(
-            sums.to_vec().unwrap().into_iter().enumerate().map(error).all(|error| error < 1e-5),
-            "{shape:?}"
-        );
+        for sums in [apart, tenths] {
+            assert!(
+                sums.to_vec().unwrap().into_iter().enumerate().map(error).all(|error| error < 1e-5),
+                "{shape:?}"
+            );
+        }
     }
 }
 

@@ -88,6 +88,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if group_number(id) >= params.end_group {
         return;
     }
+    // Stands in for the barrier that follows zeroing, without which Metal's compiler is known to err.
+    workgroupBarrier();
     if thread == 0u {
         ticket = atomicAdd(&board_cells[params.board_origin], 1u);
         atomicStore(&latest, 0u);

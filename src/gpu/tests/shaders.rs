@@ -112,10 +112,18 @@ fn emit_hlsl(module: &Module, info: &ModuleInfo) {
 
 #[test]
 fn every_template_branch_becomes_msl() {
-    // The second is what is left of Apple silicon if all but one of its self-tests fail.
+    // The second is a Mac without Apple silicon, on which all but one of the self-tests fail.
     let f16_only = APPLE.matrices.map(|matrices| Matrices { f32: false, ..matrices });
-    let profiles =
-        [APPLE, Profile { matrices: f16_only, f16_conversions: false, half_words: false, ..APPLE }];
+    let profiles = [
+        APPLE,
+        Profile {
+            class: Class::Integrated,
+            matrices: f16_only,
+            f16_conversions: false,
+            half_words: false,
+            ..APPLE
+        },
+    ];
     let capabilities = msl::supported_capabilities();
     let taken: BTreeSet<_> =
         profiles.into_iter().flat_map(|profile| translate(profile, capabilities, emit_msl)).collect();

@@ -149,8 +149,10 @@ impl Lines<'_> {
     }
 
     /// A helper reads tiles that their owners may have written, so the output must lie elsewhere.
-    pub(super) fn suits_single_pass(&self, walk: Walk) -> bool {
+    /// Apple GPUs are reported to freeze on `workgroupUniformLoad` in memory that was not zeroed.
+    pub(super) fn suits_single_pass(&self, call: &Call, walk: Walk) -> bool {
         walk.is_rows
+            && call.profile.class != Class::Apple
             && !walk.is_general
             && self.accumulator != DType::U64
             && !self.dst.storage.shares_memory_with(self.src.storage)

@@ -58,7 +58,7 @@ impl Lines<'_> {
             });
         }
 
-        if cuts.len() == 2 && self.suits_single_pass(walk) {
+        if cuts.len() == 2 && self.suits_single_pass(call, walk) {
             return pieces().try_for_each(|piece| self.single_pass(call, walk, piece.joint, 0));
         }
 

@@ -1,0 +1,178 @@
+//! The rows of the comparison. Matmul shapes are M x K x N.
+
+use widetile::DType::{self, *};
+
+use super::case::{Case, Input, Op};
+
+const SIDE: usize = 16384;
+const SQUARE: [usize; 2] = [SIDE, SIDE];
+const LINE: usize = 1 << 28;
+
+fn tuple(shape: &[usize]) -> String {
+    let len = |&len: &usize| {
+        if len >= 1 << 20 && len.is_power_of_two() { format!("2^{}", len.ilog2()) } else { len.to_string() }
+    };
+    format!("({})", shape.iter().map(len).collect::<Vec<_>>().join(", "))
+}
+
+fn case(name: String, op: Op, dtype: DType, shapes: &[&[usize]]) -> Case {
+    Case { name, op, inputs: shapes.iter().map(|shape| Input::new(shape, dtype)).collect() }
+}
+
+pub fn product(dtype: DType, [m, k, n]: [usize; 3]) -> Case {
+    case(format!("{dtype} {m}x{k}x{n}"), Op::Matmul, dtype, &[&[m, k], &[k, n]])
+}
+
+pub fn batched(dtype: DType, batch: usize, [m, k, n]: [usize; 3]) -> Case {
+    case(format!("{dtype} {batch} of {m}x{k}x{n}"), Op::Matmul, dtype, &[&[batch, m, k], &[batch, k, n]])
+}
+
+fn pair(word: &str, op: Op, dtype: DType, a: &[usize], b: &[usize]) -> Case {
+    case(format!("{word} {dtype} {}, {}", tuple(a), tuple(b)), op, dtype, &[a, b])
+}
+
+pub fn add(dtype: DType, a: &[usize], b: &[usize]) -> Case {
+    pair("add", Op::Add, dtype, a, b)
+}
+
+fn single(word: &str, op: Op, dtype: DType, shape: &[usize]) -> Case {
+    case(format!("{word} {dtype} {}", tuple(shape)), op, dtype, &[shape])
+}
+
+pub fn cumsum(dtype: DType, shape: &[usize], axis: isize) -> Case {
+    let case = single("cumsum", Op::Cumsum(axis), dtype, shape);
+    if shape.len() == 1 { case } else { case.noting(&format!("axis {axis}")) }
+}
+
+impl Case {
+    fn noting(self, note: &str) -> Self {
+        Self { name: format!("{}, {note}", self.name), ..self }
+    }
+
+    pub fn transposed(mut self, input: usize) -> Self {
+        self.inputs[input].transposed = true;
+        self.noting(["a transposed", "b transposed"][input])
+    }
+
+    fn offset(mut self) -> Self {
+        self.inputs[0].offset = 1;
+        self.noting("offset by 1")
+    }
+}
+
+/// The rows of the chart, each with its bar: for matmul our speed over PyTorch's, and for the rest
+/// a share of a device copy's rate.
+pub fn headline() -> Vec<(Case, f64)> {
+    let (cube, ragged, batch) = ([4096; 3], [4095, 4097, 4093], [11, 20064, 20064]);
+    vec![
+        (product(F32, cube), 0.82),
+        (product(F32, ragged), 0.78),
+        (product(F16, cube), 0.35),
+        (product(F16, ragged), 1.4),
+        (product(F16, [4096, 588, 1152]), 0.9),
+        (product(BF16, cube), 0.25),
+        (product(F16, [1, 8192, 8192]), 0.8),
+        (product(F32, [64, 65536, 64]), 0.7),
+        (case("f32 (911, 9, 1) @ (1, 32769)".into(), Op::Matmul, F32, &[&[911, 9, 1], &[1, 32769]]), 1.3),
+        (batched(F32, 65536, [16; 3]), 2.0),
+        (add(F16, &batch, &batch[1..]), 0.9),
+        (add(BF16, &batch, &batch[1..]), 0.9),
+        (add(F32, &SQUARE, &SQUARE), 0.95),
+        (add(F32, &SQUARE, &[SIDE]), 0.9),
+        (add(F32, &SQUARE, &SQUARE).transposed(1), 0.75),
+        (cumsum(F32, &[LINE], 0), 0.62),
+        (cumsum(F32, &SQUARE, 1), 0.85),
+        (cumsum(F32, &SQUARE, 0), 0.6),
+        (cumsum(F32, &[16, 1 << 24], 1), 0.6),
+        (cumsum(F32, &[1 << 22, 64], 0), 0.55),
+        (cumsum(F32, &[1 << 24, 16], 1), 0.8),
+        (cumsum(Bool, &[LINE], 0), 0.75),
+    ]
+}
+
+/// Other layouts, sizes and layers, to find the cliffs.
+pub fn matmul_survey() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for dtype in [F32, F16] {
+        let cube = product(dtype, [4096; 3]);
+        let into_columns = Case { op: Op::MatmulIntoColumns, ..cube.clone() }.noting("column-major output");
+        cases.extend([cube.clone().transposed(0), cube.transposed(1), into_columns]);
+        cases.extend([33, 127, 256, 513, 1024, 2049].map(|side| product(dtype, [side; 3])));
+        for len in [1, 3, 9, 31, 129, 1025, 16384] {
+            cases.extend(
+                [[len, 4096, 4096], [4096, len, 4096], [4096, 4096, len]].map(|shape| product(dtype, shape)),
+            );
+        }
+        // Linear layers keep their weights transposed: GPT-2, BERT and Llama, by the token and by the prompt.
+        let linear = [
+            [1, 4096, 11008],
+            [8, 4096, 11008],
+            [64, 4096, 4096],
+            [2048, 11008, 4096],
+            [512, 768, 3072],
+            [1024, 768, 50257],
+        ];
+        cases.extend(linear.map(|shape| product(dtype, shape).transposed(1)));
+        // Attention's scores and values.
+        cases.extend([batched(dtype, 96, [512, 64, 512]).transposed(1), batched(dtype, 96, [512, 512, 64])]);
+        cases.extend([batched(dtype, 192, [197, 64, 197]).transposed(1), batched(dtype, 32, [1, 4096, 128])]);
+        // ResNet's convolutions, unfolded.
+        let convolutions = [[401_408, 147, 64], [100_352, 576, 64], [25088, 1152, 128], [1568, 4608, 512]];
+        cases.extend(convolutions.map(|shape| product(dtype, shape)));
+        cases.extend([
+            batched(dtype, 1 << 20, [4; 3]),
+            batched(dtype, 16384, [32; 3]),
+            batched(dtype, 4096, [64; 3]),
+        ]);
+    }
+    // 4 GiB of input is four bindings, beside 1 GiB in one.
+    cases.extend([65536, 262_144].map(|rows| product(F32, [rows, 4096, 512])));
+    cases.extend([[1024; 3], [4095, 4097, 4093], [1, 8192, 8192]].map(|shape| product(BF16, shape)));
+    cases
+}
+
+/// Other ops, layouts and widths, and one add and one scan as the data grows.
+pub fn memory_survey() -> Vec<Case> {
+    let (odd, channels) = ([SIDE - 1; 2], [256, 256, 56, 56]);
+    let mut cases = vec![
+        pair("sub", Op::Sub, F32, &SQUARE, &[SIDE]),
+        pair("mul", Op::Mul, F32, &SQUARE, &[SIDE, 1]),
+        pair("lerp", Op::Lerp, F16, &SQUARE, &SQUARE),
+        single("to f16", Op::Cast(F16), F32, &SQUARE),
+        single("to f32", Op::Cast(F32), U8, &SQUARE),
+        single("copy", Op::Copy, F32, &SQUARE).transposed(0),
+        single("copy", Op::Copy, F16, &odd).transposed(0),
+        single("copy", Op::Copy, U8, &SQUARE).transposed(0),
+        single("copy", Op::Copy, F32, &[1 << 26, 3]).transposed(0),
+        add(F32, &odd, &odd),
+        add(F32, &odd, &odd[1..]),
+        add(F16, &odd, &odd[1..]),
+        add(F32, &[LINE], &[LINE]).offset(),
+        add(F16, &[LINE], &[LINE]).offset(),
+        add(F32, &[1 << 26, 3], &[3]),
+        add(F16, &[1 << 26, 3], &[3]),
+        add(F32, &channels, &[256, 1, 1]),
+        add(F16, &[2048, 2048, 7, 7], &[2048, 1, 1]),
+        add(U8, &[4 * LINE], &[4 * LINE]),
+        add(I64, &[LINE / 2], &[LINE / 2]),
+        single("cumprod", Op::Cumprod(0), F32, &[LINE]),
+        single("reverse exclusive sum", Op::ReverseExclusiveSum(0), F32, &[LINE]),
+        cumsum(F32, &[LINE - 1], 0).offset(),
+        cumsum(F32, &odd, 1),
+        cumsum(F32, &[1 << 18, 1000], 1),
+        cumsum(F32, &[1 << 16, 4096], 1),
+        cumsum(F32, &[1 << 26, 3], 1),
+        cumsum(F32, &[1 << 26, 3], 0),
+        cumsum(F32, &[512, 512, 1024], 1),
+        cumsum(F32, &[1 << 20, 16, 16], 1),
+        cumsum(F16, &[LINE], 0),
+        cumsum(F16, &SQUARE, 1),
+        cumsum(F16, &SQUARE, 0),
+        cumsum(I32, &[LINE / 2], 0),
+        cumsum(I64, &[LINE / 2], 0),
+    ];
+    for len in [1 << 26, 10 << 26, 65 << 26] {
+        cases.extend([add(F32, &[len], &[1]), cumsum(F32, &[len], 0)]);
+    }
+    cases
+}

@@ -1,0 +1,73 @@
+//! Times matmul's tiles on this device, to show which row of `src/ops/matmul/table.rs` to change.
+//!
+//! `cargo bench --features unstable-tuning --bench tiles`. A tile's rate on the largest shape is the
+//! `rate` that the table wants. A tile that beats the table's own choice deserves a row.
+
+#[expect(dead_code, reason = "the comparison uses the rest")]
+mod common;
+
+use std::time::Duration;
+
+use common::{on_all_cores, rows, seconds};
+use widetile::ops::Matmul;
+use widetile::tuning::{self, Row};
+use widetile::{DType, Gpu, Result};
+
+const FILL: Duration = Duration::from_millis(5);
+/// M x K x N.
+const SHAPES: [[usize; 3]; 4] = [[4096; 3], [1024; 3], [256; 3], [32, 4096, 4096]];
+
+const OTHER_REGISTERS: &[Row] = &[
+    ([128, 128, 16], [8, 8], 1),
+    ([128, 128, 8], [8, 8], 2),
+    ([128, 64, 16], [8, 8], 1),
+    ([64, 64, 16], [8, 8], 1),
+    ([64, 64, 16], [4, 4], 1),
+    ([64, 64, 8], [8, 4], 2),
+    ([64, 32, 32], [4, 4], 1),
+];
+const OTHER_MATRICES: &[Row] = &[
+    ([128, 128, 16], [64, 64], 2),
+    ([128, 64, 16], [32, 32], 1),
+    ([64, 64, 32], [32, 32], 1),
+    ([64, 64, 16], [64, 32], 1),
+    ([64, 64, 16], [32, 32], 2),
+    ([64, 32, 32], [32, 16], 1),
+    ([32, 64, 16], [32, 32], 1),
+];
+
+fn main() -> Result<()> {
+    let gpu = Gpu::new()?;
+    println!("{gpu:?}");
+    for dtype in [DType::F32, DType::F16] {
+        SHAPES.into_iter().try_for_each(|shape| sweep(&gpu, dtype, shape))?;
+    }
+    Ok(())
+}
+
+fn sweep(gpu: &Gpu, dtype: DType, shape: [usize; 3]) -> Result<()> {
+    let case = rows::product(dtype, shape);
+    let inputs = case.make(gpu)?;
+    let chosen = Matmul::new(&inputs[0], &inputs[1]);
+    let (uses_matrices, listed) = tuning::table(&chosen)?;
+    let others = if uses_matrices { OTHER_MATRICES } else { OTHER_REGISTERS };
+    let mut trials = vec![("the table's choice".to_string(), chosen.clone())];
+    for row in listed.iter().chain(others.iter().filter(|row| !listed.contains(row))) {
+        let place = if listed.contains(row) { "listed" } else { "not listed" };
+        for parts in if shape == SHAPES[0] { &[1][..] } else { &[1, 4] } {
+            let label = format!("{row:?}, {place}, K in {parts}");
+            trials.extend(tuning::with_tile(&chosen, *row, *parts)?.map(|matmul| (label, matmul)));
+        }
+    }
+    on_all_cores(&trials, |(_, matmul)| drop(matmul.warm_up()));
+
+    println!("\n{}, on {}", case.name, if uses_matrices { "cooperative matrices" } else { "registers" });
+    let per_core = shape.iter().product::<usize>() as f64 / tuning::cores(&chosen) as f64;
+    for (label, matmul) in trials {
+        match seconds(gpu, FILL, || matmul.run().map(drop)) {
+            Ok(taken) => println!("{:9.4} ms  rate {:5.0}  {label}", 1e3 * taken, per_core / (1e9 * taken)),
+            Err(error) => println!("{label}: {error}"),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,128 @@
+//! Prints what a bug report needs: the adapter, its limits, the self-tests, and for a few calls the
+//! kernels chosen, whether the result is right, and the rate.
+//!
+//! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits.
+
+#[path = "tour/pattern.rs"]
+mod pattern;
+
+use std::time::{Duration, Instant};
+
+use widetile::DType::{self, *};
+use widetile::ops::{Elementwise, Explanation, Matmul, Scan};
+use widetile::{Gpu, Result, Tensor, wgpu};
+
+/// Shows why the library gave up a kernel.
+struct Warnings;
+
+impl log::Log for Warnings {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        println!("{} from {}: {}", record.level(), record.target(), record.args());
+    }
+
+    fn flush(&self) {}
+}
+
+fn main() -> Result<(), String> {
+    log::set_logger(&Warnings).map_err(|error| error.to_string())?;
+    log::set_max_level(log::LevelFilter::Warn);
+    println!("widetile {} on {} {}", env!("CARGO_PKG_VERSION"), std::env::consts::OS, std::env::consts::ARCH);
+    let gpu = Gpu::new().map_err(|error| error.to_string())?;
+    describe(&gpu);
+    if std::env::args_os().any(|argument| argument == "--adapter") {
+        return Ok(());
+    }
+
+    let side = if gpu.adapter_info().device_type == wgpu::DeviceType::Cpu { 256 } else { 2048 };
+    let mut outcomes = vec![self_tests(&gpu)];
+    for dtype in [F32, F16, BF16] {
+        outcomes.push(product(&gpu, dtype, [side; 3]));
+    }
+    outcomes.push(product(&gpu, F16, [side - 1, side + 1, side - 3]));
+    outcomes.push(product(&gpu, F16, [1, 2 * side, 2 * side]));
+    outcomes.push(sum(&gpu, 4 * side));
+    outcomes.extend([-1, 0].map(|axis| scan(&gpu, side, axis)));
+
+    // One failure must not hide the rest, so they are told last.
+    let failures = outcomes.iter().filter(|outcome| !matches!(outcome, Ok(true))).count();
+    outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(|error| println!("error: {error}"));
+    println!("\n{} pipelines, {:?}", gpu.pipeline_count(), gpu.memory());
+    if failures == 0 { Ok(()) } else { Err(format!("{failures} checks failed")) }
+}
+
+fn describe(gpu: &Gpu) {
+    let (info, limits) = (gpu.adapter_info(), gpu.device().limits());
+    println!(
+        "adapter: {} ({:?}) on {}, {} {}",
+        info.name, info.device_type, info.backend, info.driver, info.driver_info
+    );
+    println!("features in use: {}", gpu.device().features());
+    println!("subgroups: {} to {} wide", info.subgroup_min_size, info.subgroup_max_size);
+    println!("largest buffer: {} bytes", limits.max_buffer_size);
+    println!("largest binding: {} bytes", limits.max_storage_buffer_binding_size);
+    println!("storage bindings: {}", limits.max_storage_buffers_per_shader_stage);
+    println!("workgroup memory: {} bytes", limits.max_compute_workgroup_storage_size);
+    println!("workgroups a dimension: {}", limits.max_compute_workgroups_per_dimension);
+}
+
+fn self_tests(gpu: &Gpu) -> Result<bool> {
+    let tests = gpu.self_tests()?;
+    for test in &tests {
+        println!("self-test of {}: {}", test.name, if test.passed { "passed" } else { "FAILED" });
+    }
+    Ok(tests.iter().all(|test| test.passed))
+}
+
+fn product(gpu: &Gpu, dtype: DType, [m, k, n]: [usize; 3]) -> Result<bool> {
+    let matmul =
+        Matmul::new(&pattern::tensor(gpu, &[m, k], dtype, 0)?, &pattern::tensor(gpu, &[k, n], dtype, 1)?);
+    announce(&format!("matmul {dtype} {m}x{k}x{n}"), &matmul.explain()?);
+    let wrong = pattern::wrong_in_product(&matmul.run()?, &[m, k], &[k, n])?;
+    report(gpu, wrong, (2 * m * k * n, "GFLOP/s"), || matmul.run())
+}
+
+fn sum(gpu: &Gpu, side: usize) -> Result<bool> {
+    let (a, b) = ([side, side], [side]);
+    let add = Elementwise::add(&pattern::tensor(gpu, &a, F16, 0)?, pattern::tensor(gpu, &b, F16, 1)?);
+    announce(&format!("add f16 {a:?} + {b:?}"), &add.explain()?);
+    let wrong = pattern::wrong_in_sum(&add.run()?, &a, &b, drop)?;
+    report(gpu, wrong, (4 * side * side, "GB/s"), || add.run())
+}
+
+/// Sixteen long lines of ones, along memory or across it.
+fn scan(gpu: &Gpu, side: usize, axis: isize) -> Result<bool> {
+    let len = side * side;
+    let shape = if axis == 0 { [len, 16] } else { [16, len] };
+    let scan = Scan::sum(&Tensor::ones(gpu, &shape, F32)?, axis);
+    announce(&format!("cumsum f32 {shape:?} along axis {axis}"), &scan.explain()?);
+    let sums = scan.run()?.transpose(axis, -1)?.to_vec::<f32>()?;
+    let wrong = sums.iter().enumerate().filter(|&(index, &sum)| sum != (index % len + 1) as f32).count();
+    report(gpu, wrong as u64, (8 * sums.len(), "GB/s"), || scan.run())
+}
+
+/// Printed before the call runs, in case it never returns.
+fn announce(name: &str, kernels: &Explanation) {
+    println!("\n{name}\n  {}", kernels.to_string().replace('\n', "\n  "));
+}
+
+fn report(
+    gpu: &Gpu,
+    wrong: u64,
+    (work, unit): (usize, &str),
+    call: impl Fn() -> Result<Tensor>,
+) -> Result<bool> {
+    let (start, mut calls) = (Instant::now(), 0);
+    while start.elapsed() < Duration::from_millis(100) {
+        let more = calls.max(1);
+        (0..more).try_for_each(|_| call().map(drop))?;
+        gpu.sync()?;
+        calls += more;
+    }
+    let rate = (work * calls) as f64 / start.elapsed().as_secs_f64() / 1e9;
+    println!("  {}, at {rate:.1} {unit}", if wrong == 0 { "right" } else { "WRONG" });
+    Ok(wrong == 0)
+}
