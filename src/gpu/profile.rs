@@ -31,6 +31,13 @@ pub(crate) struct Matrices {
     pub f32: bool,
 }
 
+impl Matrices {
+    /// Whether fragments can be loaded from arrays of vectors. Metal's cannot, and they are all 8x8.
+    pub fn takes_vectors(&self) -> bool {
+        self.side == 16 || crate::knob("vectors", 0) == 1
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Profile {
     pub class: Class,

@@ -89,7 +89,7 @@ impl Queue {
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
         if state.cost >= state.pace {
-            state.pace = state.cost.saturating_mul(4).min(self.pass_cost);
+            state.pace = state.cost.saturating_mul(2).min(self.pass_cost);
             state.submit();
         }
         serial

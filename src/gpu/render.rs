@@ -42,9 +42,8 @@ pub(super) const TEMPLATES: &[(&str, &str)] = templates![
     "matmul/scales",
     "matmul/rescale",
     "scan/carry",
-    "scan/tile",
+    "scan/part",
     "scan/rows",
-    "scan/single_pass",
     "scan/row_totals",
     "scan/columns",
 ];

@@ -80,14 +80,14 @@ pub(super) fn fill_and_unmap(device: &Device, buffer: &wgpu::Buffer, data: &[u8]
 /// The bytes that each thread takes of a host copy. One thread cannot keep up with the bus.
 pub(super) fn share_of(bytes: usize) -> usize {
     static THREADS: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(4));
+        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(8));
     bytes.div_ceil(*THREADS).max(2 << 20).next_multiple_of(4096)
 }
 
 /// Does `work` on each part, with a helper thread for each but the first. Where a thread cannot be
 /// started, the others take its part.
 pub(super) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, work: impl Fn(T) + Sync) {
-    let parts = Mutex::new(parts.collect::<smallvec::SmallVec<[T; 4]>>());
+    let parts = Mutex::new(parts.collect::<smallvec::SmallVec<[T; 8]>>());
     let next = || lock(&parts).pop();
     let drain = || std::iter::from_fn(next).for_each(&work);
     let helpers = lock(&parts).len().saturating_sub(1);

@@ -92,7 +92,11 @@ impl Feature {
             }
         };
         for (result, expected) in cases {
-            let found = result.cast(DType::F32)?.to_vec_async::<f32>().await?;
+            // Widened on the host, since a cast would cost a pipeline.
+            let found = match result.dtype {
+                DType::F16 => result.to_vec_async().await?.into_iter().map(f16::to_f32).collect(),
+                _ => result.to_vec_async::<f32>().await?,
+            };
             let agree = |(found, expected): (&f32, f32)| {
                 found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan())
             };

@@ -71,6 +71,27 @@ fn shapes_that_change_the_kernel() {
     }
 }
 
+/// Rows on 8 bytes are read in half runs, and others are packed once the work is large enough.
+#[test]
+fn large_products_with_unaligned_rows() {
+    let gpu = Profile::Native.gpu();
+    for dtype in [F16, F32] {
+        product(gpu, dtype, &[200, 588], &[588, 132]);
+        product(gpu, dtype, &[1101, 1001], &[1001, 1031]);
+    }
+}
+
+/// Each row's first and last runs are partial, and share their words with the rows beside it.
+#[test]
+fn a_short_depth_into_rows_that_start_anywhere() {
+    for dtype in [F32, F16, BF16] {
+        let (a, b) = (random(&[2, 70, 3], dtype), random(&[3, 1301], dtype));
+        for margin in [0, 1] {
+            check(Profile::Native.gpu(), [&a, &b], 0, View::inset(3, margin), dtype);
+        }
+    }
+}
+
 #[test]
 fn vectors_views_and_shared_buffers() {
     for gpu in gpus() {

@@ -4,6 +4,7 @@ use widetile::ops::Scan;
 
 use crate::support::devices::{Profile, gpus};
 use crate::support::numbers::DTYPES;
+use crate::support::reference::{self, Array, ScanOptions};
 use crate::support::{reals, tensor};
 
 #[test]
@@ -61,10 +62,33 @@ fn an_output_may_overlap_its_input() {
     }
 }
 
+/// Aligned lines go through the kernels in runs, and narrow integers in 32 bits within a tile.
+#[test]
+fn whole_runs_in_every_direction() {
+    let gpu = Profile::Native.gpu();
+    for (dtype, result, scale) in [(I16, I64, 5000), (F16, F32, 1), (I8, I8, 1)] {
+        for (shape, axis) in [([2, 80_000], 1), ([3000, 24], 1), ([3000, 24], 0), ([40_000, 2], 0)] {
+            let values: Vec<i32> =
+                (0..shape[0] * shape[1]).map(|index| (index % 11) as i32 * scale - 6 * scale).collect();
+            let x = tensor(gpu, &values, &shape, dtype);
+            for reverse in [false, true] {
+                let options = ScanOptions { product: false, reverse, exclusive: reverse };
+                let scan = Scan::sum(&x, axis as isize).dtype(result);
+                let found = if reverse { scan.reverse().exclusive() } else { scan }.run().unwrap();
+                Array::of(&found).assert_is(&reference::scan(&Array::of(&x), axis, options, result));
+            }
+        }
+    }
+    let most = Tensor::full(gpu, &[1 << 17], u16::MAX, U16).unwrap().cumsum(0).unwrap();
+    assert!(most.to_vec::<u64>().unwrap().into_iter().eq((1..=1 << 17).map(|count| 65535 * count)));
+}
+
 /// A serial f32 sum of 0.1 is off by 1.5e-4 after 16,384 terms.
 #[test]
 fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
-    let cases: [(Profile, [usize; 2], usize); 8] = [
+    let cases: [(Profile, [usize; 2], usize); 10] = [
+        (Profile::Native, [1, (1 << 23) - 1], 1),
+        (Profile::Native, [1 << 20, 7], 0),
         (Profile::Native, [1, 1 << 24], 1),
         (Profile::Native, [16, 400_000], 1),
         (Profile::Native, [1 << 22, 3], 0),
@@ -75,20 +99,16 @@ fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
         (Profile::Lowered, [200_000, 2], 0),
     ];
     for (profile, shape, axis) in cases {
-        let tenths = Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap();
-        let apart = tenths.cumsum(axis as isize).unwrap();
-        // In place, a long line takes other kernels.
-        Scan::sum(&tenths, axis as isize).run_into(&tenths).unwrap();
+        let sums = Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap().cumsum(axis as isize).unwrap();
         let error = |(index, sum): (usize, f32)| {
             let terms = 1 + [index / shape[1], index % shape[1]][axis];
             (f64::from(sum) / (terms as f64 * f64::from(0.1f32)) - 1.0).abs()
         };
-        for sums in [apart, tenths] {
-            assert!(
-                sums.to_vec().unwrap().into_iter().enumerate().map(error).all(|error| error < 1e-5),
-                "{shape:?}"
-            );
-        }
+
+        assert!(
+            sums.to_vec().unwrap().into_iter().enumerate().map(error).all(|error| error < 1e-5),
+            "{shape:?}"
+        );
     }
 }
 

@@ -14,9 +14,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let at = offsets(item * RUN);
     let for_all = whole_run(at.z, 1u);
 //% for i in range(FAN)
-    let fetched{{ i }} = own{{ i }}_fetch(at.y, 1u);
+//% for next in range(FAN) if i % AHEAD == 0 and next // AHEAD == i // AHEAD
+    let fetched{{ next }} = own{{ next }}_fetch(at.y, 1u);
 //% endfor
-//% for i in range(FAN)
     let for_one{{ i }} = own{{ i }}_values(fetched{{ i }});
     dst{{ i }}_store_run(at.x, 1u, apply_to_run(
         {{ "for_all, for_one" ~ i if FIRST_IS_SHARED else "for_one" ~ i ~ ", for_all" }},

@@ -28,9 +28,10 @@ fn block_of(index: u32, band: u32) -> Block {
 }
 
 // Stores those of a run of results that exist. Its columns are `spacing` apart, from `col`.
-// If the output is taken in aligned runs, the host guarantees that they are whole.
+// If the output is taken in aligned runs, they are whole, or `edges` is the output bound once more.
+// Then a row's first run may begin before it, at a `col` that has wrapped.
 fn emit(block: Block, row: u32, col: u32, spacing: u32, sums: dst_Values) {
-    if row >= params.rows || col >= params.cols {
+    if row >= params.rows{{ "" if edges is defined else " || col >= params.cols" }} {
         return;
     }
     let alpha = from_words(params.alpha_low, params.alpha_high);
@@ -43,10 +44,16 @@ fn emit(block: Block, row: u32, col: u32, spacing: u32, sums: dst_Values) {
 //% endfor
 //% endif
     let at = block.at.x + row * params.dst_row + col * params.dst_col;
-//% if dst.fetch == "gather"
+//% if dst.fetch == "gather" or edges is defined
+//% if edges is defined
+    if col < params.cols && col + {{ dst.run }}u <= params.cols {
+        dst_store_run(at, 1u, results);
+        return;
+    }
+//% endif
 //% for i in range(dst.run)
     if col + {{ i }}u * spacing < params.cols {
-        dst_store(at + {{ i }}u * spacing * params.dst_col, results[{{ i }}]);
+        {{ "edges" if edges is defined else "dst" }}_store(at + {{ i }}u * spacing * params.dst_col, results[{{ i }}]);
     }
 //% endfor
 //% else

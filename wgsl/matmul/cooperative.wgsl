@@ -4,7 +4,8 @@
 // run axis. With f16 fragments they hold f16.
 //
 // Matrix loads and stores are never bounds-checked, so they touch only whole tiles of workgroup
-// memory, and only scalar arrays: Metal accepts no others.
+// memory. Those are arrays of scalars, since Metal accepts no others, unless VECTORS says that the
+// device takes arrays of four, which are quicker to fill.
 enable f16;
 enable wgpu_cooperative_matrix;
 diagnostic(off, derivative_uniformity);
@@ -17,11 +18,12 @@ diagnostic(off, derivative_uniformity);
 //% set down = SHARE_M // SIDE
 //% set across = SHARE_N // SIDE
 
-// Sums reach the output through here, PATCH fragments of each subgroup at a time: WGSL has no other
-// way to their elements.
-const PATCH_WIDTH = PATCH * SIDE;
-const PATCH_PITCH = PATCH_WIDTH + 4u;
-var<workgroup> patches: array<f32, THREADS / SUBGROUP * SIDE * PATCH_PITCH>;
+// Sums reach the output through here, a fragment of each subgroup at a time: WGSL has no other way
+// to their elements.
+const PATCH = SIDE * SIDE;
+var<workgroup> patches: array<f32, THREADS / SUBGROUP * PATCH>;
+
+const CELL = {{ 4 if VECTORS else 1 }}u;
 
 //% for o, side in [(a, TILE_M), (b, TILE_N)]
 //% set x = o.name
@@ -29,17 +31,18 @@ var<workgroup> patches: array<f32, THREADS / SUBGROUP * SIDE * PATCH_PITCH>;
 //% set runs = inner // o.run * outer
 //% set reads = (runs + THREADS - 1) // THREADS
 // The tile lies as the operand does, with each row padded by 16 bytes.
-const {{ x }}_PITCH = {{ inner + o.run }}u;
+const {{ x }}_PITCH = {{ inner + (8 if formula == "f16" else 4) }}u;
 const {{ x }}_STAGE = {{ outer }}u * {{ x }}_PITCH;
-//% if WIDE
-var<workgroup> {{ x }}_tile: array<vec4<f16>, STAGES * {{ x }}_STAGE / 4u>;
-//% else
-var<workgroup> {{ x }}_tile: array<{{ formula }}, STAGES * {{ x }}_STAGE>;
-//% endif
+var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else formula }}, STAGES * {{ x }}_STAGE / CELL>;
 
 // A run's place along the contiguous axis, and along the other.
 fn {{ x }}_place(index: u32) -> vec2<u32> {
-    return vec2(index % {{ inner // o.run }}u * {{ o.run }}u, index / {{ inner // o.run }}u);
+    var row = index / {{ inner // o.run }}u;
+//% if inner == 32 and formula == "f16"
+    // Two such rows are stored at once, and share no banks if they are four apart.
+    row = row / 8u * 8u + row % 2u * 4u + row / 2u % 4u;
+//% endif
+    return vec2(index % {{ inner // o.run }}u * {{ o.run }}u, row);
 }
 
 fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}> {
@@ -51,33 +54,28 @@ fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}>
     );
 }
 
-// Zeroes the elements of a run that lie past the end of K.
-fn {{ x }}_terms(fetched: {{ x }}_Fetched, place: vec2<u32>, terms_left: u32) -> {{ x }}_Fetched {
-    return array(
-//% for w in range(o.words)
-//% if o.run_axis == 0
-        select(0u, fetched[{{ w }}], place.y < terms_left),
-//% else
-        fetched[{{ w }}] & (select(0u, 0xffffu, place.x + {{ 4 * w // o.size }}u < terms_left)
-            | select(0u, 0xffff0000u, place.x + {{ (4 * w + 2) // o.size }}u < terms_left)),
-//% endif
-//% endfor
-    );
+// Zeroes what this thread has staged from past the end of K. As a loop it stays behind its branch,
+// where the compiler would run selects in every step.
+fn {{ x }}_clear_tail(slot: u32, terms_left: u32, thread: u32) {
+    for (var index = thread; index < {{ runs }}u; index += THREADS) {
+        let place = {{ x }}_place(index);
+        let first = slot * {{ x }}_STAGE + dot(place, vec2(1u, {{ x }}_PITCH));
+        let kept = {{ "max(terms_left, place.x) - place.x" if o.run_axis == 1 else "select(0u, " ~ o.run ~ "u, place.y < terms_left)" }};
+        for (var at = first + kept; at < first + {{ o.run }}u; at++) {
+            {{ x }}_tile[at / CELL]{{ "[at % CELL]" if VECTORS else "" }} = {{ formula }}();
+        }
+    }
 }
 
-fn {{ x }}_stage(step: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_left: u32, thread: u32) {
-    var fetched = step;
-    if terms_left < TILE_K {
-//% for i in range(reads)
-        fetched[{{ i }}] = {{ x }}_terms(step[{{ i }}], {{ x }}_place(thread + {{ i * THREADS }}u), terms_left);
-//% endfor
-    }
+fn {{ x }}_stage(fetched: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_left: u32, thread: u32) {
 //% for i in range(reads)
     if {{ "true" if (i + 1) * THREADS <= runs else "thread < " ~ (runs - i * THREADS) ~ "u" }} {
-        let first = slot * {{ x }}_STAGE + dot({{ x }}_place(thread + {{ i * THREADS }}u), vec2(1u, {{ x }}_PITCH));
-//% if WIDE
-        {{ x }}_tile[first / 4u] = bitcast<vec4<f16>>(vec2(fetched[{{ i }}][0], fetched[{{ i }}][1]));
-        {{ x }}_tile[first / 4u + 1u] = bitcast<vec4<f16>>(vec2(fetched[{{ i }}][2], fetched[{{ i }}][3]));
+        let place = {{ x }}_place(thread + {{ i * THREADS }}u);
+        let first = slot * ({{ x }}_STAGE / CELL) + place.y * ({{ x }}_PITCH / CELL) + place.x / CELL;
+//% if VECTORS
+//% for j in range(o.run // 4)
+        {{ x }}_tile[first + {{ j }}u] = bitcast<vec4<f16>>(vec2(fetched[{{ i }}][{{ 2 * j }}], fetched[{{ i }}][{{ 2 * j + 1 }}]));
+//% endfor
 //% elif formula == "f16"
 //% for j in range(o.run)
         {{ x }}_tile[first + {{ j }}u] = bitcast<vec2<f16>>(fetched[{{ i }}][{{ j // 2 }}])[{{ j % 2 }}];
@@ -90,25 +88,26 @@ fn {{ x }}_stage(step: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_lef
 //% endif
     }
 //% endfor
+    if terms_left < TILE_K {
+        {{ x }}_clear_tail(slot, terms_left, thread);
+    }
 }
 
 //% set role = matrix ~ "<" ~ formula ~ ", " ~ x | upper ~ ">"
 fn {{ x }}_fragment(slot: u32, line: u32, k: u32) -> {{ role }} {
     let first = slot * {{ x }}_STAGE + {{ "line * " ~ x ~ "_PITCH + k" if o.run_axis == 1 else "k * " ~ x ~ "_PITCH + line" }};
     // coopLoadT reads rows, and coopLoad columns.
-    return coopLoad{{ "T" if (o.run_axis == 1) == (x == "a") else "" }}<{{ role }}>(&{{ x }}_tile[first{{ " / 4u" if WIDE else "" }}], {{ x }}_PITCH{{ " / 4u" if WIDE else "" }});
+    return coopLoad{{ "T" if (o.run_axis == 1) == (x == "a") else "" }}<{{ role }}>(&{{ x }}_tile[first / CELL], {{ x }}_PITCH / CELL);
 }
 //% endfor
 
 fn emit_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
-    for (var index = lane * {{ dst.run }}u; index < SIDE * PATCH_WIDTH; index += SUBGROUP * {{ dst.run }}u) {
-        let place = vec2(index / PATCH_WIDTH, index % PATCH_WIDTH);
-        let at = first + place.x * PATCH_PITCH + place.y;
-        let row = corner.x + place.x;
-        let col = corner.y + place.y;
+    for (var index = lane * {{ dst.run }}u; index < PATCH; index += SUBGROUP * {{ dst.run }}u) {
+        let row = corner.x + index / SIDE;
+        let col = corner.y + index % SIDE;
         emit(block, row, col, 1u, array(
 //% for j in range(dst.run)
-            patches[at + {{ j }}u]{{ " * unscale(row, col + " ~ j ~ "u)" if scales is defined else "" }},
+            patches[first + index + {{ j }}u]{{ " * unscale(row, col + " ~ j ~ "u)" if scales is defined else "" }},
 //% endfor
         ));
     }
@@ -137,14 +136,14 @@ fn main(
     let subgroup = subgroup_number % (THREADS / SUBGROUP);
     let share_row = subgroup / (TILE_N / SHARE_N) * SHARE_M;
     let share_col = subgroup % (TILE_N / SHARE_N) * SHARE_N;
-    let own_patch = subgroup * SIDE * PATCH_PITCH;
+    let own_patch = subgroup * PATCH;
 
     let a_corner = block.at.y + first_row * params.a_side;
     let b_corner = block.at.z + first_col * params.b_side;
     var a_next = a_step(a_corner, thread);
     var b_next = b_step(b_corner, thread);
     // Metal is not known to zero a matrix that is declared without a value.
-    for (var index = thread; index < SIDE * SIDE; index += THREADS) {
+    for (var index = thread; index < PATCH; index += THREADS) {
         patches[index] = 0f;
     }
     workgroupBarrier();
@@ -169,11 +168,9 @@ fn main(
     }
 
 //% for m in range(down)
-//% for n in range(0, across, PATCH)
+//% for n in range(across)
     workgroupBarrier();
-//% for p in range(PATCH)
-    coopStoreT(sum{{ m }}_{{ n + p }}, &patches[own_patch + {{ p * SIDE }}u], PATCH_PITCH);
-//% endfor
+    coopStoreT(sum{{ m }}_{{ n }}, &patches[own_patch], SIDE);
     workgroupBarrier();
     emit_patch(block, own_patch, vec2(first_row + share_row + {{ m * SIDE }}u, first_col + share_col + {{ n * SIDE }}u), lane);
 //% endfor

@@ -16,6 +16,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% if dst.fetch == "gather"
     let col = block.col;
     let spacing = params.col_blocks;
+//% elif edges is defined
+    // The host makes `row_blocks` a multiple of the run, so all of this thread's rows start alike.
+    let lead = (params.dst_origin + block.at.x + block.row * params.dst_row) % {{ dst.run }}u;
+    let col = block.col * {{ dst.run }}u - lead;
+    let spacing = 1u;
 //% else
     let col = block.col * {{ dst.run }}u;
     let spacing = 1u;

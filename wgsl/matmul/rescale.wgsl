@@ -7,12 +7,17 @@
 //% set along = src.run_axis == 1
 //% set own_lines = 1 if along else 8
 
-// Most findings change nothing, and a load is far cheaper than an atomic.
-fn raise(word: u32, value: u32) {
-    if value > scales_word(word) {
-        atomicMax(&scales_cells[word], value);
-    }
-}
+// The lines that a workgroup touches. One thread speaks for each to `scales`, whose atomics are slow.
+const LINES = {{ 8 if along else 256 }}u;
+
+// Where a line lies in the arrays below. Threads that run together find theirs on different banks.
+fn slot(line: u32) -> u32 { return line % 8u * 32u + line / 8u; }
+
+//% if formula == "measure"
+var<workgroup> ranges: array<array<atomic<u32>, 256>, 2>;
+//% else
+var<workgroup> factors: array<f32, 256>;
+//% endif
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -27,19 +32,21 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let step = {{ "vec2(256u, 0u)" if along else "vec2(0u, 8u)" }};
     let extent = vec2(256u, 8u) + (STEPS - 1u) * step;
     let blocks = (lens + extent - 1u) / extent;
-    let start = vec2(group % blocks.x, group / blocks.x % blocks.y) * extent + vec2(thread % 32u * 8u, thread / 32u);
-    if any(start >= lens) {
-        return;
-    }
+    let corner = vec2(group % blocks.x, group / blocks.x % blocks.y) * extent;
+    let within = vec2(thread % 32u * 8u, thread / 32u);
     let item = offsets(group / (blocks.x * blocks.y));
-    let first_line = params.first_line + start.{{ "y" if along else "x" }};
+//% set side = "y" if along else "x"
+    let line = params.first_line + corner.{{ side }} + thread;
+    let speaks = thread < LINES && corner.{{ side }} + thread < lens.{{ side }};
 
 //% for s in range(STEPS)
-    let place{{ s }} = start + {{ s }}u * step;
+    let place{{ s }} = corner + within + {{ s }}u * step;
     let at{{ s }} = item + place{{ s }}.x * inner.strides + place{{ s }}.y * outer.strides;
     let fetched{{ s }} = src_fetch(at{{ s }}.y, inner.strides.y);
 //% endfor
 //% if formula == "measure"
+    atomicStore(&ranges[0][thread], 0u);
+    atomicStore(&ranges[1][thread], 0u);
     // The largest magnitude, and one less than the smallest that is not zero.
     {% for i in range(own_lines) %}var range{{ i }} = vec2(0u, 0x7fffffffu); {% endfor %}
 //% for s in range(STEPS)
@@ -51,23 +58,34 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     }
 //% endfor
 //% endfor
+    workgroupBarrier();
 //% for i in range(own_lines)
     if range{{ i }}.x > 0u {
-        raise(line_word(first_line + {{ i }}u, 0u), range{{ i }}.x >> 23u);
-        raise(line_word(first_line + {{ i }}u, 1u), 255u - ((range{{ i }}.y + 1u) >> 23u));
+        atomicMax(&ranges[0][slot(within.{{ side }} + {{ i }}u)], range{{ i }}.x >> 23u);
+        atomicMax(&ranges[1][slot(within.{{ side }} + {{ i }}u)], 255u - ((range{{ i }}.y + 1u) >> 23u));
     }
 //% endfor
-//% else
-//% for i in range(own_lines)
-    let scale{{ i }} = scale(first_line + {{ i }}u);
-    if start.{{ "x" if along else "y" }} == 0u && start.x + {{ i }}u < lens.x && !line_fits(first_line + {{ i }}u) {
-        raise(flag_word(first_line + {{ i }}u), 1u);
+    workgroupBarrier();
+    if speaks {
+        atomicMax(&scales_cells[line_word(line, 0u)], atomicLoad(&ranges[0][slot(thread)]));
+        atomicMax(&scales_cells[line_word(line, 1u)], atomicLoad(&ranges[1][slot(thread)]));
     }
+//% else
+    factors[slot(thread)] = 0f;
+    if speaks {
+        factors[slot(thread)] = scale(line);
+        if corner.{{ "x" if along else "y" }} == 0u && !line_fits(line) {
+            atomicMax(&scales_cells[flag_word(line)], 1u);
+        }
+    }
+    workgroupBarrier();
+//% for i in range(own_lines)
+    let factor{{ i }} = factors[slot(within.{{ side }} + {{ i }}u)];
 //% endfor
 //% for s in range(STEPS)
     if all(place{{ s }} < lens) {
         let values = src_values(fetched{{ s }});
-        dst_store_run(at{{ s }}.x, 1u, array({% for i in range(8) %}values[{{ i }}] * scale{{ i % own_lines }}, {% endfor %}));
+        dst_store_run(at{{ s }}.x, 1u, array({% for i in range(8) %}values[{{ i }}] * factor{{ i % own_lines }}, {% endfor %}));
     }
 //% endfor
 //% endif

@@ -28,7 +28,9 @@ struct Chunk {
     len: u32,
 }
 
-fn chunk_of(line: u32, chunk: u32) -> Chunk {
+// The pass that scans goes from the last chunk, which the totals' pass has just left in the cache.
+fn chunk_of(line: u32, turn: u32) -> Chunk {
+    let chunk = {{ "params.chunks - 1u - turn" if dst is defined else "turn" }};
     let start = chunk * params.chunk_len;
     let within = vec4(start * params.dst_step, start * params.src_step, chunk * params.totals_step, 0u);
     return Chunk(offsets(line) + within, min(params.chunk_len, params.len - start));

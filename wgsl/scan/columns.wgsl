@@ -1,6 +1,6 @@
-// Scans lines that run across memory. Each of 256 threads walks one chunk of one line, ITEMS
-// elements at a time, and neighbouring threads take neighbouring lines. With no dst, it writes only
-// each chunk's total.
+// Scans lines that run across memory. Each of 256 threads walks one chunk of RUN neighbouring lines,
+// ITEMS elements at a time. With no dst, it writes only each chunk's total.
+// The host guarantees that RUN divides the innermost axis.
 //% include "common/prelude"
 //% include "scan/carry"
 
@@ -8,30 +8,46 @@
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let group = group_number(id);
     let item = group * 256u + thread;
-    if group >= params.end_group || item >= params.lines * params.chunks {
+    let line_runs = params.lines / RUN;
+    if group >= params.end_group || item >= line_runs * params.chunks {
         return;
     }
-    let chunk = chunk_of(item % params.lines, item / params.lines);
-    var carry = first_carry(chunk);
+    let chunk = chunk_of(item % line_runs * RUN, item / line_runs);
+    let apart = params.axes[0].strides;
+//% for r in range(RUN)
+    var carry{{ r }} = first_carry(Chunk(chunk.at + {{ r }}u * apart, chunk.len));
+//% endfor
     for (var start = 0u; start < chunk.len; start += ITEMS) {
 //% for i in range(ITEMS)
-        let raw{{ i }} = src_raw(chunk.at.y + min(start + {{ i }}u, chunk.len - 1u) * params.src_step);
+        let fetched{{ i }} = src_fetch(chunk.at.y + min(start + {{ i }}u, chunk.len - 1u) * params.src_step, apart.y);
 //% endfor
-        let before = carried(carry);
-        var total = IDENTITY;
+//% for r in range(RUN)
+        let before{{ r }} = carried(carry{{ r }});
+        var total{{ r }} = IDENTITY;
+//% endfor
 //% for i in range(ITEMS)
         if start + {{ i }}u < chunk.len {
-            let exclusive = total;
-            total = combine(total, src_decode(raw{{ i }}));
+            let values = src_values(fetched{{ i }});
+//% for r in range(RUN)
+            let exclusive{{ r }} = total{{ r }};
+            total{{ r }} = combine(total{{ r }}, values[{{ r }}]);
+//% endfor
 //% if dst is defined
-            let own = select(total, exclusive, params.exclusive != 0u);
-            dst_store(chunk.at.x + (start + {{ i }}u) * params.dst_step, combine(before, own));
+            dst_store_run(chunk.at.x + (start + {{ i }}u) * params.dst_step, 1u, array(
+//% for r in range(RUN)
+                combine(before{{ r }}, select(total{{ r }}, exclusive{{ r }}, params.exclusive != 0u)),
+//% endfor
+            ));
 //% endif
         }
 //% endfor
-        carry = take_in(carry, start / ITEMS, total);
+//% for r in range(RUN)
+        carry{{ r }} = take_in(carry{{ r }}, start / ITEMS, total{{ r }});
+//% endfor
     }
 //% if dst is not defined
-    totals_store(chunk.at.z, carried(carry));
+//% for r in range(RUN)
+    totals_store(chunk.at.z + {{ r }}u * apart.z, carried(carry{{ r }}));
+//% endfor
 //% endif
 }

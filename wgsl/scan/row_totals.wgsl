@@ -3,6 +3,7 @@
 // so the host turns a reversed line round.
 //% include "common/prelude"
 //% include "scan/carry"
+//% include "scan/part"
 
 const RUN = {{ src.run }}u;
 const TILE = 256u * RUN * UNROLL;
@@ -12,14 +13,14 @@ var<workgroup> partial: array<Acc, 256>;
 // The total of the first `count` values.
 fn run_total(values: src_Values, count: u32) -> Acc {
 //% for i in range(src.run)
-    var total{{ i }} = select(IDENTITY, values[{{ i }}], {{ i }}u < count);
+    var total{{ i }} = select(NO_PART, part(values[{{ i }}]), {{ i }}u < count);
 //% endfor
 //% for gap in [1, 2, 4, 8] if gap < src.run
 //% for i in range(0, src.run, 2 * gap)
-    total{{ i }} = combine(total{{ i }}, total{{ i + gap }});
+    total{{ i }} = join(total{{ i }}, total{{ i + gap }});
 //% endfor
 //% endfor
-    return total0;
+    return whole(total0);
 }
 
 @compute @workgroup_size(256)
@@ -28,7 +29,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if group >= params.end_group {
         return;
     }
-    let chunk = chunk_of(group / params.chunks, group % params.chunks);
+    let chunk = chunk_of(group % params.lines, group / params.lines);
     let is_reversed = bitcast<i32>(params.src_step) < 0;
     let stride = select(params.src_step, 0u - params.src_step, is_reversed);
     let lowest = chunk.at.y - select(0u, (chunk.len - 1u) * stride, is_reversed);

@@ -65,13 +65,21 @@ fn translate(
         let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
         let info = info.unwrap_or_else(|error| panic!("{variant}: {}", error.emit_to_string(&source)));
         assert!(workgroup_bytes(&module) <= profile.workgroup_bytes, "{variant}");
-        assert!(matrices_point_at_scalars(&module, &info), "{variant}");
+        let takes_vectors = profile.matrices.is_some_and(|matrices| matrices.side == 16);
+        assert!(takes_vectors || matrices_point_at_scalars(&module, &info), "{variant}");
         let types: HashSet<_> = module.types.iter().map(|(_, ty)| &ty.inner).collect();
         assert_eq!(types.len(), module.types.len(), "{variant} has two names for one type");
         emit(&module, &info);
         taken.extend(branches(&source));
     }
     taken
+}
+
+/// Whether a branch is the one that stages fragments as vectors, which is never taken on Metal.
+fn stores_vectors(branch: &str) -> bool {
+    let (name, line) = branch.split_once(':').unwrap();
+    let (_, source) = TEMPLATES.iter().find(|(own, _)| *own == name).unwrap();
+    source.lines().skip(line.parse::<usize>().unwrap() - 2).take(2).any(|line| line == "//% if VECTORS")
 }
 
 fn workgroup_bytes(module: &Module) -> u32 {
@@ -128,7 +136,8 @@ fn every_template_branch_becomes_msl() {
     let taken: BTreeSet<_> =
         profiles.into_iter().flat_map(|profile| translate(profile, capabilities, emit_msl)).collect();
     let all: BTreeSet<_> = marked_templates().iter().flat_map(|(_, source)| branches(source)).collect();
-    assert_eq!(all.difference(&taken).collect::<Vec<_>>(), [""; 0], "the workload misses these branches");
+    let missed = all.difference(&taken).filter(|branch| !stores_vectors(branch));
+    assert_eq!(missed.collect::<Vec<_>>(), [""; 0], "the workload misses these branches");
 }
 
 #[test]
@@ -143,5 +152,5 @@ fn the_kernels_for_16_by_16_matrices_fit_their_device() {
     let matrices = Some(Matrices { side: 16, subgroup: 32, f16: true, f32: false });
     let profile = Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, matrices, ..APPLE };
     let taken = translate(profile, Capabilities::all(), |_, _| ());
-    assert!(taken.iter().any(|branch| branch.starts_with("matmul/cooperative")));
+    assert!(taken.iter().any(|branch| stores_vectors(branch)));
 }

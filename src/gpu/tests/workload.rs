@@ -84,6 +84,8 @@ impl Planner<'_> {
             [40, 100, 4000],
             [1, 4096, 4096],
             [4096, 1, 4096],
+            [40, 3, 50_001],
+            [96, 128, 96],
         ];
         for (dtype, result) in [(F32, F32), (F16, F16), (BF16, BF16), (I8, I32), (I64, I64)] {
             for (index, [m, k, n]) in shapes.into_iter().enumerate() {
@@ -103,6 +105,7 @@ impl Planner<'_> {
                 let (x, out) = (self.layouts(rows, cols, dtype), self.dense(&[rows, cols], result));
                 self.plan(Scan::sum(&x[0], 1), &out);
                 self.plan(Scan::sum(&x[0], 0), &out);
+                self.plan(Scan::sum(&x[0], 1).reverse(), &out);
                 self.plan(Scan::product(&x[2], 1).reverse(), &out);
             }
         }

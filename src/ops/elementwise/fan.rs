@@ -88,6 +88,7 @@ impl Map<'_> {
             }
             let runs = joint.elements() / u64::from(run);
             launch.define("FAN", fan as u32);
+            launch.define("AHEAD", crate::knob("ahead", 12) as u32);
             launch.define("FIRST_IS_SHARED", shared == 0);
             launch.param("items", runs);
             launch.walk(&joint.with_tracks(&[0, fan, 2 * fan]), (0..=inner).rev());

@@ -2,11 +2,13 @@
 
 use super::{Input, Map};
 use crate::Result;
-use crate::gpu::{Binding, Call, Class, Fetch, Launch};
+use crate::gpu::{Binding, Call, Fetch, Launch};
 use crate::layout::Joint;
 use crate::ops::self_test;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
+/// A larger tile takes so much workgroup memory that too few run at once.
+const TURNED_SIDE: u32 = 32;
 /// Along fewer elements than this, most of a turned tile would be empty.
 const MIN_TURNED_LEN: usize = 16;
 
@@ -25,14 +27,10 @@ impl<'a> Map<'a> {
             let mut launch = self.runs(&joint, 1, 1);
             launch.generalise();
             launch
-        } else if let Some((axis, side)) = self.turning(call, &joint) {
-            self.turned(&joint, axis, side)
+        } else if let Some(axis) = self.turning(call, &joint) {
+            self.turned(&joint, axis)
         } else if self.dst.stores_whole_runs(&joint, inner, run) {
-            self.runs(
-                &joint,
-                run,
-                crate::knob("ew_unroll", if call.profile.class == Class::Discrete { 2 } else { 1 }) as u32,
-            )
+            self.runs(&joint, run, 1)
         } else if let Some(stretch) = self.stretch(&joint, run) {
             if inner == 0 {
                 joint.insert(0);
@@ -119,8 +117,8 @@ impl<'a> Map<'a> {
         launch
     }
 
-    /// If an input runs along another axis than the output: that axis, and the side of a tile.
-    fn turning(&self, call: &Call, joint: &Joint) -> Option<(usize, u32)> {
+    /// The axis that an input runs along, if it is not the output's.
+    fn turning(&self, call: &Call, joint: &Joint) -> Option<usize> {
         let inner = joint.rank() - 1;
         let tracks = || 1..joint.tracks.len();
         let is_long = |axis: usize| joint.shape[axis] >= MIN_TURNED_LEN;
@@ -131,18 +129,13 @@ impl<'a> Map<'a> {
                 && tracks().any(|track| is_turned(joint, track, axis))
         })?;
         let turned = tracks().filter(|&track| is_turned(joint, track, axis)).count() as u32;
-        let largest =
-            crate::knob("turn_side", if call.profile.class == Class::Discrete { 64 } else { 32 }) as u32;
-        let fits = |side: &u32| {
-            turned * side * (side + 1) * self.accumulator.size() as u32 <= call.profile.workgroup_bytes
-        };
-        Some((axis, [largest, 32].into_iter().find(fits)?))
+        let bytes = turned * TURNED_SIDE * (TURNED_SIDE + 1) * self.accumulator.size() as u32;
+        (bytes <= call.profile.workgroup_bytes).then_some(axis)
     }
 
-    fn turned(&self, joint: &'a Joint, y: usize, side: u32) -> Launch<'a> {
+    fn turned(&self, joint: &'a Joint, y: usize) -> Launch<'a> {
         let x = joint.rank() - 1;
-        let run =
-            if self.dst.stores_whole_runs(joint, x, 4) && crate::knob("turn_run", 4) == 4 { 4 } else { 1 };
+        let run = if self.dst.stores_whole_runs(joint, x, 4) { 4 } else { 1 };
         let mut launch = self.new_launch("elementwise/turned", run);
         self.bind_output(&mut launch, joint, run);
         for (name, track, input) in self.tracked_inputs() {
@@ -151,8 +144,8 @@ impl<'a> Map<'a> {
                 input.bind(name, joint, track, if is_turned { y } else { x }, run).along(is_turned.into()),
             );
         }
-        let [x_tiles, y_tiles] = [x, y].map(|axis| (joint.shape[axis] as u64).div_ceil(side.into()));
-        launch.define("SIDE", side);
+        let [x_tiles, y_tiles] = [x, y].map(|axis| (joint.shape[axis] as u64).div_ceil(TURNED_SIDE.into()));
+        launch.define("SIDE", TURNED_SIDE);
         launch.param("x_tiles", x_tiles);
         launch.param("y_tiles", y_tiles);
         launch.walk(joint, (0..x).rev().filter(|&axis| axis != y));

@@ -1,5 +1,8 @@
 //! The known product on which cooperative matrices prove themselves.
 
+use half::f16;
+use half::vec::HalfFloatVecExt;
+
 use super::Matmul;
 use super::table::{Plan, Unit, tiles};
 use crate::gpu::Call;
@@ -26,7 +29,10 @@ pub(in crate::ops) fn known_product(call: &Call, fragment: DType) -> Result<(Ten
     let b_at = |k: usize, col: usize| ((k * 5 + col * 11) % 31) as f32 - 3.0;
     let matrix = |[height, width]: [usize; 2], at: &dyn Fn(usize, usize) -> f32| {
         let values: Vec<f32> = (0..height * width).map(|index| at(index / width, index % width)).collect();
-        Tensor::from_slice(call.gpu, &values, &[height, width])?.cast(fragment)
+        if fragment == DType::F16 {
+            return Tensor::from_slice(call.gpu, &Vec::<f16>::from_f32_slice(&values), &[height, width]);
+        }
+        Tensor::from_slice(call.gpu, &values, &[height, width])
     };
     let unit = Unit::Matrices(fragment);
     let tile = tiles(&call.profile, unit, DType::F32).last().ok_or(crate::Error::Compile {

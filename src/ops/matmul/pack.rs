@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::product::{A, B, Product};
 use super::sums::Planes;
 use super::table::{Plan, Unit};
-use crate::gpu::{Binding, Call, Fetch, Launch, Place, Storage};
+use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place, Storage};
 use crate::layout::{Joint, Track};
 use crate::ops::elementwise::{copy, fill};
 use crate::ops::self_test;
@@ -14,41 +14,71 @@ use crate::{DType, Result, Tensor};
 /// Lines share a flag in groups of this many, a whole number of any tile's side.
 pub(super) const FLAG_LINES: u32 = 256;
 
+/// Below this many multiply-adds, a pass's dispatch takes longer than packing saves.
+const MIN_PACKED_WORK: u64 = 1 << 30;
+
+/// What an operand becomes in scratch.
+#[derive(Clone, Copy)]
+pub(super) struct Packing {
+    dtype: DType,
+    /// The axis that is contiguous there.
+    inner: usize,
+}
+
 impl Product<'_> {
-    /// The runs of 16 bytes in which the cooperative kernel would read an operand.
+    /// The runs in which the cooperative kernel would read an operand: 16 bytes, or 8 if only those
+    /// are aligned.
     pub(super) fn staged_runs(&self, track: usize) -> (u32, Fetch) {
         let (place, _) = self.operand(track);
-        let run = 16 / place.dtype.size() as u32;
-        (run, place.fetch(&self.joint, track, self.inner_axis(track), run))
+        let runs = |run| (run, place.fetch(&self.joint, track, self.inner_axis(track), run));
+        let whole = 16 / place.dtype.size() as u32;
+        [runs(whole), runs(4)].into_iter().find(|&(_, fetch)| fetch == Fetch::Aligned).unwrap_or(runs(whole))
     }
 
     fn inner_axis(&self, track: usize) -> usize {
         if self.runs_along_depth(track) { self.axes()[2] } else { self.operand(track).1 }
     }
 
-    /// The dtype to pack an operand into, if it should be packed.
-    pub(super) fn packing(&self, track: usize, plan: &Plan) -> Option<DType> {
-        let dtype = self.operand(track).0.dtype;
-        let other = B - track;
+    /// How to pack an operand, if it should be packed.
+    pub(super) fn packing(&self, call: &Call, track: usize, plan: &Plan) -> Option<Packing> {
+        let ((place, side), other) = (self.operand(track), B - track);
         let reads = self.lens()[other].div_ceil(plan.tile.size[other].into());
-        match (plan.unit, self.staged_runs(track).1) {
-            (Unit::Registers, _) => {
-                let is_ready = self.is_common() || dtype.is_float() || dtype == self.accumulator;
-                (!is_ready).then_some(self.accumulator)
+        let pays_from = |least: u64| reads >= least && self.joint.elements() >= MIN_PACKED_WORK;
+        let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(track) };
+        match plan.unit {
+            Unit::Registers => {
+                let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
+                // On a discrete GPU a gathered b costs a fifth of the speed, and a gathered a 2%.
+                let is_slow = call.profile.class == Class::Discrete
+                    && matches!(place.fetch(&self.joint, track, side, 4), Fetch::Gather | Fetch::Shifted)
+                    && pays_from(if track == B { 4 } else { crate::knob("pack_a", 32) });
+                let dtype = if is_ready { place.dtype } else { self.accumulator };
+                (is_slow || !is_ready).then_some(Packing { dtype, inner: side })
             }
-            (Unit::ScaledMatrices, _) => Some(DType::F16),
-            (Unit::Matrices(_), Fetch::Aligned) => None,
-            // A shifted read costs two, which is less than a pass if the operand is read seldom.
-            (Unit::Matrices(_), Fetch::Shifted) if reads < crate::knob("pack_reads", 4) => None,
-            (Unit::Matrices(_), _) => Some(dtype),
+            Unit::ScaledMatrices => Some(as_it_lies(DType::F16)),
+            Unit::Matrices(_)
+                if self.runs_along_depth(track) && pays_from(crate::knob("turn_reads", 1 << 40)) =>
+            {
+                Some(Packing { dtype: place.dtype, inner: side })
+            }
+            Unit::Matrices(_) => {
+                let is_slow = match self.staged_runs(track) {
+                    (run, Fetch::Aligned) => {
+                        u64::from(run) * place.dtype.bytes() < 16 && pays_from(crate::knob("half_reads", 24))
+                    }
+                    // A shifted read costs two.
+                    (_, Fetch::Shifted) => pays_from(4),
+                    _ => true,
+                };
+                is_slow.then(|| as_it_lies(place.dtype))
+            }
         }
     }
 
     /// The box of an operand's distinct elements, with its track in scratch and then its own.
-    /// Rows keep their direction, and are padded to whole runs. Also the scratch's length.
-    fn packed_joint(&self, track: usize) -> (Joint, u64) {
+    /// Rows along `inner` are padded to whole runs. Also the scratch's length.
+    fn packed_joint(&self, track: usize, inner: usize) -> (Joint, u64) {
         let mut joint = self.joint.with_tracks(&[track, track]);
-        let inner = self.inner_axis(track);
         let mut len = 1;
         for axis in std::iter::once(inner).chain((0..joint.rank()).rev().filter(|&axis| axis != inner)) {
             if joint.stride(1, axis) == 0 {
@@ -65,8 +95,8 @@ impl Product<'_> {
         (joint, len)
     }
 
-    pub(super) fn can_pack(&self, call: &Call, track: usize, dtype: DType) -> bool {
-        self.packed_joint(track).1.saturating_mul(dtype.bytes()) <= call.profile.scratch()
+    pub(super) fn can_pack(&self, call: &Call, track: usize, Packing { dtype, inner }: Packing) -> bool {
+        self.packed_joint(track, inner).1.saturating_mul(dtype.bytes()) <= call.profile.scratch()
     }
 
     /// Where b's lines start among the scales, and how many words those take.
@@ -81,16 +111,16 @@ impl Product<'_> {
 }
 
 impl Planes<'_> {
-    /// Calls `launch` with each operand that has a dtype in `packing` moved to scratch.
+    /// Calls `launch` with each operand that has a `packing` moved to scratch.
     pub(super) fn with_packed(
         &self,
         call: &Call,
-        packing: [Option<DType>; 2],
+        packing: [Option<Packing>; 2],
         scales: Option<&Scales>,
         launch: impl FnOnce(&Planes) -> Result<()>,
     ) -> Result<()> {
-        let pack = |track: usize, dtype: DType| -> Result<(Arc<Storage>, Track)> {
-            let (joint, len) = self.product.packed_joint(track);
+        let pack = |track: usize, Packing { dtype, inner }| -> Result<(Arc<Storage>, Track)> {
+            let (joint, len) = self.product.packed_joint(track, inner);
             let (storage, packed) = (Storage::new(call, len * dtype.bytes())?, joint.tracks[0].clone());
             let dst = Place { storage: &storage, dtype };
             match scales {
@@ -99,10 +129,10 @@ impl Planes<'_> {
             }
             Ok((storage, packed))
         };
-        let [a, b] = [A, B].map(|track| packing[track - A].map(|dtype| pack(track, dtype)).transpose());
+        let [a, b] = [A, B].map(|track| packing[track - A].map(|packing| pack(track, packing)).transpose());
         let (scratch, mut planes) = ([a?, b?], self.clone());
-        for (track, (scratch, dtype)) in (A..).zip(scratch.iter().zip(packing)) {
-            if let (Some((storage, packed)), Some(dtype)) = (scratch, dtype) {
+        for (track, (scratch, packing)) in (A..).zip(scratch.iter().zip(packing)) {
+            if let (Some((storage, packed)), Some(Packing { dtype, .. })) = (scratch, packing) {
                 planes.product.replace(track, Place { storage, dtype }, packed.clone());
             }
         }

@@ -1,6 +1,6 @@
 //! A product as plain data, and how it is cut into pieces that fit the device.
 
-use super::table::Plan;
+use super::table::{Plan, Unit};
 use crate::gpu::{Call, Place, Storage};
 use crate::layout::{Joint, Track, elements};
 use crate::ops::elementwise::{Formula, Input, Map};
@@ -109,22 +109,16 @@ impl<'a> Product<'a> {
         if rows > 1 && (cols == 1 || self.joint.stride(DST, m).abs() < self.joint.stride(DST, n).abs()) {
             self.transpose();
         }
-        let is_tiny = rows.max(cols) <= 32 && depth <= crate::knob("tiny_depth", 32);
+        let is_tiny = rows.max(cols).max(depth) <= 32;
+        // Matrices make light work of a tile that is mostly empty.
+        let has_matrices = || matches!(self.matrix_unit(call), Some(Unit::Matrices(_)));
         if self.forced.is_some() {
             self.record_tiles(call)
         } else if call.profile.is_small(self.joint.elements() / 8) {
             self.record_general(call)
-        } else if depth == 1
-            && self.c.is_none()
-            && self.factors[0] == self.one()
-            && crate::knob("outer", 0) == 1
-        {
-            let inputs = [self.a, Input::Memory(self.b)];
-            Map { formula: Formula::Mul, accumulator: self.accumulator, dst: self.dst, inputs: &inputs }
-                .record(call, self.joint.with_tracks(&[DST, A, B]))
-        } else if depth <= crate::knob("short_depth", 8) || is_tiny {
+        } else if depth <= 12 || is_tiny {
             self.record_direct(call)
-        } else if rows.min(cols) <= crate::knob("few", 8) {
+        } else if rows.min(cols) <= 4 || (rows.min(cols) <= 8 && !has_matrices()) {
             self.record_few_rows(call)
         } else {
             self.record_tiles(call)

@@ -83,9 +83,20 @@ impl<'a> Planes<'a> {
 
     /// Binds the operands in the order that `wgsl/matmul/block.wgsl` expects. The output and the
     /// addend go in runs of `run` columns.
-    pub fn bind(&'a self, launch: &mut Launch<'a>, run: u32, fetch: Fetch, [a, b]: [Binding<'a>; 2]) {
-        let Product { dst, c, joint, .. } = &self.product;
-        launch.bind(Binding::output("dst", *dst, &self.output, 0).in_runs(run, fetch));
+    pub fn bind(&'a self, launch: &mut Launch<'a>, run: u32, fetch: Fetch, inputs: [Binding<'a>; 2]) {
+        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).in_runs(run, fetch));
+        self.bind_inputs(launch, run, fetch, inputs);
+    }
+
+    /// Binds the output twice: for aligned runs, and for the single elements at the edges of rows.
+    pub fn bind_with_edges(&'a self, launch: &mut Launch<'a>, run: u32, inputs: [Binding<'a>; 2]) {
+        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).in_runs(run, Fetch::Aligned));
+        launch.bind(Binding::output("edges", self.product.dst, &self.output, 0));
+        self.bind_inputs(launch, run, Fetch::Gather, inputs);
+    }
+
+    fn bind_inputs(&'a self, launch: &mut Launch<'a>, run: u32, fetch: Fetch, [a, b]: [Binding<'a>; 2]) {
+        let Product { c, joint, .. } = &self.product;
         launch.bind(a);
         launch.bind(b);
         if let Some(c) = *c {
@@ -96,9 +107,14 @@ impl<'a> Planes<'a> {
 
     /// Sets the parameters for blocks of `rows` by `cols` results, and returns how many there are.
     pub fn deal(&self, launch: &mut Launch, rows: u32, cols: u32) -> u64 {
+        let lens = self.product.lens();
+        self.deal_blocks(launch, [lens[0].div_ceil(rows.into()), lens[1].div_ceil(cols.into())])
+    }
+
+    /// [`Self::deal`], for this many blocks down and across each matrix.
+    pub fn deal_blocks(&self, launch: &mut Launch, blocks: [u64; 2]) -> u64 {
         let product = &self.product;
         let ([m, n, k], lens) = (product.axes(), product.lens());
-        let blocks = [lens[0].div_ceil(rows.into()), lens[1].div_ceil(cols.into())];
         let counts = [
             ("rows", lens[0]),
             ("cols", lens[1]),

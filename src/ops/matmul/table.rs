@@ -28,22 +28,31 @@ const fn tile(size: [u32; 3], share: [u32; 2], stages: u32, rate: u32, resident:
     Tile { size, share, stages, rate, resident }
 }
 
+// Timed on an H200, where the workgroups on one core share 48 KiB of workgroup memory.
 const DISCRETE_REGISTERS: &[Tile] = &[
-    tile([128, 128, 16], [8, 8], 2, 165, 2),
-    tile([128, 64, 16], [8, 4], 2, 130, 3),
-    tile([64, 64, 16], [4, 4], 2, 100, 4),
-    tile([16, 128, 16], [4, 4], 2, 80, 6),
-    tile([128, 32, 16], [4, 4], 2, 90, 4),
-    tile([32, 32, 16], [4, 4], 2, 80, 12),
+    tile([128, 128, 32], [8, 8], 1, 166, 1),
+    tile([128, 128, 16], [8, 8], 2, 160, 1),
+    tile([64, 128, 16], [8, 8], 2, 124, 1),
+    tile([128, 64, 16], [8, 8], 2, 120, 1),
+    tile([64, 64, 16], [8, 4], 2, 114, 2),
+    tile([32, 128, 16], [8, 4], 2, 114, 2),
+    tile([128, 32, 16], [8, 4], 2, 102, 2),
+    tile([16, 128, 16], [4, 4], 2, 80, 2),
+    tile([32, 32, 16], [4, 4], 2, 92, 5),
 ];
 const DISCRETE_MATRICES: &[Tile] = &[
-    tile([128, 256, 32], [64, 64], 1, 1000, 1),
-    tile([128, 128, 32], [64, 64], 1, 900, 2),
-    tile([64, 128, 32], [32, 64], 1, 650, 3),
-    tile([64, 64, 32], [32, 32], 1, 500, 5),
-    tile([16, 128, 64], [16, 32], 1, 250, 5),
-    tile([32, 32, 64], [16, 16], 1, 220, 8),
+    tile([128, 256, 32], [64, 64], 1, 950, 1),
+    tile([256, 128, 32], [64, 64], 1, 951, 1),
+    tile([128, 128, 32], [64, 64], 1, 1000, 2),
+    tile([64, 128, 32], [32, 64], 1, 650, 2),
+    tile([128, 64, 32], [64, 32], 1, 640, 2),
+    tile([64, 64, 32], [32, 32], 1, 480, 3),
+    tile([32, 128, 32], [32, 32], 1, 380, 3),
+    tile([128, 32, 32], [32, 32], 1, 330, 2),
+    tile([16, 128, 64], [16, 32], 1, 200, 2),
+    tile([32, 32, 64], [16, 16], 1, 260, 3),
 ];
+// The other classes' rows have not been timed.
 const SMALL_REGISTERS: &[Tile] =
     &[tile([64, 64, 16], [8, 4], 1, 70, 3), tile([32, 32, 16], [4, 4], 1, 50, 6)];
 const APPLE_MATRICES: &[Tile] =
@@ -79,7 +88,7 @@ impl Tile {
     }
 
     /// The workgroup memory that it needs at most, apart from a cooperative kernel's patches.
-    pub fn staged_bytes(&self, unit: Unit, accumulator: DType) -> u32 {
+    fn staged_bytes(&self, unit: Unit, accumulator: DType) -> u32 {
         let [m, n, k] = self.size;
         let (element, padding) = match unit {
             Unit::Registers => return self.stages * k * (m + n + 8) * accumulator.size() as u32,
@@ -89,16 +98,11 @@ impl Tile {
         self.stages * element * ((m + n) * k + padding * (m.max(k) + n.max(k)))
     }
 
-    /// The workgroup memory that carries sums out of the matrices, `fragments` of them at a time.
-    pub fn patch_bytes(&self, side: u32, fragments: u32) -> u32 {
-        self.shares() * side * (fragments * side + 4) * 4
-    }
-
     pub fn fits(&self, profile: &Profile, unit: Unit, accumulator: DType) -> bool {
         let patches = profile
             .matrices
             .filter(|_| unit != Unit::Registers)
-            .map_or(0, |matrices| self.patch_bytes(matrices.side, 1));
+            .map_or(0, |matrices| self.shares() * matrices.side * matrices.side * 4);
         self.staged_bytes(unit, accumulator) + patches <= profile.workgroup_bytes
     }
 }
@@ -114,7 +118,15 @@ pub(super) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl I
         (_, Class::Discrete) => DISCRETE_MATRICES,
         (_, _) => APPLE_MATRICES,
     };
-    rows.iter().copied().filter(move |tile| tile.fits(profile, unit, accumulator))
+    rows.iter()
+        .copied()
+        .filter(move |tile| {
+            unit == Unit::Registers
+                || tile.share != [64, 64]
+                || [tile.size[..2] == [128, 128], tile.size[1] == 256, tile.size[0] == 256]
+                    [crate::knob("big", 0) as usize]
+        })
+        .filter(move |tile| tile.fits(profile, unit, accumulator))
 }
 
 /// The work to plan for.
@@ -151,18 +163,18 @@ impl Problem {
         self.batch * self.lens[0].div_ceil(tile.size[0].into()) * self.lens[1].div_ceil(tile.size[1].into())
     }
 
-    /// The busiest core's time, which is bound by its arithmetic or by the latency of each step's
+    /// The busiest core's time, which is mostly bound by its arithmetic or by the latency of each step's
     /// reads, and then the time of the passes before and after.
     fn nanoseconds(&self, profile: &Profile, Plan { unit, tile, parts }: &Plan) -> u64 {
-        const STEP_LATENCY: u64 = 500;
-        const DISPATCH: u64 = 3000;
+        const STEP_LATENCY: u64 = 600;
+        const DISPATCH: u64 = 12_000;
         const BYTES_A_CORE: u64 = 24;
         let [rows, cols, depth] = self.lens;
         let [m, n, k] = tile.size.map(u64::from);
         let parts = Parts::of(depth, *parts);
         let steps = parts.depth.min(depth).div_ceil(k);
         let groups = (self.tiles(tile) * parts.count).div_ceil(profile.cores());
-        let arithmetic = groups * m * n * (k * steps + 32) / u64::from(tile.rate);
+        let arithmetic = groups * m * n * (k * steps + 16) / u64::from(tile.rate);
         let latency = groups.div_ceil(tile.resident.into()) * (steps + 2) * STEP_LATENCY;
 
         let pass =
@@ -170,6 +182,6 @@ impl Problem {
         let fold = if parts.count > 1 { pass(1, 8 * parts.count * self.batch * rows * cols) } else { 0 };
         let scaling =
             if *unit == Unit::ScaledMatrices { pass(6, 6 * self.batch * (rows + cols) * depth) } else { 0 };
-        arithmetic.max(latency) + fold + scaling
+        arithmetic.max(latency) + arithmetic.min(latency) / 8 + fold + scaling
     }
 }

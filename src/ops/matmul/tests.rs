@@ -3,6 +3,7 @@
 use super::Matmul;
 use super::table::{Plan, Unit, tiles};
 use crate::gpu::{Call, Class, Mode, Profile};
+use crate::ops::op::record_new;
 use crate::{DType, Gpu, Tensor};
 
 /// Runs a product that is ragged on every side and split along K, and compares it with integers.
@@ -33,6 +34,34 @@ fn every_register_tile_is_right() {
             check(&gpu, dtype, Plan { unit: Unit::Registers, tile, parts: 2 });
         }
     }
+}
+
+#[test]
+fn a_discrete_gpu_packs_what_it_would_gather() {
+    let gpu = Gpu::new().unwrap();
+    let call = |mode| {
+        let mut call = Call::new(&gpu, "test", mode);
+        call.profile.class = Class::Discrete;
+        call
+    };
+    let [rows, depth, cols] = [4001, 67, 4099];
+    let (a_at, b_at) = (|index: usize| (index % 23) as i32 - 11, |index: usize| (index % 19) as i32 - 9);
+    let a = Tensor::from_slice(&gpu, &Vec::from_iter((0..rows * depth).map(a_at)), &[rows, depth]).unwrap();
+    let b = Tensor::from_slice(&gpu, &Vec::from_iter((0..cols * depth).map(b_at)), &[cols, depth]).unwrap();
+    let matmul =
+        Matmul::new(&a.cast(DType::F32).unwrap(), &b.cast(DType::F32).unwrap().transpose(0, 1).unwrap());
+
+    let plan = call(Mode::Explain);
+    record_new(&matmul, &plan).unwrap();
+    assert_eq!(plan.steps.borrow()[0].variant.template, "elementwise/turned");
+    let found = record_new(&matmul, &call(Mode::Run)).unwrap().to_vec::<f32>().unwrap();
+    let sum = |row: usize, col: usize| {
+        (0..depth).map(|k| a_at(row * depth + k) * b_at(col * depth + k)).sum::<i32>()
+    };
+    let cycle = Vec::from_iter((0..23 * 19).map(|index| sum(index / 19, index % 19) as f32));
+    assert!(
+        found.into_iter().eq((0..rows * cols).map(|index| cycle[index / cols % 23 * 19 + index % cols % 19]))
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The kernels for products that are bound by memory: short K, small matrices and few rows.
 
-use super::product::{A, B, Product};
+use super::product::{A, B, DST, Product};
 use super::sums::Parts;
 use crate::gpu::{Call, Fetch, Launch};
 use crate::ops::elementwise::Input;
@@ -52,7 +52,7 @@ impl Product<'_> {
         let rows = self.lens()[0].next_power_of_two() as u32;
         let widest = self.a.place().map_or(1, |a| a.dtype.size()).max(self.b.dtype.size()) as u32;
         let (terms, cols) = if self.joint.stride(B, k) == 1 && self.joint.stride(B, n) != 1 {
-            (16 / widest, crate::knob("along_cols", 4).min(self.lens()[1].next_power_of_two()) as u32)
+            (16 / widest, self.lens()[1].next_power_of_two().min(4) as u32)
         } else {
             // Each thread's sums must stay in registers, and one row of them in workgroup memory.
             let most = (32 / rows).min(32 / self.accumulator.size() as u32);
@@ -67,19 +67,19 @@ impl Product<'_> {
         let col_blocks = cols.div_ceil(teams.cols.into());
         let items = self.batch() * rows.div_ceil(teams.rows.into()) * col_blocks;
         let reads = depth.div_ceil(teams.terms.into());
-        let wanted = (call.profile.cores() * crate::knob("threads", 1024))
-            .div_ceil(items)
-            .max(depth.div_ceil(MAX_THREAD_DEPTH));
+        let wanted = (call.profile.cores() * 1024).div_ceil(items).max(depth.div_ceil(MAX_THREAD_DEPTH));
         // Neighbouring threads should read neighbouring memory: a team's members when reads run
         // along K, and otherwise the teams of a workgroup.
         let (least, most) = if is_along {
             (32, 256)
         } else {
-            (1, 256 / col_blocks.next_power_of_two().min(crate::knob("teams", 8)))
+            (1, 256 / col_blocks.next_power_of_two().min(crate::knob("teams", 4)))
         };
         let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
-        // A split costs a second dispatch, so it has to leave each thread real work.
-        let useful = (wanted / team).min(reads / (team * 16)).min(self.most_parts(call));
+        // A split costs a second dispatch, so it is for a device that would be mostly idle, and has
+        // to leave each thread real work.
+        let useful =
+            (wanted / (crate::knob("idle", 4) * team)).min(reads / (team * 16)).min(self.most_parts(call));
         let parts = Parts::of(depth, useful.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
 
         self.record_parts(call, parts, |planes| {
@@ -93,14 +93,13 @@ impl Product<'_> {
             }
             launch.define("ROWS", teams.rows);
             launch.define("COLS", teams.cols);
-            launch.define(
-                "UNROLL",
-                if teams.is_general {
-                    1
-                } else {
-                    crate::knob("few_unroll", if is_along { 2 } else { 4 }) as u32
-                },
-            );
+            let reads_in_flight = match teams {
+                Teams { is_general: true, .. } => 1,
+                _ if is_along => 2,
+                Teams { rows: ..=2, .. } => crate::knob("few_unroll", 8) as u32,
+                _ => 4,
+            };
+            launch.define("UNROLL", reads_in_flight);
             let items = planes.deal(&mut launch, teams.rows, teams.cols);
             launch.param("team", team);
             launch.param("items", items);
@@ -118,22 +117,48 @@ impl Product<'_> {
         if !self.is_common() {
             return self.record_general(call);
         }
-        let ([_, n, k], [rows, _, depth]) = (self.axes(), self.lens());
+        let ([_, n, k], [rows, cols, depth]) = (self.axes(), self.lens());
         self.record_parts(call, Parts::of(depth, 1), |planes| {
             let Product { a, b, dst, joint, accumulator, .. } = &planes.product;
             let wide = if dst.dtype.size() == 2 && *accumulator != DType::U64 { 8 } else { 4 };
-            let run = if planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
+            // Long rows that do not start on whole runs are still stored in runs, between their edges.
+            let has_edges = dst.fetch(joint, DST, n, wide) != Fetch::Gather
+                && planes.output_fetch(wide) != Fetch::Aligned
+                && rows.min(cols) >= 64
+                && call.profile.may_bind_twice
+                && call.profile.storage_bindings >= 5
+                && crate::knob("edges", 1) == 1;
+            let run = if has_edges || planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
             let fetch = planes.output_fetch(run);
             let mut b = Input::Memory(*b).bind("b", joint, B, n, run);
-            if fetch == Fetch::Gather {
-                b = b.in_runs(run, fetch);
+            if has_edges || fetch == Fetch::Gather {
+                b = b.in_runs(run, Fetch::Gather);
             }
-            let terms = if depth.is_multiple_of(4) { 4 } else { 1 };
-            let rows = if rows < 3 { 1 } else { crate::knob("direct_rows", 4) as u32 };
+            let terms = [crate::knob("direct_terms", 4) as u32, 4]
+                .into_iter()
+                .find(|&terms| depth.is_multiple_of(terms.into()))
+                .unwrap_or(1);
+            let own_rows: u32 = match rows {
+                ..=2 => 1,
+                3..=8 => 2,
+                9..=16 => crate::knob("direct_rows", 2) as u32,
+                _ if *accumulator == DType::U64 => 2,
+                _ => crate::knob("long_rows", 8) as u32,
+            };
             let mut launch = Launch::new("matmul/direct", "", *accumulator);
-            planes.bind(&mut launch, run, fetch, [a.bind("a", joint, A, k, terms), b]);
-            launch.define("ROWS", rows);
-            let items = planes.deal(&mut launch, rows, run);
+            let inputs = [a.bind("a", joint, A, k, terms), b];
+            launch.define("ROWS", own_rows);
+            let items = if has_edges {
+                planes.bind_with_edges(&mut launch, run, inputs);
+                let (row_blocks, run) = (rows.div_ceil(own_rows.into()), u64::from(run));
+                planes.deal_blocks(
+                    &mut launch,
+                    [row_blocks.next_multiple_of(run), (cols + run - 1).div_ceil(run)],
+                )
+            } else {
+                planes.bind(&mut launch, run, fetch, inputs);
+                planes.deal(&mut launch, own_rows, run)
+            };
             launch.param("items", items);
             launch.size(items.div_ceil(256), planes.cost(16));
             self_test::launch(call, &mut launch)

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use super::pack::{FLAG_LINES, Scales};
+use super::pack::{FLAG_LINES, Packing, Scales};
 use super::product::{A, B, Product};
 use super::sums::{Parts, Planes};
 use super::table::{self, Plan, Problem, Tile, Unit};
@@ -73,11 +73,11 @@ impl<'a> Product<'a> {
     pub(super) fn record_tiles(&self, call: &Call) -> Result<()> {
         let plan = self.plan(call)?;
         let parts = Parts::of(self.lens()[2], plan.parts);
-        let packing = [A, B].map(|track| self.packing(track, &plan));
+        let packing = [A, B].map(|track| self.packing(call, track, &plan));
         // Checked before any scratch is taken, so that the halves do not add theirs to it.
         if let Some(track) = [A, B]
             .into_iter()
-            .find(|&track| packing[track - A].is_some_and(|dtype| !self.can_pack(call, track, dtype)))
+            .find(|&track| packing[track - A].is_some_and(|packing| !self.can_pack(call, track, packing)))
         {
             return self.record_halves(
                 call,
@@ -91,7 +91,7 @@ impl<'a> Product<'a> {
         }
         let outcome = self.record_parts(call, parts, |planes| {
             if plan.unit == Unit::ScaledMatrices {
-                return planes.launch_scaled(call, &plan.tile);
+                return planes.launch_scaled(call, &plan.tile, packing);
             }
             planes.with_packed(call, packing, None, |planes| match plan.unit {
                 Unit::Matrices(fragment) => planes.launch_matrices(call, &plan.tile, fragment, None),
@@ -114,9 +114,9 @@ impl<'a> Product<'a> {
 
 impl<'a> Planes<'a> {
     /// Tiles whose lines all fit f16 go to the matrices, and the rest to the registers.
-    fn launch_scaled(&self, call: &Call, tile: &Tile) -> Result<()> {
+    fn launch_scaled(&self, call: &Call, tile: &Tile, packing: [Option<Packing>; 2]) -> Result<()> {
         let scales = Scales::new(call, &self.product)?;
-        self.with_packed(call, [Some(DType::F16); 2], Some(&scales), |scaled| {
+        self.with_packed(call, packing, Some(&scales), |scaled| {
             scaled.launch_matrices(call, tile, DType::F16, Some(&scales))
         })?;
         let fallback = table::tiles(&call.profile, Unit::Registers, DType::F32).next();
@@ -140,10 +140,7 @@ impl<'a> Planes<'a> {
         self.bind(&mut launch, 4, self.output_fetch(4), [operand("a", A), operand("b", B)]);
         launch.define("THREADS", tile.shares());
         let is_unrolled = call.profile.class != Class::Software && product.accumulator != DType::U64;
-        launch.define(
-            "UNROLL",
-            if is_unrolled { tile.size[2].min(crate::knob("unroll", 64) as u32) } else { 2 },
-        );
+        launch.define("UNROLL", if is_unrolled { tile.size[2] } else { 2 });
         self.launch_tiles(call, launch, tile, scales)
     }
 
@@ -173,15 +170,10 @@ impl<'a> Planes<'a> {
             fetch,
             [operand("a", A), operand("b", B)],
         );
-        let room = call.profile.workgroup_bytes - tile.staged_bytes(Unit::Matrices(fragment), DType::F32);
-        let has_room = tile.patch_bytes(matrices.side, 2) <= room
-            && tile.share[1] >= 2 * matrices.side
-            && crate::knob("patch", 2) == 2;
         launch.define("THREADS", tile.shares() * matrices.subgroup);
         launch.define("SIDE", matrices.side);
         launch.define("SUBGROUP", matrices.subgroup);
-        launch.define("PATCH", 1 + u32::from(has_room));
-        launch.define("WIDE", crate::knob("wide", 0) as u32);
+        launch.define("VECTORS", matrices.takes_vectors() && fragment == DType::F16);
         self.launch_tiles(call, launch, tile, scales)
     }
 

@@ -27,7 +27,7 @@ impl Lines<'_> {
     pub fn record(&self, call: &Call, mut joint: Joint) -> Result<()> {
         joint.simplify(1);
         let axis = joint.rank() - 1;
-        if joint.stride(0, axis) < 0 {
+        if joint.stride(0, axis) < 0 && joint.finest_axis(0) == Some(axis) {
             // The lines of a reversed scan then follow one another as its elements do.
             (0..axis).for_each(|other| joint.flip(other));
         }
@@ -56,10 +56,6 @@ impl Lines<'_> {
             return pieces().try_for_each(|piece| {
                 self.scan(call, walk, &Chunks { joint: piece.joint, len: chunk_len, totals: None })
             });
-        }
-
-        if cuts.len() == 2 && self.suits_single_pass(call, walk) {
-            return pieces().try_for_each(|piece| self.single_pass(call, walk, piece.joint, 0));
         }
 
         let slots = if cuts.len() == 2 { chunks } else { chunks.next_power_of_two() };

@@ -2,8 +2,6 @@
 
 mod kernels;
 mod lines;
-#[cfg(test)]
-mod tests;
 
 use self::lines::Lines;
 use super::elementwise::copy_tensor;

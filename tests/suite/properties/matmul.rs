@@ -18,9 +18,10 @@ fn lens(draw: &mut Draw) -> [usize; 4] {
     };
     let [few, small, other_small, wide, other_wide] = [8, 32, 32, 257, 129].map(|most| draw.edge(most));
     let batch = draw.pick(&[1, 1, 2, 6]);
-    match draw.rng.u32(..9) {
+    match draw.rng.u32(..10) {
         0 => [batch, draw.rng.usize(..5), draw.rng.usize(..40), draw.rng.usize(..5)],
         1 => [batch, wide, few, rest(draw, batch * wide * few)],
+        6 => [batch, 64 + wide, few, rest(draw, batch * (64 + wide) * few).max(64 + other_small)],
         2 => [rest(draw, small * other_small * 12), small, 12, other_small],
         3 => [batch, few, rest(draw, batch * few * wide), wide],
         4 => [batch, wide, rest(draw, batch * few * wide), few],
