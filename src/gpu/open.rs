@@ -70,8 +70,10 @@ impl Gpu {
     ///
     /// Where the adapter has cooperative matrices, this opts in to wgpu's experimental features.
     pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
-        let mut wanted =
-            profile::MATRIX_FEATURES | Features::SHADER_I16 | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE;
+        let mut wanted = Features::SHADER_I16;
+        if profile::matrices(adapter).is_some() {
+            wanted |= profile::MATRIX_FEATURES | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE;
+        }
         if profile::has_unified_memory(&adapter.get_info()) {
             wanted |= Features::MAPPABLE_PRIMARY_BUFFERS;
         }

@@ -22,6 +22,18 @@ pub(crate) enum Class {
     Software,
 }
 
+impl Class {
+    fn of(info: &wgpu::AdapterInfo) -> Self {
+        match info.device_type {
+            _ if crate::knob("discrete", 0) == 1 => Self::Discrete,
+            DeviceType::Cpu => Self::Software,
+            _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Self::Apple,
+            DeviceType::DiscreteGpu => Self::Discrete,
+            _ => Self::Integrated,
+        }
+    }
+}
+
 /// The cooperative matrices that a device offers, all with f32 sums.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Matrices {
@@ -67,13 +79,7 @@ impl Profile {
     pub(super) fn of(adapter: &wgpu::Adapter, device: &wgpu::Device, op: &'static str) -> Result<Self> {
         let (info, limits, features) = (adapter.get_info(), device.limits(), device.features());
         check_limits(&limits, op)?;
-        let class = match info.device_type {
-            _ if crate::knob("discrete", 0) == 1 => Class::Discrete,
-            DeviceType::Cpu => Class::Software,
-            _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Class::Apple,
-            DeviceType::DiscreteGpu => Class::Discrete,
-            _ => Class::Integrated,
-        };
+        let class = Class::of(&info);
         let page = MAX_PAGE.min(1 << limits.max_buffer_size.ilog2());
         let align = u64::from(limits.min_storage_buffer_offset_alignment).max(32);
         Ok(Self {
@@ -98,7 +104,7 @@ impl Profile {
                 && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS),
             half_words: features.contains(Features::SHADER_I16),
             f16_conversions: true,
-            matrices: features.contains(MATRIX_FEATURES).then(|| matrices(adapter, class)).flatten(),
+            matrices: features.contains(MATRIX_FEATURES).then(|| matrices(adapter)).flatten(),
         })
     }
 
@@ -133,12 +139,16 @@ pub(super) fn has_unified_memory(info: &wgpu::AdapterInfo) -> bool {
     matches!(info.device_type, DeviceType::IntegratedGpu | DeviceType::Cpu)
 }
 
-fn matrices(adapter: &wgpu::Adapter, class: Class) -> Option<Matrices> {
+/// Those that the kernel could use, if the device were given their features.
+pub(super) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
     let info = adapter.get_info();
     // The kernel is laid out for one subgroup width, which wgpu cannot pin. Metal reports a range
     // for every GPU; there the self-test and each pipeline's own report confirm the width.
-    let subgroup = match class {
+
+    let subgroup = match Class::of(&info) {
         Class::Apple => 32,
+        // At any other width lavapipe still lists its shapes, and crashes when they are used.
+        Class::Software if info.subgroup_max_size != 8 => return None,
         _ if info.subgroup_min_size == info.subgroup_max_size && info.subgroup_max_size <= 32 => {
             info.subgroup_max_size
         }
