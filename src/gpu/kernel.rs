@@ -95,7 +95,7 @@ impl Variant {
     }
 }
 
-/// The GPU label, such as `elementwise/runs add (dst: f16x8, a: f16x8, b: f16x8) RAGGED=1`.
+/// The GPU label, such as `elementwise/runs add (dst: f16x8, a: f16x8, b: f16x8) RUN=8`.
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.run) {

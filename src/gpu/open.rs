@@ -86,7 +86,7 @@ impl Gpu {
         if required_features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
             // SAFETY: the token accepts that experimental features may have bugs. The only one
             // requested is cooperative matrices. Our kernels point them only at whole tiles of
-            // scalar workgroup arrays, and prove them on a known product before first use.
+            // workgroup memory, and prove them on a known product before first use.
             descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
         }
         descriptor

@@ -144,7 +144,6 @@ pub(super) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
     let info = adapter.get_info();
     // The kernel is laid out for one subgroup width, which wgpu cannot pin. Metal reports a range
     // for every GPU; there the self-test and each pipeline's own report confirm the width.
-
     let subgroup = match Class::of(&info) {
         Class::Apple => 32,
         // At any other width lavapipe still lists its shapes, and crashes when they are used.

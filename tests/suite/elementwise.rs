@@ -101,6 +101,20 @@ fn scalars_and_factors() {
 }
 
 #[test]
+fn a_false_factor_does_not_hide_nan() {
+    let strict = gpus().into_iter().filter(|gpu| has_strict_floats(gpu));
+    for (gpu, len) in strict.flat_map(|gpu| [2, 70_000].map(|len| (gpu, len))) {
+        let mask = Tensor::zeros(gpu, &[len], Bool).unwrap();
+        for value in [f32::NAN, f32::INFINITY] {
+            let values = Tensor::full(gpu, &[len], value, F32).unwrap();
+            for product in [values.mul(&mask), mask.mul(&values), mask.mul(value), mask.matmul(&values)] {
+                assert!(reals(&product.unwrap()).iter().all(|value| value.is_nan()), "{value} x {len}");
+            }
+        }
+    }
+}
+
+#[test]
 fn lerp_at_its_edges() {
     for gpu in gpus() {
         for (dtype, expected) in [(F16, 0.0999755859375), (BF16, 0.10009765625)] {

@@ -58,7 +58,9 @@ fn encode_bf16(value: Acc) -> Raw {
 //% elif dtype.name == "f16"
 //% include "common/f16"
 //% elif dtype.name == "bool"
-fn decode_bool(raw: Raw) -> Acc { return f32(widen_bool(raw).x); }
+// A compiler that sees a factor of 0 or 1 turns the product into a select, which loses NaN times 0.
+// So these get a zero that it cannot see: the rank is at most 32.
+fn decode_bool(raw: Raw) -> Acc { return bitcast<f32>((widen_bool(raw).x * 0x3f800000u) | (params.rank >> 8u)); }
 fn encode_bool(value: Acc) -> Raw { return vec2(u32(magnitude_bits(value) != 0u), 0u); }
 //% elif dtype.name == "u64"
 fn decode_u64(raw: Raw) -> Acc { return u64_to_f32(raw); }

@@ -4,7 +4,6 @@ use super::lines::Lines;
 use super::{Kind, widened};
 use crate::gpu::{Binding, Call, Fetch, Launch, Place};
 use crate::layout::{Joint, Track};
-
 use crate::ops::self_test;
 use crate::{DType, Result};
 
