@@ -128,6 +128,11 @@ def cell(value: float | None, style: str) -> str:
     return "" if value is None or math.isnan(value) else format(value, style)
 
 
+def digits(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    return "" if math.isnan(value) else f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
+
+
 def table(heads: list[str], lines: list[list[str]]) -> str:
     rule = ["---"] + ["--:"] * (len(heads) - 1)
     return "".join(f"| {' | '.join(line)} |\n" for line in [heads, rule, *lines])
@@ -135,7 +140,7 @@ def table(heads: list[str], lines: list[list[str]]) -> str:
 
 def tables(report: Row) -> str:
     def times(name: str, ours: float, theirs: float) -> list[str]:
-        return [name, cell(1e3 * ours, "#.3g"), cell(1e3 * theirs, "#.3g"), cell(theirs / ours, ".2f")]
+        return [name, digits(1e3 * ours), digits(1e3 * theirs), cell(theirs / ours, ",.2f")]
 
     def line(row: Row) -> list[str]:
         cells = times(row["case"]["name"], row["seconds"], row["torch_seconds"])
@@ -182,9 +187,10 @@ def main(folder: Path) -> None:
     torch.set_float32_matmul_precision("highest")
     report["torch"] = f"PyTorch {torch.__version__}"
     report["copy_rate"] = copy_rate()
+    report["torch_host"] = host_rows()
     for row in report["rows"]:
         row["torch_seconds"] = torch_seconds(row["case"])
-    report["torch_host"] = host_rows()
+        print(f"PyTorch {1e3 * row['torch_seconds']:10.4f} ms  {row['case']['name']}", file=sys.stderr)
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "results.json").write_text(json.dumps(report))
     (folder / "table.md").write_text(tables(report))

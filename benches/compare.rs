@@ -11,7 +11,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use common::case::{Case, Input};
-use common::{on_all_cores, rows, seconds};
+use common::{on_all_cores, rows, seconds, wake};
 use serde_json::{Value, json};
 use widetile::{DType, Gpu, Tensor};
 
@@ -45,10 +45,12 @@ fn measure(filter: &str) -> widetile::Result<Value> {
         }
     });
 
+    wake(&gpu)?;
     let mut timed = Vec::new();
     for (case, bar) in &cases {
         match time_row(&gpu, case) {
             Ok((seconds, bytes)) => {
+                eprintln!("widetile {:9.4} ms  {}", 1e3 * seconds, case.name);
                 timed.push(json!({"case": case.describe(), "bar": bar, "seconds": seconds, "bytes": bytes}));
             }
             Err(error @ widetile::Error::OutOfMemory { .. }) => eprintln!("skipped {}: {error}", case.name),

@@ -12,6 +12,7 @@ use widetile::Gpu;
 
 fn main() -> widetile::Result<()> {
     let gpu = Gpu::new()?;
+    common::wake(&gpu)?;
     let mut criterion = Criterion::default()
         .sample_size(10)
         .warm_up_time(Duration::from_millis(100))

@@ -8,7 +8,7 @@ mod common;
 
 use std::time::Duration;
 
-use common::{on_all_cores, rows, seconds};
+use common::{on_all_cores, rows, seconds, wake};
 use widetile::ops::Matmul;
 use widetile::tuning::{self, Row};
 use widetile::{DType, Gpu, Result};
@@ -60,6 +60,7 @@ fn sweep(gpu: &Gpu, dtype: DType, shape: [usize; 3]) -> Result<()> {
         }
     }
     on_all_cores(&trials, |(_, matmul)| drop(matmul.warm_up()));
+    wake(gpu)?;
 
     println!("\n{}, on {}", case.name, if uses_matrices { "cooperative matrices" } else { "registers" });
     let per_core = shape.iter().product::<usize>() as f64 / tuning::cores(&chosen) as f64;

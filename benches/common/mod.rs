@@ -6,7 +6,7 @@ pub mod rows;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use widetile::{Gpu, Result};
+use widetile::{DType, Gpu, Result};
 
 /// The wall-clock time of `count` calls and then a sync.
 pub fn time(gpu: &Gpu, count: u64, call: &mut impl FnMut() -> Result<()>) -> Result<Duration> {
@@ -30,6 +30,13 @@ pub fn seconds(gpu: &Gpu, fill: Duration, mut call: impl FnMut() -> Result<()>) 
     }
     runs.sort_by(f64::total_cmp);
     Ok(runs[1])
+}
+
+/// Keeps the device busy for three seconds. An idle GPU may take that long to raise its clock.
+pub fn wake(gpu: &Gpu) -> Result<()> {
+    let case = rows::product(DType::F32, [2048; 3]);
+    let (call, _) = case.prepare(case.make(gpu)?)?;
+    seconds(gpu, Duration::from_millis(800), call).map(drop)
 }
 
 /// Does `work` on each item, on every core. Building pipelines takes longer than timing them.

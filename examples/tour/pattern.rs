@@ -10,7 +10,8 @@ use widetile::half::{bf16, f16};
 use widetile::{DType, Gpu, Result, Tensor};
 
 const PERIOD: u64 = 13;
-const BLOCK_BYTES: usize = 64 << 20;
+/// Small enough for the allocator to reuse, where new pages would each fault.
+const BLOCK_BYTES: usize = 30 << 20;
 
 pub fn value(seed: u64, index: u64) -> i64 {
     ((5 * (index % PERIOD) + seed) % PERIOD) as i64 - 6
