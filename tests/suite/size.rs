@@ -9,6 +9,7 @@ use widetile::{Gpu, Tensor};
 
 use crate::support::devices::{Profile, alone};
 use crate::support::pattern::{self, wrong_in_product, wrong_in_sum, wrong_rows};
+use crate::support::reals;
 
 fn patterns(gpu: &Gpu, dtype: DType, a: &[usize], b: &[usize]) -> [Tensor; 2] {
     [pattern::tensor(gpu, a, dtype, 0).unwrap(), pattern::tensor(gpu, b, dtype, 1).unwrap()]
@@ -148,12 +149,14 @@ fn sums_scaled_down() {
 #[test]
 fn offsets_past_four_gibibytes() {
     alone(|gpu| {
-        const FAR: usize = (1 << 32) + 12;
-        let wide = Tensor::zeros(gpu, &[FAR / 8 + 4], I64).unwrap();
-        let [near, far] = [1, FAR / 8].map(|start| wide.narrow(0, start, 3).unwrap());
-        far.copy_from(&Tensor::from_slice(gpu, &[1i64, 2, 3], &[3]).unwrap()).unwrap();
-        assert_eq!(far.cumsum(0).unwrap().to_vec::<i64>().unwrap(), [1, 3, 6]);
-        assert_eq!([far, near].map(|view| view.to_vec::<i64>().unwrap()), [[1, 2, 3], [0; 3]]);
+        for dtype in [U8, I64] {
+            let start = (1 << 32) / dtype.size() + 1;
+            let wide = Tensor::zeros(gpu, &[start + 4], dtype).unwrap();
+            let [near, far] = [1, start].map(|start| wide.narrow(0, start, 3).unwrap());
+            far.copy_from(&Tensor::from_slice(gpu, &[1i64, 2, 3], &[3]).unwrap()).unwrap();
+            assert_eq!(reals(&far.cumsum(0).unwrap()), [1.0, 3.0, 6.0]);
+            assert_eq!([&far, &near].map(reals), [[1.0, 2.0, 3.0], [0.0; 3]]);
+        }
     });
 }
 
