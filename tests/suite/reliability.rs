@@ -31,9 +31,10 @@ fn the_budget_refuses_and_the_next_call_works() {
 fn broadcast_operands_are_not_expanded() {
     let gpu = Profile::Native.open();
     gpu.self_tests().unwrap();
-    gpu.set_memory_budget(1 << 20);
-    let wide = Tensor::ones(&gpu, &[40, 1], F16).unwrap().broadcast_to(&[40, 30_000]).unwrap();
-    assert_eq!(reals(&wide.matmul(&wide.transpose(0, 1).unwrap()).unwrap()), [30_000.0; 1600]);
+    // Room for the partial sums of a split K, but not for an operand of 4.8 MB.
+    gpu.set_memory_budget(3 << 20);
+    let wide = Tensor::ones(&gpu, &[40, 1], F16).unwrap().broadcast_to(&[40, 60_000]).unwrap();
+    assert_eq!(reals(&wide.matmul(&wide.transpose(0, 1).unwrap()).unwrap()), [60_000.0; 1600]);
 }
 
 #[test]
