@@ -50,14 +50,3 @@ pub use wgpu;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
-
-// KNOB-BEGIN
-thread_local! {
-    #[doc(hidden)]
-    pub static KNOBS: std::cell::RefCell<Vec<(&'static str, u64)>> = std::cell::RefCell::new(
-        std::env::var("KNOBS").unwrap_or_default().leak().split(',').filter_map(|x| x.split_once('=')).map(|(a, b)| (a, b.parse().unwrap())).collect());
-}
-pub(crate) fn knob(name: &str, default: u64) -> u64 {
-    KNOBS.with_borrow(|k| k.iter().find(|(known, _)| *known == name).map_or(default, |(_, value)| *value))
-}
-// KNOB-END

@@ -25,7 +25,6 @@ pub(crate) enum Class {
 impl Class {
     fn of(info: &wgpu::AdapterInfo) -> Self {
         match info.device_type {
-            _ if crate::knob("discrete", 0) == 1 => Self::Discrete,
             DeviceType::Cpu => Self::Software,
             _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Self::Apple,
             DeviceType::DiscreteGpu => Self::Discrete,
@@ -46,7 +45,7 @@ pub(crate) struct Matrices {
 impl Matrices {
     /// Whether fragments can be loaded from arrays of vectors. Metal's cannot, and they are all 8x8.
     pub fn takes_vectors(&self) -> bool {
-        self.side == 16 || crate::knob("vectors", 0) == 1
+        self.side == 16
     }
 }
 

@@ -33,10 +33,7 @@ pub(crate) trait Op {
 }
 
 pub(super) fn run(op: &impl Op) -> Result<Tensor> {
-    record_new(
-        op,
-        &Call::new(op.gpu(), op.name(), if crate::knob("dry", 0) == 1 { Mode::Compile } else { Mode::Run }),
-    )
+    record_new(op, &Call::new(op.gpu(), op.name(), Mode::Run))
 }
 
 pub(super) fn run_into(op: &impl Op, out: &Tensor) -> Result<()> {

@@ -9,6 +9,8 @@ use crate::ops::self_test;
 use crate::plan::split;
 
 const MAX_FAN: usize = 12;
+/// How many batch items a thread has in flight. More would take registers from other threads.
+const READS_AHEAD: u32 = 4;
 const MIN_SHARED_BYTES: u64 = 16 << 20;
 
 macro_rules! numbered {
@@ -88,7 +90,7 @@ impl Map<'_> {
             }
             let runs = joint.elements() / u64::from(run);
             launch.define("FAN", fan as u32);
-            launch.define("AHEAD", crate::knob("ahead", 12) as u32);
+            launch.define("AHEAD", READS_AHEAD);
             launch.define("FIRST_IS_SHARED", shared == 0);
             launch.param("items", runs);
             launch.walk(&joint.with_tracks(&[0, fan, 2 * fan]), (0..=inner).rev());
@@ -100,7 +102,7 @@ impl Map<'_> {
 
 fn widest_fan(call: &Call) -> usize {
     if call.profile.may_bind_twice {
-        (crate::knob("fan", MAX_FAN as u64) as usize).min((call.profile.storage_bindings as usize - 1) / 2)
+        MAX_FAN.min((call.profile.storage_bindings as usize - 1) / 2)
     } else {
         1
     }

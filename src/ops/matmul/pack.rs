@@ -45,27 +45,25 @@ impl Product<'_> {
         let reads = self.lens()[other].div_ceil(plan.tile.size[other].into());
         let pays_from = |least: u64| reads >= least && self.joint.elements() >= MIN_PACKED_WORK;
         let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(track) };
+        let is_discrete = call.profile.class == Class::Discrete;
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
                 // On a discrete GPU a gathered b costs a fifth of the speed, and a gathered a 2%.
-                let is_slow = call.profile.class == Class::Discrete
+                let is_slow = is_discrete
                     && matches!(place.fetch(&self.joint, track, side, 4), Fetch::Gather | Fetch::Shifted)
-                    && pays_from(if track == B { 4 } else { crate::knob("pack_a", 32) });
+                    && pays_from(if track == B { 4 } else { 32 });
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
                 (is_slow || !is_ready).then_some(Packing { dtype, inner: side })
             }
             Unit::ScaledMatrices => Some(as_it_lies(DType::F16)),
-            Unit::Matrices(_)
-                if self.runs_along_depth(track) && pays_from(crate::knob("turn_reads", 1 << 40)) =>
-            {
+            // On a discrete GPU the kernel is some 15% faster on tiles that lie along their side.
+            Unit::Matrices(_) if is_discrete && self.runs_along_depth(track) && pays_from(16) => {
                 Some(Packing { dtype: place.dtype, inner: side })
             }
             Unit::Matrices(_) => {
                 let is_slow = match self.staged_runs(track) {
-                    (run, Fetch::Aligned) => {
-                        u64::from(run) * place.dtype.bytes() < 16 && pays_from(crate::knob("half_reads", 24))
-                    }
+                    (run, Fetch::Aligned) => u64::from(run) * place.dtype.bytes() < 16 && pays_from(24),
                     // A shifted read costs two.
                     (_, Fetch::Shifted) => pays_from(4),
                     _ => true,
@@ -168,11 +166,11 @@ impl Scales {
 
     /// Measures an operand's lines, and then writes it to `dst` as scaled f16.
     fn convert(&self, call: &Call, product: &Product, track: usize, dst: Place, joint: &Joint) -> Result<()> {
-        let steps = crate::knob("scale_steps", 8);
+        const STEPS: u64 = 4;
         let ((src, side), [m, _, k]) = (product.operand(track), product.axes());
         let is_along = product.runs_along_depth(track);
         let (inner, outer, extent) =
-            if is_along { (k, side, [256 * steps, 8]) } else { (side, k, [256, 8 * steps]) };
+            if is_along { (k, side, [256 * STEPS, 8]) } else { (side, k, [256, 8 * STEPS]) };
         let [inner_len, outer_len] = [inner, outer].map(|axis| joint.shape[axis] as u64);
         let groups = joint.elements() / (inner_len * outer_len)
             * inner_len.div_ceil(extent[0])
@@ -188,7 +186,7 @@ impl Scales {
                     .in_runs(8, src.fetch(joint, 1, inner, 8))
                     .along(is_along.into()),
             );
-            launch.define("STEPS", steps as u32);
+            launch.define("STEPS", STEPS as u32);
             launch.param("first_line", if track == A { 0 } else { self.b_lines });
             launch.walk(joint, (0..m).rev());
             launch.append_axis(joint, inner);

@@ -41,8 +41,6 @@ const DISCRETE_REGISTERS: &[Tile] = &[
     tile([32, 32, 16], [4, 4], 2, 92, 5),
 ];
 const DISCRETE_MATRICES: &[Tile] = &[
-    tile([128, 256, 32], [64, 64], 1, 950, 1),
-    tile([256, 128, 32], [64, 64], 1, 951, 1),
     tile([128, 128, 32], [64, 64], 1, 1000, 2),
     tile([64, 128, 32], [32, 64], 1, 650, 2),
     tile([128, 64, 32], [64, 32], 1, 640, 2),
@@ -118,15 +116,7 @@ pub(super) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl I
         (_, Class::Discrete) => DISCRETE_MATRICES,
         (_, _) => APPLE_MATRICES,
     };
-    rows.iter()
-        .copied()
-        .filter(move |tile| {
-            unit == Unit::Registers
-                || tile.share != [64, 64]
-                || [tile.size[..2] == [128, 128], tile.size[1] == 256, tile.size[0] == 256]
-                    [crate::knob("big", 0) as usize]
-        })
-        .filter(move |tile| tile.fits(profile, unit, accumulator))
+    rows.iter().copied().filter(move |tile| tile.fits(profile, unit, accumulator))
 }
 
 /// The work to plan for.

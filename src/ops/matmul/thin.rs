@@ -70,16 +70,11 @@ impl Product<'_> {
         let wanted = (call.profile.cores() * 1024).div_ceil(items).max(depth.div_ceil(MAX_THREAD_DEPTH));
         // Neighbouring threads should read neighbouring memory: a team's members when reads run
         // along K, and otherwise the teams of a workgroup.
-        let (least, most) = if is_along {
-            (32, 256)
-        } else {
-            (1, 256 / col_blocks.next_power_of_two().min(crate::knob("teams", 4)))
-        };
+        let (least, most) =
+            if is_along { (32, 256) } else { (1, 256 / col_blocks.next_power_of_two().min(16)) };
         let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
-        // A split costs a second dispatch, so it is for a device that would be mostly idle, and has
-        // to leave each thread real work.
-        let useful =
-            (wanted / (crate::knob("idle", 4) * team)).min(reads / (team * 16)).min(self.most_parts(call));
+        // A split costs a second dispatch, so it has to leave each thread real work.
+        let useful = (wanted / team).min(reads / (team * 16)).min(self.most_parts(call));
         let parts = Parts::of(depth, useful.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
 
         self.record_parts(call, parts, |planes| {
@@ -93,10 +88,9 @@ impl Product<'_> {
             }
             launch.define("ROWS", teams.rows);
             launch.define("COLS", teams.cols);
-            let reads_in_flight = match teams {
+            let reads_in_flight: u32 = match teams {
                 Teams { is_general: true, .. } => 1,
                 _ if is_along => 2,
-                Teams { rows: ..=2, .. } => crate::knob("few_unroll", 8) as u32,
                 _ => 4,
             };
             launch.define("UNROLL", reads_in_flight);
@@ -126,24 +120,19 @@ impl Product<'_> {
                 && planes.output_fetch(wide) != Fetch::Aligned
                 && rows.min(cols) >= 64
                 && call.profile.may_bind_twice
-                && call.profile.storage_bindings >= 5
-                && crate::knob("edges", 1) == 1;
+                && call.profile.storage_bindings >= 5;
             let run = if has_edges || planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
             let fetch = planes.output_fetch(run);
             let mut b = Input::Memory(*b).bind("b", joint, B, n, run);
             if has_edges || fetch == Fetch::Gather {
                 b = b.in_runs(run, Fetch::Gather);
             }
-            let terms = [crate::knob("direct_terms", 4) as u32, 4]
-                .into_iter()
-                .find(|&terms| depth.is_multiple_of(terms.into()))
-                .unwrap_or(1);
+            let terms = [8u32, 4].into_iter().find(|&terms| depth.is_multiple_of(terms.into())).unwrap_or(1);
             let own_rows: u32 = match rows {
                 ..=2 => 1,
                 3..=8 => 2,
-                9..=16 => crate::knob("direct_rows", 2) as u32,
-                _ if *accumulator == DType::U64 => 2,
-                _ => crate::knob("long_rows", 8) as u32,
+                17.. if *accumulator == DType::U64 => 2,
+                _ => 4,
             };
             let mut launch = Launch::new("matmul/direct", "", *accumulator);
             let inputs = [a.bind("a", joint, A, k, terms), b];

@@ -10,6 +10,8 @@ use crate::{DType, Result};
 /// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
 /// additions in its first level and 64 in its second.
 const MAX_STEPS: u64 = 256;
+/// The elements of a row that each of 256 threads takes in one step.
+const ROW_SHARE: u32 = 32;
 
 /// How threads move over the lines.
 #[derive(Clone, Copy)]
@@ -45,7 +47,7 @@ impl Walk {
     pub fn step(self) -> u64 {
         match (self.is_rows, self.is_general) {
             (true, true) => 1024,
-            (true, false) => 256 * crate::knob("row_share", 16),
+            (true, false) => 256 * u64::from(ROW_SHARE),
             (false, _) => 8,
         }
     }
@@ -54,11 +56,8 @@ impl Walk {
     pub fn chunk_len(self, call: &Call, joint: &Joint, longest: u64) -> u64 {
         let (lines, steps, cores) = (line_count(joint), longest.div_ceil(self.step()), call.profile.cores());
         // How many chunks keep the device busy, and how many even out its last wave.
-        let (enough, plenty) = if self.is_rows {
-            (2 * cores, crate::knob("row_plenty", 56) * cores)
-        } else {
-            (crate::knob("col_enough", 640) * cores, crate::knob("col_plenty", 8192) * cores)
-        };
+        let (enough, plenty) =
+            if self.is_rows { (2 * cores, 250 * cores) } else { (640 * cores, 32768 * cores) };
         // Two more dispatches take as long as some eight steps.
         let chunk_steps = if steps <= 8 || (lines >= enough && steps <= MAX_STEPS) {
             steps
@@ -110,7 +109,7 @@ impl Lines<'_> {
         let is_backwards = run > 1 && joint.stride(1, axis) == -1 && self.src.storage.is_padded();
         let fetch = if is_backwards { Fetch::Shifted } else { self.src.fetch(joint, 1, axis, run) };
         launch.bind(Binding::input("src", self.src, joint, 1).in_runs(run, fetch));
-        launch.define("UNROLL", if walk.is_general { 1u32 } else { crate::knob("totals_unroll", 2) as u32 });
+        launch.define("UNROLL", if walk.is_general { 1u32 } else { 2 });
         launch.define("NARROW", self.is_narrow(walk));
         self.launch(call, launch, walk, chunks, chunks.count())
     }
@@ -129,8 +128,7 @@ impl Lines<'_> {
         let is_reversed = run > 1 && joint.stride(0, axis) < 0;
         // Workgroup memory decides how many tiles a core works on at once.
         let is_wide = self.accumulator == DType::U64 && !self.is_narrow(walk);
-        let items =
-            (crate::knob("row_share", 16) as u32 / run).min(if is_wide || walk.is_general { 4 } else { 8 });
+        let items = (ROW_SHARE / run).min(if is_wide || walk.is_general { 4 } else { 8 });
         let tile_lines = u64::from(256 * items * run) / line_len(joint);
         let is_short = chunks.totals.is_none() && tile_lines > 1;
         let follows = |track| joint.stride(track, 0) == joint.stride(track, 1) * line_len(joint) as i64;
@@ -173,7 +171,7 @@ impl Lines<'_> {
             Binding::input("src", self.src, joint, 1).in_runs(run, self.src.fetch(joint, 1, inner, run)),
         );
         launch.define("RUN", run);
-        launch.define("ITEMS", if walk.is_general { 4 } else { crate::knob("col_items", 8) as u32 });
+        launch.define("ITEMS", if walk.is_general { 4u32 } else { 8 });
         self.launch(call, launch, walk, chunks, (chunks.count() / u64::from(run)).div_ceil(256))
     }
 
