@@ -31,7 +31,7 @@ pub use pool::MemoryUsage;
 pub(crate) use profile::{Class, Profile};
 pub(crate) use storage::Storage;
 pub(crate) use transfer::Download;
-pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread};
+pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread, with_head_start};
 
 use crate::Result;
 

@@ -62,6 +62,11 @@ impl Feature {
         self.is_offered(call) && (call.trusting || self.verdict(call.gpu).get().copied().unwrap_or_else(test))
     }
 
+    /// Whether [`Self::is_proven`] would have to hold the test.
+    pub fn is_pending(self, call: &Call) -> bool {
+        CAN_BLOCK && !call.trusting && self.is_offered(call) && self.verdict(call.gpu).get().is_none()
+    }
+
     /// An error means that the test could not be held, and settles nothing.
     async fn test(self, gpu: &Gpu) -> Result<bool> {
         if let Some(&passed) = self.verdict(gpu).get() {

@@ -6,7 +6,7 @@ use super::pack::{FLAG_LINES, Packing, Scales};
 use super::product::{A, B, Product};
 use super::sums::{Parts, Planes};
 use super::table::{self, Plan, Problem, Tile, Unit};
-use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place};
+use crate::gpu::{Binding, Call, Class, Fetch, Launch, Mode, Place, with_head_start};
 use crate::ops::self_test::{self, Feature};
 use crate::{DType, Error, Result};
 
@@ -70,7 +70,35 @@ impl<'a> Product<'a> {
             .ok_or_else(|| call.broke("the smallest tile fits any device"))
     }
 
+    /// A first product waits for its self-tests and then for its own pipelines. Those take about as
+    /// long, so they are built meanwhile, on the guess that the tests will pass.
+    fn build_during_self_tests(&self, call: &Call) {
+        let (gpu, op, profile) = (call.gpu, call.op, call.profile);
+        let hopeful = || {
+            let mut call = Call::new(gpu, op, Mode::Compile);
+            (call.profile, call.trusting) = (profile, true);
+            call
+        };
+        let matrices = Feature::Matrices(match self.matrix_unit(&hopeful()) {
+            Some(Unit::Matrices(fragment)) => fragment,
+            Some(_) => DType::F16,
+            None => return,
+        });
+        if call.mode == Mode::Run && matrices.is_pending(call) {
+            // Any failure comes up again when the product is recorded.
+            with_head_start(
+                || drop(self.record_tiles(&hopeful())),
+                || {
+                    if matrices.is_proven(call) && [self.dst.dtype, self.b.dtype].contains(&DType::F16) {
+                        Feature::F16Conversions.is_proven(call);
+                    }
+                },
+            );
+        }
+    }
+
     pub(super) fn record_tiles(&self, call: &Call) -> Result<()> {
+        self.build_during_self_tests(call);
         let plan = self.plan(call)?;
         let parts = Parts::of(self.lens()[2], plan.parts);
         let packing = [A, B].map(|track| self.packing(call, track, &plan));
