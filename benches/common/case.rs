@@ -102,6 +102,7 @@ impl Case {
     /// The call, ready to repeat, and the bytes of its inputs and result.
     pub fn prepare(&self, inputs: Vec<Tensor>) -> Result<(impl FnMut() -> Result<()>, u64)> {
         let result = self.call(&inputs, None)?;
+        result.gpu().sync()?;
         let bytes =
             inputs.iter().chain([&result]).map(|each| each.elements() * each.dtype().size() as u64).sum();
         let kept = matches!(self.op, Op::MatmulIntoColumns).then_some(result);

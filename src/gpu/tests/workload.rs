@@ -70,7 +70,7 @@ impl Planner<'_> {
             }
         }
         let odd = self.dense(&[511, 511], F16);
-        self.plan(Elementwise::add(&odd, &self.dense(&[511], F16)), &odd);
+        self.plan(Elementwise::add(&odd, self.dense(&[511], F16)), &odd);
         let (batch, shared) = (self.dense(&[11, 1 << 24], F16), self.dense(&[1 << 24], F16));
         self.plan(Elementwise::add(&batch, &shared), &batch);
         self.plan(Elementwise::lerp(&shared, &batch, 0.5), &self.dense(batch.shape(), F16));
