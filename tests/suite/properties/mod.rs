@@ -14,7 +14,7 @@ use crate::support::views::Placed;
 /// Where a case's result goes.
 enum Target {
     New(Option<DType>),
-    Into(Placed),
+    Into(Box<Placed>),
 }
 
 impl Target {
@@ -30,10 +30,10 @@ impl Target {
         match input.filter(fits) {
             Some(input) if draw.one_in(3) => {
                 draw.tell("in place");
-                Self::Into(input.clone())
+                Self::Into(input.clone().into())
             }
             _ if draw.one_in(3) => Self::New(is_chosen.then_some(result)),
-            _ => Self::Into(draw.output(shape, result)),
+            _ => Self::Into(draw.output(shape, result).into()),
         }
     }
 
