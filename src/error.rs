@@ -146,6 +146,11 @@ pub enum Error {
     #[non_exhaustive]
     CannotWait { op: &'static str },
 
+    /// The call was made from a wgpu callback, which runs in the middle of a submission or a wait.
+    #[error("{op}: cannot be called from a wgpu callback; send the work to your own loop")]
+    #[non_exhaustive]
+    InCallback { op: &'static str },
+
     /// A caller's buffer lacks the usage flag named by `missing`.
     #[error("{op}: the buffer was created without BufferUsages::{missing}")]
     #[non_exhaustive]

@@ -60,8 +60,8 @@ impl Scalar {
         let range = match (dtype, self.0) {
             (DType::F32, Value::Integer(value)) => return Ok((value as f32).to_bits().into()),
             (DType::F32, Value::Float(value)) => return Ok((value as f32).to_bits().into()),
-            (DType::F16, _) => return Ok(f16::from_f64(self.to_f64()).to_bits().into()),
-            (DType::BF16, _) => return Ok(bf16::from_f64(self.to_f64()).to_bits().into()),
+            (DType::F16, _) => return Ok(f16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
+            (DType::BF16, _) => return Ok(bf16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
             (DType::Bool, _) => 0..2,
             _ if dtype.is_signed_integer() => -(1 << (width - 1))..1 << (width - 1),
             _ => 0..1 << width,
@@ -80,6 +80,19 @@ impl Scalar {
             Some(value) if result != DType::Bool => Ok(value as u64),
             _ => self.bits(result, name, op),
         }
+    }
+}
+
+/// An f32 that rounds to 16 bits as `value` itself would: an inexact one is made odd, so that it is
+/// never taken for a tie. `half`'s own conversions from f64 miss that, on some hosts or on all.
+fn round_to_odd(value: f64) -> f32 {
+    let nearest = value as f32;
+    if f64::from(nearest) == value || !nearest.is_finite() || nearest.to_bits() % 2 == 1 {
+        nearest
+    } else if f64::from(nearest) < value {
+        nearest.next_up()
+    } else {
+        nearest.next_down()
     }
 }
 

@@ -18,6 +18,8 @@ pub(crate) enum Mode {
     Compile,
     /// Only notes the kernels.
     Explain,
+    /// Takes and frees the scratch, to learn whether it can be had, and runs nothing.
+    Reserve,
 }
 
 /// A kernel that a planning call would have launched, and how often.
@@ -61,7 +63,7 @@ impl<'a> Call<'a> {
     /// An error after some of the work was queued leaves the output half written, so it is
     /// spoiled. Work on a caller's buffer is submitted before this returns.
     pub fn writing(&self, output: &Storage, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.gpu.check_alive(self.op)?;
+        self.gpu.check_usable(self.op)?;
         let writes_before = output.health.writes();
         let outcome = work();
         if let (Err(error), true) = (&outcome, output.health.writes() != writes_before) {
@@ -88,15 +90,14 @@ impl<'a> Call<'a> {
 
     /// Queues `work`, and returns the number of its batch.
     pub(super) fn enqueue(&self, work: Work, cost: u64, effect: Effect, touches_lent: bool) -> u64 {
-        if touches_lent && !self.touched_lent.replace(true) {
-            // A caller's buffer may be mapped, destroyed or from another device. That fails its
-            // whole batch, so earlier work must not be in it.
-            self.gpu.0.queue.submit();
-        }
+        // A caller's buffer may be mapped, destroyed or from another device. That fails its whole
+        // batch, so no other call's work may be in it.
+        self.touched_lent.set(self.touched_lent.get() || touches_lent);
+        let owner = self.touched_lent.get().then(|| std::thread::current().id());
         if self.patient {
             self.gpu.make_room();
         }
         effect.writes.iter().for_each(Health::count_write);
-        self.gpu.0.queue.enqueue(work, cost, effect)
+        self.gpu.0.queue.enqueue(work, cost, effect, owner)
     }
 }

@@ -3,6 +3,7 @@
 //! wgpu panics on an error that nobody catches, and a borrowed device's handlers are not ours to
 //! replace. So each call that can fail runs inside error scopes, and a loss is seen by asking.
 
+use std::cell::Cell;
 use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker};
@@ -31,6 +32,28 @@ impl Fault {
             Self::Other(cause) => Error::WorkFailed { op, cause: cause.to_string() },
         }
     }
+}
+
+thread_local! {
+    static IN_CALLBACKS: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether this thread is inside one of our submissions or polls. wgpu runs the caller's callbacks
+/// there, when the queue may be locked and our own callbacks may be waiting their turn.
+pub(super) fn is_in_callback() -> bool {
+    IN_CALLBACKS.get()
+}
+
+#[cfg(not(target_family = "wasm"))]
+fn running_callbacks<T>(work: impl FnOnce() -> T) -> T {
+    struct Restore(bool);
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            IN_CALLBACKS.set(self.0);
+        }
+    }
+    let _restore = Restore(IN_CALLBACKS.replace(true));
+    work()
 }
 
 #[derive(Clone)]
@@ -77,17 +100,23 @@ impl Device {
     }
 
     /// Returns the index that [`Self::poll`] waits by.
-    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Option<u64> {
-        self.queue.as_core()?.submit(&[commands.as_core()?])
+    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<Option<u64>, Fault> {
+        let submit = || self.queue.as_core()?.submit(&[commands.as_core()?]);
+        let mut index = None;
+        match self.guarded(|| index = running_callbacks(submit)) {
+            // The submission was accepted, so this was raised by one of the caller's callbacks.
+            Err(Fault::Other(cause)) if index.is_some() => log::error!("in a wgpu callback: {cause}"),
+            outcome => outcome?,
+        }
+        Ok(index)
     }
 
     /// Runs the callbacks of finished work, after waiting for the submission `index` if given.
     pub fn poll(&self, index: Option<u64>) {
         use wgpu::wgt::PollType;
         let wait = |_| PollType::Wait { submission_index: index, timeout: None };
-        if let Some(Err(error)) =
-            self.raw.as_core().map(|device| device.poll(index.map_or(PollType::Poll, wait)))
-        {
+        let poll = || self.raw.as_core().map(|device| device.poll(index.map_or(PollType::Poll, wait)));
+        if let Some(Err(error)) = running_callbacks(poll) {
             // The device is now marked as lost, which is how callers learn of this.
             log::warn!("polling the device failed: {error}");
         }
@@ -101,9 +130,8 @@ impl Device {
         Ok(())
     }
 
-    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Option<u64> {
-        self.queue.submit([commands]);
-        None
+    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<Option<u64>, Fault> {
+        self.guarded(|| self.queue.submit([commands])).map(|_| None)
     }
 
     pub fn poll(&self, _index: Option<u64>) {}

@@ -174,6 +174,11 @@ impl Encoder {
         self.bindings.clear();
     }
 
+    #[cfg(test)]
+    pub fn cached_bindings(&self) -> usize {
+        self.bindings.len()
+    }
+
     pub fn submit(&mut self, mut batch: Batch, serial: u64) -> Result<Receipt, Fault> {
         // The top bit keeps a mark apart from the zeros of a buffer that nothing wrote.
         let mark = serial as u32 | 1 << 31;
@@ -185,7 +190,7 @@ impl Encoder {
 
         let device = self.device.clone();
         let commands = device.guarded(|| self.encode(&batch, &params, &returned_mark));
-        let index = commands.and_then(|commands| device.guarded(|| device.submit(commands)));
+        let index = commands.and_then(|commands| device.submit(commands));
         // A bind group that failed to build must not be used again.
         let index = index.inspect_err(|_| self.forget_bindings())?;
 

@@ -33,7 +33,7 @@ pub(crate) use storage::Storage;
 pub(crate) use transfer::Download;
 pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread, with_head_start};
 
-use crate::Result;
+use crate::{Error, Result};
 
 /// A device that tensors live on. Clones are cheap, and share one queue and one memory pool.
 ///
@@ -75,19 +75,19 @@ impl Gpu {
     /// Submits the queued work, and does not wait for it.
     ///
     /// # Errors
-    /// [`DeviceLost`](crate::Error::DeviceLost).
+    /// [`DeviceLost`](Error::DeviceLost).
     pub fn flush(&self) -> Result<()> {
-        self.0.queue.submit();
-        self.check_alive("flush")
+        self.submit("flush")?;
+        self.check_usable("flush")
     }
 
     /// Waits for all queued work.
     ///
     /// # Errors
-    /// [`WorkFailed`](crate::Error::WorkFailed) if any work has failed since the last `sync`, and
-    /// [`DeviceLost`](crate::Error::DeviceLost).
+    /// [`WorkFailed`](Error::WorkFailed) if any work has failed since the last `sync`, and
+    /// [`DeviceLost`](Error::DeviceLost).
     pub fn sync(&self) -> Result<()> {
-        self.block_until(self.0.queue.submit(), "sync")?;
+        self.block_until(self.submit("sync")?, "sync")?;
         self.report_failure("sync")
     }
 
@@ -96,7 +96,7 @@ impl Gpu {
     /// # Errors
     /// As [`sync`](Self::sync).
     pub async fn sync_async(&self) -> Result<()> {
-        self.until(self.0.queue.submit(), "sync").await?;
+        self.until(self.submit("sync")?, "sync").await?;
         self.report_failure("sync")
     }
 
@@ -134,12 +134,21 @@ impl Gpu {
         &self.0.verdicts
     }
 
-    pub(crate) fn check_alive(&self, op: &'static str) -> Result<()> {
+    /// Every public call asks this before it touches the queue.
+    pub(crate) fn check_usable(&self, op: &'static str) -> Result<()> {
+        if device::is_in_callback() {
+            return Err(Error::InCallback { op });
+        }
         self.0.device.check_alive().map_err(|fault| fault.during(op))
     }
 
+    /// Submits the open batch, and returns the number of the last one submitted.
+    fn submit(&self, op: &'static str) -> Result<u64> {
+        self.check_usable(op).map(|()| self.0.queue.submit())
+    }
+
     fn report_failure(&self, op: &'static str) -> Result<()> {
-        self.check_alive(op)?;
+        self.check_usable(op)?;
         self.0.queue.take_failure().map_or(Ok(()), |fault| Err(fault.during(op)))
     }
 }
@@ -150,7 +159,7 @@ impl fmt::Debug for Gpu {
     }
 }
 
-/// No caller's code runs under these locks, so a poisoned one holds nothing half done by a caller.
+/// Poisoning is ignored: drops take these locks, and must not panic in turn.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

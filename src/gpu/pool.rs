@@ -179,10 +179,11 @@ impl Gpu {
     /// # Errors
     /// [`Error::DeviceLost`].
     pub fn trim(&self) -> Result<()> {
+        self.check_usable("trim")?;
         self.shrink_pool(0);
         self.settle();
         self.0.staging.trim();
-        self.check_alive("trim")
+        self.check_usable("trim")
     }
 
     fn shrink_pool(&self, keep: u64) {

@@ -127,6 +127,12 @@ impl Profile {
         self.window.min(MAX_SCRATCH)
     }
 
+    /// More than one op's scratch is ever charged: four tensors and its scales, rounded up to the
+    /// pool's sizes.
+    pub fn op_scratch(&self) -> u64 {
+        6 * self.scratch()
+    }
+
     /// Work smaller than this goes to the general kernels: a specialised one would cost a
     /// pipeline and save nothing. Small windows lower it, or no piece would ever reach it.
     pub fn is_small(&self, elements: u64) -> bool {

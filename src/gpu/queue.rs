@@ -5,11 +5,13 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
+use std::thread::ThreadId;
 
 use smallvec::SmallVec;
 
-use super::device::{Device, Fault};
+use super::device::{Device, Fault, is_in_callback};
 use super::encode::{Batch, Encoder, Receipt, Work};
 use super::lock;
 use super::pipelines::Pipelines;
@@ -40,11 +42,15 @@ pub(super) struct Queue {
     device: Device,
     pass_cost: u64,
     state: Mutex<State>,
+    /// Whether the cached bind groups must go after the next submission.
+    has_stale_bindings: AtomicBool,
 }
 
 struct State {
     encoder: Encoder,
     batch: Batch,
+    /// The thread that has the open batch to itself.
+    owner: Option<ThreadId>,
     effects: Vec<Effect>,
     cost: u64,
     pace: u64,
@@ -65,6 +71,7 @@ impl Queue {
         let state = State {
             encoder: Encoder::new(device.clone(), staging, pipelines)?,
             batch: Batch::default(),
+            owner: None,
             effects: Vec::new(),
             cost: 0,
             pace: FIRST_PACE,
@@ -73,16 +80,20 @@ impl Queue {
             retired: 0,
             unreported: None,
         };
-        Ok(Self { device, pass_cost, state: Mutex::new(state) })
+        Ok(Self { device, pass_cost, state: Mutex::new(state), has_stale_bindings: false.into() })
     }
 
-    /// Queues `work`, and returns the number of its batch.
-    pub fn enqueue(&self, work: Work, cost: u64, effect: Effect) -> u64 {
+    /// Queues `work`, and returns the number of its batch. Work of different owners never shares one.
+    pub fn enqueue(&self, work: Work, cost: u64, effect: Effect, owner: Option<ThreadId>) -> u64 {
         let mut state = lock(&self.state);
         let cost = cost.max(MIN_COST);
-        if !state.batch.has_room_for(&work) || state.cost.saturating_add(cost) > self.pass_cost {
-            state.submit();
+        if state.owner != owner
+            || !state.batch.has_room_for(&work)
+            || state.cost.saturating_add(cost) > self.pass_cost
+        {
+            self.submit_locked(&mut state);
         }
+        state.owner = owner;
         let State { encoder, batch, .. } = &mut *state;
         batch.push(work, encoder.alignment);
         state.effects.push(effect);
@@ -90,7 +101,7 @@ impl Queue {
         let serial = state.submitted + 1;
         if state.cost >= state.pace {
             state.pace = state.cost.saturating_mul(2).min(self.pass_cost);
-            state.submit();
+            self.submit_locked(&mut state);
         }
         serial
     }
@@ -98,7 +109,7 @@ impl Queue {
     /// Submits the open batch, and returns the number of the last one submitted.
     pub fn submit(&self) -> u64 {
         let mut state = lock(&self.state);
-        state.submit();
+        self.submit_locked(&mut state);
         state.pace = FIRST_PACE;
         state.submitted
     }
@@ -114,7 +125,7 @@ impl Queue {
     pub fn progress<T>(&self, serial: u64, pending: impl FnOnce(&Receipt) -> T) -> Option<T> {
         let mut state = lock(&self.state);
         if serial > state.submitted {
-            state.submit();
+            self.submit_locked(&mut state);
         }
         state.retire(self.device.check_alive());
         if state.in_flight.is_empty() {
@@ -137,14 +148,30 @@ impl Queue {
         lock(&self.state).unreported.take()
     }
 
-    /// Drops the cached bind groups, which would otherwise keep freed buffers alive.
+    /// Drops the cached bind groups, which would otherwise keep freed buffers alive. The open batch
+    /// may use those buffers too, so this is done again once it has been submitted.
     pub fn forget_bindings(&self) {
-        lock(&self.state).encoder.forget_bindings();
+        self.has_stale_bindings.store(true, Ordering::Relaxed);
+        if !is_in_callback() {
+            lock(&self.state).encoder.forget_bindings();
+        }
+    }
+
+    fn submit_locked(&self, state: &mut State) {
+        state.submit();
+        if self.has_stale_bindings.swap(false, Ordering::Relaxed) {
+            state.encoder.forget_bindings();
+        }
     }
 
     #[cfg(test)]
     pub fn drop_next(&self, stage: super::encode::Stage) {
         lock(&self.state).encoder.dropped = Some(stage);
+    }
+
+    #[cfg(test)]
+    pub fn cached_bindings(&self) -> usize {
+        lock(&self.state).encoder.cached_bindings()
     }
 
     #[cfg(test)]

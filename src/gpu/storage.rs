@@ -60,8 +60,9 @@ impl Storage {
     /// New storage with any contents. A call that only plans gets one with no pages, unless it
     /// could never be had.
     pub fn new(call: &Call, bytes: u64) -> Result<Arc<Self>> {
-        call.gpu.check_alive(call.op)?;
-        let allocation = if call.mode == Mode::Run || bytes > call.gpu.memory().budget {
+        call.gpu.check_usable(call.op)?;
+        let allocation = if matches!(call.mode, Mode::Run | Mode::Reserve) || bytes > call.gpu.memory().budget
+        {
             call.allocate(bytes, false)?
         } else {
             Allocation::default()
@@ -107,12 +108,13 @@ impl Storage {
 
     /// Records that a caller is about to be given these buffers, and submits the work on them.
     pub fn lend(self: &Arc<Self>, op: &'static str) -> Result<()> {
+        self.check(op)?;
         if !self.lent.swap(true, Ordering::Relaxed) {
             let mut lent = lock(&self.gpu.0.lent);
             lent.retain(|storage| storage.strong_count() > 0);
             lent.push(Arc::downgrade(self));
         }
-        self.gpu.0.queue.submit();
+        self.gpu.submit(op)?;
         self.check(op)
     }
 
@@ -127,7 +129,7 @@ impl Storage {
 
     /// An error if the device is lost, or if work on this storage is already known to have failed.
     pub fn check(&self, op: &'static str) -> Result<()> {
-        self.gpu.check_alive(op)?;
+        self.gpu.check_usable(op)?;
         self.health.fault().map_or(Ok(()), |fault| Err(fault.during(op)))
     }
 

@@ -35,7 +35,7 @@ impl Call<'_> {
 
     /// New storage that holds `data`.
     pub fn upload_new(&self, data: &[u8]) -> Result<Arc<Storage>> {
-        self.gpu.check_alive(self.op)?;
+        self.gpu.check_usable(self.op)?;
         // With unified memory the host writes new pages directly, which saves the staged copy.
         let direct = self.profile.mappable_pages && data.len() >= MIN_MAPPED_BYTES;
         let mut allocation = self.allocate(data.len() as u64, direct)?;

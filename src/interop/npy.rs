@@ -1,14 +1,14 @@
 //! NumPy's `.npy` files.
 
 use std::fs::{self, File};
-use std::io::{Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use ndarray_npy::npy::header::{Header, Layout};
 
 use super::file::{Array, Source, Stored, into_f32};
 use crate::gpu::{Call, Mode};
-use crate::ops::transfer::for_each_block;
+use crate::ops::transfer::{for_each_block, is_too_large_to_read};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// # NumPy's files
@@ -49,6 +49,12 @@ impl Tensor {
         let target = Source { op: "save_npy", path: path.as_ref() };
         let code =
             type_code(self.dtype).ok_or_else(|| target.error("NumPy has no bf16; cast() it to f32 first"))?;
+        if is_too_large_to_read(self) {
+            let bytes = self.bytes();
+            return Err(
+                target.error(format_args!("refused to write a view of {bytes} bytes; save a narrower one"))
+            );
+        }
         let order = if self.dtype.size() == 1 { '|' } else { '<' };
         let type_descriptor = format!("'{order}{code}'").parse().map_err(|error| target.error(error))?;
         let header = Header { type_descriptor, layout: Layout::Standard, shape: self.shape().to_vec() };
@@ -72,6 +78,23 @@ fn type_code(dtype: DType) -> Option<String> {
     Some(format!("{kind}{}", dtype.size()))
 }
 
+/// A header that we can use opens two, and each byte of its length may look like another.
+const MAX_BRACKETS: usize = 6;
+
+/// Keeps a deeply nested header from the parser, whose time doubles with each level.
+struct FewBrackets<'a> {
+    file: &'a mut File,
+    opened: usize,
+}
+
+impl Read for FewBrackets<'_> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.read(bytes)?;
+        self.opened += bytes[..len].iter().filter(|byte| b"([{".contains(byte)).count();
+        if self.opened > MAX_BRACKETS { Err(io::ErrorKind::InvalidData.into()) } else { Ok(len) }
+    }
+}
+
 /// A file that stands at the start of its data.
 struct Npy<'a> {
     source: Source<'a>,
@@ -84,8 +107,11 @@ struct Npy<'a> {
 impl<'a> Npy<'a> {
     fn open(source: Source<'a>) -> Result<Self> {
         let mut file = source.open()?;
-        let header = Header::from_reader(&mut file)
-            .map_err(|error| source.error(format_args!("it is truncated, or not an .npy file: {error}")))?;
+        let mut reader = FewBrackets { file: &mut file, opened: 0 };
+        let header = Header::from_reader(&mut reader).map_err(|error| match reader.opened {
+            ..=MAX_BRACKETS => source.error(format_args!("it is truncated, or not an .npy file: {error}")),
+            _ => source.error("its header is nested, as for a structured dtype, which is not supported"),
+        })?;
         let descriptor = header.type_descriptor.as_string().map_or("", String::as_str);
         let code = descriptor.trim_start_matches(['<', '>', '|', '=']);
         let stored = match DType::ALL.into_iter().find(|&dtype| type_code(dtype).as_deref() == Some(code)) {

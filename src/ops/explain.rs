@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::op::{Op, record_into, record_new};
+use super::op::{Op, rehearse};
 use crate::gpu::{Call, Mode};
 use crate::{Result, Tensor};
 
@@ -49,10 +49,7 @@ impl fmt::Display for Explanation {
 
 pub(super) fn explain(op: &impl Op, out: Option<&Tensor>) -> Result<Explanation> {
     let call = Call::new(op.gpu(), op.name(), Mode::Explain);
-    match out {
-        Some(out) => record_into(op, &call, out)?,
-        None => drop(record_new(op, &call)?),
-    }
+    rehearse(op, &call, out)?;
     let kernels = call.steps.take().into_iter().map(|step| KernelUse {
         name: step.variant.template.into(),
         variant: step.variant.to_string(),

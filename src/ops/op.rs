@@ -15,6 +15,8 @@ pub(crate) enum InPlace {
 }
 
 pub(crate) trait Op {
+    const TAKES_SCRATCH: bool = false;
+
     fn name(&self) -> &'static str;
 
     fn gpu(&self) -> &Gpu;
@@ -40,8 +42,13 @@ pub(super) fn run_into(op: &impl Op, out: &Tensor) -> Result<()> {
     record_into(op, &Call::new(op.gpu(), op.name(), Mode::Run), out)
 }
 
+/// Records `op` into `out`, or else into a new tensor, for a call that only plans.
+pub(super) fn rehearse(op: &impl Op, call: &Call, out: Option<&Tensor>) -> Result<()> {
+    out.map_or_else(|| record_new(op, call).map(drop), |out| record_into(op, call, out))
+}
+
 pub(super) fn record_new(op: &impl Op, call: &Call) -> Result<Tensor> {
-    check_devices(call, op.inputs().map(|(input, _)| input))?;
+    check_inputs(op, call)?;
     let (shape, dtype) = op.result(op.chosen_dtype())?;
     let out = Tensor::unwritten(call, &shape, dtype)?;
     if out.elements() > 0 {
@@ -51,7 +58,8 @@ pub(super) fn record_new(op: &impl Op, call: &Call) -> Result<Tensor> {
 }
 
 pub(crate) fn record_into(op: &impl Op, call: &Call, out: &Tensor) -> Result<()> {
-    check_devices(call, op.inputs().map(|(input, _)| input).chain([out]))?;
+    check_inputs(op, call)?;
+    check_device(call, out)?;
     out.check_dtype(op.chosen_dtype().unwrap_or(out.dtype), call.op)?;
     let (shape, _) = op.result(Some(out.dtype))?;
     if *shape != *out.shape() {
@@ -63,6 +71,7 @@ pub(crate) fn record_into(op: &impl Op, call: &Call, out: &Tensor) -> Result<()>
             return Ok(());
         }
         if !op.inputs().any(|(input, in_place)| clashes(call, out, input, in_place)) {
+            check_scratch(op, call, out)?;
             return op.record(call, out);
         }
         let temporary = Tensor::unwritten(call, &shape, out.dtype)?;
@@ -71,12 +80,28 @@ pub(crate) fn record_into(op: &impl Op, call: &Call, out: &Tensor) -> Result<()>
     })
 }
 
-fn check_devices<'a>(call: &Call, mut tensors: impl Iterator<Item = &'a Tensor>) -> Result<()> {
-    if tensors.all(|tensor| tensor.gpu().is(call.gpu)) {
-        Ok(())
-    } else {
-        Err(Error::DifferentGpus { op: call.op })
+/// Scratch is taken piece by piece, so a refusal could come with the output half written. Near the
+/// budget it is therefore tried first.
+fn check_scratch<O: Op>(op: &O, call: &Call, out: &Tensor) -> Result<()> {
+    let is_tight = || {
+        let memory = call.gpu.memory();
+        memory.budget.saturating_sub(memory.in_use) < call.profile.op_scratch()
+    };
+    if O::TAKES_SCRATCH && call.mode == Mode::Run && is_tight() {
+        op.record(&Call::new(call.gpu, call.op, Mode::Reserve), out)?;
     }
+    Ok(())
+}
+
+/// An input that is known to be spoiled is refused here, since the result might next be read by the
+/// caller's own shader, which would hear of no error.
+fn check_inputs(op: &impl Op, call: &Call) -> Result<()> {
+    op.inputs()
+        .try_for_each(|(input, _)| check_device(call, input).and_then(|()| input.storage.check(call.op)))
+}
+
+fn check_device(call: &Call, tensor: &Tensor) -> Result<()> {
+    if tensor.gpu().is(call.gpu) { Ok(()) } else { Err(Error::DifferentGpus { op: call.op }) }
 }
 
 /// Whether writing `out` could change what is read from `input`.
@@ -149,7 +174,15 @@ macro_rules! builder_methods {
         /// # Errors
         /// As [`run`](Self::run).
         pub fn warm_up(&self) -> $crate::Result<()> {
-            $crate::ops::warm_up::compile(self)
+            $crate::ops::warm_up::compile(self, None)
+        }
+
+        /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
+        ///
+        /// # Errors
+        /// As [`run_into`](Self::run_into).
+        pub fn warm_up_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
+            $crate::ops::warm_up::compile(self, Some(out))
         }
     };
 }

@@ -1,6 +1,6 @@
 //! Building pipelines ahead of their first use.
 
-use super::op::{Op, record_new};
+use super::op::{Op, rehearse};
 use super::{Elementwise, Matmul, Scan, self_test};
 use crate::gpu::{CAN_BLOCK, Call, Mode, off_thread};
 use crate::{DType, Gpu, Result, Tensor};
@@ -29,8 +29,8 @@ impl Gpu {
     /// Runs the self-tests, and builds the pipelines that `ops` use on small and on large row-major
     /// tensors of each of `dtypes`. A pipeline takes 20 to 700 ms to build.
     ///
-    /// Other layouts and odd sizes have kernels of their own. A builder's `warm_up`, such as
-    /// [`Matmul::warm_up`], builds exactly those of one call.
+    /// Other layouts, odd sizes and work in place have kernels of their own. A builder's
+    /// [`warm_up`](Matmul::warm_up) or [`warm_up_into`](Matmul::warm_up_into) builds exactly those of one call.
     ///
     /// # Errors
     /// [`Error::Compile`](crate::Error::Compile) and [`Error::DeviceLost`](crate::Error::DeviceLost).
@@ -92,6 +92,6 @@ impl Gpu {
     }
 }
 
-pub(super) fn compile(op: &impl Op) -> Result<()> {
-    record_new(op, &Call::new(op.gpu(), op.name(), Mode::Compile)).map(drop)
+pub(super) fn compile(op: &impl Op, out: Option<&Tensor>) -> Result<()> {
+    rehearse(op, &Call::new(op.gpu(), op.name(), Mode::Compile), out)
 }

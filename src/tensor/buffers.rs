@@ -54,7 +54,7 @@ impl Tensor {
         dtype: DType,
     ) -> Result<Self> {
         const OP: &str = "from_buffer";
-        gpu.check_alive(OP)?;
+        gpu.check_usable(OP)?;
         if !buffer.usage().contains(wgpu::BufferUsages::STORAGE) {
             return Err(Error::BufferUsage { op: OP, missing: "STORAGE" });
         }

@@ -96,3 +96,71 @@ fn unusable_buffers_and_layouts() {
     assert_refused!(wrapped.add(1), WorkFailed);
     assert_eq!(reals(&bystander), [1.0, 2.0]);
 }
+
+fn destroyed(gpu: &Gpu) -> Tensor {
+    let theirs = buffer(gpu, 8, SHARED);
+    let wrapped = Tensor::from_buffer(gpu, &theirs, 0, &[2], &[1], F32).unwrap();
+    theirs.destroy();
+    wrapped
+}
+
+#[test]
+fn spoiled_values_do_not_reach_a_callers_buffer() {
+    let gpu = &Profile::Native.open();
+    let spoiled = counting(gpu, &[2]);
+    assert_refused!(spoiled.copy_from(&destroyed(gpu)), WorkFailed);
+    assert_refused!(gpu.sync(), WorkFailed);
+
+    let shared = counting(gpu, &[2]);
+    let page = shared.buffers().unwrap().pages.remove(0);
+    assert_refused!(spoiled.mul(2).and_then(|doubled| doubled.buffers()), WorkFailed);
+    assert_refused!(Elementwise::add(&spoiled, 5).run_into(&shared), WorkFailed);
+    assert_eq!(read(gpu, &page, 2), [0.0, 1.0]);
+}
+
+#[test]
+fn one_threads_bad_buffer_spoils_nothing_of_anothers() {
+    let gpu = &Profile::Native.open();
+    let (bad, count) = (destroyed(gpu), Tensor::zeros(gpu, &[1], U32).unwrap());
+    let mut rounds = 0;
+    std::thread::scope(|scope| {
+        let failing = scope.spawn(|| (0..1000).for_each(|_| assert_refused!(bad.add(1), WorkFailed)));
+        while !failing.is_finished() {
+            Elementwise::add(&count, 1).run_into(&count).unwrap();
+            rounds += 1;
+        }
+    });
+    assert_eq!(count.item::<u32>().unwrap(), rounds);
+}
+
+#[test]
+fn a_wgpu_callback_may_drop_tensors_and_is_refused_the_rest() {
+    let gpu = &Profile::Native.open();
+    let (sender, outcomes) = std::sync::mpsc::channel();
+    let wrapped = Tensor::from_buffer(gpu, &buffer(gpu, 8, SHARED), 0, &[2], &[1], F32).unwrap();
+    let ours = counting(gpu, &[2]);
+    let mut readback = ours.readback::<f32>().unwrap();
+    gpu.sync().unwrap();
+    // The queue is idle, so the next submission runs this.
+    gpu.queue().on_submitted_work_done(move || {
+        let gpu = wrapped.gpu();
+        // An error of the caller's own, which must not be taken for a failure of our batch.
+        buffer(gpu, 4, BufferUsages::empty());
+        let calls = [
+            wrapped.add(1).map(drop),
+            wrapped.write(&[0f32; 2]),
+            wrapped.to_bytes().map(drop),
+            wrapped.buffers().map(drop),
+            readback.is_ready().map(drop),
+            gpu.flush(),
+            gpu.sync(),
+            pollster::block_on(gpu.sync_async()),
+            gpu.trim(),
+        ];
+        sender.send((calls, readback)).unwrap();
+    });
+    assert_eq!(reals(&ours.add(1).unwrap()), [1.0, 2.0]);
+    let (calls, readback) = outcomes.try_recv().unwrap();
+    calls.into_iter().for_each(|outcome| assert_refused!(outcome, InCallback));
+    assert_eq!(readback.wait().unwrap(), [0.0, 1.0]);
+}

@@ -4,6 +4,7 @@ use widetile::{Gpu, Tensor};
 
 use crate::support::devices::Profile;
 use crate::support::numbers::{DTYPES, Expected, Number};
+use crate::support::reals;
 use crate::support::reference::Array;
 use crate::support::views::View;
 
@@ -98,4 +99,23 @@ fn any_byte_but_zero_is_true() {
     let flags = Tensor::from_bytes(Profile::Native.gpu(), &[0, 1, 2, 255], &[4], Bool).unwrap();
     assert_eq!(flags.to_vec::<bool>().unwrap(), [false, true, true, true]);
     assert_eq!(flags.cumsum(0).unwrap().to_vec::<i64>().unwrap(), [0, 1, 2, 3]);
+}
+
+#[test]
+fn a_scalar_beside_a_tie_rounds_to_the_nearer_side() {
+    let gpu = Profile::Native.gpu();
+    for (dtype, step) in [(F16, 2f64.powi(-10)), (BF16, 2f64.powi(-7))] {
+        for (low, sign) in [(1.0, 1.0), (1.0 + step, 1.0), (1.0, -1.0)] {
+            let tie = low + step / 2.0;
+            let cases =
+                [(tie.next_down(), low), (tie.next_up(), low + step), (tie + 2f64.powi(-23), low + step)];
+            for (value, nearest) in cases {
+                assert_eq!(reals(&Tensor::full(gpu, &[1], sign * value, dtype).unwrap()), [sign * nearest]);
+            }
+        }
+    }
+    assert_eq!(
+        reals(&Tensor::arange(gpu, 2_105_343, 2_105_346, 1, BF16).unwrap()),
+        [2_097_152.0, 2_097_152.0, 2_113_536.0]
+    );
 }

@@ -76,6 +76,8 @@ mod npy {
             (npy(1, "'|u1'", "False", "(1099511627776, 1099511627776)", &[]), "too large"),
             (npy(1, "'<c8'", "False", "(1,)", &[0; 8]), "<c8"),
             (npy(1, "[('x', '<f4')]", "False", "(1,)", &[0; 4]), "not supported"),
+            (npy(1, &("[".repeat(60) + &"]".repeat(60)), "False", "(1,)", &[0; 4]), "not supported"),
+            (npy(2, &"(".repeat(1 << 20), "False", "(1,)", &[0; 4]), "not supported"),
             (super::file(&[b"\x93NUMPY\x01\x00\x76\x00{'de"]), "truncated"),
             (super::file(&[b"PK\x03\x04 an archive"]), "not an .npy file"),
         ];
@@ -111,6 +113,8 @@ mod npy {
         std::fs::write(&path, "old").unwrap();
         assert_refused!(tensor.cast(BF16).unwrap().save_npy(&path), File, "bf16");
         assert_refused!(tensor.save_npy(folder.path().join("missing/new.npy")), File, "new.npy");
+        let petabyte = tensor.broadcast_to(&[1 << 47, 3]).unwrap();
+        assert_refused!(petabyte.save_npy(&path), File, "kept.npy", "1688849860263936");
         gpu.device().destroy();
         assert_refused!(tensor.save_npy(&path), DeviceLost);
         assert_eq!(std::fs::read(&path).unwrap(), b"old");
@@ -149,6 +153,19 @@ mod safetensors {
         assert_refused!(file.load(gpu, "double"), File, "load_as_f32");
         assert_refused!(file.load(gpu, "tiny"), File, "F8_E4M3");
         assert_refused!(file.load(gpu, "absent"), File, "absent");
+    }
+
+    #[test]
+    fn a_damaged_byte_gives_a_tensor_or_an_error_about_the_file() {
+        let header = r#"{"x":{"dtype":"F16","shape":[2,1],"data_offsets":[0,4]}}"#;
+        let whole = std::fs::read(weights(header, &[0; 4])).unwrap();
+        for (at, byte) in (0..whole.len()).flat_map(|at| [0, b'9', b'[', 0xff].map(|byte| (at, byte))) {
+            let path = super::file(&[&whole[..at], &[byte], &whole[at + 1..]]);
+            match Safetensors::open(&path).and_then(|file| file.load(Profile::Native.gpu(), "x")) {
+                Ok(tensor) => assert_eq!(tensor.shape(), [2, 1]),
+                refused => assert_refused!(refused, File),
+            }
+        }
     }
 
     #[test]

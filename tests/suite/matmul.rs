@@ -239,3 +239,13 @@ fn f16_takes_the_cooperative_kernel_unless_asked_not_to() {
     gpu.set_portable_kernels(true);
     assert!(!takes_matrices(F16, [128; 3]));
 }
+
+#[test]
+fn a_repeated_line_that_is_too_long_to_pack() {
+    let (gpu, depth) = (Profile::Lowered.gpu(), 5000);
+    for (left, right) in [(I8, U8), (I16, I8), (I8, F32), (Bool, F16)] {
+        let a = Tensor::ones(gpu, &[1, depth], left).unwrap().broadcast_to(&[16, depth]).unwrap();
+        let b = Tensor::ones(gpu, &[depth, 1], right).unwrap().broadcast_to(&[depth, 19]).unwrap();
+        assert_eq!(reals(&a.matmul(&b).unwrap()), [5000.0; 16 * 19], "{left} @ {right}");
+    }
+}

@@ -74,6 +74,8 @@ fn a_device_below_the_least_limits() {
     assert_refused!(open_with(&descriptor), DeviceLimit, "max_compute_invocations_per_workgroup");
 }
 
+const BUDGET: u64 = 1 << 20;
+
 /// Seeded calls with arbitrary arguments, on tensors that earlier calls made.
 struct Fuzz {
     draw: Draw,
@@ -118,7 +120,7 @@ impl Fuzz {
         let ([start, len], [x, y, z]) = ([(); 2].map(|()| self.len()), [(); 3].map(|()| self.scalar()));
         let shape: Vec<_> = (0..self.draw.pick(&[0, 1, 2, 2, 3, 33])).map(|_| self.len()).collect();
         let strides: Vec<_> = shape.iter().map(|_| self.axis() as i64).collect();
-        let (gpu, dtype, choice) = (t.gpu(), self.draw.dtype(), self.draw.rng.u32(..27));
+        let (gpu, dtype, choice) = (t.gpu(), self.draw.dtype(), self.draw.rng.u32(..33));
         // A product over a broadcast K of 2^40 is legal, and takes as long as it sounds.
         let is_quick = t.shape().last().is_none_or(|&depth| depth < 100);
         let keep = |()| t.clone();
@@ -162,6 +164,30 @@ impl Fuzz {
                 &strides,
                 dtype,
             ),
+            26 => pollster::block_on(async {
+                t.to_vec_async::<f32>().await.map(drop).or(t.to_bytes_async().await.map(drop))?;
+                gpu.sync_async().await.map(keep)
+            }),
+            27 => Scan::sum(&t, axis).warm_up_into(&u).or(Elementwise::add(&t, x).warm_up()).map(keep),
+            28 => {
+                gpu.set_memory_budget(len.min(BUDGET as usize) as u64);
+                let outcome = Scan::sum(&t, axis).run_into(&u).and(gpu.trim());
+                gpu.set_memory_budget(BUDGET);
+                outcome.map(keep)
+            }
+            29 => gpu.flush().and(t.buffers()).map(|_| t.clone()),
+            #[cfg(feature = "ndarray")]
+            30 => Tensor::from_ndarray(gpu, &t.to_ndarray::<f32>()?.t()),
+            #[cfg(feature = "npy")]
+            31 => {
+                let path = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+                t.save_npy(&path)?;
+                let mut bytes = std::fs::read(&path).unwrap();
+                let at = self.draw.rng.usize(..bytes.len());
+                bytes[at] = self.draw.rng.u8(..);
+                std::fs::write(&path, bytes).unwrap();
+                Tensor::load_npy(gpu, &path).or(Tensor::load_npy_as_f32(gpu, &path))
+            }
             _ => t.to_bytes().map(|_| assert!(!format!("{t} {t:?}").is_empty())).map(keep),
         }
     }
@@ -170,7 +196,7 @@ impl Fuzz {
 #[test]
 fn no_arguments_cause_a_panic() {
     let gpu = Profile::Plain.open();
-    gpu.set_memory_budget(1 << 20);
+    gpu.set_memory_budget(BUDGET);
     let mut accepted = 0;
     for seed in 0..300 {
         let mut fuzz =

@@ -1,7 +1,7 @@
 //! Memory, lost devices, threads and time.
 
 use widetile::DType::*;
-use widetile::ops::{Elementwise, Matmul, OpKind};
+use widetile::ops::{Elementwise, Matmul, OpKind, Scan};
 use widetile::{Gpu, Tensor, wgpu};
 
 use crate::support::devices::{Profile, alone};
@@ -25,6 +25,22 @@ fn the_budget_refuses_and_the_next_call_works() {
     drop((a, other));
     gpu.trim().unwrap();
     assert_eq!((gpu.memory().in_use, gpu.memory().pooled), (0, 0));
+}
+
+#[test]
+fn an_op_that_is_refused_its_scratch_leaves_its_output_alone() {
+    let gpu = Profile::Native.open();
+    let turned = Tensor::ones(&gpu, &[32, 4096], F32).unwrap().transpose(0, 1).unwrap();
+    let out = Tensor::full(&gpu, &[4096, 32], 7, F32).unwrap();
+    let roomy = gpu.memory().budget;
+    gpu.set_memory_budget(gpu.memory().in_use);
+    assert_refused!(Scan::sum(&turned, 0).run_into(&out), OutOfMemory);
+    gpu.set_memory_budget(roomy);
+    assert_eq!(reals(&out), vec![7.0; 4096 * 32]);
+
+    gpu.set_memory_budget(gpu.memory().in_use + (1 << 18));
+    Scan::sum(&turned, 0).run_into(&out).unwrap();
+    assert_eq!(reals(&out.select(0, -1).unwrap()), [4096.0; 32]);
 }
 
 #[test]
@@ -105,7 +121,10 @@ fn warming_up_builds_what_the_first_frame_needs() {
     let odd = Matmul::new(&a.narrow(0, 0, 77).unwrap(), &a.transpose(0, 1).unwrap());
     pollster::block_on(gpu.warm_up_async(&[OpKind::Matmul, OpKind::Add, OpKind::Cumsum], &[F32])).unwrap();
     odd.warm_up().unwrap();
+    let in_place = Elementwise::mul(&a, 2);
+    in_place.warm_up_into(&a).unwrap();
     let built = gpu.pipeline_count();
+    in_place.run_into(&a).unwrap();
     a.matmul(&a).unwrap().add(&a).unwrap().cumsum(1).unwrap();
     odd.run().unwrap();
     assert_eq!(gpu.pipeline_count(), built);

@@ -45,3 +45,13 @@ fn transfers_of_many_chunks_at_odd_offsets() {
         assert!(t.to_bytes().unwrap() == [&values[..1], &values[3..], &values[len - 2..]].concat());
     }
 }
+
+#[test]
+fn async_reads_need_no_more_memory_than_blocking_ones() {
+    let gpu = Profile::Lowered.open();
+    gpu.set_memory_budget(3 << 19);
+    let t = Tensor::arange(&gpu, 0, 1 << 18, 1, I32).unwrap();
+    let read = |t: &Tensor| pollster::block_on(t.to_vec_async::<i32>()).unwrap().into_iter();
+    assert!(read(&t).eq(0..1 << 18));
+    assert!(read(&t.flip(0).unwrap()).eq((0..1 << 18).rev()));
+}

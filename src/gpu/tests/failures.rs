@@ -35,7 +35,7 @@ fn a_dropped_stage_spoils_what_it_wrote_and_all_that_follows_from_it() {
         drop(derived);
 
         assert!(has_failed(&overwritten) && has_failed(&lost.flip(0).unwrap()), "{stage:?}");
-        assert!(has_failed(&lost.matmul(&source).unwrap()), "{stage:?}");
+        assert!(matches!(lost.matmul(&source), Err(Error::WorkFailed { .. })), "{stage:?}");
         assert!(matches!(gpu.sync(), Err(Error::WorkFailed { .. })));
         gpu.sync().unwrap();
         assert_eq!(bystander.add(&source).unwrap().to_vec::<f32>().unwrap(), [3.0, 5.0]);
@@ -65,6 +65,14 @@ fn submissions_in_flight_are_bounded() {
         assert!(gpu.0.queue.in_flight() <= 9);
     }
     assert_eq!(count.to_vec::<u32>().unwrap(), [200; 1 << 16]);
+}
+
+#[test]
+fn no_bind_group_keeps_a_trimmed_page_alive() {
+    let gpu = Gpu::new().unwrap();
+    drop(Tensor::ones(&gpu, &[16], DType::F32).unwrap());
+    gpu.trim().unwrap();
+    assert_eq!(gpu.0.queue.cached_bindings(), 0);
 }
 
 #[test]

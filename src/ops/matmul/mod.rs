@@ -160,6 +160,8 @@ impl Matmul {
 }
 
 impl Op for Matmul {
+    const TAKES_SCRATCH: bool = true;
+
     fn name(&self) -> &'static str {
         OP
     }

@@ -107,10 +107,10 @@ impl<'a> Product<'a> {
             .into_iter()
             .find(|&track| packing[track - A].is_some_and(|packing| !self.can_pack(call, track, packing)))
         {
-            return self.record_halves(
-                call,
-                (0..self.axes()[2]).filter(|&axis| self.joint.stride(track, axis) != 0),
-            );
+            let shrinks = |&axis: &usize| self.joint.stride(track, axis) != 0 && self.joint.shape[axis] > 1;
+            // One repeated line cannot shrink. Fewer repeats go to a kernel that needs no packing.
+            let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.joint.shape[axis]);
+            return self.record_halves(call, std::iter::once(longest.unwrap_or(self.operand(track).1)));
         }
         if parts.count > self.most_parts(call).max(1)
             || (plan.unit == Unit::ScaledMatrices && !self.can_scale(call))

@@ -52,7 +52,8 @@ impl Scan {
     }
 
     /// The running product of `x` along `axis`. Factors are regrouped, so a float product may
-    /// overflow or underflow in a stretch of the line where one taken in order would not.
+    /// overflow or underflow in a stretch of the line where one taken in order would not, and a zero
+    /// before a stretch that overflows gives NaN.
     pub fn product(x: &Tensor, axis: isize) -> Self {
         Self { kind: Kind::Product, ..Self::sum(x, axis) }
     }
@@ -95,6 +96,8 @@ impl Scan {
 }
 
 impl Op for Scan {
+    const TAKES_SCRATCH: bool = true;
+
     fn name(&self) -> &'static str {
         match self.kind {
             Kind::Sum => "cumsum",

@@ -80,12 +80,17 @@ fn read<T: Element>(call: &Call, tensor: &Tensor, values: &mut [T]) -> Result<()
     for_each_block(call, tensor, |block| drain(Stream::of_copy(call, &block)?))
 }
 
-/// Host memory for all of `tensor`. A broadcast view can be far larger than any memory, and an
-/// overcommitting system would grant it and then kill the process.
+/// Whether `tensor` is a broadcast view that is larger than any real tensor could be.
+pub(crate) fn is_too_large_to_read(tensor: &Tensor) -> bool {
+    tensor.bytes() > tensor.gpu().memory().budget.max(tensor.storage.bytes)
+}
+
+/// Host memory for all of `tensor`. An overcommitting system would grant any size, and then kill
+/// the process.
 pub(super) fn host_memory<T: Element>(tensor: &Tensor, op: &'static str) -> Result<Vec<T>> {
     let requested = tensor.bytes();
     let len = usize::try_from(requested / size_of::<T>() as u64).ok();
-    len.filter(|_| requested <= tensor.gpu().memory().budget.max(tensor.storage.bytes))
+    len.filter(|_| !is_too_large_to_read(tensor))
         .and_then(|len| bytemuck::try_zeroed_vec(len).ok())
         .ok_or(Error::HostMemory { op, requested })
 }

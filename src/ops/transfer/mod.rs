@@ -4,6 +4,8 @@ mod download;
 mod readback;
 mod upload;
 
+#[cfg(feature = "npy")]
+pub(crate) use download::is_too_large_to_read;
 pub use readback::Readback;
 pub(crate) use upload::from_chunks;
 

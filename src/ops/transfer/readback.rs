@@ -3,10 +3,12 @@
 use std::fmt;
 
 use super::download::{CHUNKS_IN_FLIGHT, Stream, host_memory};
-use crate::gpu::{Call, Mode, off_thread};
+use crate::gpu::{CAN_BLOCK, Call, Mode, off_thread};
 use crate::{Element, Error, Gpu, Result, Tensor};
 
 const OP: &str = "readback";
+/// Copying more than this would hold up an executor's thread.
+const MAX_INLINE_BYTES: usize = 1 << 20;
 
 /// A tensor's values on their way to the host, as they were when [`Tensor::readback`] was called.
 ///
@@ -54,6 +56,10 @@ impl<T: Element> Readback<T> {
     /// # Errors
     /// As [`Tensor::to_vec`].
     pub async fn wait_async(mut self) -> Result<Vec<T>> {
+        if CAN_BLOCK && size_of_val(&self.values[self.filled..]) > MAX_INLINE_BYTES {
+            self.gpu.check_usable(OP)?;
+            return off_thread(OP, move || self.wait()).await;
+        }
         while let Some(serial) = self.advance()? {
             self.gpu.until(serial, OP).await?;
         }
@@ -65,6 +71,10 @@ impl<T: Element> Readback<T> {
         if let Some(error) = &self.failure {
             return Err(error.clone());
         }
+        if self.filled == self.values.len() {
+            return Ok(None);
+        }
+        self.gpu.check_usable(OP)?;
         let call = impatient_call(&self.gpu);
         let mut take_in = || {
             // Bounded, so that one frame is not spent on a whole large tensor.
@@ -96,6 +106,7 @@ fn impatient_call(gpu: &Gpu) -> Call<'_> {
 impl Tensor {
     /// Starts reading the values, for a frame loop to check on. A tensor that is strided, or larger
     /// than about 32 MiB, is first copied on the device, so that later writes do not reach it.
+    /// The first such copy builds a pipeline.
     ///
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
@@ -104,7 +115,9 @@ impl Tensor {
         self.start_readback()
     }
 
-    /// [`to_vec`](Self::to_vec), without blocking the executor's thread.
+    /// [`to_vec`](Self::to_vec), without blocking the executor's thread. A write that is queued before
+    /// this finishes may reach the values; [`readback`](Self::readback) rules that out. In a browser
+    /// this makes the copy that `readback` does.
     ///
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
@@ -122,11 +135,12 @@ impl Tensor {
     }
 
     async fn read_async<T: Element>(&self) -> Result<Vec<T>> {
-        let tensor = self.clone();
-        let start = move || tensor.start_readback();
-        // A copy may have to build its pipeline, or wait for memory.
-        let readback = if self.is_requested_at_once() { start()? } else { off_thread(OP, start).await? };
-        readback.wait_async().await
+        if CAN_BLOCK && !self.is_requested_at_once() {
+            self.storage.check(OP)?;
+            let tensor = self.clone();
+            return off_thread(OP, move || tensor.read_new(OP)).await;
+        }
+        self.start_readback()?.wait_async().await
     }
 
     fn is_requested_at_once(&self) -> bool {
