@@ -33,7 +33,7 @@ pub(crate) use storage::Storage;
 pub(crate) use transfer::Download;
 pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread, with_head_start};
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// A device that tensors live on. Clones are cheap, and share one queue and one memory pool.
 ///
@@ -75,7 +75,7 @@ impl Gpu {
     /// Submits the queued work, and does not wait for it.
     ///
     /// # Errors
-    /// [`DeviceLost`](Error::DeviceLost).
+    /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn flush(&self) -> Result<()> {
         self.submit("flush")?;
         self.check_usable("flush")
@@ -84,8 +84,8 @@ impl Gpu {
     /// Waits for all queued work.
     ///
     /// # Errors
-    /// [`WorkFailed`](Error::WorkFailed) if any work has failed since the last `sync`, and
-    /// [`DeviceLost`](Error::DeviceLost).
+    /// [`WorkFailed`](crate::Error::WorkFailed) if any work has failed since the last `sync`, and
+    /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn sync(&self) -> Result<()> {
         self.block_until(self.submit("sync")?, "sync")?;
         self.report_failure("sync")
@@ -136,9 +136,7 @@ impl Gpu {
 
     /// Every public call asks this before it touches the queue.
     pub(crate) fn check_usable(&self, op: &'static str) -> Result<()> {
-        if device::is_in_callback() {
-            return Err(Error::InCallback { op });
-        }
+        wait::check_outside_callback(op)?;
         self.0.device.check_alive().map_err(|fault| fault.during(op))
     }
 

@@ -114,7 +114,7 @@ impl Storage {
             lent.retain(|storage| storage.strong_count() > 0);
             lent.push(Arc::downgrade(self));
         }
-        self.gpu.submit(op)?;
+        self.gpu.0.queue.submit();
         self.check(op)
     }
 
@@ -130,6 +130,10 @@ impl Storage {
     /// An error if the device is lost, or if work on this storage is already known to have failed.
     pub fn check(&self, op: &'static str) -> Result<()> {
         self.gpu.check_usable(op)?;
+        self.check_unspoiled(op)
+    }
+
+    pub fn check_unspoiled(&self, op: &'static str) -> Result<()> {
         self.health.fault().map_or(Ok(()), |fault| Err(fault.during(op)))
     }
 

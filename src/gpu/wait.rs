@@ -4,12 +4,17 @@
 //! one hands it to a helper thread. A browser polls by itself, and nothing there may block.
 
 use super::Gpu;
+use super::device::is_in_callback;
 use crate::{Error, Result};
 
 pub(crate) const CAN_BLOCK: bool = cfg!(not(target_family = "wasm"));
 
 pub(crate) fn check_can_block(op: &'static str) -> Result<()> {
     if CAN_BLOCK { Ok(()) } else { Err(Error::CannotWait { op }) }
+}
+
+pub(super) fn check_outside_callback(op: &'static str) -> Result<()> {
+    if is_in_callback() { Err(Error::InCallback { op }) } else { Ok(()) }
 }
 
 impl Gpu {
@@ -77,6 +82,8 @@ pub(crate) async fn off_thread<T: Send + 'static>(
     op: &'static str,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
+    // The new thread would not know that a callback is waiting for it.
+    check_outside_callback(op)?;
     let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
     std::thread::Builder::new()
         .spawn(move || drop(sender.send(work())))

@@ -96,8 +96,9 @@ fn check_scratch<O: Op>(op: &O, call: &Call, out: &Tensor) -> Result<()> {
 /// An input that is known to be spoiled is refused here, since the result might next be read by the
 /// caller's own shader, which would hear of no error.
 fn check_inputs(op: &impl Op, call: &Call) -> Result<()> {
-    op.inputs()
-        .try_for_each(|(input, _)| check_device(call, input).and_then(|()| input.storage.check(call.op)))
+    op.inputs().try_for_each(|(input, _)| {
+        check_device(call, input).and_then(|()| input.storage.check_unspoiled(call.op))
+    })
 }
 
 fn check_device(call: &Call, tensor: &Tensor) -> Result<()> {

@@ -155,6 +155,8 @@ fn a_wgpu_callback_may_drop_tensors_and_is_refused_the_rest() {
             gpu.flush(),
             gpu.sync(),
             pollster::block_on(gpu.sync_async()),
+            pollster::block_on(gpu.warm_up_async(&[], &[])),
+            pollster::block_on(wrapped.flip(0).unwrap().to_bytes_async()).map(drop),
             gpu.trim(),
         ];
         sender.send((calls, readback)).unwrap();

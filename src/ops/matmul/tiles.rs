@@ -73,6 +73,10 @@ impl<'a> Product<'a> {
     /// A first product waits for its self-tests and then for its own pipelines. Those take about as
     /// long, so they are built meanwhile, on the guess that the tests will pass.
     fn build_during_self_tests(&self, call: &Call) {
+        let is_pending = |fragment| Feature::Matrices(fragment).is_pending(call);
+        if call.mode != Mode::Run || !(is_pending(DType::F16) || is_pending(DType::F32)) {
+            return;
+        }
         let (gpu, op, profile) = (call.gpu, call.op, call.profile);
         let hopeful = || {
             let mut call = Call::new(gpu, op, Mode::Compile);
@@ -84,7 +88,7 @@ impl<'a> Product<'a> {
             Some(_) => DType::F16,
             None => return,
         });
-        if call.mode == Mode::Run && matrices.is_pending(call) {
+        if matrices.is_pending(call) {
             // Any failure comes up again when the product is recorded.
             with_head_start(
                 || drop(self.record_tiles(&hopeful())),

@@ -57,7 +57,6 @@ impl<T: Element> Readback<T> {
     /// As [`Tensor::to_vec`].
     pub async fn wait_async(mut self) -> Result<Vec<T>> {
         if CAN_BLOCK && size_of_val(&self.values[self.filled..]) > MAX_INLINE_BYTES {
-            self.gpu.check_usable(OP)?;
             return off_thread(OP, move || self.wait()).await;
         }
         while let Some(serial) = self.advance()? {
@@ -136,7 +135,6 @@ impl Tensor {
 
     async fn read_async<T: Element>(&self) -> Result<Vec<T>> {
         if CAN_BLOCK && !self.is_requested_at_once() {
-            self.storage.check(OP)?;
             let tensor = self.clone();
             return off_thread(OP, move || tensor.read_new(OP)).await;
         }

@@ -58,7 +58,7 @@ fn default_result(a: DType, b: DType) -> Option<DType> {
 
 #[test]
 fn products() {
-    for_seeds(110, |draw| {
+    for_seeds(160, |draw| {
         let a_dtype = if draw.rng.bool() { draw.pick(&FLOATS) } else { draw.dtype() };
         let (b_dtype, [a_shape, b_shape]) = (draw.dtype_near(a_dtype), shapes(draw));
         let default = default_result(a_dtype, b_dtype);

@@ -19,7 +19,7 @@ fn lasting_factor(draw: &mut Draw, dtype: DType, result: DType) -> Number {
 
 #[test]
 fn sums_and_products() {
-    for_seeds(110, |draw| {
+    for_seeds(160, |draw| {
         let (shape, dtype) = (draw.shape(), draw.dtype());
         let default = match dtype {
             _ if dtype.is_float() => dtype,
