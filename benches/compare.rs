@@ -81,6 +81,8 @@ fn first_results(gpu: &Gpu) -> widetile::Result<Value> {
         rows::cumsum(DType::F32, &[1 << 22], 0),
         rows::product(DType::F32, [2048; 3]),
         rows::product(DType::F16, [2048; 3]),
+        rows::product(DType::BF16, [2048; 3]),
+        rows::product(DType::BF16, [1024; 3]),
     ];
     let first = |case: &Case| {
         let upload = |Input { shape, dtype, .. }: &Input| {

@@ -1,7 +1,8 @@
 //! Times matmul's tiles on this device, to show which row of `src/ops/matmul/table.rs` to change.
 //!
-//! `cargo bench --features unstable-tuning --bench tiles`. A tile's rate on the largest shape is the
-//! `rate` that the table wants. A tile that beats the table's own choice deserves a row.
+//! `cargo bench --features unstable-tuning --bench tiles`. A tile's rate on the largest shape is
+//! about the table's rate when busy, and on a shape with one tile a core its rate alone.
+//! A tile that beats the table's own choice deserves a row.
 
 #[expect(dead_code, reason = "the comparison uses the rest")]
 mod common;
@@ -18,23 +19,24 @@ const FILL: Duration = Duration::from_millis(5);
 const SHAPES: [[usize; 3]; 4] = [[4096; 3], [1024; 3], [256; 3], [32, 4096, 4096]];
 
 const OTHER_REGISTERS: &[Row] = &[
-    ([128, 128, 16], [8, 8], 1),
-    ([128, 128, 8], [8, 8], 2),
-    ([128, 64, 16], [8, 8], 1),
-    ([64, 64, 16], [8, 8], 1),
-    ([64, 64, 16], [4, 4], 1),
-    ([64, 64, 8], [8, 4], 2),
-    ([64, 32, 32], [4, 4], 1),
+    ([128, 128, 16], [8, 8], [1, 1]),
+    ([128, 128, 8], [8, 8], [2, 1]),
+    ([128, 64, 16], [8, 8], [1, 1]),
+    ([64, 64, 16], [8, 8], [1, 1]),
+    ([64, 64, 16], [4, 4], [1, 1]),
+    ([64, 64, 8], [8, 4], [2, 1]),
+    ([64, 32, 32], [4, 4], [1, 1]),
 ];
 const OTHER_MATRICES: &[Row] = &[
-    ([128, 256, 32], [64, 64], 1),
-    ([128, 128, 16], [64, 64], 2),
-    ([128, 64, 16], [32, 32], 1),
-    ([64, 64, 32], [32, 32], 1),
-    ([64, 64, 16], [64, 32], 1),
-    ([64, 64, 16], [32, 32], 2),
-    ([64, 32, 32], [32, 16], 1),
-    ([32, 64, 16], [32, 32], 1),
+    ([128, 256, 32], [64, 64], [1, 1]),
+    ([128, 128, 16], [64, 64], [2, 1]),
+    ([128, 64, 16], [32, 32], [1, 1]),
+    ([64, 64, 32], [32, 32], [1, 1]),
+    ([64, 64, 16], [64, 32], [1, 1]),
+    ([64, 64, 16], [32, 32], [1, 2]),
+    ([64, 64, 16], [32, 32], [2, 1]),
+    ([64, 32, 32], [32, 16], [1, 1]),
+    ([32, 64, 16], [32, 32], [1, 1]),
 ];
 
 fn main() -> Result<()> {

@@ -108,6 +108,7 @@ pub fn matmul_survey() -> Vec<Case> {
             [1, 4096, 11008],
             [8, 4096, 11008],
             [64, 4096, 4096],
+            [512, 4096, 4096],
             [2048, 11008, 4096],
             [512, 768, 3072],
             [1024, 768, 50257],
@@ -127,7 +128,19 @@ pub fn matmul_survey() -> Vec<Case> {
     }
     // 4 GiB of input is four bindings, beside 1 GiB in one.
     cases.extend([65536, 262_144].map(|rows| product(F32, [rows, 4096, 512])));
-    cases.extend([[1024; 3], [4095, 4097, 4093], [1, 8192, 8192]].map(|shape| product(BF16, shape)));
+    cases.extend(
+        [
+            [256; 3],
+            [1024; 3],
+            [2048; 3],
+            [4095, 4097, 4093],
+            [1, 8192, 8192],
+            [1025, 4096, 4096],
+            [4096, 129, 4096],
+        ]
+        .map(|shape| product(BF16, shape)),
+    );
+    cases.extend([8, 64, 512].map(|rows| product(BF16, [rows, 4096, 4096]).transposed(1)));
     cases
 }
 
@@ -139,10 +152,13 @@ pub fn memory_survey() -> Vec<Case> {
         pair("mul", Op::Mul, F32, &SQUARE, &[SIDE, 1]),
         pair("lerp", Op::Lerp, F16, &SQUARE, &SQUARE),
         single("to f16", Op::Cast(F16), F32, &SQUARE),
+        single("to i64", Op::Cast(I64), U8, &SQUARE),
         single("to f32", Op::Cast(F32), U8, &SQUARE),
         single("copy", Op::Copy, F32, &SQUARE).transposed(0),
+        single("copy", Op::Copy, F16, &SQUARE).transposed(0),
         single("copy", Op::Copy, F16, &odd).transposed(0),
         single("copy", Op::Copy, U8, &SQUARE).transposed(0),
+        single("copy", Op::Copy, U8, &odd).transposed(0),
         single("copy", Op::Copy, F32, &[1 << 26, 3]).transposed(0),
         add(F32, &odd, &odd),
         add(F32, &odd, &odd[1..]),
@@ -151,6 +167,7 @@ pub fn memory_survey() -> Vec<Case> {
         add(F16, &[LINE], &[LINE]).offset(),
         add(F32, &[1 << 26, 3], &[3]),
         add(F16, &[1 << 26, 3], &[3]),
+        add(U8, &[1 << 26, 3], &[3]),
         add(F32, &channels, &[256, 1, 1]),
         add(F16, &[2048, 2048, 7, 7], &[2048, 1, 1]),
         add(U8, &[4 * LINE], &[4 * LINE]),
@@ -168,6 +185,9 @@ pub fn memory_survey() -> Vec<Case> {
         cumsum(F16, &[LINE], 0),
         cumsum(F16, &SQUARE, 1),
         cumsum(F16, &SQUARE, 0),
+        cumsum(F16, &odd, 1),
+        cumsum(F16, &[1 << 26, 3], 0),
+        cumsum(F16, &[1 << 26, 3], 1),
         cumsum(I32, &[LINE / 2], 0),
         cumsum(I64, &[LINE / 2], 0),
     ];

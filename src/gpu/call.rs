@@ -7,7 +7,7 @@ use super::device::Fault;
 use super::encode::Work;
 use super::queue::Effect;
 use super::storage::Health;
-use super::{Gpu, Profile, Storage, Variant};
+use super::{Gpu, Launch, Profile, Storage, Variant};
 use crate::{Error, Result};
 
 /// What a call does with the work that it plans.
@@ -25,6 +25,8 @@ pub(crate) enum Mode {
 /// A kernel that a planning call would have launched, and how often.
 pub(crate) struct Step {
     pub variant: Variant,
+    #[cfg_attr(target_family = "wasm", expect(dead_code, reason = "only a head start reads them"))]
+    pub params: Vec<(&'static str, u32)>,
     pub pieces: u64,
     pub dispatches: u64,
 }
@@ -35,7 +37,7 @@ pub(crate) struct Call<'a> {
     pub op: &'static str,
     pub profile: Profile,
     pub mode: Mode,
-    /// Whether the profile's optional features are used without a self-test, as a self-test must.
+    /// Whether the profile's optional features are used before their self-test, as a self-test must.
     pub trusting: bool,
     /// Whether the call may block for back-pressure. Async calls may not.
     pub patient: bool,
@@ -80,11 +82,13 @@ impl<'a> Call<'a> {
         Error::Internal { op: self.op, invariant }
     }
 
-    pub(super) fn note(&self, variant: &Variant, dispatches: u64) {
+    pub(super) fn note(&self, Launch { variant, params, .. }: &Launch, dispatches: u64) {
         let mut steps = self.steps.borrow_mut();
         match steps.iter_mut().find(|step| step.variant == *variant) {
             Some(step) => (step.pieces, step.dispatches) = (step.pieces + 1, step.dispatches + dispatches),
-            None => steps.push(Step { variant: variant.clone(), pieces: 1, dispatches }),
+            None => {
+                steps.push(Step { variant: variant.clone(), params: params.to_vec(), pieces: 1, dispatches })
+            }
         }
     }
 

@@ -40,7 +40,7 @@ impl Call<'_> {
             }
             #[cfg(test)]
             super::tests::note_source(&launch.variant, &launch.params);
-            self.note(&launch.variant, grids.count() as u64);
+            self.note(launch, grids.count() as u64);
             return Ok(());
         }
         let pipeline = self.gpu.0.pipelines.get(&launch.variant, &launch.params, self.op)?;

@@ -83,7 +83,7 @@ pub(crate) struct Variant {
     pub formula: &'static str,
     /// The type that the kernel computes in: `F32`, `U32` or `U64`.
     pub accumulator: DType,
-    pub consts: SmallVec<[(&'static str, u32); 10]>,
+    pub consts: SmallVec<[(&'static str, u32); 12]>,
     /// Whether f16 is converted by the device's instructions, and not by integer code.
     pub native_f16: bool,
     pub(super) slots: SmallVec<[Slot; 4]>,

@@ -24,7 +24,7 @@ impl Place<'_> {
 
     /// The quickest way to read runs of this operand along `axis`.
     pub fn fetch(&self, joint: &Joint, track: usize, axis: usize, run: u32) -> Fetch {
-        let is_wide = (4..=32).contains(&(u64::from(run) * self.dtype.bytes())) && self.storage.is_padded();
+        let is_wide = (2..=32).contains(&(u64::from(run) * self.dtype.bytes())) && self.storage.is_padded();
         match joint.stride(track, axis) {
             _ if run == 1 => Fetch::Gather,
             0 => Fetch::Splat,
@@ -37,6 +37,14 @@ impl Place<'_> {
     /// Whether `axis` of this output, which is track 0, is made of whole aligned runs.
     pub fn stores_whole_runs(&self, joint: &Joint, axis: usize, run: u32) -> bool {
         self.fetch(joint, 0, axis, run) == Fetch::Aligned && joint.shape[axis].is_multiple_of(run as usize)
+    }
+
+    /// Whether `axis` of this output can be stored in aligned runs wherever its lines start, with a
+    /// second binding for the elements at their edges.
+    pub fn can_store_between_edges(&self, call: &Call, joint: &Joint, axis: usize, run: u32) -> bool {
+        matches!(self.fetch(joint, 0, axis, run), Fetch::Aligned | Fetch::Shifted)
+            && call.profile.may_bind_twice
+            && call.profile.storage_bindings >= 5
     }
 }
 
@@ -81,6 +89,14 @@ impl<'a> Binding<'a> {
         self
     }
 
+    /// For a kernel that starts its runs where the output's are aligned, and not where lines begin.
+    pub fn starting_anywhere(mut self) -> Self {
+        if self.slot.fetch == Fetch::Aligned {
+            self.slot.fetch = Fetch::Shifted;
+        }
+        self
+    }
+
     pub fn along(mut self, run_axis: u32) -> Self {
         self.slot.run_axis = run_axis;
         self
@@ -102,7 +118,7 @@ impl<'a> Binding<'a> {
             Some(16..) => Cell::Quad,
             Some(8) => Cell::Pair,
             Some(4) => Cell::Word,
-            Some(2) if half_words => Cell::Half,
+            Some(2) if half_words && at_once == 1 => Cell::Half,
             _ if role == Role::Output => Cell::Atomic,
             _ => Cell::Word,
         }

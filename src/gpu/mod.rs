@@ -5,6 +5,7 @@ mod call;
 mod device;
 mod dispatch;
 mod encode;
+mod head_start;
 mod kernel;
 mod launch;
 mod open;
@@ -31,7 +32,7 @@ pub use pool::MemoryUsage;
 pub(crate) use profile::{Class, Profile};
 pub(crate) use storage::Storage;
 pub(crate) use transfer::Download;
-pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread, with_head_start};
+pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread};
 
 use crate::Result;
 
@@ -66,6 +67,7 @@ struct Shared {
 pub(crate) struct Verdicts {
     pub f16_conversions: OnceLock<bool>,
     pub f16_matrices: OnceLock<bool>,
+    pub bf16_matrices: OnceLock<bool>,
     pub f32_matrices: OnceLock<bool>,
     /// Set when a cooperative kernel fails to build, even though its self-test passed.
     pub matrices_failed_to_build: AtomicBool,

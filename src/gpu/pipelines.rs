@@ -1,11 +1,12 @@
 //! Builds each kernel variant once.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use wgpu::{BindGroupLayout, BufferBindingType};
 
 use super::device::{Device, Fault};
+use super::head_start::Likeness;
 use super::kernel::Role;
 use super::{Variant, lock, render};
 use crate::{Error, Result};
@@ -25,16 +26,27 @@ pub(super) struct Pipelines {
     device: Device,
     pub uniforms_layout: BindGroupLayout,
     built: Mutex<HashMap<Variant, Entry>>,
+    met: Mutex<HashSet<Likeness>>,
 }
 
 impl Pipelines {
     pub fn new(device: Device) -> Result<Self, Fault> {
         let uniforms_layout = device.guarded(|| layout(&device, [BufferBindingType::Uniform]))?;
-        Ok(Self { device, uniforms_layout, built: Mutex::default() })
+        Ok(Self { device, uniforms_layout, built: Mutex::default(), met: Mutex::default() })
     }
 
     pub fn len(&self) -> usize {
         lock(&self.built).len()
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    pub fn has(&self, variant: &Variant) -> bool {
+        lock(&self.built).contains_key(variant)
+    }
+
+    /// Whether no call like this one has asked before.
+    pub fn is_first_of(&self, likeness: Likeness) -> bool {
+        lock(&self.met).insert(likeness)
     }
 
     /// The kernel that leaves a pass's completion mark.

@@ -138,6 +138,12 @@ impl Profile {
     pub fn is_small(&self, elements: u64) -> bool {
         elements < (self.window / 32).min(1 << 16)
     }
+
+    /// Whether work takes a general kernel. A rare mix of dtypes does up to a far larger size, since
+    /// there are over a thousand of them to build.
+    pub fn is_general(&self, elements: u64, has_common_dtypes: bool) -> bool {
+        self.is_small(if has_common_dtypes { elements } else { elements / 64 })
+    }
 }
 
 pub(super) fn has_unified_memory(info: &wgpu::AdapterInfo) -> bool {

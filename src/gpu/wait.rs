@@ -94,20 +94,6 @@ pub(crate) async fn off_thread<T: Send + 'static>(
         .unwrap_or(Err(Error::Internal { op, invariant: "a helper thread does not panic" }))
 }
 
-/// Does `work`, and meanwhile a `head_start` that can be done without, if a thread can be had for it.
-#[cfg(not(target_family = "wasm"))]
-pub(crate) fn with_head_start(head_start: impl FnOnce() + Send, work: impl FnOnce()) {
-    std::thread::scope(|scope| {
-        drop(std::thread::Builder::new().spawn_scoped(scope, head_start));
-        work();
-    });
-}
-
-#[cfg(target_family = "wasm")]
-pub(crate) fn with_head_start(_head_start: impl FnOnce(), work: impl FnOnce()) {
-    work();
-}
-
 /// A browser has no threads to spare, and there `work` is refused any wait.
 #[cfg(target_family = "wasm")]
 pub(crate) async fn off_thread<T>(_op: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {

@@ -52,7 +52,7 @@ pub(super) fn record_new(op: &impl Op, call: &Call) -> Result<Tensor> {
     let (shape, dtype) = op.result(op.chosen_dtype())?;
     let out = Tensor::unwritten(call, &shape, dtype)?;
     if out.elements() > 0 {
-        call.writing(&out.storage, || op.record(call, &out))?;
+        call.writing(&out.storage, || record(op, call, &out))?;
     }
     Ok(out)
 }
@@ -72,12 +72,17 @@ pub(crate) fn record_into(op: &impl Op, call: &Call, out: &Tensor) -> Result<()>
         }
         if !op.inputs().any(|(input, in_place)| clashes(call, out, input, in_place)) {
             check_scratch(op, call, out)?;
-            return op.record(call, out);
+            return record(op, call, out);
         }
         let temporary = Tensor::unwritten(call, &shape, out.dtype)?;
-        op.record(call, &temporary)?;
+        record(op, call, &temporary)?;
         copy_tensor(call, out, &temporary)
     })
+}
+
+fn record(op: &impl Op, call: &Call, out: &Tensor) -> Result<()> {
+    let largest = op.inputs().map(|(input, _)| input.elements()).fold(out.elements(), u64::max);
+    call.with_head_start(out.dtype, largest, |call| op.record(call, out))
 }
 
 /// Scratch is taken piece by piece, so a refusal could come with the output half written. Near the

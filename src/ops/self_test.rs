@@ -25,17 +25,23 @@ pub struct SelfTest {
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Feature {
     F16Conversions,
-    /// Cooperative matrices with fragments of this dtype.
+    /// Cooperative matrices with fragments of this dtype. bf16 is narrowed to f16 fragments.
     Matrices(DType),
 }
 
 impl Feature {
-    const ALL: [Self; 3] = [Self::F16Conversions, Self::Matrices(DType::F16), Self::Matrices(DType::F32)];
+    const ALL: [Self; 4] = [
+        Self::F16Conversions,
+        Self::Matrices(DType::F16),
+        Self::Matrices(DType::BF16),
+        Self::Matrices(DType::F32),
+    ];
 
     fn name(self) -> &'static str {
         match self {
             Self::F16Conversions => "f16 conversions",
             Self::Matrices(DType::F16) => "f16 cooperative matrices",
+            Self::Matrices(DType::BF16) => "bf16 on f16 cooperative matrices",
             Self::Matrices(_) => "f32 cooperative matrices",
         }
     }
@@ -44,6 +50,10 @@ impl Feature {
         match self {
             Self::F16Conversions => call.profile.f16_conversions,
             Self::Matrices(DType::F16) => call.profile.matrices.is_some_and(|matrices| matrices.f16),
+            Self::Matrices(DType::BF16) => {
+                call.profile.matrices.is_some_and(|matrices| matrices.f16 && !matrices.f32)
+                    && call.profile.storage_bindings >= 5
+            }
             Self::Matrices(_) => call.profile.matrices.is_some_and(|matrices| matrices.f32),
         }
     }
@@ -52,19 +62,16 @@ impl Feature {
         match self {
             Self::F16Conversions => &gpu.verdicts().f16_conversions,
             Self::Matrices(DType::F16) => &gpu.verdicts().f16_matrices,
+            Self::Matrices(DType::BF16) => &gpu.verdicts().bf16_matrices,
             Self::Matrices(_) => &gpu.verdicts().f32_matrices,
         }
     }
 
     /// Whether `call` may use this feature. The first to ask waits for the test, where it can wait.
     pub fn is_proven(self, call: &Call) -> bool {
-        let test = || CAN_BLOCK && pollster::block_on(self.test(call.gpu)).unwrap_or(false);
-        self.is_offered(call) && (call.trusting || self.verdict(call.gpu).get().copied().unwrap_or_else(test))
-    }
-
-    /// Whether [`Self::is_proven`] would have to hold the test.
-    pub fn is_pending(self, call: &Call) -> bool {
-        CAN_BLOCK && !call.trusting && self.is_offered(call) && self.verdict(call.gpu).get().is_none()
+        let test =
+            || call.trusting || (CAN_BLOCK && pollster::block_on(self.test(call.gpu)).unwrap_or(false));
+        self.is_offered(call) && self.verdict(call.gpu).get().copied().unwrap_or_else(test)
     }
 
     /// An error means that the test could not be held, and settles nothing.

@@ -1,11 +1,13 @@
 use widetile::DType::*;
 use widetile::Tensor;
-use widetile::ops::Elementwise;
+use widetile::ops::{Elementwise, Scan};
 
 use crate::support::devices::{Profile, gpus};
 use crate::support::draw::has_strict_floats;
-use crate::support::numbers::{DTYPES, promote};
-use crate::support::{assert_refused, counting, reals, tensor};
+use crate::support::numbers::{DTYPES, Expected, Number, promote};
+use crate::support::reference::Array;
+use crate::support::views::View;
+use crate::support::{assert_refused, counting, kernels, reals, tensor};
 
 fn from(first: u32, step: u32, count: u32) -> Vec<f64> {
     (0..count).map(|index| (first + step * index).into()).collect()
@@ -139,4 +141,42 @@ fn a_batch_against_a_shared_operand_on_either_side() {
     assert!(reals(&batch.sub(&shared).unwrap()).into_iter().eq(rows(1.0)));
     assert!(reals(&shared.sub(&batch).unwrap()).into_iter().eq(rows(-1.0)));
     assert!(reals(&shared.lerp(&batch, 0.25).unwrap().sub(&shared).unwrap()).into_iter().eq(rows(0.25)));
+}
+
+#[test]
+fn transposed_inputs_into_rows_that_start_anywhere() {
+    let gpu = Profile::Native.gpu();
+    let cases = [
+        ([259, 264], 0, "blocks"),
+        ([5, 16_000], 0, "blocks"),
+        ([259, 263], 1, "turned"),
+        ([2001, 35], 1, "turned"),
+    ];
+    for (shape, margin, kernel) in cases {
+        for dtype in [U8, I16] {
+            let [a, b] = [5, 7].map(|step| {
+                Array::from_fn(&shape, dtype, |index| Number::Whole((index * step % 101) as i128))
+            });
+            let (turned, out) =
+                (View::inset(2, 1).column_major().place(gpu, &a), View::inset(2, margin).place(gpu, &b));
+            let add = Elementwise::add(&turned.tensor, &out.tensor);
+            assert_eq!(kernels(add.explain_into(&out.tensor)), [format!("elementwise/{kernel}")]);
+            add.run_into(&out.tensor).unwrap();
+            let sum = |(a, b): (&Number, &Number)| Expected::exactly(Number::Whole(a.whole() + b.whole()));
+            out.assert_holds(&Vec::from_iter(a.values.iter().zip(&b.values).map(sum)));
+        }
+    }
+}
+
+/// From this size they get kernels of their own.
+#[test]
+fn rare_mixes_of_dtypes_at_length() {
+    let (gpu, len) = (Profile::Native.gpu(), (1 << 22) + 3);
+    let bytes = Vec::from_iter((0..len).map(|index| (index % 251) as u8));
+    let x = Tensor::from_slice(gpu, &bytes, &[len]).unwrap();
+    let sums = Elementwise::add(&x, x.cast(I8).unwrap()).run().unwrap().to_vec::<i16>().unwrap();
+    assert!(sums.into_iter().eq(bytes.iter().map(|&byte| i16::from(byte) + i16::from(byte as i8))));
+    let running =
+        bytes.iter().scan(0, |sum, &byte| Some(*sum + i64::from(byte)).inspect(|&next| *sum = next));
+    assert!(Scan::sum(&x, 0).dtype(I64).run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(running));
 }

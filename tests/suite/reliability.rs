@@ -48,7 +48,7 @@ fn broadcast_operands_are_not_expanded() {
     let gpu = Profile::Native.open();
     gpu.self_tests().unwrap();
     // Room for the partial sums of a split K, but not for an operand of 4.8 MB.
-    gpu.set_memory_budget(3 << 20);
+    gpu.set_memory_budget(4 << 20);
     let wide = Tensor::ones(&gpu, &[40, 1], F16).unwrap().broadcast_to(&[40, 60_000]).unwrap();
     assert_eq!(reals(&wide.matmul(&wide.transpose(0, 1).unwrap()).unwrap()), [60_000.0; 1600]);
 }

@@ -3,8 +3,9 @@ use widetile::Tensor;
 use widetile::ops::Scan;
 
 use crate::support::devices::{Profile, gpus};
-use crate::support::numbers::DTYPES;
+use crate::support::numbers::{DTYPES, Number};
 use crate::support::reference::{self, Array, ScanOptions};
+use crate::support::views::View;
 use crate::support::{reals, tensor};
 
 #[test]
@@ -83,10 +84,31 @@ fn whole_runs_in_every_direction() {
     assert!(most.to_vec::<u64>().unwrap().into_iter().eq((1..=1 << 17).map(|count| 65535 * count)));
 }
 
+/// Their first and last runs are partial, and share their words with what lies beside them.
+#[test]
+fn long_lines_that_start_anywhere() {
+    let gpu = Profile::Native.gpu();
+    for (dtype, result) in [(I8, I8), (F16, F16), (I8, I64)] {
+        for (shape, reverse) in [([9, 8191], false), ([1, 90_001], true)] {
+            let x = Array::from_fn(&shape, dtype, |index| Number::Whole((index % 7) as i128 - 3).cast(dtype));
+            let options = ScanOptions { product: false, reverse, exclusive: reverse };
+            let placed = View::inset(2, 3).place(gpu, &x);
+            let other = Array::from_fn(&shape, result, |_| Number::Whole(0).cast(result));
+            let out = if dtype == result { placed.clone() } else { View::inset(2, 1).place(gpu, &other) };
+            let scan = Scan::sum(&placed.tensor, 1);
+            let scan = if reverse { scan.reverse().exclusive() } else { scan };
+            assert!(scan.explain_into(&out.tensor).unwrap().to_string().contains("edges"));
+            scan.run_into(&out.tensor).unwrap();
+            out.assert_holds(&reference::scan(&x, 1, options, result));
+        }
+    }
+}
+
 /// A serial f32 sum of 0.1 is off by 1.5e-4 after 16,384 terms.
 #[test]
 fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
-    let cases: [(Profile, [usize; 2], usize); 10] = [
+    let cases: [(Profile, [usize; 2], usize); 11] = [
+        (Profile::Native, [1 << 17, 48], 0),
         (Profile::Native, [1, (1 << 23) - 1], 1),
         (Profile::Native, [1 << 20, 7], 0),
         (Profile::Native, [1, 1 << 24], 1),

@@ -10,6 +10,7 @@ fn from_words(low: u32, high: u32) -> Acc { return bitcast<f32>(low); }
 fn plus(a: Acc, b: Acc) -> Acc { return a + b; }
 fn times(a: Acc, b: Acc) -> Acc { return a * b; }
 fn times_plus(a: Acc, b: Acc, c: Acc) -> Acc { return fma(a, b, c); }
+fn quad_times_plus(a: Acc, b: Quad, c: Quad) -> Quad { return fma(Quad(a), b, c); }
 
 fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
 fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }

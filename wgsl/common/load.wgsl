@@ -103,6 +103,8 @@ fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched {
 //% for w in range(o.words) if o.size < 4
     word{{ w }} = (word{{ w }} >> (byte % 4u * 8u)) | ((word{{ w + 1 }} << 8u) << (24u - byte % 4u * 8u));
 //% endfor
+//% elif o.size * o.run < 4
+    word0 >>= byte % 4u * 8u;
 //% endif
     return array({% for w in range(o.words) %}word{{ w }}, {% endfor %});
 }

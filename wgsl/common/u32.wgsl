@@ -8,6 +8,7 @@ fn from_words(low: u32, high: u32) -> Acc { return low; }
 fn plus(a: Acc, b: Acc) -> Acc { return a + b; }
 fn times(a: Acc, b: Acc) -> Acc { return a * b; }
 fn times_plus(a: Acc, b: Acc, c: Acc) -> Acc { return a * b + c; }
+fn quad_times_plus(a: Acc, b: Quad, c: Quad) -> Quad { return a * b + c; }
 
 //% for dtype in dtypes
 fn decode_{{ dtype.name }}(raw: Raw) -> Acc { return widen_{{ dtype.name }}(raw).x; }

@@ -23,6 +23,10 @@ fn times(a: Acc, b: Acc) -> Acc {
 
 fn times_plus(a: Acc, b: Acc, c: Acc) -> Acc { return plus(times(a, b), c); }
 
+fn quad_times_plus(a: Acc, b: Quad, c: Quad) -> Quad {
+    return Quad({% for i in range(4) %}times_plus(a, b[{{ i }}], c[{{ i }}]), {% endfor %});
+}
+
 //% for dtype in dtypes
 fn decode_{{ dtype.name }}(raw: Raw) -> Acc { return widen_{{ dtype.name }}(raw); }
 //% if dtype.name == "bool"

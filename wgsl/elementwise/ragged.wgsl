@@ -60,10 +60,22 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     var cursor = cursor_at(index);
     let at = cursor.at - begin * strides;
     var each: array<vec4<u32>, RUN>;
+//% if WRAPS
+    let row_len = params.axes[0].len;
+    if begin == 0u && cursor.left.x + (cursor.left.y - 1u) * row_len >= RUN {
+        // Only the first axis wraps. `per_row` is 2^16 over its length, which counts as RUN at most.
+        let short_len = min(row_len, RUN);
+        let done = (short_len - min(cursor.left.x, short_len)) * params.per_row;
+        let wrap = params.axes[1].strides - row_len * strides;
+//% for i in range(RUN)
+        each[{{ i }}] = at + {{ i }}u * strides + ((done + {{ i }}u * params.per_row) >> 16u) * wrap;
+//% endfor
+//% else
     if begin == 0u && cursor.left.x >= RUN {
 //% for i in range(RUN)
         each[{{ i }}] = at + {{ i }}u * strides;
 //% endfor
+//% endif
     } else {
         each[0] = cursor.at;
 //% for i in range(1, RUN)
@@ -94,10 +106,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
     }
     dst_store_words(at.x, words);
-}
-
-// The bits of a run's word that lie below byte `limit` of the run.
-fn bytes_below(limit: u32, word: u32) -> u32 {
-    let count = max(limit, 4u * word) - 4u * word;
-    return select((1u << (8u * min(count, 3u))) - 1u, 0xffffffffu, count >= 4u);
 }

@@ -1,17 +1,21 @@
-// For inputs that are contiguous along another axis than the output. 256 threads take a tile of
-// SIDE x SIDE, and turn those inputs in workgroup memory, so that every access is coalesced.
-// x is the output's innermost axis and y is the inputs'. The host guarantees that RUN divides x.
+// For inputs that are contiguous along another axis than the output, where the output's rows are not
+// whole aligned runs. 256 threads take a tile of WIDTH x HEIGHT, and turn those inputs in workgroup
+// memory. x is the output's innermost axis and y is the inputs'.
+//
+// With a RUN above 1 the output is contiguous along x, and `edges` binds it once more. Each row is
+// stored in aligned runs wherever it starts, so a tile holds one run more than it stores.
 //% include "common/prelude"
+//% include "common/edges"
 //% include "elementwise/formulas"
-//% set inputs = operands[1:]
-//% set steps = SIDE * SIDE // (256 * RUN)
+//% set inputs = operands[2 if edges is defined else 1:]
+//% set steps = WIDTH * HEIGHT // (256 * RUN)
 
-// One more than a row, to spread a column over the banks.
-const PITCH = SIDE + 1u;
-const ROW_RUNS = SIDE / RUN;
+const MARGIN = {{ RUN if edges is defined else 0 }}u;
+// One more than a line, to spread a row over the banks.
+const PITCH = HEIGHT + 1u;
 
 //% for o in inputs if o.run_axis == 1
-var<workgroup> {{ o.name }}_tile: array<Acc, SIDE * PITCH>;
+var<workgroup> {{ o.name }}_tile: array<Acc, WIDTH * PITCH>;
 //% endfor
 
 @compute @workgroup_size(256)
@@ -22,46 +26,52 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     }
     let tile_row = group / params.x_tiles;
     let plane = tile_row / params.y_tiles;
-    let x_start = (group - tile_row * params.x_tiles) * SIDE;
-    let y_start = (tile_row - plane * params.y_tiles) * SIDE;
+    // The first tile starts before its rows, at an x that has wrapped.
+    let x_start = (group - tile_row * params.x_tiles) * (WIDTH - MARGIN) - MARGIN;
+    let y_start = (tile_row - plane * params.y_tiles) * HEIGHT;
     // The axes before `rank` count the planes. x and y follow them.
     let x_axis = params.axes[params.rank];
     let y_axis = params.axes[params.rank + 1u];
     let corner = offsets(plane) + x_start * x_axis.strides + y_start * y_axis.strides;
-    let along = thread % ROW_RUNS * RUN;
 
 //% for s in range(steps)
-    let across{{ s }} = thread / ROW_RUNS + {{ s * 256 }}u / ROW_RUNS;
-    let straight{{ s }} = corner + along * x_axis.strides + across{{ s }} * y_axis.strides;
-    let turned{{ s }} = corner + along * y_axis.strides + across{{ s }} * x_axis.strides;
+    let first{{ s }} = (thread + {{ 256 * s }}u) * RUN;
+    let read{{ s }} = vec2(first{{ s }} / HEIGHT, first{{ s }} % HEIGHT);
+    let turned{{ s }} = corner + read{{ s }}.x * x_axis.strides + read{{ s }}.y * y_axis.strides;
+    let y{{ s }} = first{{ s }} / WIDTH;
+    let row{{ s }} = corner + y{{ s }} * y_axis.strides;
+    let x{{ s }} = first{{ s }} % WIDTH + MARGIN - (params.dst_origin + row{{ s }}.x) % RUN;
+    let straight{{ s }} = row{{ s }} + x{{ s }} * x_axis.strides;
 //% for o in inputs
 //% if o.run_axis == 1
-    let {{ o.name }}{{ s }} = {{ o.name }}_run(turned{{ s }}[{{ loop.index }}], y_axis.strides[{{ loop.index }}]);
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(turned{{ s }}[{{ loop.index }}], y_axis.strides[{{ loop.index }}]);
 //% else
-    let {{ o.name }}{{ s }} = {{ o.name }}_run(straight{{ s }}[{{ loop.index }}], x_axis.strides[{{ loop.index }}]);
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(straight{{ s }}[{{ loop.index }}], x_axis.strides[{{ loop.index }}]);
 //% endif
 //% endfor
 //% endfor
 //% for o in inputs if o.run_axis == 1
 //% for s in range(steps)
+    let {{ o.name }}_line{{ s }} = {{ o.name }}_values({{ o.name }}{{ s }});
 //% for i in range(RUN)
-    {{ o.name }}_tile[across{{ s }} * PITCH + along + {{ i }}u] = {{ o.name }}{{ s }}[{{ i }}];
+    {{ o.name }}_tile[read{{ s }}.x * PITCH + read{{ s }}.y + {{ i }}u] = {{ o.name }}_line{{ s }}[{{ i }}];
 //% endfor
 //% endfor
 //% endfor
     workgroupBarrier();
 
 //% for s in range(steps)
-    if x_start + along < x_axis.len && y_start + across{{ s }} < y_axis.len {
-        dst_store_run(straight{{ s }}.x, x_axis.strides.x, apply_to_run(
+    if first{{ s }} % WIDTH + MARGIN < WIDTH && y_start + y{{ s }} < y_axis.len {
+        let results = apply_to_run(
 //% for o in inputs
 //% if o.run_axis == 1
-            array({% for i in range(RUN) %}{{ o.name }}_tile[(along + {{ i }}u) * PITCH + across{{ s }}], {% endfor %}),
+            array({% for i in range(RUN) %}{{ o.name }}_tile[(x{{ s }} + {{ i }}u) * PITCH + y{{ s }}], {% endfor %}),
 //% else
-            {{ o.name }}{{ s }},
+            {{ o.name }}_values({{ o.name }}{{ s }}),
 //% endif
 //% endfor
-        ));
+        );
+        dst_store_within(straight{{ s }}.x, x_start + x{{ s }}, x_axis.len, results);
     }
 //% endfor
 }

@@ -1,7 +1,7 @@
 // The cooperative-matrix kernel, with f32 sums. `formula` is the fragments' type, SIDE their size.
 // A workgroup takes TILE_M x TILE_N results, TILE_K terms a step; a subgroup takes SHARE_M x SHARE_N.
 // The host guarantees subgroups of SUBGROUP threads, and operands that are contiguous along their
-// run axis. With f16 fragments they hold f16.
+// run axis. With f16 fragments they hold f16, or with `misfits` bf16.
 //
 // Matrix loads and stores are never bounds-checked, so they touch only whole tiles of workgroup
 // memory. Those are arrays of scalars, since Metal accepts no others, unless VECTORS says that the
@@ -15,6 +15,7 @@ diagnostic(off, derivative_uniformity);
 //% include "matmul/scales"
 //% endif
 //% set matrix = "coop_mat" ~ SIDE ~ "x" ~ SIDE
+//% set narrows = misfits is defined
 //% set down = SHARE_M // SIDE
 //% set across = SHARE_N // SIDE
 
@@ -24,16 +25,18 @@ const PATCH = SIDE * SIDE;
 var<workgroup> patches: array<f32, THREADS / SUBGROUP * PATCH>;
 
 const CELL = {{ 4 if VECTORS else 1 }}u;
+const PADDING = {{ 8 if formula == "f16" else 4 }}u;
 
 //% for o, side in [(a, TILE_M), (b, TILE_N)]
 //% set x = o.name
 //% set inner, outer = (TILE_K, side) if o.run_axis == 1 else (side, TILE_K)
 //% set runs = inner // o.run * outer
 //% set reads = (runs + THREADS - 1) // THREADS
-// The tile lies as the operand does, with each row padded by 16 bytes.
-const {{ x }}_PITCH = {{ inner + (8 if formula == "f16" else 4) }}u;
+// The tile lies as the operand does, with each row but the last padded by 16 bytes. Two of the
+// largest workgroups fit on a core only just.
+const {{ x }}_PITCH = {{ inner }}u + PADDING;
 const {{ x }}_STAGE = {{ outer }}u * {{ x }}_PITCH;
-var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else formula }}, STAGES * {{ x }}_STAGE / CELL>;
+var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else formula }}, (STAGES * {{ x }}_STAGE - PADDING) / CELL>;
 
 // A run's place along the contiguous axis, and along the other.
 fn {{ x }}_place(index: u32) -> vec2<u32> {
@@ -45,7 +48,9 @@ fn {{ x }}_place(index: u32) -> vec2<u32> {
     return vec2(index % {{ inner // o.run }}u * {{ o.run }}u, row);
 }
 
-fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}> {
+alias {{ x }}_Step = array<{{ x }}_Fetched, {{ reads }}>;
+
+fn {{ x }}_step(corner: u32, thread: u32) -> {{ x }}_Step {
     let strides = vec2(1u, params.{{ x }}_{{ "side" if o.run_axis == 1 else "depth" }});
     return array(
 //% for i in range(reads)
@@ -54,20 +59,26 @@ fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}>
     );
 }
 
-// Zeroes what this thread has staged from past the end of K. As a loop it stays behind its branch,
-// where the compiler would run selects in every step.
-fn {{ x }}_clear_tail(slot: u32, terms_left: u32, thread: u32) {
-    for (var index = thread; index < {{ runs }}u; index += THREADS) {
-        let place = {{ x }}_place(index);
-        let first = slot * {{ x }}_STAGE + dot(place, vec2(1u, {{ x }}_PITCH));
-        let kept = {{ "max(terms_left, place.x) - place.x" if o.run_axis == 1 else "select(0u, " ~ o.run ~ "u, place.y < terms_left)" }};
-        for (var at = first + kept; at < first + {{ o.run }}u; at++) {
-            {{ x }}_tile[at / CELL]{{ "[at % CELL]" if VECTORS else "" }} = {{ formula }}();
-        }
-    }
+// Zeroes all but a step's first `lines` and `terms`.
+fn {{ x }}_within(fetched: {{ x }}_Step, lines: u32, terms: u32, thread: u32) -> {{ x }}_Step {
+    let ends = vec2({{ "terms, lines" if o.run_axis == 1 else "lines, terms" }});
+//% for i in range(reads)
+    let place{{ i }} = {{ x }}_place(thread + {{ i * THREADS }}u);
+    let bytes{{ i }} = (max(ends.x, place{{ i }}.x) - place{{ i }}.x) * {{ o.size }}u;
+    let row{{ i }} = select(0u, 0xffffffffu, place{{ i }}.y < ends.y);
+//% endfor
+    return array(
+//% for i in range(reads)
+        array({% for w in range(o.words) %}fetched[{{ i }}][{{ w }}] & row{{ i }} & bytes_below(bytes{{ i }}, {{ w }}u), {% endfor %}),
+//% endfor
+    );
 }
 
-fn {{ x }}_stage(fetched: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_left: u32, thread: u32) {
+fn {{ x }}_first_terms(fetched: {{ x }}_Step, terms: u32, thread: u32) -> {{ x }}_Step {
+    return {{ x }}_within(fetched, {{ side }}u, terms, thread);
+}
+
+fn {{ x }}_stage(fetched: {{ x }}_Step, slot: u32, thread: u32) {
 //% for i in range(reads)
     if {{ "true" if (i + 1) * THREADS <= runs else "thread < " ~ (runs - i * THREADS) ~ "u" }} {
         let place = {{ x }}_place(thread + {{ i * THREADS }}u);
@@ -88,9 +99,6 @@ fn {{ x }}_stage(fetched: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_
 //% endif
     }
 //% endfor
-    if terms_left < TILE_K {
-        {{ x }}_clear_tail(slot, terms_left, thread);
-    }
 }
 
 //% set role = matrix ~ "<" ~ formula ~ ", " ~ x | upper ~ ">"
@@ -101,16 +109,22 @@ fn {{ x }}_fragment(slot: u32, line: u32, k: u32) -> {{ role }} {
 }
 //% endfor
 
+//% if narrows
+//% include "matmul/narrowing"
+//% endif
+
 fn emit_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
-    for (var index = lane * {{ dst.run }}u; index < PATCH; index += SUBGROUP * {{ dst.run }}u) {
-        let row = corner.x + index / SIDE;
-        let col = corner.y + index % SIDE;
-        emit(block, row, col, 1u, array(
+//% for i in range(0, SIDE * SIDE, SUBGROUP * dst.run)
+    let index{{ i }} = {{ i }}u + lane * {{ dst.run }}u;
+    if {{ "true" if SUBGROUP * dst.run <= SIDE * SIDE else "index0 < PATCH" }} {
+        let at = corner + vec2(index{{ i }} / SIDE, index{{ i }} % SIDE);
+        emit(block, at.x, at.y, 1u, array(
 //% for j in range(dst.run)
-            patches[first + index + {{ j }}u]{{ " * unscale(row, col + " ~ j ~ "u)" if scales is defined else "" }},
+            patches[first + index{{ i }} + {{ j }}u]{{ " * unscale(at.x, at.y + " ~ j ~ "u)" if scales is defined else " * unscale()" if narrows else "" }},
 //% endfor
         ));
     }
+//% endfor
 }
 
 @compute @workgroup_size(THREADS)
@@ -138,21 +152,23 @@ fn main(
     let share_col = subgroup % (TILE_N / SHARE_N) * SHARE_N;
     let own_patch = subgroup * PATCH;
 
-    let a_corner = block.at.y + first_row * params.a_side;
-    let b_corner = block.at.z + first_col * params.b_side;
-    var a_next = a_step(a_corner, thread);
-    var b_next = b_step(b_corner, thread);
+//% include "matmul/first_steps"
     // Metal is not known to zero a matrix that is declared without a value.
     for (var index = thread; index < PATCH; index += THREADS) {
         patches[index] = 0f;
     }
+//% if narrows
+    start_narrowing(thread);
+//% endif
     workgroupBarrier();
     let zeros = coopLoadT<{{ matrix }}<f32, C>>(&patches[0], SIDE);
 //% for m in range(down)
     {% for n in range(across) %}var sum{{ m }}_{{ n }} = zeros; {% endfor %}
 //% endfor
 
-    for (var k = 0u; k < block.depth; k += TILE_K) {
+    for (var first = 0u; first < block.depth; first += AHEAD * TILE_K) {
+//% for ahead in range(AHEAD)
+    {
 //% include "matmul/steps"
 //% for turn in range(0, TILE_K, SIDE)
 //% for m in range(down)
@@ -166,13 +182,25 @@ fn main(
 //% endfor
 //% endfor
     }
+//% endfor
+    }
+//% if narrows
+    if !report_fit(group, thread) {
+        return;
+    }
+//% endif
 
-//% for m in range(down)
+    // Written out in full, this would take the driver a tenth longer to build.
+    for (var row = 0u; row < min(SHARE_M, params.rows - first_row); row += SIDE) {
 //% for n in range(across)
-    workgroupBarrier();
-    coopStoreT(sum{{ m }}_{{ n }}, &patches[own_patch], SIDE);
-    workgroupBarrier();
-    emit_patch(block, own_patch, vec2(first_row + share_row + {{ m * SIDE }}u, first_col + share_col + {{ n * SIDE }}u), lane);
+        workgroupBarrier();
+        switch row {
+//% for m in range(down)
+            {{ "case " ~ m * SIDE ~ "u" if m > 0 else "default" }}: { coopStoreT(sum{{ m }}_{{ n }}, &patches[own_patch], SIDE); }
 //% endfor
+        }
+        workgroupBarrier();
+        emit_patch(block, own_patch, vec2(first_row + share_row + row, first_col + share_col + {{ n * SIDE }}u), lane);
 //% endfor
+    }
 }

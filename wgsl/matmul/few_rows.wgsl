@@ -87,9 +87,11 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
         }
     }
-    if member == 0u && item < params.items {
-        let totals = array({% for n in range(COLS) %}partial[{{ 256 * n }}u + thread], {% endfor %});
-        emit(block, block.row * ROWS + {{ m }}u, block.col * COLS, 1u, totals);
-    }
+    let totals{{ m }} = array({% for n in range(COLS) %}partial[{{ 256 * n }}u + thread], {% endfor %});
 //% endfor
+    if member == 0u && item < params.items {
+//% for m in range(ROWS)
+        emit(block, block.row * ROWS + {{ m }}u, block.col * COLS, 1u, totals{{ m }});
+//% endfor
+    }
 }

@@ -27,7 +27,9 @@ fn {{ x }}_place(index: u32) -> vec2<u32> {
 //% endif
 }
 
-fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}> {
+alias {{ x }}_Step = array<{{ x }}_Fetched, {{ reads }}>;
+
+fn {{ x }}_step(corner: u32, thread: u32) -> {{ x }}_Step {
     let strides = vec2(4u * params.{{ x }}_side, params.{{ x }}_depth);
     return array(
 //% for i in range(reads)
@@ -36,14 +38,23 @@ fn {{ x }}_step(corner: u32, thread: u32) -> array<{{ x }}_Fetched, {{ reads }}>
     );
 }
 
-fn {{ x }}_stage(fetched: array<{{ x }}_Fetched, {{ reads }}>, slot: u32, terms_left: u32, thread: u32) {
+// Zeroes all but a step's first `terms`.
+fn {{ x }}_first_terms(fetched: {{ x }}_Step, terms: u32, thread: u32) -> {{ x }}_Step {
+    var kept = {{ x }}_Step();
+//% for i in range(reads)
+    if {{ x }}_place(thread + {{ i * THREADS }}u).y < terms {
+        kept[{{ i }}] = fetched[{{ i }}];
+    }
+//% endfor
+    return kept;
+}
+
+fn {{ x }}_stage(fetched: {{ x }}_Step, slot: u32, thread: u32) {
 //% for i in range(reads)
     if {{ "true" if (i + 1) * THREADS <= quads else "thread < " ~ (quads - i * THREADS) ~ "u" }} {
         let place = {{ x }}_place(thread + {{ i * THREADS }}u);
         let values = {{ x }}_values(fetched[{{ i }}]);
-        let is_term = place.y < terms_left;
-        {{ x }}_tile[(slot * TILE_K + place.y) * {{ x }}_PITCH + place.x] =
-            Quad({% for j in range(4) %}select(ZERO, values[{{ j }}], is_term), {% endfor %});
+        {{ x }}_tile[(slot * TILE_K + place.y) * {{ x }}_PITCH + place.x] = Quad(values[0], values[1], values[2], values[3]);
     }
 //% endfor
 }
@@ -62,19 +73,22 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if fits_f16(first_row, first_col) {
         return;
     }
+//% elif misfits is defined
+    if misfits_word(params.misfits_origin + group) == 0u {
+        return;
+    }
 //% endif
     // 32 neighbouring threads form a patch of 4 x 8, which reads the fewest distinct quads.
     let down = thread / (4u * THREADS_ACROSS) * 4u + thread / 8u % 4u;
     let across = thread / 32u % (THREADS_ACROSS / 8u) * 8u + thread % 8u;
 
 //% for m in range(SHARE_M)
-    {% for n in range(SHARE_N) %}var sum{{ m }}_{{ n }} = ZERO; {% endfor %}
+    {% for n in range(SHARE_N // 4) %}var sums{{ m }}_{{ n }} = Quad(); {% endfor %}
 //% endfor
-    let a_corner = block.at.y + first_row * params.a_side;
-    let b_corner = block.at.z + first_col * params.b_side;
-    var a_next = a_step(a_corner, thread);
-    var b_next = b_step(b_corner, thread);
-    for (var k = 0u; k < block.depth; k += TILE_K) {
+//% include "matmul/first_steps"
+    for (var first = 0u; first < block.depth; first += AHEAD * TILE_K) {
+//% for ahead in range(AHEAD)
+    {
 //% include "matmul/steps"
         for (var turn = 0u; turn < TILE_K; turn += UNROLL) {
             let a_first = (slot * TILE_K + turn) * a_PITCH + down;
@@ -87,12 +101,14 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
             let b{{ u }}_{{ n }} = b_tile[b_first + {{ u }}u * b_PITCH + {{ n }}u * THREADS_ACROSS];
 //% endfor
 //% for m in range(SHARE_M)
-//% for n in range(SHARE_N)
-            sum{{ m }}_{{ n }} = times_plus(a{{ u }}_{{ m // 4 }}[{{ m % 4 }}], b{{ u }}_{{ n // 4 }}[{{ n % 4 }}], sum{{ m }}_{{ n }});
+//% for n in range(SHARE_N // 4)
+            sums{{ m }}_{{ n }} = quad_times_plus(a{{ u }}_{{ m // 4 }}[{{ m % 4 }}], b{{ u }}_{{ n }}, sums{{ m }}_{{ n }});
 //% endfor
 //% endfor
 //% endfor
         }
+    }
+//% endfor
     }
 
 //% for m in range(SHARE_M)
@@ -102,7 +118,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         first_row + 4u * (down + {{ m // 4 }}u * THREADS_DOWN) + {{ m % 4 }}u,
         first_col + 4u * (across + {{ n }}u * THREADS_ACROSS),
         1u,
-        array({% for j in range(4) %}sum{{ m }}_{{ 4 * n + j }}, {% endfor %}),
+        array({% for j in range(4) %}sums{{ m }}_{{ n }}[{{ j }}], {% endfor %}),
     );
 //% endfor
 //% endfor

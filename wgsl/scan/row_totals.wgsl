@@ -1,12 +1,14 @@
-// The total of each chunk of lines that run along memory. 256 threads take one chunk, each with
-// UNROLL runs in flight, and combine their totals in a fixed tree. Order does not matter to a total,
-// so the host turns a reversed line round.
+// The total of each chunk. 256 threads form TEAMS, each with one chunk and UNROLL runs a thread in
+// flight, and combine their totals in a fixed tree. Several teams take neighbouring lines that run
+// across memory, so their threads alternate. Order does not matter to a total, so a reversed line
+// is read from its lowest element.
 //% include "common/prelude"
 //% include "scan/carry"
 //% include "scan/part"
 
 const RUN = {{ src.run }}u;
-const TILE = 256u * RUN * UNROLL;
+const TEAM = 256u / TEAMS;
+const TILE = TEAM * RUN * UNROLL;
 
 var<workgroup> partial: array<Acc, 256>;
 
@@ -23,39 +25,62 @@ fn run_total(values: src_Values, count: u32) -> Acc {
     return whole(total0);
 }
 
+// The total of a whole run.
+fn full_total(fetched: src_Fetched) -> Acc {
+//% if NARROW and src.size == 1 and src.fetch in ["aligned", "shifted"]
+    // Four at a time, or the arithmetic would take longer than the reads.
+    var total = 0u;
+//% for w in range(src.words)
+//% if src.dtype == "bool"
+    total += countOneBits((((fetched[{{ w }}] & 0x7f7f7f7fu) + 0x7f7f7f7fu) | fetched[{{ w }}]) & 0x80808080u);
+//% else
+    total += u32(dot4{{ src.dtype | upper }}Packed(fetched[{{ w }}], 0x01010101u));
+//% endif
+//% endfor
+    return whole(total);
+//% else
+    return run_total(src_values(fetched), RUN);
+//% endif
+}
+
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let group = group_number(id);
     if group >= params.end_group {
         return;
     }
-    let chunk = chunk_of(group % params.lines, group / params.lines);
+    let team = thread % TEAMS;
+    let member = thread / TEAMS;
+    let count = params.lines * params.chunks;
+    let item = min(group * TEAMS + team, count - 1u);
+    let chunk = chunk_of(item % params.lines, item / params.lines);
     let is_reversed = bitcast<i32>(params.src_step) < 0;
     let stride = select(params.src_step, 0u - params.src_step, is_reversed);
     let lowest = chunk.at.y - select(0u, (chunk.len - 1u) * stride, is_reversed);
 
     var carry = first_carry(chunk);
-    var start = thread * RUN;
-    for (; start + (UNROLL - 1u) * 256u * RUN + RUN <= chunk.len; start += TILE) {
+    var start = member * RUN;
+    for (; start + (UNROLL - 1u) * TEAM * RUN + RUN <= chunk.len; start += TILE) {
         var total = IDENTITY;
 //% for u in range(UNROLL)
-        total = combine(total, run_total(src_run(lowest + (start + {{ 256 * u }}u * RUN) * stride, stride), RUN));
+        total = combine(total, full_total(src_fetch(lowest + (start + {{ u }}u * TEAM * RUN) * stride, stride)));
 //% endfor
         carry = take_in(carry, start / TILE, total);
     }
-    for (; start < chunk.len; start += 256u * RUN) {
+    for (; start < chunk.len; start += TEAM * RUN) {
         carry = take_in(carry, 0u, run_total(src_run(lowest + start * stride, stride), chunk.len - start));
     }
 
     partial[thread] = carried(carry);
-//% for keep in [64, 16, 4, 1]
+//% for keep in [64, 16, 4, 1] if keep >= TEAMS
     workgroupBarrier();
     if thread < {{ keep }}u {
         let low = combine(partial[thread], partial[thread + {{ keep }}u]);
         partial[thread] = combine(low, combine(partial[thread + {{ 2 * keep }}u], partial[thread + {{ 3 * keep }}u]));
     }
 //% endfor
-    if thread == 0u {
-        totals_store(chunk.at.z, partial[0]);
+    workgroupBarrier();
+    if member == 0u && group * TEAMS + team < count {
+        totals_store(chunk.at.z, {{ "combine(partial[team], partial[team + TEAMS])" if TEAMS in [2, 8, 32, 128] else "partial[team]" }});
     }
 }

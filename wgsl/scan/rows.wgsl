@@ -1,16 +1,21 @@
-// Scans lines that run along memory, in tiles of 256 x ITEMS runs. A workgroup walks one chunk of one
-// line a tile at a time. With SHORT it takes one tile of several whole lines, and FLAT says that
-// those follow one another in both operands.
+// Scans lines in tiles of 256 x ITEMS runs. A workgroup walks one chunk of one line a tile at a time,
+// or of LINES neighbouring lines if they run across memory. With AHEAD it reads each tile a turn early.
+// With SHORT it takes one tile of several whole lines, and FLAT says that those follow one another in
+// both operands.
 //
 // Threads read and write their runs coalesced, and keep them in registers. Only each run's total
-// goes through workgroup memory, to be scanned there. The host guarantees that RUN divides the line.
-// With REVERSED a run lies backwards in memory. What is read past the end comes after every real
-// element, and so reaches no result.
+// goes through workgroup memory, to be scanned there. The host guarantees that lines are whole aligned
+// runs, unless it binds `edges`. With REVERSED a run lies backwards in memory. What is read past the
+// end comes after every real element, and so reaches no result.
 //% include "common/prelude"
+//% include "common/edges"
 //% include "scan/carry"
 //% include "scan/part"
 
 const TILE = 256u * ITEMS;
+// The threads, and the runs of a tile, that one line has.
+const TEAM = 256u / LINES;
+const STEP = TILE / LINES;
 
 var<workgroup> tile: array<Part, TILE + TILE / 32u>;
 var<workgroup> spine: array<array<Part, 256>, 2>;
@@ -21,8 +26,8 @@ fn slot(index: u32) -> u32 { return index + index / 32u; }
 // Leaves in `spine[0]` each thread's total joined with those of the `reach` threads before it.
 fn scan_threads(total: Part, thread: u32, reach: u32) {
     var value = total;
-//% for gap in [1, 4, 16, 64]
-//% set side = loop.index0 % 2
+//% for gap in [1, 4, 16, 64] if gap * LINES < 256
+//% set side = loop.revindex % 2
     spine[{{ side }}][thread] = value;
     workgroupBarrier();
 //% for i in [1, 2, 3]
@@ -43,7 +48,7 @@ fn scan_runs(thread: u32) {
     let first_place = first % line_runs;
     var place = first_place;
 //% else
-    let first_place = first;
+    let first_place = first % STEP;
 //% endif
     var total = NO_PART;
 //% for i in range(ITEMS)
@@ -55,7 +60,7 @@ fn scan_runs(thread: u32) {
     let own{{ i }} = total;
     total = join(total, tile[slot(first + {{ i }}u)]);
 //% endfor
-    scan_threads(total, thread, {{ "place" ~ (ITEMS - 1) ~ " / ITEMS" if SHORT else "thread" }});
+    scan_threads(total, thread, {{ "place" ~ (ITEMS - 1) ~ " / ITEMS" if SHORT else "thread % TEAM" }});
 
     let earlier = select(NO_PART, spine[0][max(thread, 1u) - 1u], first_place > 0u);
 //% for i in range(ITEMS)
@@ -67,47 +72,84 @@ fn scan_runs(thread: u32) {
 //% endfor
 }
 
-// The lowest element of the tile's run `index` in dst and src, given where the tile's first lies.
-fn run_at(corner: vec2<u32>, first_line: u32, index: u32) -> vec2<u32> {
+// A thread's part of a tile.
+struct Stretch {
+    // Where the tile's first element of its line lies in dst and src.
+    corner: vec2<u32>,
+    first_line: u32,
+    // How many runs exist.
+    count: u32,
+    // With `edges`: that element's place in the chunk, which wraps before it, and the chunk's length.
+    first: u32,
+    len: u32,
+}
+
+// The lowest element of the stretch's run `index` in dst and src.
+fn run_at(stretch: Stretch, index: u32) -> vec2<u32> {
     let steps = vec2(params.dst_step, params.src_step);
-    let lowest = index * RUN + REVERSED * (RUN - 1u);
+    let lowest = min(index, stretch.count - 1u) * RUN + REVERSED * (RUN - 1u);
 //% if SHORT and not FLAT
     let line = lowest / params.len;
-    return offsets(first_line + line).xy + (lowest - line * params.len) * steps;
+    return offsets(stretch.first_line + line).xy + (lowest - line * params.len) * steps;
 //% else
-    return corner + lowest * steps;
+    return stretch.corner + lowest * steps;
 //% endif
 }
 
-// Scans `count` runs on from `before`, and leaves a whole tile's total in `spine[0][255]`.
-fn scan_tile(corner: vec2<u32>, first_line: u32, count: u32, before: Acc, thread: u32) {
-//% set order = range(RUN) | reverse | list if REVERSED else range(RUN)
+alias Reads = array<src_Fetched, ITEMS>;
+
+fn fetch_tile(stretch: Stretch, thread: u32) -> Reads {
+    return array(
 //% for i in range(ITEMS)
-    let at{{ i }} = run_at(corner, first_line, min({{ 256 * i }}u + thread, count - 1u));
-    let fetched{{ i }} = src_fetch(at{{ i }}.y, {{ "0u - " if REVERSED else "" }}params.src_step);
+        src_fetch(run_at(stretch, {{ i }}u * TEAM + thread / LINES).y, {{ "0u - " if REVERSED else "" }}params.src_step),
 //% endfor
+    );
+}
+
+// Scans a stretch on from `before`. Each line's last thread leaves a whole step's total in `spine[0]`.
+fn scan_tile(fetched: Reads, stretch: Stretch, before: Acc, thread: u32) {
+//% set order = range(RUN) | reverse | list if REVERSED else range(RUN)
+    let line_start = thread % LINES * STEP;
 //% for i in range(ITEMS)
-    let values{{ i }} = src_values(fetched{{ i }});
+    let index{{ i }} = {{ i }}u * TEAM + thread / LINES;
+    let values{{ i }} = src_values(fetched[{{ i }}]);
     let upto{{ i }}_0 = NO_PART;
 //% for j in range(RUN)
+//% if edges is defined and i == 0
+    let value{{ j }} = select(NO_PART, part(values0[{{ order[j] }}]), stretch.first + index0 * RUN + {{ j }}u < stretch.len);
+    let upto0_{{ j + 1 }} = join(upto0_{{ j }}, value{{ j }});
+//% else
     let upto{{ i }}_{{ j + 1 }} = join(upto{{ i }}_{{ j }}, part(values{{ i }}[{{ order[j] }}]));
+//% endif
 //% endfor
-    tile[slot({{ 256 * i }}u + thread)] = upto{{ i }}_{{ RUN }};
+    tile[slot(line_start + index{{ i }})] = upto{{ i }}_{{ RUN }};
 //% endfor
     workgroupBarrier();
     scan_runs(thread);
     workgroupBarrier();
 
 //% for i in range(ITEMS)
-    if {{ 256 * i }}u + thread < count {
-        let earlier = tile[slot({{ 256 * i }}u + thread)];
-        dst_store_run(at{{ i }}.x, 1u, array(
+    if index{{ i }} < stretch.count {
+        let earlier = tile[slot(line_start + index{{ i }})];
+        let results = array(
 //% for j in order
             combine(before, whole(join(earlier, select(upto{{ i }}_{{ j + 1 }}, upto{{ i }}_{{ j }}, params.exclusive != 0u)))),
 //% endfor
-        ));
+        );
+//% if edges is defined
+        let first = stretch.first + index{{ i }} * RUN;
+        dst_store_within(run_at(stretch, index{{ i }}).x, {{ "stretch.len - RUN - first" if REVERSED else "first" }}, stretch.len, results);
+//% else
+        dst_store_run(run_at(stretch, index{{ i }}).x, 1u, results);
+//% endif
     }
 //% endfor
+}
+
+// The stretch from run `start` of a chunk that has `runs`, and begins `lead` elements into the first.
+fn stretch_of(chunk: Chunk, lead: u32, runs: u32, start: u32) -> Stretch {
+    let first = start * RUN - lead;
+    return Stretch(chunk.at.xy + first * vec2(params.dst_step, params.src_step), 0u, min(STEP, runs - start), first, chunk.len);
 }
 
 @compute @workgroup_size(256)
@@ -120,14 +162,37 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let tile_lines = TILE * RUN / params.len;
     let first_line = group * tile_lines;
     let count = min(tile_lines, params.lines - first_line) * params.len / RUN;
-    scan_tile(offsets(first_line).xy, first_line, count, IDENTITY, thread);
+    let stretch = Stretch(offsets(first_line).xy, first_line, count, 0u, 0u);
+    scan_tile(fetch_tile(stretch, thread), stretch, IDENTITY, thread);
 //% else
-    let chunk = chunk_of(group % params.lines, group / params.lines);
+    let bundles = (params.lines + LINES - 1u) / LINES;
+    let line = group % bundles * LINES + thread % LINES;
+    let chunk = chunk_of(min(line, params.lines - 1u), group / bundles);
+//% if edges is defined
+    let lead = {{ "RUN - 1u - " if REVERSED else "" }}(params.dst_origin + chunk.at.x) % RUN;
+//% else
+    let lead = 0u;
+//% endif
+    let runs = (lead + chunk.len + RUN - 1u) / RUN;
     var carry = first_carry(chunk);
-    for (var start = 0u; start < chunk.len / RUN; start += TILE) {
-        let corner = chunk.at.xy + start * RUN * vec2(params.dst_step, params.src_step);
-        scan_tile(corner, 0u, min(TILE, chunk.len / RUN - start), carried(carry), thread);
-        carry = take_in(carry, start / TILE, whole(spine[0][255]));
+//% if AHEAD
+    var next = fetch_tile(stretch_of(chunk, lead, runs, 0u), thread);
+//% endif
+    for (var start = 0u; start < runs; start += STEP) {
+        var stretch = stretch_of(chunk, lead, runs, start);
+//% if AHEAD
+        let fetched = next;
+        if start + STEP < runs {
+            next = fetch_tile(stretch_of(chunk, lead, runs, start + STEP), thread);
+        }
+//% else
+        let fetched = fetch_tile(stretch, thread);
+//% endif
+//% if LINES > 1
+        stretch.count = select(0u, stretch.count, line < params.lines);
+//% endif
+        scan_tile(fetched, stretch, carried(carry), thread);
+        carry = take_in(carry, start / STEP, whole(spine[0][thread % LINES * TEAM + TEAM - 1u]));
     }
 //% endif
 }

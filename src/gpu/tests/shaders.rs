@@ -125,7 +125,7 @@ fn every_template_branch_becomes_msl() {
     let profiles = [
         APPLE,
         Profile {
-            class: Class::Integrated,
+            class: Class::Discrete,
             matrices: f16_only,
             f16_conversions: false,
             half_words: false,

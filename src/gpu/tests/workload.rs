@@ -69,8 +69,13 @@ impl Planner<'_> {
                 self.plan(Elementwise::add(&self.dense(&[512, 512], dtype), a), out);
             }
         }
-        let odd = self.dense(&[511, 511], F16);
-        self.plan(Elementwise::add(&odd, self.dense(&[511], F16)), &odd);
+        let (odd, turned) =
+            (self.dense(&[511, 511], U8), self.dense(&[511, 511], U8).transpose(0, 1).unwrap());
+        self.plan(Elementwise::add(&odd, &turned), &odd);
+        let points = self.dense(&[1 << 16, 3], F16);
+        self.plan(Elementwise::add(&points, self.dense(&[3], F16)), &points);
+        let odd = self.dense(&[511, 1023], F16);
+        self.plan(Elementwise::add(&odd, self.dense(&[1023], F16)), &odd);
         let (batch, shared) = (self.dense(&[11, 1 << 24], F16), self.dense(&[1 << 24], F16));
         self.plan(Elementwise::add(&batch, &shared), &batch);
         self.plan(Elementwise::lerp(&shared, &batch, 0.5), &self.dense(batch.shape(), F16));
@@ -86,6 +91,7 @@ impl Planner<'_> {
             [4096, 1, 4096],
             [40, 3, 50_001],
             [96, 128, 96],
+            [512, 512, 512],
         ];
         for (dtype, result) in [(F32, F32), (F16, F16), (BF16, BF16), (I8, I32), (I64, I64)] {
             for (index, [m, k, n]) in shapes.into_iter().enumerate() {
@@ -95,13 +101,23 @@ impl Planner<'_> {
                 self.plan(Matmul::new(&a[index % 4], &b[1]).addend(&out[0], 1), &out[2]);
             }
         }
+        let large = self.layouts(4096, 4096, BF16);
+        self.plan(Matmul::new(&large[0], &large[0]), &self.dense(&[4096, 4096], BF16));
         let (a, b) = (self.layouts(1024, 1024, F16), self.layouts(1024, 1024, F32));
         self.plan(Matmul::new(&a[2], &b[3]), &b[0]);
     }
 
     fn scan(&self) {
-        for (dtype, result) in [(F32, F32), (F16, F16), (Bool, I64), (I32, I32)] {
-            for [rows, cols] in [[2, 3], [1, 50_000], [1, 1 << 22], [1 << 16, 16], [4096, 4096]] {
+        for (dtype, result) in [(F32, F32), (F16, F16), (Bool, I64), (I8, I64), (I32, I32)] {
+            for [rows, cols] in [
+                [2, 3],
+                [1, 50_000],
+                [1, 1 << 22],
+                [3, 1 << 22 | 1],
+                [1 << 16, 16],
+                [1 << 16, 2],
+                [4096, 4096],
+            ] {
                 let (x, out) = (self.layouts(rows, cols, dtype), self.dense(&[rows, cols], result));
                 self.plan(Scan::sum(&x[0], 1), &out);
                 self.plan(Scan::sum(&x[0], 0), &out);

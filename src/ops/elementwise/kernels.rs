@@ -7,10 +7,9 @@ use crate::layout::Joint;
 use crate::ops::self_test;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
-/// A larger tile takes so much workgroup memory that too few run at once.
-const TURNED_SIDE: u32 = 32;
-/// Along fewer elements than this, most of a turned tile would be empty.
-const MIN_TURNED_LEN: usize = 16;
+/// Reads take longer once tensors span several gigabytes, so from here a thread keeps more in flight.
+/// Below it that costs 3%.
+const MIN_FAR_BYTES: u64 = 4 << 30;
 
 /// The inner axes that lie densely in the output.
 struct Stretch {
@@ -23,14 +22,14 @@ struct Stretch {
 impl<'a> Map<'a> {
     pub(super) fn launch_piece(&self, call: &Call, mut joint: Joint) -> Result<()> {
         let (inner, run) = (joint.rank() - 1, self.run());
-        let mut launch = if call.profile.is_small(joint.elements()) || !self.is_common() {
+        let mut launch = if call.profile.is_general(joint.elements(), self.is_common()) {
             let mut launch = self.runs(&joint, 1, 1);
             launch.generalise();
             launch
-        } else if let Some(axis) = self.turning(call, &joint) {
-            self.turned(&joint, axis)
+        } else if let Some(turning) = self.turning(call, &joint) {
+            self.turned(&joint, turning)
         } else if self.dst.stores_whole_runs(&joint, inner, run) {
-            self.runs(&joint, run, 1)
+            self.runs(&joint, run, if self.dst.storage.bytes >= MIN_FAR_BYTES { 4 } else { 1 })
         } else if let Some(stretch) = self.stretch(&joint, run) {
             if inner == 0 {
                 joint.insert(0);
@@ -42,12 +41,12 @@ impl<'a> Map<'a> {
         self_test::launch(call, &mut launch)
     }
 
-    fn bind_output(&self, launch: &mut Launch<'a>, joint: &'a Joint, run: u32) {
+    pub(super) fn bind_output(&self, launch: &mut Launch<'a>, joint: &'a Joint, run: u32) {
         let fetch = if run == 1 { Fetch::Gather } else { Fetch::Aligned };
         launch.bind(Binding::output("dst", self.dst, joint, 0).in_runs(run, fetch));
     }
 
-    fn tracked_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input<'a>)> {
+    pub(super) fn tracked_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input<'a>)> {
         self.inputs.iter().enumerate().map(|(index, &input)| (NAMES[index], index + 1, input))
     }
 
@@ -112,51 +111,12 @@ impl<'a> Map<'a> {
         launch.param("items", items);
         launch.param("stretch_runs", stretch.runs);
         launch.param("stretch_len", stretch.len);
+        let row_len = joint.shape[joint.rank() - 1] as u64;
+        // In longer rows, most subgroups meet no row's end.
+        launch.define("WRAPS", row_len < 64 * u64::from(run));
+        launch.param("per_row", (1u64 << 16).div_ceil(row_len.min(run.into())));
         launch.walk(joint, (0..joint.rank()).rev());
         launch.size(items.div_ceil(256), self.cost(joint));
         launch
     }
-
-    /// The axis that an input runs along, if it is not the output's.
-    fn turning(&self, call: &Call, joint: &Joint) -> Option<usize> {
-        let inner = joint.rank() - 1;
-        let tracks = || 1..joint.tracks.len();
-        let is_long = |axis: usize| joint.shape[axis] >= MIN_TURNED_LEN;
-        let axis = tracks().filter_map(|track| joint.finest_axis(track)).find(|&axis| {
-            axis != inner
-                && is_long(axis)
-                && is_long(inner)
-                && tracks().any(|track| is_turned(joint, track, axis))
-        })?;
-        let turned = tracks().filter(|&track| is_turned(joint, track, axis)).count() as u32;
-        let bytes = turned * TURNED_SIDE * (TURNED_SIDE + 1) * self.accumulator.size() as u32;
-        (bytes <= call.profile.workgroup_bytes).then_some(axis)
-    }
-
-    fn turned(&self, joint: &'a Joint, y: usize) -> Launch<'a> {
-        let x = joint.rank() - 1;
-        let run = if self.dst.stores_whole_runs(joint, x, 4) { 4 } else { 1 };
-        let mut launch = self.new_launch("elementwise/turned", run);
-        self.bind_output(&mut launch, joint, run);
-        for (name, track, input) in self.tracked_inputs() {
-            let is_turned = is_turned(joint, track, y);
-            launch.bind(
-                input.bind(name, joint, track, if is_turned { y } else { x }, run).along(is_turned.into()),
-            );
-        }
-        let [x_tiles, y_tiles] = [x, y].map(|axis| (joint.shape[axis] as u64).div_ceil(TURNED_SIDE.into()));
-        launch.define("SIDE", TURNED_SIDE);
-        launch.param("x_tiles", x_tiles);
-        launch.param("y_tiles", y_tiles);
-        launch.walk(joint, (0..x).rev().filter(|&axis| axis != y));
-        launch.append_axis(joint, x);
-        launch.append_axis(joint, y);
-        let planes = joint.elements() / (joint.shape[x] * joint.shape[y]) as u64;
-        launch.size(planes * x_tiles * y_tiles, self.cost(joint));
-        launch
-    }
-}
-
-fn is_turned(joint: &Joint, track: usize, axis: usize) -> bool {
-    (1..joint.stride(track, joint.rank() - 1).abs()).contains(&joint.stride(track, axis).abs())
 }

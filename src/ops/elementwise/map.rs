@@ -91,12 +91,9 @@ impl<'a> Map<'a> {
                 && self.dtypes().any(|dtype| matches!(dtype, DType::I32 | DType::I64)))
     }
 
-    /// The elements in one access: 16 bytes of the output, as far as every operand's run stays
-    /// between 4 and 32 bytes.
+    /// The elements in one access: 16 bytes of the output, as far as every input's run stays within 32.
     pub(super) fn run(&self) -> u32 {
-        let (narrowest, widest) =
-            self.dtypes().fold((8, 1), |(low, high), dtype| (dtype.size().min(low), dtype.size().max(high)));
-        (16 / self.dst.dtype.size()).clamp(4 / narrowest, 32 / widest) as u32
+        self.dtypes().map(|dtype| 32 / dtype.size()).fold(16 / self.dst.dtype.size(), usize::min) as u32
     }
 
     pub(super) fn cost(&self, joint: &Joint) -> u64 {

@@ -5,6 +5,7 @@ mod fan;
 mod kernels;
 mod map;
 mod operators;
+mod turning;
 
 use smallvec::SmallVec;
 

@@ -1,8 +1,10 @@
 //! Matrix products.
 //!
 //! `product` cuts the work into pieces that fit the device. `thin` and `tiles` launch the kernels for
-//! one piece, and `table` chooses among the tiles.
+//! one piece, and `estimate` chooses among the tiles in `table`.
 
+mod bf16;
+mod estimate;
 mod known;
 mod pack;
 mod product;

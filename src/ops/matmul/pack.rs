@@ -2,17 +2,14 @@
 
 use std::sync::Arc;
 
+use super::bf16::Scales;
 use super::product::{A, B, Product};
 use super::sums::Planes;
 use super::table::{Plan, Unit};
-use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place, Storage};
+use crate::gpu::{Call, Class, Fetch, Place, Storage};
 use crate::layout::{Joint, Track};
-use crate::ops::elementwise::{copy, fill};
-use crate::ops::self_test;
-use crate::{DType, Result, Tensor};
-
-/// Lines share a flag in groups of this many, a whole number of any tile's side.
-pub(super) const FLAG_LINES: u32 = 256;
+use crate::ops::elementwise::copy;
+use crate::{DType, Result};
 
 /// Below this many multiply-adds, a pass's dispatch takes longer than packing saves.
 const MIN_PACKED_WORK: u64 = 1 << 30;
@@ -44,6 +41,7 @@ impl Product<'_> {
         let ((place, side), other) = (self.operand(track), B - track);
         let reads = self.lens()[other].div_ceil(plan.tile.size[other].into());
         let pays_from = |least: u64| reads >= least && self.joint.elements() >= MIN_PACKED_WORK;
+        let pays_a_little = reads >= 32 && self.joint.elements() >= 32 * MIN_PACKED_WORK;
         let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(track) };
         let is_discrete = call.profile.class == Class::Discrete;
         match plan.unit {
@@ -52,16 +50,16 @@ impl Product<'_> {
                 // On a discrete GPU a gathered b costs a fifth of the speed, and a gathered a 2%.
                 let is_slow = is_discrete
                     && matches!(place.fetch(&self.joint, track, side, 4), Fetch::Gather | Fetch::Shifted)
-                    && pays_from(if track == B { 4 } else { 32 });
+                    && if track == B { pays_from(4) } else { pays_a_little };
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
                 (is_slow || !is_ready).then_some(Packing { dtype, inner: side })
             }
             Unit::ScaledMatrices => Some(as_it_lies(DType::F16)),
-            // On a discrete GPU the kernel is some 15% faster on tiles that lie along their side.
-            Unit::Matrices(_) if is_discrete && self.runs_along_depth(track) && pays_from(16) => {
+            // On a discrete GPU the kernel is some 10% faster on tiles that lie along their side.
+            Unit::Matrices(_) if is_discrete && self.runs_along_depth(track) && pays_a_little => {
                 Some(Packing { dtype: place.dtype, inner: side })
             }
-            Unit::Matrices(_) => {
+            Unit::Matrices(_) | Unit::NarrowingMatrices => {
                 let is_slow = match self.staged_runs(track) {
                     (run, Fetch::Aligned) => u64::from(run) * place.dtype.bytes() < 16 && pays_from(24),
                     // A shifted read costs two.
@@ -96,16 +94,6 @@ impl Product<'_> {
     pub(super) fn can_pack(&self, call: &Call, track: usize, Packing { dtype, inner }: Packing) -> bool {
         self.packed_joint(track, inner).1.saturating_mul(dtype.bytes()) <= call.profile.scratch()
     }
-
-    /// Where b's lines start among the scales, and how many words those take.
-    fn scale_words(&self) -> (u64, u64) {
-        let [rows, cols, _] = self.lens().map(|len| len.next_multiple_of(FLAG_LINES.into()));
-        (rows, 3 * (rows + cols))
-    }
-
-    pub(super) fn can_scale(&self, call: &Call) -> bool {
-        4 * self.scale_words().1 <= call.profile.scratch().min(16 << 20)
-    }
 }
 
 impl Planes<'_> {
@@ -135,64 +123,5 @@ impl Planes<'_> {
             }
         }
         launch(&planes)
-    }
-}
-
-/// The exponents of each row of a and column of b; see `wgsl/matmul/scales.wgsl`.
-pub(super) struct Scales {
-    words: Tensor,
-    joint: Joint,
-    b_lines: u64,
-}
-
-impl Scales {
-    pub fn new(call: &Call, product: &Product) -> Result<Self> {
-        let (b_lines, len) = product.scale_words();
-        let shape = [len as usize];
-        let words = Tensor::unwritten(call, &shape, DType::U32)?;
-        fill(call, &words, 0)?;
-        Ok(Self { joint: Joint::new(&shape, [words.track(&shape)]), words, b_lines })
-    }
-
-    pub fn bind_for_reading<'a>(&'a self, launch: &mut Launch<'a>) {
-        self.bind(launch, Binding::input("scales", self.words.place(), &self.joint, 0));
-    }
-
-    fn bind<'a>(&self, launch: &mut Launch<'a>, binding: Binding<'a>) {
-        launch.bind(binding);
-        launch.define("FLAG_LINES", FLAG_LINES);
-        launch.param("b_lines", self.b_lines);
-    }
-
-    /// Measures an operand's lines, and then writes it to `dst` as scaled f16.
-    fn convert(&self, call: &Call, product: &Product, track: usize, dst: Place, joint: &Joint) -> Result<()> {
-        const STEPS: u64 = 4;
-        let ((src, side), [m, _, k]) = (product.operand(track), product.axes());
-        let is_along = product.runs_along_depth(track);
-        let (inner, outer, extent) =
-            if is_along { (k, side, [256 * STEPS, 8]) } else { (side, k, [256, 8 * STEPS]) };
-        let [inner_len, outer_len] = [inner, outer].map(|axis| joint.shape[axis] as u64);
-        let groups = joint.elements() / (inner_len * outer_len)
-            * inner_len.div_ceil(extent[0])
-            * outer_len.div_ceil(extent[1]);
-        ["measure", "convert"].into_iter().try_for_each(|formula| {
-            let mut launch = Launch::new("matmul/rescale", formula, DType::F32);
-            if formula == "convert" {
-                launch.bind(Binding::output("dst", dst, joint, 0).in_runs(8, Fetch::Aligned));
-            }
-            self.bind(&mut launch, Binding::output("scales", self.words.place(), &self.joint, 0).atomic());
-            launch.bind(
-                Binding::input("src", src, joint, 1)
-                    .in_runs(8, src.fetch(joint, 1, inner, 8))
-                    .along(is_along.into()),
-            );
-            launch.define("STEPS", STEPS as u32);
-            launch.param("first_line", if track == A { 0 } else { self.b_lines });
-            launch.walk(joint, (0..m).rev());
-            launch.append_axis(joint, inner);
-            launch.append_axis(joint, outer);
-            launch.size(groups, 4 * joint.elements());
-            self_test::launch(call, &mut launch)
-        })
     }
 }

@@ -125,6 +125,14 @@ impl<'a> Product<'a> {
         }
     }
 
+    /// Records what lies before and after `at` along `axis`, each with the kernel that suits it.
+    pub fn record_cut(&self, call: &Call, axis: usize, at: usize) -> Result<()> {
+        let ranges = [0..at, at..self.joint.shape[axis]];
+        ranges
+            .into_iter()
+            .try_for_each(|range| self.with_joint(self.joint.narrowed(axis, range)).record_piece(call))
+    }
+
     /// Records the two halves of the longest of `axes`, for a piece that needs too much scratch.
     pub fn record_halves(&self, call: &Call, axes: impl Iterator<Item = usize>) -> Result<()> {
         let longest =

@@ -28,7 +28,7 @@ impl Parts {
 #[derive(Clone)]
 pub(super) struct Planes<'a> {
     pub product: Product<'a>,
-    parts: Parts,
+    pub parts: Parts,
     /// The output's track through all the planes, which is what must be bound.
     output: Joint,
 }

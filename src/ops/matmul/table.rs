@@ -1,13 +1,9 @@
-//! The tiles for each class of device, and the estimate that picks one. Nothing is timed at run time.
+//! The tiles for each class of device, and how fast each is. Nothing is timed at run time.
 //!
 //! `cargo bench --features unstable-tuning --bench tiles` measures every row on the device at hand.
 
-use super::sums::Parts;
 use crate::DType;
 use crate::gpu::{Class, Profile};
-
-/// The most terms that one workgroup sums, which bounds its time.
-const MAX_GROUP_DEPTH: u64 = 1 << 15;
 
 /// What one workgroup computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,48 +14,65 @@ pub(super) struct Tile {
     pub share: [u32; 2],
     /// How many steps workgroup memory holds.
     pub stages: u32,
-    /// Multiply-adds a nanosecond on one core that is kept busy.
-    pub rate: u32,
-    /// How many of these workgroups one core holds.
-    pub resident: u32,
+    /// How many steps' reads are in flight. Small tiles need several to keep memory busy.
+    pub ahead: u32,
 }
 
-const fn tile(size: [u32; 3], share: [u32; 2], stages: u32, rate: u32, resident: u32) -> Tile {
-    Tile { size, share, stages, rate, resident }
+/// A tile, and its speed on one core.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Row {
+    pub tile: Tile,
+    /// How many of these workgroups the core holds.
+    pub resident: u16,
+    /// Multiply-adds a nanosecond with that many, and with one alone.
+    pub rates: [u16; 2],
+    /// The terms of K that take as long as starting a workgroup and storing its results.
+    pub setup: u16,
 }
 
-// Timed on an H200, where the workgroups on one core share 48 KiB of workgroup memory.
-const DISCRETE_REGISTERS: &[Tile] = &[
-    tile([128, 128, 32], [8, 8], 1, 166, 1),
-    tile([128, 128, 16], [8, 8], 2, 160, 1),
-    tile([64, 128, 16], [8, 8], 2, 124, 1),
-    tile([128, 64, 16], [8, 8], 2, 120, 1),
-    tile([64, 64, 16], [8, 4], 2, 114, 2),
-    tile([32, 128, 16], [8, 4], 2, 114, 2),
-    tile([128, 32, 16], [8, 4], 2, 102, 2),
-    tile([16, 128, 16], [4, 4], 2, 80, 2),
-    tile([32, 32, 16], [4, 4], 2, 92, 5),
+const fn row(size: [u32; 3], share: [u32; 2], [stages, ahead]: [u32; 2], speed: [u16; 4]) -> Row {
+    let [resident, busy, alone, setup] = speed;
+    Row { tile: Tile { size, share, stages, ahead }, resident, rates: [busy, alone], setup }
+}
+
+// Size, share, [stages, ahead], [resident, rate when busy, rate alone, setup].
+// Fitted to 66 shapes on an H200, where the workgroups on one core share 48 KiB of workgroup memory.
+const DISCRETE_REGISTERS: &[Row] = &[
+    row([128, 128, 32], [8, 8], [1, 1], [1, 173, 173, 26]),
+    row([64, 128, 16], [8, 8], [1, 1], [3, 162, 132, 18]),
+    row([128, 64, 16], [8, 8], [1, 1], [3, 161, 134, 18]),
+    row([64, 64, 16], [8, 4], [1, 1], [4, 153, 103, 12]),
+    row([32, 128, 16], [8, 4], [2, 1], [2, 132, 90, 20]),
+    row([128, 32, 16], [8, 4], [2, 1], [2, 125, 87, 18]),
+    row([16, 128, 16], [4, 4], [2, 1], [2, 86, 53, 17]),
+    row([32, 32, 16], [4, 4], [2, 1], [5, 99, 40, 19]),
 ];
-const DISCRETE_MATRICES: &[Tile] = &[
-    tile([128, 128, 32], [64, 64], 1, 1000, 2),
-    tile([64, 128, 32], [32, 64], 1, 650, 2),
-    tile([128, 64, 32], [64, 32], 1, 640, 2),
-    tile([64, 64, 32], [32, 32], 1, 480, 3),
-    tile([32, 128, 32], [32, 32], 1, 380, 3),
-    tile([128, 32, 32], [32, 32], 1, 330, 2),
-    tile([16, 128, 64], [16, 32], 1, 200, 2),
-    tile([32, 32, 64], [16, 16], 1, 260, 3),
+const DISCRETE_MATRICES: &[Row] = &[
+    row([128, 128, 32], [64, 64], [1, 1], [2, 1212, 820, 177]),
+    row([128, 128, 64], [64, 32], [1, 1], [1, 1106, 1106, 214]),
+    row([128, 64, 64], [32, 32], [1, 2], [1, 792, 792, 240]),
+    row([64, 128, 32], [32, 64], [1, 2], [2, 882, 636, 170]),
+    row([64, 64, 64], [32, 32], [1, 2], [2, 782, 598, 221]),
+    row([64, 64, 32], [32, 32], [1, 2], [3, 693, 423, 129]),
+    row([128, 32, 32], [32, 32], [1, 2], [2, 540, 360, 142]),
+    row([32, 128, 32], [32, 32], [1, 2], [3, 620, 360, 174]),
+    row([32, 32, 128], [16, 16], [1, 2], [2, 376, 318, 392]),
+    row([16, 32, 128], [16, 16], [1, 3], [3, 300, 190, 900]),
+    row([32, 32, 64], [16, 16], [1, 2], [3, 356, 229, 168]),
 ];
 // The other classes' rows have not been timed.
-const SMALL_REGISTERS: &[Tile] =
-    &[tile([64, 64, 16], [8, 4], 1, 70, 3), tile([32, 32, 16], [4, 4], 1, 50, 6)];
-const APPLE_MATRICES: &[Tile] =
-    &[tile([64, 64, 16], [32, 32], 1, 130, 3), tile([32, 32, 16], [16, 16], 1, 100, 6)];
+const SMALL_REGISTERS: &[Row] =
+    &[row([64, 64, 16], [8, 4], [1, 1], [3, 70, 45, 16]), row([32, 32, 16], [4, 4], [1, 1], [6, 50, 20, 16])];
+const APPLE_MATRICES: &[Row] = &[
+    row([64, 64, 16], [32, 32], [1, 1], [3, 130, 80, 16]),
+    row([32, 32, 16], [16, 16], [1, 1], [6, 100, 25, 16]),
+];
 // A software adapter compiles slowly, and runs a workgroup on one thread.
-const SOFTWARE_REGISTERS: &[Tile] = &[tile([32, 32, 16], [4, 4], 1, 1, 1)];
-const SOFTWARE_MATRICES: &[Tile] = &[tile([32, 32, 16], [16, 16], 1, 4, 1)];
+const SOFTWARE_REGISTERS: &[Row] = &[row([32, 32, 16], [4, 4], [1, 1], [1, 1, 1, 16])];
+const SOFTWARE_MATRICES: &[Row] = &[row([32, 32, 16], [16, 16], [1, 1], [1, 4, 4, 16])];
 /// 64-bit sums take twice the registers and workgroup memory.
-const WIDE_REGISTERS: &[Tile] = &[tile([64, 64, 8], [4, 4], 1, 10, 3), tile([32, 32, 16], [4, 4], 1, 9, 6)];
+const WIDE_REGISTERS: &[Row] =
+    &[row([64, 64, 8], [4, 4], [1, 1], [3, 10, 9, 16]), row([32, 32, 16], [4, 4], [1, 1], [6, 9, 7, 16])];
 
 /// Which kernel multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,8 +80,10 @@ pub(super) enum Unit {
     Registers,
     /// Cooperative matrices with fragments of this dtype.
     Matrices(DType),
-    /// bf16 scaled into f16 fragments.
+    /// bf16 on f16 fragments, scaled by passes of its own. Those pay where each value is used often.
     ScaledMatrices,
+    /// bf16 on f16 fragments, scaled by the kernel as it stages each step.
+    NarrowingMatrices,
 }
 
 /// A kernel, its tile, and the most parts that K is split into.
@@ -91,7 +106,7 @@ impl Tile {
         let (element, padding) = match unit {
             Unit::Registers => return self.stages * k * (m + n + 8) * accumulator.size() as u32,
             Unit::Matrices(fragment) => (fragment.size() as u32, 8),
-            Unit::ScaledMatrices => (2, 8),
+            Unit::ScaledMatrices | Unit::NarrowingMatrices => (2, 8),
         };
         self.stages * element * ((m + n) * k + padding * (m.max(k) + n.max(k)))
     }
@@ -105,8 +120,8 @@ impl Tile {
     }
 }
 
-/// The tiles of `unit` that this device has room for, largest first.
-pub(super) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Tile> {
+/// The rows of `unit` that this device has room for, largest first.
+pub(super) fn rows(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Row> {
     let rows = match (unit, profile.class) {
         (Unit::Registers, Class::Software) => SOFTWARE_REGISTERS,
         (Unit::Registers, _) if accumulator == DType::U64 => WIDE_REGISTERS,
@@ -116,62 +131,14 @@ pub(super) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl I
         (_, Class::Discrete) => DISCRETE_MATRICES,
         (_, _) => APPLE_MATRICES,
     };
-    rows.iter().copied().filter(move |tile| tile.fits(profile, unit, accumulator))
+    // Two subgroups are too few for the work of narrowing, and the largest shares leave it no registers.
+    let can_narrow = |tile: Tile| tile.shares() >= 4 && tile.share != [64, 64];
+    let suits = move |tile: Tile| {
+        tile.fits(profile, unit, accumulator) && (unit != Unit::NarrowingMatrices || can_narrow(tile))
+    };
+    rows.iter().copied().filter(move |row| suits(row.tile))
 }
 
-/// The work to plan for.
-#[derive(Clone, Copy)]
-pub(super) struct Problem {
-    pub batch: u64,
-    /// M, N and K.
-    pub lens: [u64; 3],
-    pub accumulator: DType,
-    /// How many planes of partial sums the scratch holds.
-    pub most_parts: u64,
-}
-
-impl Problem {
-    pub fn least_parts(&self) -> u64 {
-        self.lens[2].div_ceil(MAX_GROUP_DEPTH)
-    }
-
-    /// The plan with the least estimate, among the tiles of `units`.
-    pub fn plan(&self, profile: &Profile, units: impl Iterator<Item = Unit>) -> Option<Plan> {
-        let of_unit = |unit| tiles(profile, unit, self.accumulator).map(move |tile| (unit, tile));
-        let plans = units.flat_map(of_unit).flat_map(|(unit, tile)| {
-            let to_fill = |per_core: u64| profile.cores() * per_core / self.tiles(&tile);
-            [1, 2, 3, to_fill(1), to_fill(2), to_fill(tile.resident.into())].map(|parts| Plan {
-                unit,
-                tile,
-                parts: parts.min(self.most_parts).max(self.least_parts()),
-            })
-        });
-        plans.min_by_key(|plan| self.nanoseconds(profile, plan))
-    }
-
-    fn tiles(&self, tile: &Tile) -> u64 {
-        self.batch * self.lens[0].div_ceil(tile.size[0].into()) * self.lens[1].div_ceil(tile.size[1].into())
-    }
-
-    /// The busiest core's time, which is mostly bound by its arithmetic or by the latency of each step's
-    /// reads, and then the time of the passes before and after.
-    fn nanoseconds(&self, profile: &Profile, Plan { unit, tile, parts }: &Plan) -> u64 {
-        const STEP_LATENCY: u64 = 600;
-        const DISPATCH: u64 = 12_000;
-        const BYTES_A_CORE: u64 = 24;
-        let [rows, cols, depth] = self.lens;
-        let [m, n, k] = tile.size.map(u64::from);
-        let parts = Parts::of(depth, *parts);
-        let steps = parts.depth.min(depth).div_ceil(k);
-        let groups = (self.tiles(tile) * parts.count).div_ceil(profile.cores());
-        let arithmetic = groups * m * n * (k * steps + 16) / u64::from(tile.rate);
-        let latency = groups.div_ceil(tile.resident.into()) * (steps + 2) * STEP_LATENCY;
-
-        let pass =
-            |dispatches: u64, bytes: u64| dispatches * DISPATCH + bytes / (BYTES_A_CORE * profile.cores());
-        let fold = if parts.count > 1 { pass(1, 8 * parts.count * self.batch * rows * cols) } else { 0 };
-        let scaling =
-            if *unit == Unit::ScaledMatrices { pass(6, 6 * self.batch * (rows + cols) * depth) } else { 0 };
-        arithmetic.max(latency) + arithmetic.min(latency) / 8 + fold + scaling
-    }
+pub(super) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Tile> {
+    rows(profile, unit, accumulator).map(|row| row.tile)
 }

@@ -1,14 +1,19 @@
 //! The table's rows for other classes of device, run on this one.
 
 use super::Matmul;
-use super::table::{Plan, Unit, tiles};
+use super::estimate::{Choice, Problem};
+use super::table::{Plan, Tile, Unit, tiles};
 use crate::gpu::{Call, Class, Mode, Profile};
 use crate::ops::op::record_new;
 use crate::{DType, Gpu, Tensor};
 
 /// Runs a product that is ragged on every side and split along K, and compares it with integers.
 fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
-    let [rows, depth, cols] = [plan.tile.size[0] as usize + 3, 165, plan.tile.size[1] as usize + 5];
+    let [rows, depth, cols] = [
+        plan.tile.size[0] as usize + 3,
+        165 + 8 * plan.tile.size[2] as usize,
+        plan.tile.size[1] as usize + 5,
+    ];
     let values =
         |len: usize, step: usize| (0..len).map(|index| (index * step % 23) as i64 - 11).collect::<Vec<_>>();
     let (a, b) = (values(rows * depth, 5), values(depth * cols, 7));
@@ -73,4 +78,98 @@ fn apples_matrix_tiles_are_right() {
     for tile in tiles(&Profile { class: Class::Apple, ..own }, unit, DType::F32) {
         check(&gpu, DType::F16, Plan { unit, tile, parts: 1 });
     }
+}
+
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn this_devices_matrix_tiles_are_right() {
+    let gpu = Gpu::new().unwrap();
+    let unit = Unit::Matrices(DType::F16);
+    let own = Vec::from_iter(tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32));
+    for &tile in own.iter().chain(&[Tile { ahead: 3, ..own[own.len() - 1] }]) {
+        check(&gpu, DType::F16, Plan { unit, tile, parts: 2 });
+    }
+    let unit = Unit::NarrowingMatrices;
+    for tile in tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32) {
+        check(&gpu, DType::BF16, Plan { unit, tile, parts: 2 });
+    }
+}
+
+/// Each row of a has two terms, and b picks them out: the first of K, and one that a later step holds.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
+    let gpu = Gpu::new().unwrap();
+    let profile = Call::new(&gpu, "test", Mode::Run).profile;
+    let tile = tiles(&profile, Unit::NarrowingMatrices, DType::F32).last().unwrap();
+    let (depth, later, digits) = (300, 150, 255.0 / 128.0);
+    // Around the span of f16, around the largest and smallest scales, and far past them.
+    let exponents = [
+        [0, 9],
+        [9, 0],
+        [0, 32],
+        [32, 0],
+        [0, 33],
+        [33, 0],
+        [40, 40],
+        [41, 41],
+        [-72, -72],
+        [-73, -73],
+        [-120, 120],
+    ];
+    let pairs = exponents.map(|pair| pair.map(|exponent| digits * 2f32.powi(exponent)));
+    let mut b = vec![0f32; depth * 16];
+    (b[0], b[later * 16 + 1]) = (1.0, -1.0);
+    let b = Tensor::from_slice(&gpu, &b, &[depth, 16]).unwrap().cast(DType::BF16).unwrap();
+    for unit in [Unit::NarrowingMatrices, Unit::ScaledMatrices] {
+        for [first, second] in pairs {
+            let mut a = vec![0f32; depth];
+            (a[0], a[later]) = (first, second);
+            let a = Tensor::from_slice(&gpu, &a.repeat(16), &[16, depth]).unwrap().cast(DType::BF16).unwrap();
+            let mut matmul = Matmul::new(&a, &b).dtype(DType::F32);
+            matmul.forced = Some(Plan { unit, tile, parts: 1 });
+            assert_eq!(
+                matmul.run().unwrap().to_vec::<f32>().unwrap()[..3],
+                [first, -second, 0.0],
+                "{unit:?}"
+            );
+        }
+    }
+}
+
+/// Values beside a view must not send a block to the other kernel, which adds in another order.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
+    let gpu = Gpu::new().unwrap();
+    let unit = Unit::NarrowingMatrices;
+    let tile = tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32).last().unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    let values = Vec::from_iter((0..21 * 203).map(|_| random.f32() * 2f32.powi(random.i32(-6..6))));
+    let [beside_zeros, beside_large] = [0.0, 1e30].map(|beside| {
+        let place = |shape: [usize; 2]| {
+            let whole = Tensor::full(&gpu, &[256, 256], beside, DType::BF16).unwrap();
+            let view = whole.narrow(0, 0, shape[0]).unwrap().narrow(1, 0, shape[1]).unwrap();
+            view.copy_from(&Tensor::from_slice(&gpu, &values, &shape).unwrap()).unwrap();
+            view
+        };
+        let mut matmul = Matmul::new(&place([21, 203]), &place([203, 21])).dtype(DType::F32);
+        matmul.forced = Some(Plan { unit, tile, parts: 1 });
+        matmul.run().unwrap().to_bytes().unwrap()
+    });
+    assert!(beside_zeros == beside_large);
+}
+
+#[test]
+fn a_sliver_past_a_whole_wave_is_cut_off() {
+    let own = Call::new(&Gpu::new().unwrap(), "test", Mode::Run).profile;
+    let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, ..own };
+    let units = &[Unit::Matrices(DType::F16)];
+    let choose = |lens| {
+        Problem { profile, units, batch: 1, lens, accumulator: DType::F32, element_bytes: 2, most_parts: 8 }
+            .choose()
+    };
+    assert!(matches!(choose([1025, 4096, 4096]), Some(Choice::Cut { side: 0, at: 1024 })));
+    assert!(matches!(choose([4096, 1025, 4096]), Some(Choice::Cut { side: 1, at: 1024 })));
+    assert!(matches!(choose([1024, 4096, 4096]), Some(Choice::Whole(_))));
 }

@@ -1,6 +1,6 @@
 //! The kernels for products that are bound by memory: short K, small matrices and few rows.
 
-use super::product::{A, B, DST, Product};
+use super::product::{A, B, Product};
 use super::sums::Parts;
 use crate::gpu::{Call, Fetch, Launch};
 use crate::ops::elementwise::Input;
@@ -70,11 +70,17 @@ impl Product<'_> {
         let wanted = (call.profile.cores() * 1024).div_ceil(items).max(depth.div_ceil(MAX_THREAD_DEPTH));
         // Neighbouring threads should read neighbouring memory: a team's members when reads run
         // along K, and otherwise the teams of a workgroup.
-        let (least, most) =
-            if is_along { (32, 256) } else { (1, 256 / col_blocks.next_power_of_two().min(16)) };
+        let is_brief = !is_along && !teams.is_general && depth <= 8192 && items * depth <= 1 << 21;
+        let (least, most) = match (is_along, is_brief) {
+            (true, _) => (32, 256),
+            // Narrow reads cost a brief product less than a second dispatch would.
+            (_, true) => (1, 256 / col_blocks.next_power_of_two().min(2)),
+            _ => (1, 256 / col_blocks.next_power_of_two().min(16)),
+        };
         let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
         // A split costs a second dispatch, so it has to leave each thread real work.
-        let useful = (wanted / team).min(reads / (team * 16)).min(self.most_parts(call));
+        let useful =
+            if is_brief { 1 } else { (wanted / team).min(reads / (team * 16)).min(self.most_parts(call)) };
         let parts = Parts::of(depth, useful.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
 
         self.record_parts(call, parts, |planes| {
@@ -90,7 +96,9 @@ impl Product<'_> {
             launch.define("COLS", teams.cols);
             let reads_in_flight: u32 = match teams {
                 Teams { is_general: true, .. } => 1,
+                Teams { rows: 8.., .. } if is_along => 1,
                 _ if is_along => 2,
+                _ if is_brief && reads >= 16 * team => 8,
                 _ => 4,
             };
             launch.define("UNROLL", reads_in_flight);
@@ -116,11 +124,9 @@ impl Product<'_> {
             let Product { a, b, dst, joint, accumulator, .. } = &planes.product;
             let wide = if dst.dtype.size() == 2 && *accumulator != DType::U64 { 8 } else { 4 };
             // Long rows that do not start on whole runs are still stored in runs, between their edges.
-            let has_edges = dst.fetch(joint, DST, n, wide) != Fetch::Gather
+            let has_edges = dst.can_store_between_edges(call, joint, n, wide)
                 && planes.output_fetch(wide) != Fetch::Aligned
-                && rows.min(cols) >= 64
-                && call.profile.may_bind_twice
-                && call.profile.storage_bindings >= 5;
+                && rows.min(cols) >= 64;
             let run = if has_edges || planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
             let fetch = planes.output_fetch(run);
             let mut b = Input::Memory(*b).bind("b", joint, B, n, run);

@@ -2,11 +2,11 @@
 
 use std::sync::atomic::Ordering;
 
-use super::pack::{FLAG_LINES, Packing, Scales};
+use super::estimate::{Choice, Problem};
 use super::product::{A, B, Product};
 use super::sums::{Parts, Planes};
-use super::table::{self, Plan, Problem, Tile, Unit};
-use crate::gpu::{Binding, Call, Class, Fetch, Launch, Mode, Place, with_head_start};
+use super::table::{Plan, Tile, Unit};
+use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place};
 use crate::ops::self_test::{self, Feature};
 use crate::{DType, Error, Result};
 
@@ -43,67 +43,49 @@ impl<'a> Product<'a> {
         } else if has(DType::F32) {
             Some(Unit::Matrices(DType::F32))
         } else {
-            (dtypes == [DType::BF16; 2] && call.profile.storage_bindings >= 5 && has(DType::F16))
-                .then_some(Unit::ScaledMatrices)
+            let can_scale = dtypes == [DType::BF16; 2] && call.profile.storage_bindings >= 5;
+            (can_scale && has(DType::F16)).then_some(Unit::ScaledMatrices)
         }
     }
 
-    pub(super) fn plan(&self, call: &Call) -> Result<Plan> {
-        let problem = Problem {
+    fn choose(&self, call: &Call) -> Result<Choice> {
+        let portable = Problem {
+            profile: &call.profile,
+            units: &[Unit::Registers],
             batch: self.batch(),
             lens: self.lens(),
             accumulator: self.accumulator,
+            element_bytes: self.b.dtype.bytes(),
             most_parts: self.most_parts(call),
         };
         if let Some(forced) = self.forced {
-            return Ok(Plan {
-                parts: forced.parts.min(problem.most_parts).max(problem.least_parts()),
-                ..forced
-            });
+            return Ok(Choice::Whole(Plan { parts: portable.allowed_parts(forced.parts), ..forced }));
         }
         // Matrices always beat registers, unless the operands have to be scaled for them.
-        let matrices = self.matrix_unit(call);
-        let rival = (matrices == Some(Unit::ScaledMatrices)).then_some(Unit::Registers);
-        problem
-            .plan(&call.profile, matrices.into_iter().chain(rival))
-            .or_else(|| problem.plan(&call.profile, std::iter::once(Unit::Registers)))
-            .ok_or_else(|| call.broke("the smallest tile fits any device"))
-    }
-
-    /// A first product waits for its self-tests and then for its own pipelines. Those take about as
-    /// long, so they are built meanwhile, on the guess that the tests will pass.
-    fn build_during_self_tests(&self, call: &Call) {
-        let is_pending = |fragment| Feature::Matrices(fragment).is_pending(call);
-        if call.mode != Mode::Run || !(is_pending(DType::F16) || is_pending(DType::F32)) {
-            return;
-        }
-        let (gpu, op, profile) = (call.gpu, call.op, call.profile);
-        let hopeful = || {
-            let mut call = Call::new(gpu, op, Mode::Compile);
-            (call.profile, call.trusting) = (profile, true);
-            call
+        let with_matrices = |unit| {
+            if unit != Unit::ScaledMatrices {
+                return Problem { units: &[unit], ..portable }.choose();
+            }
+            let units = [unit, Unit::Registers, Unit::NarrowingMatrices];
+            match (Problem { units: &units, ..portable }).choose()? {
+                // Its self-test is slow to build, so only a product that would narrow asks for it.
+                Choice::Whole(Plan { unit: Unit::NarrowingMatrices, .. })
+                    if !Feature::Matrices(DType::BF16).is_proven(call) =>
+                {
+                    Problem { units: &units[..2], ..portable }.choose()
+                }
+                choice => Some(choice),
+            }
         };
-        let matrices = Feature::Matrices(match self.matrix_unit(&hopeful()) {
-            Some(Unit::Matrices(fragment)) => fragment,
-            Some(_) => DType::F16,
-            None => return,
-        });
-        if matrices.is_pending(call) {
-            // Any failure comes up again when the product is recorded.
-            with_head_start(
-                || drop(self.record_tiles(&hopeful())),
-                || {
-                    if matrices.is_proven(call) && [self.dst.dtype, self.b.dtype].contains(&DType::F16) {
-                        Feature::F16Conversions.is_proven(call);
-                    }
-                },
-            );
-        }
+        let choice = self.matrix_unit(call).and_then(with_matrices).or_else(|| portable.choose());
+        choice.ok_or_else(|| call.broke("the smallest tile fits any device"))
     }
 
     pub(super) fn record_tiles(&self, call: &Call) -> Result<()> {
-        self.build_during_self_tests(call);
-        let plan = self.plan(call)?;
+        let plan = match self.choose(call)? {
+            Choice::Whole(plan) => plan,
+            Choice::Cut { side, at } => return self.record_cut(call, self.axes()[side], at as usize),
+        };
         let parts = Parts::of(self.lens()[2], plan.parts);
         let packing = [A, B].map(|track| self.packing(call, track, &plan));
         // Checked before any scratch is taken, so that the halves do not add theirs to it.
@@ -116,9 +98,7 @@ impl<'a> Product<'a> {
             let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.joint.shape[axis]);
             return self.record_halves(call, std::iter::once(longest.unwrap_or(self.operand(track).1)));
         }
-        if parts.count > self.most_parts(call).max(1)
-            || (plan.unit == Unit::ScaledMatrices && !self.can_scale(call))
-        {
+        if parts.count > self.most_parts(call).max(1) || !self.has_room_for_notes(call, &plan, parts) {
             return self.record_halves(call, 0..self.axes()[2]);
         }
         let outcome = self.record_parts(call, parts, |planes| {
@@ -126,8 +106,11 @@ impl<'a> Product<'a> {
                 return planes.launch_scaled(call, &plan.tile, packing);
             }
             planes.with_packed(call, packing, None, |planes| match plan.unit {
-                Unit::Matrices(fragment) => planes.launch_matrices(call, &plan.tile, fragment, None),
-                _ => planes.launch_registers(call, &plan.tile, None),
+                Unit::Matrices(fragment) => {
+                    self_test::launch(call, &mut planes.on_matrices(call, &plan.tile, fragment)?)
+                }
+                Unit::NarrowingMatrices => planes.launch_narrowing(call, &plan.tile),
+                _ => self_test::launch(call, &mut planes.on_registers(call, &plan.tile)),
             })
         });
         match outcome {
@@ -144,22 +127,8 @@ impl<'a> Product<'a> {
     }
 }
 
-impl<'a> Planes<'a> {
-    /// Tiles whose lines all fit f16 go to the matrices, and the rest to the registers.
-    fn launch_scaled(&self, call: &Call, tile: &Tile, packing: [Option<Packing>; 2]) -> Result<()> {
-        let scales = Scales::new(call, &self.product)?;
-        self.with_packed(call, packing, Some(&scales), |scaled| {
-            scaled.launch_matrices(call, tile, DType::F16, Some(&scales))
-        })?;
-        let fallback = table::tiles(&call.profile, Unit::Registers, DType::F32).next();
-        self.launch_registers(
-            call,
-            &fallback.ok_or_else(|| call.broke("the smallest tile fits any device"))?,
-            Some(&scales),
-        )
-    }
-
-    fn launch_registers(&self, call: &Call, tile: &Tile, scales: Option<&Scales>) -> Result<()> {
+impl Planes<'_> {
+    pub(super) fn on_registers(&self, call: &Call, tile: &Tile) -> Launch<'_> {
         let product = &self.product;
         let operand = |name, track| {
             let (place, side) = product.operand(track);
@@ -173,16 +142,10 @@ impl<'a> Planes<'a> {
         launch.define("THREADS", tile.shares());
         let is_unrolled = call.profile.class != Class::Software && product.accumulator != DType::U64;
         launch.define("UNROLL", if is_unrolled { tile.size[2] } else { 2 });
-        self.launch_tiles(call, launch, tile, scales)
+        self.on_tiles(launch, tile)
     }
 
-    fn launch_matrices(
-        &self,
-        call: &Call,
-        tile: &Tile,
-        fragment: DType,
-        scales: Option<&Scales>,
-    ) -> Result<()> {
+    pub(super) fn on_matrices(&self, call: &Call, tile: &Tile, fragment: DType) -> Result<Launch<'_>> {
         let product = &self.product;
         let matrices =
             call.profile.matrices.ok_or_else(|| call.broke("matrices are used only where offered"))?;
@@ -206,25 +169,15 @@ impl<'a> Planes<'a> {
         launch.define("SIDE", matrices.side);
         launch.define("SUBGROUP", matrices.subgroup);
         launch.define("VECTORS", matrices.takes_vectors() && fragment == DType::F16);
-        self.launch_tiles(call, launch, tile, scales)
+        Ok(self.on_tiles(launch, tile))
     }
 
-    fn launch_tiles(
-        &self,
-        call: &Call,
-        mut launch: Launch<'a>,
-        tile: &Tile,
-        scales: Option<&'a Scales>,
-    ) -> Result<()> {
-        let names = ["TILE_M", "TILE_N", "TILE_K", "SHARE_M", "SHARE_N", "STAGES"];
-        let values = tile.size.into_iter().chain(tile.share).chain([tile.stages]);
+    fn on_tiles<'a>(&self, mut launch: Launch<'a>, tile: &Tile) -> Launch<'a> {
+        let names = ["TILE_M", "TILE_N", "TILE_K", "SHARE_M", "SHARE_N", "STAGES", "AHEAD"];
+        let values = tile.size.into_iter().chain(tile.share).chain([tile.stages, tile.ahead]);
         names.into_iter().zip(values).for_each(|(name, value)| launch.define(name, value));
         let groups = self.deal(&mut launch, tile.size[0], tile.size[1]);
-        if let Some(scales) = scales {
-            debug_assert!(tile.size[..2].iter().all(|&side| FLAG_LINES.is_multiple_of(side)));
-            scales.bind_for_reading(&mut launch);
-        }
         launch.size(groups, self.cost(tile.size[0].into()));
-        self_test::launch(call, &mut launch)
+        launch
     }
 }

@@ -2,6 +2,7 @@
 
 mod kernels;
 mod lines;
+mod walk;
 
 use self::lines::Lines;
 use super::elementwise::copy_tensor;

@@ -1,0 +1,146 @@
+//! Picks a tile, a split of K and perhaps a cut, by estimating the time of each from the table.
+
+use super::sums::Parts;
+use super::table::{Plan, Row, Tile, Unit, rows};
+use crate::DType;
+use crate::gpu::{Class, Profile};
+
+/// The most terms that one workgroup sums, which bounds its time.
+const MAX_GROUP_DEPTH: u64 = 1 << 15;
+/// Times are in nanoseconds. This is what one more dispatch adds.
+const DISPATCH: f32 = 6000.0;
+/// How much longer the cooperative kernel takes when it narrows bf16.
+const NARROWING: f32 = 1.6;
+
+/// The work to plan for.
+#[derive(Clone, Copy)]
+pub(super) struct Problem<'a> {
+    pub profile: &'a Profile,
+    /// The kernels to choose among. Cuts follow the first one's tiles.
+    pub units: &'a [Unit],
+    pub batch: u64,
+    /// M, N and K.
+    pub lens: [u64; 3],
+    pub accumulator: DType,
+    pub element_bytes: u64,
+    /// How many planes of partial sums the scratch holds.
+    pub most_parts: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Choice {
+    Whole(Plan),
+    /// Two products, cut along M (side 0) or N (side 1). A last wave that is nearly empty, or a last row of
+    /// tiles, takes as long as a full one, and the second product can do it on smaller tiles.
+    Cut {
+        side: usize,
+        at: u64,
+    },
+}
+
+#[derive(Clone, Copy)]
+struct Estimate {
+    plan: Plan,
+    time: f32,
+}
+
+impl Problem<'_> {
+    /// The nearest count of parts that the scratch and the watchdog allow.
+    pub fn allowed_parts(&self, wanted: u64) -> u64 {
+        wanted.min(self.most_parts).max(self.lens[2].div_ceil(MAX_GROUP_DEPTH))
+    }
+
+    pub fn choose(&self) -> Option<Choice> {
+        let whole = self.quickest()?;
+        let time_of = |side: usize, len| {
+            let mut part = *self;
+            part.lens[side] = len;
+            part.quickest().map_or(f32::INFINITY, |estimate| estimate.time)
+        };
+        // The margin stands for packing twice, and for the estimates' error.
+        let to_beat = 0.92 * whole.time;
+        let cuts = self.cuts().filter(|_| to_beat > 6.0 * DISPATCH);
+        let timed =
+            cuts.map(|(side, at)| (time_of(side, at) + time_of(side, self.lens[side] - at), side, at));
+        Some(match timed.min_by(|one, other| one.0.total_cmp(&other.0)) {
+            Some((time, side, at)) if time < to_beat => Choice::Cut { side, at },
+            _ => Choice::Whole(whole.plan),
+        })
+    }
+
+    /// On each side, where the largest tile's last whole wave ends, or else its last whole tile.
+    fn cuts(&self) -> impl Iterator<Item = (usize, u64)> {
+        let largest = rows(self.profile, self.units[0], self.accumulator).next();
+        largest.into_iter().flat_map(move |Row { tile, resident, .. }| {
+            let (tiles, wave) = (self.tiles(&tile), self.profile.cores() * u64::from(resident));
+            (0..2).filter_map(move |side| {
+                let (len, step) = (self.lens[side], u64::from(tile.size[side]));
+                let in_waves = tiles / wave * wave / (tiles / len.div_ceil(step));
+                let at = step * if in_waves > 0 { in_waves.min(len / step) } else { len / step };
+                (0 < at && at < len).then_some((side, at))
+            })
+        })
+    }
+
+    fn quickest(&self) -> Option<Estimate> {
+        let mut best: Option<Estimate> = None;
+        for &unit in self.units {
+            for row in rows(self.profile, unit, self.accumulator) {
+                let (tiles, cores) = (self.tiles(&row.tile), self.profile.cores());
+                let to_fill = |per_core: u16| cores * u64::from(per_core) / tiles;
+                let mut tried = 0;
+                for wanted in [1, 2, 3, to_fill(1), to_fill(2), to_fill(row.resident)] {
+                    let parts = self.allowed_parts(wanted);
+                    // A split cannot win where the best so far is hardly more than its two dispatches.
+                    if parts <= tried || (tried > 0 && best.is_some_and(|best| best.time < 2.0 * DISPATCH)) {
+                        continue;
+                    }
+                    tried = parts;
+                    let time = self.time(unit, &row, tiles, parts);
+                    if best.is_none_or(|best| time < best.time) {
+                        best = Some(Estimate { plan: Plan { unit, tile: row.tile, parts }, time });
+                    }
+                }
+            }
+        }
+        best
+    }
+
+    fn tiles(&self, tile: &Tile) -> u64 {
+        self.batch * self.lens[0].div_ceil(tile.size[0].into()) * self.lens[1].div_ceil(tile.size[1].into())
+    }
+
+    /// The busiest core's time or the memory's, and then that of the passes before and after.
+    fn time(&self, unit: Unit, row: &Row, tiles: u64, parts: u64) -> f32 {
+        let ([rows, cols, depth], [m, n, k]) = (self.lens, row.tile.size.map(u64::from));
+        let parts = Parts::of(depth, parts);
+        let groups = (tiles * parts.count).div_ceil(self.profile.cores());
+        let waves = groups.div_ceil(row.resident.into());
+        let work = m * n * (parts.depth.min(depth).next_multiple_of(k) + u64::from(row.setup));
+        // A wave takes as long as one workgroup alone, and each further one adds a share of the rest.
+        let ([busy, alone], resident) = (row.rates.map(f32::from), f32::from(row.resident));
+        let further = (resident / busy - 1.0 / alone) / (resident - 1.0).max(1.0);
+        let core = work as f32 * (waves as f32 / alone + (groups - waves) as f32 * further);
+
+        let (inputs, results) =
+            ((self.batch * (rows + cols)) as f32 * depth as f32, (self.batch * rows * cols) as f32);
+        let moving = |bytes: f32| bytes / self.bytes_a_nanosecond();
+        let (core, passes) = match unit {
+            Unit::ScaledMatrices => (core, 4.0 * DISPATCH + moving(10.0 * inputs + 5.0 * results)),
+            Unit::NarrowingMatrices => (NARROWING * core, DISPATCH),
+            _ => (core, 0.0),
+        };
+        let memory = moving(self.element_bytes as f32 * (inputs + results));
+        let fold = if parts.count > 1 { DISPATCH + moving(8.0 * parts.count as f32 * results) } else { 0.0 };
+        DISPATCH + core.max(memory) + core.min(memory) / 8.0 + passes + fold
+    }
+
+    fn bytes_a_nanosecond(&self) -> f32 {
+        let per_core = match self.profile.class {
+            Class::Discrete => 30,
+            Class::Apple | Class::Integrated => 10,
+            Class::Software => 1,
+        };
+        (per_core * self.profile.cores()) as f32
+    }
+}

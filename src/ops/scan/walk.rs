@@ -1,0 +1,145 @@
+//! Chooses how threads move over a scan's lines, and how long its chunks are.
+
+use super::lines::Lines;
+use super::widened;
+use crate::DType;
+use crate::gpu::Call;
+use crate::layout::{Joint, Track, elements};
+
+/// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
+/// additions in its first level and 64 in its second.
+const MAX_STEPS: u64 = 256;
+/// The elements that each of a workgroup's 256 threads takes in one step.
+pub(super) const THREAD_SHARE: u32 = 32;
+/// A line of fewer runs than this would leave too many threads idle to be stored between its edges.
+const MIN_EDGED_RUNS: u64 = 192;
+
+/// How threads move over the lines.
+#[derive(Clone, Copy)]
+pub(super) struct Walk {
+    /// Whether a workgroup takes a chunk. Otherwise a thread does.
+    pub is_rows: bool,
+    pub is_general: bool,
+    /// How many neighbouring lines a workgroup takes together. Above 1, they run across memory.
+    pub bundle: u32,
+    /// Whether lines start or end inside the output's aligned runs, and are stored in those all the same.
+    pub has_edges: bool,
+}
+
+pub(super) fn line_len(joint: &Joint) -> u64 {
+    joint.shape[joint.rank() - 1] as u64
+}
+
+pub(super) fn line_count(joint: &Joint) -> u64 {
+    joint.elements() / line_len(joint)
+}
+
+/// The same lines, walked up the output's memory.
+pub(super) fn forwards(joint: &Joint) -> Joint {
+    let (mut forwards, axis) = (joint.clone(), joint.rank() - 1);
+    if joint.stride(0, axis) < 0 {
+        forwards.flip(axis);
+    }
+    forwards
+}
+
+impl Walk {
+    /// The elements of a line that one step covers at most.
+    pub fn step(self) -> u64 {
+        match (self.is_rows, self.is_general) {
+            (true, true) => 1024,
+            (true, false) => u64::from(256 * THREAD_SHARE / self.bundle),
+            (false, _) => 8,
+        }
+    }
+
+    pub fn bundles(self, joint: &Joint) -> u64 {
+        line_count(joint).div_ceil(self.bundle.into())
+    }
+
+    /// The length of a chunk, where no segment of a line is longer than `longest`.
+    pub fn chunk_len(self, call: &Call, joint: &Joint, longest: u64) -> u64 {
+        let (bundles, steps, cores) =
+            (self.bundles(joint), longest.div_ceil(self.step()), call.profile.cores());
+        // How many chunks keep the device busy, and how many even out its last wave.
+        let (enough, plenty) =
+            if self.is_rows { (2 * cores, 250 * cores) } else { (640 * cores, 32768 * cores) };
+        // Two more dispatches take as long as some eight steps.
+        if steps <= 8 || (bundles >= enough && steps <= MAX_STEPS) {
+            return steps * self.step();
+        }
+        let chunk_steps = (bundles * steps / plenty).clamp(if self.is_rows { 1 } else { 4 }, MAX_STEPS);
+        // A chunk that starts inside a run would otherwise take one more turn.
+        chunk_steps * self.step() - if self.has_edges { 16 } else { 0 }
+    }
+
+    /// A dense track over lines and their slots, in which neighbouring threads stay neighbours. A few
+    /// long lines lie along memory instead, where scanning them takes the fewest dispatches.
+    pub fn totals_track(self, shape: &[usize]) -> Track {
+        let axis = shape.len() - 1;
+        let is_along =
+            (self.is_rows && self.bundle == 1) || (shape[axis] > 128 && elements(shape) <= 1 << 18);
+        let mut track = Track::dense(shape, |other| is_along || other != axis);
+        if !is_along {
+            track.strides[axis] = shape[..axis].iter().product::<usize>() as i64;
+        }
+        track
+    }
+}
+
+impl Lines<'_> {
+    pub(super) fn walk(&self, call: &Call, joint: &Joint) -> Walk {
+        let (src, dst, axis) = (self.src.dtype, self.dst.dtype, joint.rank() - 1);
+        let is_common =
+            src == dst || dst == widened(src) || (src.is_float() && dst.is_float()) || dst == DType::I32;
+        let is_along = joint.finest_axis(0).is_none_or(|finest| finest == axis);
+        if call.profile.is_general(joint.elements(), is_common) {
+            // A few interleaved lines are too few for neighbouring threads to take one each.
+            let is_interleaved = joint.stride(0, axis).abs() <= 4 && line_len(joint) >= 1024;
+            return Walk {
+                is_rows: is_along || is_interleaved,
+                is_general: true,
+                bundle: 1,
+                has_edges: false,
+            };
+        }
+        let bundle = if is_along { 1 } else { self.bundle(call, joint) };
+        let (forwards, run) = (forwards(joint), self.widest_run());
+        let has_edges = is_along
+            && line_len(joint) >= MIN_EDGED_RUNS * u64::from(run)
+            && !self.dst.stores_whole_runs(&forwards, axis, run)
+            && self.dst.can_store_between_edges(call, &forwards, axis, run);
+        Walk { is_rows: is_along || bundle > 1, is_general: false, bundle, has_edges }
+    }
+
+    /// How many lines that run across memory a workgroup should take together. 1 leaves each to a thread,
+    /// which is quicker for short lines, and for narrow elements that it can take in runs.
+    fn bundle(&self, call: &Call, joint: &Joint) -> u32 {
+        let (inner, len, lines) = (joint.rank() - 2, line_len(joint), line_count(joint));
+        let (width, size) = (joint.shape[inner] as u64, self.dst.dtype.bytes());
+        let are_few_abreast = width * size < 64
+            || (width <= 32 && !self.dst.stores_whole_runs(joint, inner, self.widest_run()));
+        // The most lines that leave enough workgroups for one pass. Thin bundles read memory poorly.
+        let most = 1 << (lines / (2 * call.profile.cores())).max(1).ilog2();
+        let takes_one_pass = size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
+        if len < 8 || !(are_few_abreast || takes_one_pass) {
+            return 1;
+        }
+        // Short lines fill a tile only in greater numbers.
+        let for_tile = (4096 / len).next_power_of_two().min(if len <= 16 { 128 } else { 64 });
+        let wanted = width.next_power_of_two().min(32).max(for_tile).min(lines.next_power_of_two());
+        (if takes_one_pass { wanted.min(most) } else { wanted }) as u32
+    }
+
+    /// The elements in one access: up to 16 bytes of the output.
+    pub(super) fn widest_run(&self) -> u32 {
+        (16 / self.dst.dtype.size() as u32).min(8)
+    }
+
+    /// The elements in one access along `axis`.
+    pub(super) fn run(&self, walk: Walk, joint: &Joint, axis: usize) -> u32 {
+        let run = self.widest_run();
+        let is_whole = !walk.is_general && walk.bundle == 1 && self.dst.stores_whole_runs(joint, axis, run);
+        if is_whole || walk.has_edges { run } else { 1 }
+    }
+}

@@ -1,0 +1,52 @@
+// For inputs that are contiguous along another axis than the output. Each of 256 threads takes a
+// block of RUN x RUN, and turns those inputs in its registers. x is the output's innermost axis and y
+// is the inputs'. The host guarantees that the output is whole aligned runs along x.
+//% include "common/prelude"
+//% include "elementwise/formulas"
+//% set inputs = operands[1:]
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    let tile_row = group / params.x_tiles;
+    let plane = tile_row / params.y_tiles;
+    // `params.down` threads lie along y. 32 neighbours are at most 8 deep, so that both their reads and
+    // their writes cover whole sectors.
+    let deep = min(params.down, 8u);
+    let across = 256u / params.down;
+    let x = ((group - tile_row * params.x_tiles) * across + thread / deep % across) * RUN;
+    let y = ((tile_row - plane * params.y_tiles) * params.down + thread / (deep * across) * deep + thread % deep) * RUN;
+    // The axes before `rank` count the planes. x and y follow them.
+    let x_axis = params.axes[params.rank];
+    let y_axis = params.axes[params.rank + 1u];
+    if group >= params.end_group || x >= x_axis.len || y >= y_axis.len {
+        return;
+    }
+    let corner = offsets(plane) + x * x_axis.strides + y * y_axis.strides;
+
+//% for o in inputs
+//% set track = loop.index
+//% set along, across = ("y", "x") if o.run_axis == 1 else ("x", "y")
+//% for i in range(RUN)
+    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner[{{ track }}] + {{ i }}u * {{ across }}_axis.strides[{{ track }}], {{ along }}_axis.strides[{{ track }}]);
+//% endfor
+//% endfor
+//% for o in inputs
+//% for i in range(RUN)
+    let {{ o.name }}_line{{ i }} = {{ o.name }}_values({{ o.name }}{{ i }});
+//% endfor
+//% endfor
+//% for row in range(RUN)
+    if y + {{ row }}u < y_axis.len {
+        dst_store_run(corner.x + {{ row }}u * y_axis.strides.x, 1u, apply_to_run(
+//% for o in inputs
+//% if o.run_axis == 1
+            array({% for i in range(RUN) %}{{ o.name }}_line{{ i }}[{{ row }}], {% endfor %}),
+//% else
+            {{ o.name }}_line{{ row }},
+//% endif
+//% endfor
+        ));
+    }
+//% endfor
+}
