@@ -62,16 +62,15 @@ fn {{ x }}_step(corner: u32, thread: u32) -> {{ x }}_Step {
 // Zeroes all but a step's first `lines` and `terms`.
 fn {{ x }}_within(fetched: {{ x }}_Step, lines: u32, terms: u32, thread: u32) -> {{ x }}_Step {
     let ends = vec2({{ "terms, lines" if o.run_axis == 1 else "lines, terms" }});
+    var kept = fetched;
 //% for i in range(reads)
     let place{{ i }} = {{ x }}_place(thread + {{ i * THREADS }}u);
     let bytes{{ i }} = (max(ends.x, place{{ i }}.x) - place{{ i }}.x) * {{ o.size }}u;
-    let row{{ i }} = select(0u, 0xffffffffu, place{{ i }}.y < ends.y);
+//% for w in range(o.words)
+    kept[{{ i }}][{{ w }}] &= select(0u, bytes_below(bytes{{ i }}, {{ w }}u), place{{ i }}.y < ends.y);
 //% endfor
-    return array(
-//% for i in range(reads)
-        array({% for w in range(o.words) %}fetched[{{ i }}][{{ w }}] & row{{ i }} & bytes_below(bytes{{ i }}, {{ w }}u), {% endfor %}),
 //% endfor
-    );
+    return kept;
 }
 
 fn {{ x }}_first_terms(fetched: {{ x }}_Step, terms: u32, thread: u32) -> {{ x }}_Step {

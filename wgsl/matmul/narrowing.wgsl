@@ -43,7 +43,10 @@ fn start_narrowing(thread: u32) {
 //% set reads = (side * TILE_K // o.run + THREADS - 1) // THREADS
 // Zeroes what lies past the `lines` that are left, which must not sway the scale, and notes the rest.
 fn {{ x }}_measure(fetched: {{ x }}_Step, lines: u32, thread: u32) -> {{ x }}_Step {
-    let kept = {{ x }}_within(fetched, min(lines, {{ side }}u), TILE_K, thread);
+    var kept = fetched;
+    if lines < {{ side }}u {
+        kept = {{ x }}_within(fetched, lines, TILE_K, thread);
+    }
     var found = vec2(0u, least[{{ own }}]);
 //% for i in range(reads)
 //% for w in range(o.words)
@@ -59,11 +62,13 @@ fn {{ x }}_measure(fetched: {{ x }}_Step, lines: u32, thread: u32) -> {{ x }}_St
 
 fn {{ x }}_narrow(kept: {{ x }}_Step) -> {{ x }}_Step {
     let scale = power_of_two(127u + F16_TOP - tops[{{ own }}]);
-    return array(
+    var narrowed = kept;
 //% for i in range(reads)
-        array({% for w in range(o.words) %}narrow_pair(kept[{{ i }}][{{ w }}], scale), {% endfor %}),
+//% for w in range(o.words)
+    narrowed[{{ i }}][{{ w }}] = narrow_pair(kept[{{ i }}][{{ w }}], scale);
 //% endfor
-    );
+//% endfor
+    return narrowed;
 }
 //% endfor
 
