@@ -37,12 +37,16 @@ impl Call<'_> {
     fn while_building(&self, rehearsal: &Call, work: impl FnOnce() -> Result<()>) -> Result<()> {
         let (steps, pipelines, op) = (rehearsal.steps.take(), &self.gpu.0.pipelines, self.op);
         std::thread::scope(|scope| {
+            let mut builders = Vec::new();
             for step in steps.iter().filter(|step| !pipelines.has(&step.variant)) {
                 let build = move || drop(pipelines.get(&step.variant, &step.params, op));
                 // Without a thread, the pipeline is built when its turn comes.
-                drop(std::thread::Builder::new().spawn_scoped(scope, build));
+                builders.extend(std::thread::Builder::new().spawn_scoped(scope, build).ok());
             }
-            work()
+            let outcome = work();
+            // A scope does not wait for its threads to end. `off_thread` says why that matters.
+            builders.into_iter().for_each(|builder| drop(builder.join()));
+            outcome
         })
     }
 

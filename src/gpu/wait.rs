@@ -77,6 +77,9 @@ impl Gpu {
 }
 
 /// Runs blocking `work` on a thread of its own.
+///
+/// NVIDIA's Linux driver can deadlock if a device is dropped while a thread that used it is ending.
+/// The caller may drop its `Gpu` next, so the thread has ended before the answer is given.
 #[cfg(not(target_family = "wasm"))]
 pub(crate) async fn off_thread<T: Send + 'static>(
     op: &'static str,
@@ -85,13 +88,15 @@ pub(crate) async fn off_thread<T: Send + 'static>(
     // The new thread would not know that a callback is waiting for it.
     check_outside_callback(op)?;
     let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
-    std::thread::Builder::new()
+    let helper = std::thread::Builder::new()
         .spawn(move || drop(sender.send(work())))
         .map_err(|error| Error::WorkFailed { op, cause: format!("no thread could be started: {error}") })?;
-    receiver
-        .receive()
-        .await
-        .unwrap_or(Err(Error::Internal { op, invariant: "a helper thread does not panic" }))
+    let answer = receiver.receive().await;
+    // An executor may poll on the thread that wakes it, and no thread can join itself.
+    if helper.thread().id() != std::thread::current().id() {
+        drop(helper.join());
+    }
+    answer.unwrap_or(Err(Error::Internal { op, invariant: "a helper thread does not panic" }))
 }
 
 /// A browser has no threads to spare, and there `work` is refused any wait.

@@ -4,7 +4,7 @@ use widetile::DType::*;
 use widetile::ops::{Elementwise, Matmul, OpKind, Scan};
 use widetile::{Gpu, Tensor, wgpu};
 
-use crate::support::devices::{Profile, alone};
+use crate::support::devices::{Profile, alone, keep};
 use crate::support::{assert_refused, counting, reals};
 
 #[test]
@@ -56,6 +56,7 @@ fn broadcast_operands_are_not_expanded() {
 #[test]
 fn a_destroyed_device_gives_errors() {
     for gpu in [Gpu::new().unwrap(), Profile::Plain.open()] {
+        keep(gpu.device());
         let a = Tensor::ones(&gpu, &[64, 64], F32).unwrap();
         let product = a.matmul(&a).unwrap();
         let (mut polled, awaited) = (product.readback::<f32>().unwrap(), product.readback::<f32>().unwrap());
@@ -80,6 +81,7 @@ fn a_destroyed_device_gives_errors() {
 fn a_borrowed_device_keeps_its_handlers() {
     let (device, queue) =
         pollster::block_on(crate::support::devices::ADAPTER.request_device(&Default::default())).unwrap();
+    keep(&device);
     let (errors, heard) = std::sync::mpsc::channel();
     let losses = errors.clone();
     device.on_uncaptured_error(std::sync::Arc::new(move |_| errors.send("error").unwrap()));

@@ -4,7 +4,7 @@ use widetile::DType::*;
 use widetile::ops::Elementwise;
 use widetile::{Gpu, Tensor};
 
-use crate::support::devices::{Profile, gpus};
+use crate::support::devices::{Profile, gpus, keep};
 
 #[test]
 fn async_twins_can_move_between_threads() {
@@ -12,6 +12,7 @@ fn async_twins_can_move_between_threads() {
         pollster::block_on(future).unwrap()
     }
     let gpu = run(Gpu::new_async());
+    keep(gpu.device());
     let t = Tensor::from_slice(&gpu, &[1u8, 2, 3], &[3]).unwrap().add(1).unwrap();
     run(gpu.sync_async());
     assert_eq!(run(t.to_vec_async::<u8>()), [2, 3, 4]);

@@ -11,7 +11,7 @@ use crate::ops::{Elementwise, Matmul};
 use crate::{DType, Error, Tensor};
 
 fn gpu_with(change: impl FnOnce(&mut Profile)) -> Gpu {
-    let mut gpu = Gpu::new().unwrap();
+    let mut gpu = Gpu::for_test();
     change(&mut Arc::get_mut(&mut gpu.0).unwrap().profile);
     gpu
 }
@@ -22,7 +22,7 @@ fn has_failed(tensor: &Tensor) -> bool {
 
 #[test]
 fn a_dropped_stage_spoils_what_it_wrote_and_all_that_follows_from_it() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let source = Tensor::from_slice(&gpu, &[1.0f32, 2.0], &[2]).unwrap();
     for stage in [Stage::CopiesIn, Stage::Pass, Stage::CopiesOut] {
         let bystander = source.add(1.0).unwrap();
@@ -44,7 +44,7 @@ fn a_dropped_stage_spoils_what_it_wrote_and_all_that_follows_from_it() {
 
 #[test]
 fn a_dropped_upload_is_seen_and_a_dropped_download_can_be_tried_again() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     gpu.0.queue.drop_next(Stage::CopiesIn);
     assert!(has_failed(&Tensor::from_slice(&gpu, &[7u8], &[1]).unwrap()));
 
@@ -57,7 +57,7 @@ fn a_dropped_upload_is_seen_and_a_dropped_download_can_be_tried_again() {
 
 #[test]
 fn submissions_in_flight_are_bounded() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let count = Tensor::zeros(&gpu, &[1 << 16], DType::U32).unwrap();
     for _ in 0..200 {
         Elementwise::add(&count, 1).run_into(&count).unwrap();
@@ -69,7 +69,7 @@ fn submissions_in_flight_are_bounded() {
 
 #[test]
 fn no_bind_group_keeps_a_trimmed_page_alive() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     drop(Tensor::ones(&gpu, &[16], DType::F32).unwrap());
     gpu.trim().unwrap();
     assert_eq!(gpu.0.queue.cached_bindings(), 0);

@@ -57,7 +57,7 @@ fn translate(
     let templates = marked_templates();
     let environment = environment(templates.iter().map(|(name, source)| (*name, source.as_str()))).unwrap();
     let mut taken = BTreeSet::new();
-    for (variant, params) in kernels_for(&Gpu::new().unwrap(), profile) {
+    for (variant, params) in kernels_for(&Gpu::for_test(), profile) {
         let source =
             render_in(&environment, &variant, &params).unwrap_or_else(|error| panic!("{variant}: {error:#}"));
         let module = naga::front::wgsl::parse_str(&source);

@@ -30,7 +30,7 @@ fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
 
 #[test]
 fn every_register_tile_is_right() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let own = Call::new(&gpu, "test", Mode::Run).profile;
     for (class, dtype) in
         [(Class::Discrete, DType::F32), (Class::Apple, DType::F32), (Class::Apple, DType::I64)]
@@ -43,7 +43,7 @@ fn every_register_tile_is_right() {
 
 #[test]
 fn a_discrete_gpu_packs_what_it_would_gather() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let call = |mode| {
         let mut call = Call::new(&gpu, "test", mode);
         call.profile.class = Class::Discrete;
@@ -72,7 +72,7 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 #[test]
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
 fn apples_matrix_tiles_are_right() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let (own, unit) = (Call::new(&gpu, "test", Mode::Run).profile, Unit::Matrices(DType::F16));
     assert!(own.matrices.is_some_and(|matrices| matrices.f16));
     for tile in tiles(&Profile { class: Class::Apple, ..own }, unit, DType::F32) {
@@ -83,7 +83,7 @@ fn apples_matrix_tiles_are_right() {
 #[test]
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
 fn this_devices_matrix_tiles_are_right() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let unit = Unit::Matrices(DType::F16);
     let own = Vec::from_iter(tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32));
     for &tile in own.iter().chain(&[Tile { ahead: 3, ..own[own.len() - 1] }]) {
@@ -99,7 +99,7 @@ fn this_devices_matrix_tiles_are_right() {
 #[test]
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
 fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let profile = Call::new(&gpu, "test", Mode::Run).profile;
     let tile = tiles(&profile, Unit::NarrowingMatrices, DType::F32).last().unwrap();
     let (depth, later, digits) = (300, 150, 255.0 / 128.0);
@@ -141,7 +141,7 @@ fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
 #[test]
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
 fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
-    let gpu = Gpu::new().unwrap();
+    let gpu = Gpu::for_test();
     let unit = Unit::NarrowingMatrices;
     let tile = tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32).last().unwrap();
     let mut random = fastrand::Rng::with_seed(1);
@@ -162,7 +162,7 @@ fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
 
 #[test]
 fn a_sliver_past_a_whole_wave_is_cut_off() {
-    let own = Call::new(&Gpu::new().unwrap(), "test", Mode::Run).profile;
+    let own = Call::new(&Gpu::for_test(), "test", Mode::Run).profile;
     let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, ..own };
     let units = &[Unit::Matrices(DType::F16)];
     let choose = |lens| {

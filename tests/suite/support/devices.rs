@@ -53,7 +53,13 @@ impl Profile {
 
 pub fn open_with(descriptor: &wgpu::DeviceDescriptor) -> widetile::Result<Gpu> {
     let (device, queue) = pollster::block_on(ADAPTER.request_device(descriptor)).unwrap();
+    keep(&device);
     Gpu::from_wgpu(&ADAPTER, device, queue)
+}
+
+/// NVIDIA's driver can deadlock if a device is dropped while another test's thread ends.
+pub fn keep(device: &wgpu::Device) {
+    std::mem::forget(device.clone());
 }
 
 pub fn gpus() -> [&'static Gpu; 3] {
