@@ -27,7 +27,7 @@ pub enum OpKind {
 
 impl Gpu {
     /// Runs the self-tests, and builds the pipelines that `ops` use on small and on large row-major
-    /// tensors of each of `dtypes`. A pipeline takes 20 to 700 ms to build.
+    /// tensors of each of `dtypes`. A pipeline takes from 20 ms to a second to build.
     ///
     /// Other layouts, odd sizes and work in place have kernels of their own. A builder's
     /// [`warm_up`](Matmul::warm_up) or [`warm_up_into`](Matmul::warm_up_into) builds exactly those of one call.
