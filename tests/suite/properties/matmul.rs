@@ -30,8 +30,7 @@ fn lens(draw: &mut Draw) -> [usize; 4] {
     }
 }
 
-fn shapes(draw: &mut Draw) -> [Vec<usize>; 2] {
-    let [count, m, k, n] = lens(draw);
+fn shapes(draw: &mut Draw, [count, m, k, n]: [usize; 4]) -> [Vec<usize>; 2] {
     let batch = match count {
         1 => vec![],
         6 => vec![2, 3],
@@ -60,40 +59,54 @@ fn default_result(a: DType, b: DType) -> Option<DType> {
 fn products() {
     for_seeds(160, |draw| {
         let a_dtype = if draw.rng.bool() { draw.pick(&FLOATS) } else { draw.dtype() };
-        let (b_dtype, [a_shape, b_shape]) = (draw.dtype_near(a_dtype), shapes(draw));
-        let default = default_result(a_dtype, b_dtype);
-        let result = draw.dtype_near(default.unwrap_or(a_dtype));
-        let [(a, a_tensor), (b, b_tensor)] =
-            [(a_shape, a_dtype), (b_shape, b_dtype)].map(|(shape, dtype)| {
-                let stored = if draw.one_in(8) { draw.within(&shape) } else { shape.clone() };
-                let stored = draw.array(&stored, dtype, result);
-                let tensor = draw.place(&stored).tensor.broadcast_to(&shape).unwrap();
-                (Array { values: stored.spread(&shape), shape, dtype }, tensor)
-            });
-        let (shape, sums) = reference::matmul(&a, &b, result);
-
-        let alpha = if draw.one_in(3) { factor(draw, result) } else { Number::Whole(1) };
-        let addend = draw.one_in(3).then(|| {
-            let (own, dtype) = (draw.within(&shape), draw.dtype_near(result));
-            let c = draw.array(&own, if may_give(dtype, result) { dtype } else { result }, result);
-            (draw.place(&c), c.spread(&shape), factor(draw, result))
-        });
-        draw.tell((&a_tensor, &b_tensor, alpha, addend.as_ref().map(|(_, _, beta)| beta)));
-        let op = Matmul::new(&a_tensor, &b_tensor).alpha(alpha.scalar());
-        let op = addend.iter().fold(op, |op, (c, _, beta)| op.addend(&c.tensor, beta.scalar()));
-        let target =
-            Target::draw(draw, &shape, result, default != Some(result), addend.as_ref().map(|(c, ..)| c));
-        let made = run_on!(draw, op, &target);
-        if !promote(a_dtype, b_dtype).is_some_and(|promoted| may_give(promoted, result)) {
-            return assert!(made.is_err());
-        }
-
-        let finish = |(index, sum): (usize, &Expected)| {
-            let terms = addend.iter().map(|(_, c, beta)| (*beta, c[index])).chain([(alpha, sum.value)]);
-            let mut total = reference::sum_of_products(result, terms);
-            total.slack += sum.slack * alpha.real().abs();
-            total
-        };
-        target.check(made, &shape, result, &sums.iter().enumerate().map(finish).collect::<Vec<_>>());
+        let (b_dtype, lens) = (draw.dtype_near(a_dtype), lens(draw));
+        check_product(draw, [a_dtype, b_dtype], lens);
     });
+}
+
+/// Only products of this size repay passes of their own to scale bf16, on lavapipe's matrices.
+#[test]
+fn larger_bf16_products() {
+    for_seeds(4, |draw| {
+        draw.profile = Profile::Native;
+        let [m, k, n] = [(); 3].map(|()| 256 + draw.edge(33));
+        check_product(draw, [DType::BF16; 2], [1, m, k, n]);
+    });
+}
+
+fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [usize; 4]) {
+    let [a_shape, b_shape] = shapes(draw, lens);
+    let default = default_result(a_dtype, b_dtype);
+    let result = draw.dtype_near(default.unwrap_or(a_dtype));
+    let [(a, a_tensor), (b, b_tensor)] = [(a_shape, a_dtype), (b_shape, b_dtype)].map(|(shape, dtype)| {
+        let stored = if draw.one_in(8) { draw.within(&shape) } else { shape.clone() };
+        let stored = draw.array(&stored, dtype, result);
+        let tensor = draw.place(&stored).tensor.broadcast_to(&shape).unwrap();
+        (Array { values: stored.spread(&shape), shape, dtype }, tensor)
+    });
+    let (shape, sums) = reference::matmul(&a, &b, result);
+
+    let alpha = if draw.one_in(3) { factor(draw, result) } else { Number::Whole(1) };
+    let addend = draw.one_in(3).then(|| {
+        let (own, dtype) = (draw.within(&shape), draw.dtype_near(result));
+        let c = draw.array(&own, if may_give(dtype, result) { dtype } else { result }, result);
+        (draw.place(&c), c.spread(&shape), factor(draw, result))
+    });
+    draw.tell((&a_tensor, &b_tensor, alpha, addend.as_ref().map(|(_, _, beta)| beta)));
+    let op = Matmul::new(&a_tensor, &b_tensor).alpha(alpha.scalar());
+    let op = addend.iter().fold(op, |op, (c, _, beta)| op.addend(&c.tensor, beta.scalar()));
+    let target =
+        Target::draw(draw, &shape, result, default != Some(result), addend.as_ref().map(|(c, ..)| c));
+    let made = run_on!(draw, op, &target);
+    if !promote(a_dtype, b_dtype).is_some_and(|promoted| may_give(promoted, result)) {
+        return assert!(made.is_err());
+    }
+
+    let finish = |(index, sum): (usize, &Expected)| {
+        let terms = addend.iter().map(|(_, c, beta)| (*beta, c[index])).chain([(alpha, sum.value)]);
+        let mut total = reference::sum_of_products(result, terms);
+        total.slack += sum.slack * alpha.real().abs();
+        total
+    };
+    target.check(made, &shape, result, &sums.iter().enumerate().map(finish).collect::<Vec<_>>());
 }
