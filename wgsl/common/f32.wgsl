@@ -13,6 +13,8 @@ fn times_plus(a: Acc, b: Acc, c: Acc) -> Acc { return fma(a, b, c); }
 fn quad_times_plus(a: Acc, b: Quad, c: Quad) -> Quad { return fma(Quad(a), b, c); }
 
 fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
+// The same value, of which a compiler knows nothing. The rank is at most 32.
+fn opaque(value: f32) -> f32 { return bitcast<f32>(bitcast<u32>(value) | (params.rank >> 8u)); }
 fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }
 fn negate_64(value: vec2<u32>) -> vec2<u32> { return vec2(0u - value.x, ~value.y + u32(value.x == 0u)); }
 
@@ -60,8 +62,7 @@ fn encode_bf16(value: Acc) -> Raw {
 //% include "common/f16"
 //% elif dtype.name == "bool"
 // A compiler that sees a factor of 0 or 1 turns the product into a select, which loses NaN times 0.
-// So these get a zero that it cannot see: the rank is at most 32.
-fn decode_bool(raw: Raw) -> Acc { return bitcast<f32>((widen_bool(raw).x * 0x3f800000u) | (params.rank >> 8u)); }
+fn decode_bool(raw: Raw) -> Acc { return opaque(bitcast<f32>(widen_bool(raw).x * 0x3f800000u)); }
 fn encode_bool(value: Acc) -> Raw { return vec2(u32(magnitude_bits(value) != 0u), 0u); }
 //% elif dtype.name == "u64"
 fn decode_u64(raw: Raw) -> Acc { return u64_to_f32(raw); }

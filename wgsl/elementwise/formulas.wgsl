@@ -12,9 +12,16 @@ fn apply(a: Acc, b: Acc) -> Acc {
 fn apply(a: Acc, b: Acc) -> Acc { return times(a, b); }
 //% elif formula == "lerp"
 fn apply(a: Acc, b: Acc, c: Acc) -> Acc {
-    let from_nearer_end = select(b - (b - a) * (1f - c), a + c * (b - a), c < 0.5f);
-    let has_infinite_end = magnitude_bits(a) == INFINITY_BITS || magnitude_bits(b) == INFINITY_BITS;
-    let between = select(from_nearer_end, (1f - c) * a + c * b, has_infinite_end);
+    // From 2^100 the ends are halved, or the way between them could overflow where the result does not.
+    let larger = max(magnitude_bits(a), magnitude_bits(b));
+    let is_huge = larger >= 0x71800000u;
+    let scale = select(1f, 0.5f, is_huge);
+    // Fast math would otherwise be free to subtract first and halve afterwards.
+    let start = opaque(a * scale);
+    let end = b * scale;
+    let is_nearer_start = c < 0.5f;
+    let scaled = fma(select(c - 1f, c, is_nearer_start), end - start, select(end, start, is_nearer_start));
+    let between = select(scaled * select(1f, 2f, is_huge), (1f - c) * a + c * b, larger == INFINITY_BITS);
     return select(select(between, b, bitcast<u32>(c) == 0x3f800000u), a, magnitude_bits(c) == 0u);
 }
 //% endif
