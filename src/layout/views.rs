@@ -114,23 +114,25 @@ impl Layout {
     /// Deals out this layout's axes to `shape`, innermost first. A new axis may span several old
     /// ones only where those are evenly spaced across their boundary.
     fn strides_under(&self, shape: &[usize]) -> Option<Strides> {
-        let mut old = self.moving_axes().rev();
+        // Merged axes may outgrow a 32-bit usize.
+        let mut old = self.moving_axes().rev().map(|(len, stride)| (len as i64, stride));
         let mut strides = Strides::from_elem(0, shape.len());
         let (mut left, mut stride) = (1, 0);
         for axis in (0..shape.len()).rev().filter(|&axis| shape[axis] > 1) {
+            let wanted = shape[axis] as i64;
             if left == 1 {
                 (left, stride) = old.next()?;
             }
-            while left % shape[axis] != 0 {
+            while left % wanted != 0 {
                 let (len, outer_stride) = old.next()?;
-                if outer_stride != stride * left as i64 {
+                if outer_stride != stride * left {
                     return None;
                 }
                 left *= len;
             }
             strides[axis] = stride;
-            stride *= shape[axis] as i64;
-            left /= shape[axis];
+            stride *= wanted;
+            left /= wanted;
         }
         Some(strides)
     }

@@ -29,11 +29,15 @@ struct Chunk {
 }
 
 // The pass that scans goes from the last chunk, which the totals' pass has just left in the cache.
+fn chunk_number(turn: u32) -> u32 { return {{ "params.chunks - 1u - turn" if dst is defined else "turn" }}; }
+
+fn chunk_len(turn: u32) -> u32 { return min(params.chunk_len, params.len - chunk_number(turn) * params.chunk_len); }
+
 fn chunk_of(line: u32, turn: u32) -> Chunk {
-    let chunk = {{ "params.chunks - 1u - turn" if dst is defined else "turn" }};
+    let chunk = chunk_number(turn);
     let start = chunk * params.chunk_len;
     let within = vec4(start * params.dst_step, start * params.src_step, chunk * params.totals_step, 0u);
-    return Chunk(offsets(line) + within, min(params.chunk_len, params.len - start));
+    return Chunk(offsets(line) + within, chunk_len(turn));
 }
 
 fn first_carry(chunk: Chunk) -> Carry {

@@ -173,7 +173,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% else
     let lead = 0u;
 //% endif
-    let runs = (lead + chunk.len + RUN - 1u) / RUN;
+    // This bounds a loop around barriers, so it must be provably the same in every thread. `chunk` is not.
+    let runs = (lead + chunk_len(group / bundles) + RUN - 1u) / RUN;
     var carry = first_carry(chunk);
 //% if AHEAD
     var next = fetch_tile(stretch_of(chunk, lead, runs, 0u), thread);

@@ -40,7 +40,7 @@ impl<'a> Map<'a> {
             let threads = |len: u64| len.div_ceil(run.into()).next_power_of_two().min(256) as u32;
             let down = threads(y_len).min(16.max(256 / threads(x_len)));
             if y_len >= MIN_TILED_LEN as u64
-                || (2 * y_len > run.into() && x_len >= u64::from(run * 64 / down))
+                || (2 * y_len > u64::from(run) && x_len >= u64::from(run * 64 / down))
             {
                 return Some(Turning { y, run, way: Way::Blocks { down } });
             }
