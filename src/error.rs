@@ -28,6 +28,11 @@ pub enum Error {
     #[non_exhaustive]
     DeviceLimit { op: &'static str, limit: &'static str, needed: u64, found: u64 },
 
+    /// The queue was not opened together with the device.
+    #[error("{op}: the queue belongs to another device")]
+    #[non_exhaustive]
+    ForeignQueue { op: &'static str },
+
     /// The shapes `lhs` and `rhs` break the op's `rule`.
     #[error("{op}: shapes {lhs:?} and {rhs:?} do not fit: {rule}")]
     #[non_exhaustive]
@@ -72,6 +77,11 @@ pub enum Error {
     #[error("{op}: shape {shape:?} is too large: its non-zero lengths multiply to 2^59 or more")]
     #[non_exhaustive]
     TooManyElements { op: &'static str, shape: Vec<usize> },
+
+    /// An axis of length `len` does not fit a `usize`, which has 32 bits in a browser.
+    #[error("{op}: an axis of {len} elements is longer than this target's usize can count")]
+    #[non_exhaustive]
+    AxisLength { op: &'static str, len: u64 },
 
     /// The tensor holds `found` where the call asked for `expected`.
     #[error("{op}: expected {expected}, and the tensor holds {found}; use cast() to convert")]
@@ -127,7 +137,7 @@ pub enum Error {
     HostMemory { op: &'static str, requested: u64 },
 
     /// The device was lost or destroyed. Open a new [`Gpu`](crate::Gpu).
-    #[error("{op}: the device was lost or destroyed")]
+    #[error("{op}: the device was lost or destroyed; open a new Gpu")]
     #[non_exhaustive]
     DeviceLost { op: &'static str },
 
@@ -185,5 +195,43 @@ pub enum Error {
 impl Error {
     pub(crate) fn shapes(op: &'static str, lhs: &[usize], rhs: &[usize], rule: &'static str) -> Self {
         Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), rule }
+    }
+
+    /// For a public call that is made of others, so that the error names the one that the user made.
+    pub(crate) fn renamed(mut self, name: &'static str) -> Self {
+        let (Self::NoAdapter { op, .. }
+        | Self::DeviceLimit { op, .. }
+        | Self::ForeignQueue { op, .. }
+        | Self::ShapeMismatch { op, .. }
+        | Self::Axis { op, .. }
+        | Self::Permutation { op, .. }
+        | Self::OutOfRange { op, .. }
+        | Self::ZeroStep { op, .. }
+        | Self::NeedsCopy { op, .. }
+        | Self::DataLength { op, .. }
+        | Self::Rank { op, .. }
+        | Self::TooManyElements { op, .. }
+        | Self::AxisLength { op, .. }
+        | Self::DTypeMismatch { op, .. }
+        | Self::Promotion { op, .. }
+        | Self::ResultDType { op, .. }
+        | Self::UnsupportedDType { op, .. }
+        | Self::UnusedOption { op, .. }
+        | Self::ScalarValue { op, .. }
+        | Self::SelfOverlap { op, .. }
+        | Self::DifferentGpus { op, .. }
+        | Self::OutOfMemory { op, .. }
+        | Self::HostMemory { op, .. }
+        | Self::DeviceLost { op, .. }
+        | Self::WorkFailed { op, .. }
+        | Self::Compile { op, .. }
+        | Self::CannotWait { op, .. }
+        | Self::InCallback { op, .. }
+        | Self::BufferUsage { op, .. }
+        | Self::BufferLayout { op, .. }
+        | Self::File { op, .. }
+        | Self::Internal { op, .. }) = &mut self;
+        *op = name;
+        self
     }
 }

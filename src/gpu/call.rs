@@ -3,8 +3,8 @@
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::Ordering;
 
+use super::batch::Work;
 use super::device::Fault;
-use super::encode::Work;
 use super::queue::Effect;
 use super::storage::Health;
 use super::{Gpu, Launch, Profile, Storage, Variant};
@@ -98,8 +98,12 @@ impl<'a> Call<'a> {
         // batch, so no other call's work may be in it.
         self.touched_lent.set(self.touched_lent.get() || touches_lent);
         let owner = self.touched_lent.get().then(|| std::thread::current().id());
-        if self.patient {
-            self.gpu.make_room();
+        loop {
+            if self.patient {
+                self.gpu.make_room();
+            }
+            let Some((page, end)) = work.unfilled() else { break };
+            self.gpu.0.queue.fill(page, end, owner);
         }
         effect.writes.iter().for_each(Health::count_write);
         self.gpu.0.queue.enqueue(work, cost, effect, owner)

@@ -4,12 +4,13 @@
 //! replace. So each call that can fail runs inside error scopes, and a loss is seen by asking.
 
 use std::cell::Cell;
-use std::pin::pin;
 use std::sync::Arc;
-use std::task::{Context, Poll, Waker};
+#[cfg(target_family = "wasm")]
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use wgpu::ErrorFilter;
 
+use super::late::Late;
 use crate::Error;
 
 /// What went wrong on the device, before it is tied to a public call.
@@ -17,6 +18,7 @@ use crate::Error;
 pub(super) enum Fault {
     Lost,
     OutOfMemory,
+    Compile { kernel: Arc<str>, cause: Arc<str> },
     Other(Arc<str>),
 }
 
@@ -25,10 +27,25 @@ impl Fault {
         Self::Other(cause.to_string().into())
     }
 
+    fn of(error: wgpu::Error) -> Self {
+        if matches!(error, wgpu::Error::OutOfMemory { .. }) { Self::OutOfMemory } else { Self::other(error) }
+    }
+
+    /// The same fault, met while building `kernel`.
+    pub fn in_kernel(self, kernel: &str) -> Self {
+        match self {
+            Self::Other(cause) => Self::Compile { kernel: kernel.into(), cause },
+            passing => passing,
+        }
+    }
+
     pub fn during(&self, op: &'static str) -> Error {
         match self {
             Self::Lost => Error::DeviceLost { op },
             Self::OutOfMemory => Error::WorkFailed { op, cause: "the device ran out of memory".into() },
+            Self::Compile { kernel, cause } => {
+                Error::Compile { op, kernel: kernel.to_string(), cause: cause.to_string() }
+            }
             Self::Other(cause) => Error::WorkFailed { op, cause: cause.to_string() },
         }
     }
@@ -60,47 +77,68 @@ fn running_callbacks<T>(work: impl FnOnce() -> T) -> T {
 pub(super) struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
+    #[cfg(target_family = "wasm")]
+    is_lost: Arc<AtomicBool>,
 }
 
 impl Device {
-    /// Runs `work`, and catches the errors that it raises on this thread.
+    /// Runs `work`, and catches the errors that it raises on this thread. A browser's only go to `log`.
     pub fn guarded<T>(&self, work: impl FnOnce() -> T) -> Result<T, Fault> {
+        self.watched(work, |fault| fault).map(|(value, _)| value)
+    }
+
+    /// [`Self::guarded`], which keeps a browser's errors too. `explain` adds to a fault what was being done.
+    pub fn watched<T>(
+        &self,
+        work: impl FnOnce() -> T,
+        explain: impl FnOnce(Fault) -> Fault + 'static,
+    ) -> Result<(T, Late), Fault> {
         let [internal, invalid, memory] =
             [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory]
                 .map(|filter| self.raw.push_error_scope(filter));
         let value = work();
-        // Native scopes answer at once. A browser's do not, and there a missing completion mark
-        // reports the failure instead.
-        let errors = [memory, invalid, internal].map(|scope| {
-            match pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
-                Poll::Ready(error) => error,
-                Poll::Pending => None,
-            }
-        });
+        let [memory, invalid, internal] = [memory, invalid, internal].map(wgpu::ErrorScopeGuard::pop);
         self.check_alive()?;
-        match errors.into_iter().flatten().next() {
-            None => Ok(value),
-            Some(wgpu::Error::OutOfMemory { .. }) => Err(Fault::OutOfMemory),
-            Some(error) => Err(Fault::other(error)),
-        }
+        let fault = async { memory.await.or(invalid.await).or(internal.await).map(Fault::of).map(explain) };
+        Ok((value, Self::hear(fault)?))
     }
 
-    pub fn buffer(&self, label: &str, size: u64, usage: wgpu::BufferUsages) -> Result<wgpu::Buffer, Fault> {
+    pub fn buffer(
+        &self,
+        label: &str,
+        size: u64,
+        usage: wgpu::BufferUsages,
+    ) -> Result<(wgpu::Buffer, Late), Fault> {
         let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
         let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
-        self.guarded(|| self.raw.create_buffer(&descriptor))
+        self.watched(|| self.raw.create_buffer(&descriptor), |fault| fault)
     }
 }
 
 // These go through wgpu-core, because `wgpu::Device::poll` panics on a lost device.
 #[cfg(not(target_family = "wasm"))]
 impl Device {
+    /// `None` if the queue is another device's.
+    pub fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Option<Self> {
+        let own = raw.as_core().and_then(|device| device.get_queue());
+        let is_own = own.as_ref().map(Arc::as_ptr) == queue.as_core().as_ref().map(Arc::as_ptr);
+        is_own.then_some(Self { raw, queue })
+    }
+
+    fn hear(fault: impl Future<Output = Option<Fault>>) -> Result<Late, Fault> {
+        use std::task::{Context, Poll, Waker};
+        match std::pin::pin!(fault).poll(&mut Context::from_waker(Waker::noop())) {
+            Poll::Ready(Some(fault)) => Err(fault),
+            _ => Ok(Late::default()),
+        }
+    }
+
     pub fn check_alive(&self) -> Result<(), Fault> {
         if self.raw.as_core().is_none_or(|device| device.is_valid()) { Ok(()) } else { Err(Fault::Lost) }
     }
 
     /// Returns the index that [`Self::poll`] waits by.
-    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<Option<u64>, Fault> {
+    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<(Option<u64>, Late), Fault> {
         let submit = || self.queue.as_core()?.submit(&[commands.as_core()?]);
         let mut index = None;
         match self.guarded(|| index = running_callbacks(submit)) {
@@ -108,7 +146,7 @@ impl Device {
             Err(Fault::Other(cause)) if index.is_some() => log::error!("in a wgpu callback: {cause}"),
             outcome => outcome?,
         }
-        Ok(index)
+        Ok((index, Late::default()))
     }
 
     /// Runs the callbacks of finished work, after waiting for the submission `index` if given.
@@ -123,15 +161,30 @@ impl Device {
     }
 }
 
-// A browser runs callbacks from its own event loop, and shows a loss as a failed mapping.
+// A browser runs callbacks from its own event loop.
 #[cfg(target_family = "wasm")]
 impl Device {
-    pub fn check_alive(&self) -> Result<(), Fault> {
-        Ok(())
+    pub fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Option<Self> {
+        if raw.as_webgpu().map(|device| device.queue()).as_ref() != queue.as_webgpu() {
+            return None;
+        }
+        // Here this adds a listener, and replaces none of the caller's.
+        let is_lost = Arc::new(AtomicBool::new(false));
+        let listener = is_lost.clone();
+        raw.set_device_lost_callback(move |_, _| listener.store(true, Ordering::Relaxed));
+        Some(Self { raw, queue, is_lost })
     }
 
-    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<Option<u64>, Fault> {
-        self.guarded(|| self.queue.submit([commands])).map(|_| None)
+    fn hear(fault: impl Future<Output = Option<Fault>> + 'static) -> Result<Late, Fault> {
+        Ok(Late::from_future(fault))
+    }
+
+    pub fn check_alive(&self) -> Result<(), Fault> {
+        if self.is_lost.load(Ordering::Relaxed) { Err(Fault::Lost) } else { Ok(()) }
+    }
+
+    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<(Option<u64>, Late), Fault> {
+        self.watched(|| self.queue.submit([commands]), |fault| fault).map(|(_, late)| (None, late))
     }
 
     pub fn poll(&self, _index: Option<u64>) {}

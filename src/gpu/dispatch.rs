@@ -5,9 +5,10 @@
 
 use smallvec::SmallVec;
 
-use super::encode::{Dispatch, MAX_PARAMS_BYTES, Span, Work};
+use super::batch::{Dispatch, MAX_PARAMS_BYTES, Work};
 use super::kernel::{Cell, Role, Slot};
 use super::launch::Source;
+use super::page::Span;
 use super::queue::Effect;
 use super::{Call, Launch, Mode, Storage};
 use crate::layout::Track;
@@ -104,14 +105,20 @@ impl Call<'_> {
                 let this = Located { storage: place.storage, dtype: place.dtype, track, window };
                 let outputs = slots.iter().zip(&located).filter(|(slot, _)| slot.role == Role::Output);
                 for (slot, output) in outputs.filter_map(|(slot, output)| Some((slot, output.as_ref()?))) {
-                    if binding.slot.role == Role::Output || !this.shares_page_with(output) {
+                    if !this.shares_page_with(output) {
                         continue;
                     }
-                    if this.track == output.track && this.dtype.size() == output.dtype.size() {
+                    let is_input = binding.slot.role != Role::Output;
+                    if is_input && this.track == output.track && this.dtype.size() == output.dtype.size() {
                         (binding.slot.role, binding.slot.cell) = (Role::InPlace(slot.name), slot.cell);
                         break;
                     }
-                    binding.slot.role = Role::InputBesideOutput;
+                    if !self.profile.may_bind_twice {
+                        return Err(self.broke("a written buffer is bound twice only where that is allowed"));
+                    }
+                    if is_input {
+                        binding.slot.role = Role::InputBesideOutput;
+                    }
                 }
                 operand = Some(this);
             }

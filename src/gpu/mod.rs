@@ -1,20 +1,29 @@
 //! The device: opening it, its memory, its queue and its pipelines.
 
+mod batch;
 mod budget;
 mod call;
 mod device;
 mod dispatch;
 mod encode;
 mod head_start;
+#[cfg(not(target_family = "wasm"))]
+mod helper;
 mod kernel;
+mod late;
 mod launch;
+mod loans;
 mod open;
+mod page;
 mod pipelines;
 mod pool;
 mod profile;
 mod queue;
+mod receipt;
 mod render;
 mod staging;
+#[cfg(any(test, apple_stand_in))]
+mod stand_in;
 mod storage;
 #[cfg(test)]
 mod tests;
@@ -23,16 +32,18 @@ mod wait;
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 pub(crate) use call::{Call, Mode};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use helper::off_thread;
 pub(crate) use kernel::{Fetch, Variant};
 pub(crate) use launch::{Binding, Launch, Place};
 pub use pool::MemoryUsage;
 pub(crate) use profile::{Class, Profile};
 pub(crate) use storage::Storage;
 pub(crate) use transfer::Download;
-pub(crate) use wait::{CAN_BLOCK, check_can_block, off_thread};
+pub(crate) use wait::{CAN_BLOCK, check_can_block};
 
 use crate::Result;
 
@@ -49,6 +60,9 @@ use crate::Result;
 pub struct Gpu(Arc<Shared>);
 
 struct Shared {
+    /// First, so that its thread has ended before the device is dropped.
+    #[cfg(not(target_family = "wasm"))]
+    helper: helper::Helper,
     info: wgpu::AdapterInfo,
     profile: Profile,
     device: device::Device,
@@ -56,8 +70,7 @@ struct Shared {
     pipelines: pipelines::Pipelines,
     staging: Arc<staging::StagingPool>,
     pool: Mutex<pool::Pool>,
-    /// Storages whose buffers a caller also holds.
-    lent: Mutex<Vec<Weak<Storage>>>,
+    loans: Mutex<loans::Loans>,
     portable: AtomicBool,
     verdicts: Verdicts,
 }
@@ -79,8 +92,7 @@ impl Gpu {
     /// # Errors
     /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn flush(&self) -> Result<()> {
-        self.submit("flush")?;
-        self.check_usable("flush")
+        self.flush_during("flush")
     }
 
     /// Waits for all queued work.
@@ -98,8 +110,9 @@ impl Gpu {
     /// # Errors
     /// As [`sync`](Self::sync).
     pub async fn sync_async(&self) -> Result<()> {
-        self.until(self.submit("sync")?, "sync").await?;
-        self.report_failure("sync")
+        const OP: &str = "sync_async";
+        self.until(self.submit(OP)?, OP).await?;
+        self.report_failure(OP)
     }
 
     /// The adapter's name, back end and driver.
@@ -118,7 +131,9 @@ impl Gpu {
     }
 
     /// With `true`, later ops use only plain WebGPU kernels: no cooperative matrices, no 16-bit
-    /// storage, and f16 conversions in integer code. They are slower, and ask less of a driver.
+    /// storage, f16 conversions in integer code, and no buffer bound twice where it is written. They are
+    /// slower, and ask less of a driver. An output that shares storage with an input then takes a
+    /// temporary, unless it is the very same view.
     pub fn set_portable_kernels(&self, portable: bool) {
         self.0.portable.store(portable, Ordering::Relaxed);
     }
@@ -140,6 +155,19 @@ impl Gpu {
     pub(crate) fn check_usable(&self, op: &'static str) -> Result<()> {
         wait::check_outside_callback(op)?;
         self.0.device.check_alive().map_err(|fault| fault.during(op))
+    }
+
+    pub(crate) fn flush_during(&self, op: &'static str) -> Result<()> {
+        self.submit(op)?;
+        self.check_usable(op)
+    }
+
+    /// Resolves once it is known which of the pipelines made so far were built.
+    #[cfg(target_family = "wasm")]
+    pub(crate) async fn pipelines_built(&self) {
+        for late in self.0.pipelines.unanswered() {
+            late.answered().await;
+        }
     }
 
     /// Submits the open batch, and returns the number of the last one submitted.

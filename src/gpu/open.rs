@@ -23,7 +23,7 @@ impl Gpu {
     /// [`Error::NoAdapter`], which names the remedy.
     pub fn new() -> Result<Self> {
         wait::check_can_block(OPEN)?;
-        pollster::block_on(open())
+        pollster::block_on(open()).map_err(|error| error.renamed(OPEN))
     }
 
     /// [`new`](Self::new), without blocking the executor's thread.
@@ -32,9 +32,10 @@ impl Gpu {
     /// As [`new`](Self::new).
     pub async fn new_async() -> Result<Self> {
         #[cfg(target_family = "wasm")]
-        return open().await;
+        let opened = open().await;
         #[cfg(not(target_family = "wasm"))]
-        wait::off_thread(OPEN, Self::new).await
+        let opened = super::off_thread(OPEN, Self::new).await;
+        opened.map_err(|error| error.renamed("Gpu::new_async"))
     }
 
     /// Runs on a device that you opened, within the features and limits that it was given.
@@ -43,14 +44,19 @@ impl Gpu {
     /// says what to request for full speed.
     ///
     /// # Errors
-    /// [`Error::DeviceLimit`] if a limit is below what the kernels need, and [`Error::DeviceLost`].
+    /// [`Error::DeviceLimit`] if a limit is below what the kernels need, [`Error::ForeignQueue`] if
+    /// `queue` did not come with `device`, and [`Error::DeviceLost`].
     pub fn from_wgpu(adapter: &wgpu::Adapter, device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         const OP: &str = "Gpu::from_wgpu";
         let profile = Profile::of(adapter, &device, OP)?;
-        let device = Device { raw: device, queue };
+        #[cfg(apple_stand_in)]
+        let profile = super::stand_in::pose_as_apple(profile);
+        #[cfg(test)]
+        let profile = super::tests::staged(profile);
+        let device = Device::new(device, queue).ok_or(Error::ForeignQueue { op: OP })?;
         let staging = Arc::new(StagingPool::new(device.clone()));
         let pipelines = Pipelines::new(device.clone()).map_err(|fault| fault.during(OP))?;
-        let queue = Queue::new(device.clone(), staging.clone(), &pipelines, profile.pass_cost);
+        let queue = Queue::new(device.clone(), staging.clone(), &pipelines, &profile);
         let gpu = Self(Arc::new(Shared {
             info: adapter.get_info(),
             queue: queue.map_err(|fault| fault.during(OP))?,
@@ -59,7 +65,9 @@ impl Gpu {
             device,
             pipelines,
             staging,
-            lent: Mutex::default(),
+            #[cfg(not(target_family = "wasm"))]
+            helper: Default::default(),
+            loans: Mutex::default(),
             portable: false.into(),
             verdicts: Default::default(),
         }));

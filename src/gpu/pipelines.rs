@@ -8,8 +8,9 @@ use wgpu::{BindGroupLayout, BufferBindingType};
 use super::device::{Device, Fault};
 use super::head_start::Likeness;
 use super::kernel::Role;
+use super::late::Late;
 use super::{Variant, lock, render};
-use crate::{Error, Result};
+use crate::Result;
 
 pub(super) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
@@ -17,6 +18,8 @@ pub(super) struct Pipeline {
     pub layout: BindGroupLayout,
     /// A bit for each writable binding. Pipelines that agree on these can share bind groups.
     pub writable: u32,
+    /// Whether the device could build it.
+    pub built: Late,
 }
 
 /// Built outside the cache's lock, so that one thread's compile does not hold up the others' ops.
@@ -64,15 +67,24 @@ impl Pipelines {
         let entry =
             built.get(variant).cloned().unwrap_or_else(|| built.entry(variant.clone()).or_default().clone());
         drop(built);
-        entry.get_or_init(|| self.build_variant(variant, params)).clone().map_err(|fault| match fault {
-            Fault::Other(cause) => {
-                Error::Compile { op, kernel: variant.to_string(), cause: cause.to_string() }
-            }
-            passing => {
+        let build =
+            || self.build_variant(variant, params).map_err(|fault| fault.in_kernel(&variant.to_string()));
+        let pipeline = entry.get_or_init(build).clone();
+        let checked = pipeline.and_then(|pipeline| pipeline.built.fault().cloned().map_or(Ok(pipeline), Err));
+        checked.map_err(|fault| {
+            // Any other fault may pass.
+            if !matches!(fault, Fault::Compile { .. }) {
                 lock(&self.built).remove(variant);
-                passing.during(op)
             }
+            fault.during(op)
         })
+    }
+
+    #[cfg(target_family = "wasm")]
+    pub fn unanswered(&self) -> Vec<Late> {
+        let built = lock(&self.built);
+        let lates = built.values().filter_map(|entry| Some(&entry.get()?.as_ref().ok()?.built));
+        lates.filter(|late| !late.has_answered()).cloned().collect()
     }
 
     fn build_variant(
@@ -98,7 +110,7 @@ impl Pipelines {
 
     fn build(&self, label: &str, source: &str, writable: &[bool]) -> Result<Arc<Pipeline>, Fault> {
         let device = &self.device.raw;
-        self.device.guarded(|| {
+        let create = || {
             let descriptor = wgpu::ShaderModuleDescriptor {
                 label: Some(label),
                 source: wgpu::ShaderSource::Wgsl(source.into()),
@@ -131,9 +143,12 @@ impl Pipelines {
                 },
                 cache: None,
             });
-            let writable = writable.iter().fold(0, |bits, &writable| bits << 1 | u32::from(writable));
-            Arc::new(Pipeline { raw, layout, writable })
-        })
+            (raw, layout)
+        };
+        let kernel = label.to_owned();
+        let ((raw, layout), built) = self.device.watched(create, move |fault| fault.in_kernel(&kernel))?;
+        let writable = writable.iter().fold(0, |bits, &writable| bits << 1 | u32::from(writable));
+        Ok(Arc::new(Pipeline { raw, layout, writable, built }))
     }
 }
 

@@ -1,30 +1,21 @@
-//! Pages, their pool and the memory budget.
+//! The pool of pages, and the memory budget.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use super::device::Fault;
+use super::page::Page;
 use super::{Call, Gpu, lock};
 use crate::{Error, Result};
 
-/// One wgpu buffer of a storage.
-pub(crate) struct Page {
-    /// Never used twice, so that it can key a cache.
-    pub id: u64,
-    pub size: u64,
-    pub buffer: wgpu::Buffer,
-}
-
-impl Page {
-    pub(super) fn new(buffer: wgpu::Buffer) -> Arc<Self> {
-        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { id: NEXT_ID.fetch_add(1, Ordering::Relaxed), size: buffer.size(), buffer })
-    }
-}
+/// More than any device holds. A larger budget counts as this, so that an absurd request is still
+/// refused at once, and not planned or granted page by page.
+const MAX_BUDGET: u64 = 1 << 42;
+/// The pool may always grow to this, since small tensors come in many sizes and cost little.
+const MIN_POOL_BOUND: u64 = 16 << 20;
 
 /// A [`Gpu`]'s memory at one moment, in bytes. Staging for transfers is bounded apart from this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,7 +23,8 @@ impl Page {
 pub struct MemoryUsage {
     /// Held by tensors and scratch. Buffers that you wrapped are not counted.
     pub in_use: u64,
-    /// Freed, and kept for the next allocation of that size.
+    /// Freed, and kept for the next allocation of that size. With `in_use`, it stays within twice the
+    /// most that has been in use since the last [`Gpu::trim`], or 16 MiB if that is more.
     pub pooled: u64,
     /// The most that `in_use` may reach.
     pub budget: u64,
@@ -46,11 +38,13 @@ pub(super) struct Pool {
     /// By size, each with the time that it was freed, oldest first.
     idle: BTreeMap<u64, VecDeque<(u64, Arc<Page>)>>,
     clock: u64,
+    /// The most in use since the last trim.
+    peak: u64,
 }
 
 impl Pool {
     pub fn new(budget: u64) -> Self {
-        Self { usage: MemoryUsage { in_use: 0, pooled: 0, budget }, idle: BTreeMap::new(), clock: 0 }
+        Self { usage: MemoryUsage { in_use: 0, pooled: 0, budget }, idle: BTreeMap::new(), clock: 0, peak: 0 }
     }
 
     /// Takes `charged` bytes off the books, and keeps `pages`.
@@ -64,9 +58,14 @@ impl Pool {
     }
 
     fn take(&mut self, size: u64) -> Option<Arc<Page>> {
-        let (_, page) = self.idle.get_mut(&size)?.pop_back()?;
-        self.usage.pooled -= size;
-        Some(page)
+        loop {
+            let (_, page) = self.idle.get_mut(&size)?.pop_back()?;
+            self.usage.pooled -= size;
+            // A browser may have said by now that it could not make this one.
+            if page.made.fault().is_none() {
+                return Some(page);
+            }
+        }
     }
 
     /// Drops the oldest pages until at most `keep` bytes are left. Returns whether it dropped any.
@@ -105,38 +104,36 @@ impl Call<'_> {
         let (pool, page) = (&self.gpu.0.pool, self.profile.page);
         let (whole, tail) = (bytes / page, size_class(bytes % page));
         let charged = whole * page + tail;
-        let sizes = || (0..whole).map(|_| page).chain((tail > 0).then_some(tail));
 
         let mut books = lock(pool);
-        let usage = books.usage;
-        let refused = || Error::OutOfMemory {
-            op: self.op,
-            requested: bytes,
-            in_use: usage.in_use,
-            budget: usage.budget,
-        };
-        let Some(room) = usage.budget.checked_sub(usage.in_use + charged) else {
+        let (in_use, budget) = (books.usage.in_use, books.usage.budget.min(MAX_BUDGET));
+        let refused = || Error::OutOfMemory { op: self.op, requested: bytes, in_use, budget };
+        let Some(room) = budget.checked_sub(in_use + charged) else {
             drop(books);
-            if charged <= usage.budget {
+            if charged <= budget {
                 self.gpu.shrink_pool(0);
             }
             return Err(refused());
         };
         books.usage.in_use += charged;
-        let found: SmallVec<[_; 1]> = sizes().map(|size| books.take(size)).collect();
-        let crowded = books.usage.pooled > room;
+        let pages = (0..whole).map_while(|_| books.take(page)).collect();
+        let mut allocation = Allocation { pages, charged, mapped: Vec::new() };
+        let last = (tail > 0).then(|| (tail, books.take(tail)));
+        let (crowded, peak) = (books.usage.pooled > room, books.peak.max(in_use + charged));
         drop(books);
 
-        if found.iter().any(Option::is_none) {
-            self.gpu.shrink_pool(room.min(usage.budget / 4));
+        let missing = whole - allocation.pages.len() as u64;
+        // Only new pages add to the total, so this is the one place that has to bound it.
+        if missing > 0 || matches!(last, Some((_, None))) {
+            let spare = (2 * peak).max(MIN_POOL_BOUND) - (in_use + charged);
+            self.gpu.shrink_pool(spare.min(room).min(budget / 4));
             if crowded {
                 self.gpu.settle();
             }
         }
-        let mut allocation = Allocation { charged, ..Default::default() };
-        for (index, (found, size)) in found.into_iter().zip(sizes()).enumerate() {
+        for (size, found) in (0..missing).map(|_| (page, None)).chain(last) {
             if found.is_none() && map {
-                allocation.mapped.push(index);
+                allocation.mapped.push(allocation.pages.len());
             }
             match found.map_or_else(|| self.gpu.new_page(size, map), Ok) {
                 Ok(page) => allocation.pages.push(page),
@@ -152,6 +149,8 @@ impl Call<'_> {
                 }
             }
         }
+        let mut books = lock(pool);
+        books.peak = books.peak.max(peak);
         Ok(allocation)
     }
 }
@@ -165,7 +164,7 @@ impl Gpu {
     /// Sets the most bytes that tensors and scratch may hold. Existing tensors are not touched.
     ///
     /// The default is Metal's recommended working set, Vulkan's largest device-local heap, 16 GiB
-    /// on a software adapter, and 4 GiB elsewhere.
+    /// on a software adapter, and 4 GiB elsewhere. A budget above 4 TiB acts as 4 TiB.
     pub fn set_memory_budget(&self, bytes: u64) {
         let mut pool = lock(&self.0.pool);
         pool.usage.budget = bytes;
@@ -180,10 +179,18 @@ impl Gpu {
     /// [`Error::DeviceLost`].
     pub fn trim(&self) -> Result<()> {
         self.check_usable("trim")?;
+        let mut pool = lock(&self.0.pool);
+        pool.peak = pool.usage.in_use;
+        drop(pool);
         self.shrink_pool(0);
         self.settle();
         self.0.staging.trim();
         self.check_usable("trim")
+    }
+
+    /// The most bytes that any tensor could have.
+    pub(crate) fn largest_tensor(&self) -> u64 {
+        self.memory().budget.min(MAX_BUDGET)
     }
 
     fn shrink_pool(&self, keep: u64) {
@@ -201,6 +208,6 @@ impl Gpu {
             self.settle();
             create()
         });
-        buffer.map(Page::new)
+        buffer.map(|(buffer, made)| Page::own(buffer, made))
     }
 }

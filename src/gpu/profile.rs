@@ -2,7 +2,7 @@
 
 use wgpu::{Backend, CooperativeScalarType, DeviceType, Features};
 
-use super::encode::{MAX_PARAMS_BYTES, UNIFORM_BYTES};
+use super::batch::{MAX_PARAMS_BYTES, UNIFORM_BYTES};
 use crate::{Error, Result};
 
 pub(super) const MATRIX_FEATURES: Features =
@@ -63,7 +63,8 @@ pub(crate) struct Profile {
     pub pass_cost: u64,
     pub workgroup_bytes: u32,
     pub storage_bindings: u32,
-    /// Whether one buffer may be bound twice for writing. Browsers refuse it.
+    /// Whether one buffer may be bound twice for writing. Browsers refuse it, and Metal's language
+    /// does not promise that it works.
     pub may_bind_twice: bool,
     /// Whether the host can write straight into a page.
     pub mappable_pages: bool,
@@ -109,7 +110,7 @@ impl Profile {
 
     /// The same device, held to the kernels that run everywhere.
     pub fn portable(self) -> Self {
-        Self { half_words: false, f16_conversions: false, matrices: None, ..self }
+        Self { may_bind_twice: false, half_words: false, f16_conversions: false, matrices: None, ..self }
     }
 
     /// Roughly how many workgroups run side by side, counting one to a core. wgpu does not say.

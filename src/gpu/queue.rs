@@ -11,12 +11,15 @@ use std::thread::ThreadId;
 
 use smallvec::SmallVec;
 
+use super::batch::{Batch, Work};
 use super::device::{Device, Fault, is_in_callback};
-use super::encode::{Batch, Encoder, Receipt, Work};
-use super::lock;
+use super::encode::Encoder;
+use super::page::{Page, Span};
 use super::pipelines::Pipelines;
+use super::receipt::Receipt;
 use super::staging::StagingPool;
 use super::storage::Health;
+use super::{Profile, lock};
 
 /// An op waits for the oldest submission beyond this many.
 const MAX_IN_FLIGHT: u64 = 8;
@@ -41,6 +44,8 @@ struct Flight {
 pub(super) struct Queue {
     device: Device,
     pass_cost: u64,
+    /// The most bytes to fill at once: within one pass's cost, and a range that can be bound.
+    fill_step: u64,
     state: Mutex<State>,
     /// Whether the cached bind groups must go after the next submission.
     has_stale_bindings: AtomicBool,
@@ -66,7 +71,7 @@ impl Queue {
         device: Device,
         staging: Arc<StagingPool>,
         pipelines: &Pipelines,
-        pass_cost: u64,
+        profile: &Profile,
     ) -> Result<Self, Fault> {
         let state = State {
             encoder: Encoder::new(device.clone(), staging, pipelines)?,
@@ -80,28 +85,60 @@ impl Queue {
             retired: 0,
             unreported: None,
         };
-        Ok(Self { device, pass_cost, state: Mutex::new(state), has_stale_bindings: false.into() })
+        let (pass_cost, fill_step) = (profile.pass_cost, 1 << profile.pass_cost.min(profile.window).ilog2());
+        Ok(Self { device, pass_cost, fill_step, state: Mutex::new(state), has_stale_bindings: false.into() })
     }
 
     /// Queues `work`, and returns the number of its batch. Work of different owners never shares one.
     pub fn enqueue(&self, work: Work, cost: u64, effect: Effect, owner: Option<ThreadId>) -> u64 {
+        self.enqueue_locked(&mut lock(&self.state), work, cost, effect, owner)
+    }
+
+    /// Queues one step towards having `page` filled up to byte `end`.
+    pub fn fill(&self, page: &Arc<Page>, end: u64, owner: Option<ThreadId>) {
         let mut state = lock(&self.state);
+        let filled = page.filled();
+        if filled >= end {
+            return;
+        }
+        let step = filled / self.fill_step * self.fill_step;
+        let span = |start, end: u64| Span {
+            page: page.clone(),
+            offset: start,
+            size: end.min(step + self.fill_step) - start,
+        };
+        // Only wgpu knows which bytes of a caller's buffer were never written, so it must do the filling.
+        let span = if page.is_foreign { span(step, page.size / 4 * 4) } else { span(filled, end) };
+        span.note_filled();
+        let cost = span.size;
+        let work =
+            if page.is_foreign { Work::Dispatch(state.encoder.touch(span), &[]) } else { Work::Clear(span) };
+        self.enqueue_locked(&mut state, work, cost, Effect::default(), owner);
+    }
+
+    fn enqueue_locked(
+        &self,
+        state: &mut State,
+        work: Work,
+        cost: u64,
+        effect: Effect,
+        owner: Option<ThreadId>,
+    ) -> u64 {
         let cost = cost.max(MIN_COST);
         if state.owner != owner
             || !state.batch.has_room_for(&work)
             || state.cost.saturating_add(cost) > self.pass_cost
         {
-            self.submit_locked(&mut state);
+            self.submit_locked(state);
         }
         state.owner = owner;
-        let State { encoder, batch, .. } = &mut *state;
-        batch.push(work, encoder.alignment);
+        state.batch.push(work, state.encoder.alignment);
         state.effects.push(effect);
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
         if state.cost >= state.pace {
             state.pace = state.cost.saturating_mul(2).min(self.pass_cost);
-            self.submit_locked(&mut state);
+            self.submit_locked(state);
         }
         serial
     }
@@ -118,6 +155,14 @@ impl Queue {
     pub fn congestion(&self) -> Option<u64> {
         let state = lock(&self.state);
         (state.submitted - state.retired >= MAX_IN_FLIGHT).then_some(state.retired + 1)
+    }
+
+    /// The batch to wait for before another readback, if too many in flight bring what nobody will read.
+    pub fn abandonment(&self) -> Option<u64> {
+        let state = lock(&self.state);
+        let abandoned =
+            state.in_flight.iter().filter(|flight| flight.receipt.as_ref().is_ok_and(Receipt::is_abandoned));
+        (abandoned.count() as u64 >= MAX_IN_FLIGHT).then_some(state.retired + 1)
     }
 
     /// Retires what has finished. If batch `serial` has not, returns what `pending` makes of the
@@ -172,6 +217,11 @@ impl Queue {
     #[cfg(test)]
     pub fn cached_bindings(&self) -> usize {
         lock(&self.state).encoder.cached_bindings()
+    }
+
+    #[cfg(test)]
+    pub fn take_log(&self) -> Vec<super::tests::Touched> {
+        mem::take(&mut lock(&self.state).encoder.log)
     }
 
     #[cfg(test)]

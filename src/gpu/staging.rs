@@ -43,7 +43,8 @@ impl StagingPool {
             MapMode::Write => BufferUsages::MAP_WRITE | BufferUsages::COPY_SRC,
             MapMode::Read => BufferUsages::MAP_READ | BufferUsages::COPY_DST,
         };
-        let buffer = found.map_or_else(|| self.device.buffer("widetile staging", size, usage), Ok)?;
+        let create = || self.device.buffer("widetile staging", size, usage).map(|(buffer, _)| buffer);
+        let buffer = found.map_or_else(create, Ok)?;
         Ok(Staging { buffer, mode, mapped: false.into(), pool: self.clone() })
     }
 

@@ -1,12 +1,13 @@
 //! The memory behind a tensor, and whether it can be believed.
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
 use super::device::Fault;
-use super::pool::{Allocation, Page};
+use super::page::Page;
+use super::pool::Allocation;
 use super::{Call, Gpu, Mode, lock};
 use crate::plan::Space;
 use crate::{DType, Result};
@@ -61,12 +62,12 @@ impl Storage {
     /// could never be had.
     pub fn new(call: &Call, bytes: u64) -> Result<Arc<Self>> {
         call.gpu.check_usable(call.op)?;
-        let allocation = if matches!(call.mode, Mode::Run | Mode::Reserve) || bytes > call.gpu.memory().budget
-        {
-            call.allocate(bytes, false)?
-        } else {
-            Allocation::default()
-        };
+        let allocation =
+            if matches!(call.mode, Mode::Run | Mode::Reserve) || bytes > call.gpu.largest_tensor() {
+                call.allocate(bytes, false)?
+            } else {
+                Allocation::default()
+            };
         Ok(Self::from_pages(call, bytes, allocation))
     }
 
@@ -82,38 +83,39 @@ impl Storage {
         })
     }
 
-    /// The storage for a caller's buffer. One buffer has one storage, however often it is wrapped,
-    /// so that ops can see when their operands share memory.
+    /// The storage for a caller's buffer.
     pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer) -> Arc<Self> {
-        let mut lent = lock(&gpu.0.lent);
-        let holds_it = |storage: &Arc<Self>| storage.pages.iter().any(|page| page.buffer == *buffer);
-        let known = lent.iter().filter_map(Weak::upgrade).find(holds_it);
-        if let Some(storage) = known.as_ref().filter(|storage| storage.pages.len() == 1) {
-            return storage.clone();
+        let mut loans = lock(&gpu.0.loans);
+        if let Some(storage) = loans.storage_of(buffer) {
+            return storage;
         }
         let storage = Arc::new(Self {
             gpu: gpu.clone(),
-            pages: [Page::new(buffer.clone())].into(),
+            pages: [Page::foreign(buffer.clone())].into(),
             page_size: Space::UNPAGED,
             bytes: buffer.size(),
-            // This is one page of a larger storage, and shares its fate.
-            health: known.map(|storage| storage.health.clone()).unwrap_or_default(),
+            health: loans.health_of(buffer).unwrap_or_default(),
             charged: 0,
             lent: true.into(),
         });
-        lent.retain(|storage| storage.strong_count() > 0);
-        lent.push(Arc::downgrade(&storage));
+        loans.add(&storage);
         storage
     }
 
     /// Records that a caller is about to be given these buffers, and submits the work on them.
     pub fn lend(self: &Arc<Self>, op: &'static str) -> Result<()> {
         self.check(op)?;
-        if !self.lent.swap(true, Ordering::Relaxed) {
-            let mut lent = lock(&self.gpu.0.lent);
-            lent.retain(|storage| storage.strong_count() > 0);
-            lent.push(Arc::downgrade(self));
+        // Filling them later would wipe what the caller had written.
+        for page in self.pages.iter().filter(|page| !page.is_foreign) {
+            while page.filled() < page.size {
+                self.gpu.0.queue.fill(page, page.size, None);
+            }
         }
+        let mut loans = lock(&self.gpu.0.loans);
+        if !self.lent.swap(true, Ordering::Relaxed) {
+            loans.add(self);
+        }
+        drop(loans);
         self.gpu.0.queue.submit();
         self.check(op)
     }
@@ -160,9 +162,10 @@ impl Storage {
 impl Drop for Storage {
     fn drop(&mut self) {
         let lent = self.is_lent();
-        lock(&self.gpu.0.pool).release(self.charged, self.pages.drain(..).filter(|_| !lent));
         if lent {
+            lock(&self.gpu.0.loans).remove(self);
             self.gpu.0.queue.forget_bindings();
         }
+        lock(&self.gpu.0.pool).release(self.charged, self.pages.drain(..).filter(|_| !lent));
     }
 }

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use wgpu::{COPY_BUFFER_ALIGNMENT as WORD, MapMode};
 
+use super::batch::{MAX_STAGED_BYTES, Work};
 use super::device::Fault;
-use super::encode::{MAX_STAGED_BYTES, Span, Work};
+use super::page::Span;
 use super::queue::Effect;
 use super::staging::{Staging, fill_and_unmap, in_parallel, share_of};
 use super::storage::Health;

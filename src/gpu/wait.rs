@@ -1,7 +1,7 @@
 //! All waiting for the device.
 //!
 //! On native targets someone must poll the device. A blocking call does that itself, and an async
-//! one hands it to a helper thread. A browser polls by itself, and nothing there may block.
+//! one hands it to the helper thread. A browser polls by itself, and nothing there may block.
 
 use super::Gpu;
 use super::device::is_in_callback;
@@ -35,21 +35,40 @@ impl Gpu {
     pub(crate) async fn until(&self, serial: u64, op: &'static str) -> Result<()> {
         if CAN_BLOCK && !self.has_finished(serial) {
             let gpu = self.clone();
-            return off_thread(op, move || gpu.block_until(serial, op)).await;
+            return self.on_helper(op, move || gpu.block_until(serial, op)).await;
         }
         while let Some(arrival) = self.0.queue.progress(serial, |receipt| receipt.arrival.clone()) {
-            arrival.event.wait().await;
+            arrival.wait().await;
         }
         Ok(())
     }
 
     /// Holds an op back while too many submissions are in flight.
     pub(super) fn make_room(&self) {
-        while let Some(serial) = self.0.queue.congestion() {
-            if !self.block_if_allowed(serial) {
-                break;
-            }
+        while self.0.queue.congestion().is_some_and(|serial| self.block_if_allowed(serial)) {}
+    }
+
+    /// Holds a readback back while too many that were dropped still have their staging.
+    pub(crate) fn free_abandoned(&self) {
+        while self.0.queue.abandonment().is_some_and(|serial| self.block_if_allowed(serial)) {}
+    }
+
+    /// [`Self::free_abandoned`], as a future.
+    pub(crate) async fn free_abandoned_async(&self, op: &'static str) -> Result<()> {
+        while let Some(serial) = self.0.queue.abandonment() {
+            self.until(serial, op).await?;
         }
+        Ok(())
+    }
+
+    /// A browser has no threads to spare, and there `work` is refused any wait.
+    #[cfg(target_family = "wasm")]
+    pub(crate) async fn on_helper<T>(
+        &self,
+        _op: &'static str,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        work()
     }
 
     /// Lets queued work finish, so that the buffers it alone still holds are freed.
@@ -74,33 +93,4 @@ impl Gpu {
         }
         true
     }
-}
-
-/// Runs blocking `work` on a thread of its own.
-///
-/// NVIDIA's Linux driver can deadlock if a device is dropped while a thread that used it is ending.
-/// The caller may drop its `Gpu` next, so the thread has ended before the answer is given.
-#[cfg(not(target_family = "wasm"))]
-pub(crate) async fn off_thread<T: Send + 'static>(
-    op: &'static str,
-    work: impl FnOnce() -> Result<T> + Send + 'static,
-) -> Result<T> {
-    // The new thread would not know that a callback is waiting for it.
-    check_outside_callback(op)?;
-    let (sender, receiver) = futures_intrusive::channel::shared::oneshot_channel();
-    let helper = std::thread::Builder::new()
-        .spawn(move || drop(sender.send(work())))
-        .map_err(|error| Error::WorkFailed { op, cause: format!("no thread could be started: {error}") })?;
-    let answer = receiver.receive().await;
-    // An executor may poll on the thread that wakes it, and no thread can join itself.
-    if helper.thread().id() != std::thread::current().id() {
-        drop(helper.join());
-    }
-    answer.unwrap_or(Err(Error::Internal { op, invariant: "a helper thread does not panic" }))
-}
-
-/// A browser has no threads to spare, and there `work` is refused any wait.
-#[cfg(target_family = "wasm")]
-pub(crate) async fn off_thread<T>(_op: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
-    work()
 }

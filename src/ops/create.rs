@@ -78,10 +78,11 @@ fn arange(call: &Call, arguments: [Scalar; 3], dtype: DType) -> Result<Tensor> {
     let len = match whole {
         [Some(start), Some(end), Some(step)] => {
             let span = ((end - start) * step.signum()).max(0) as u128;
-            usize::try_from(span.div_ceil(step.unsigned_abs())).unwrap_or(usize::MAX)
+            u64::try_from(span.div_ceil(step.unsigned_abs())).unwrap_or(u64::MAX)
         }
-        _ => ((end - start) / step).ceil() as usize,
+        _ => ((end - start) / step).ceil() as u64,
     };
+    let len = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
     let bits_at = |index: usize| {
         let value = match whole {
             [Some(start), _, Some(step)] => {

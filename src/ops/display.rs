@@ -30,7 +30,7 @@ impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match text(self, f.precision().map_or(PRECISION, |precision| precision.min(64))) {
             Ok(text) => f.write_str(&text),
-            Err(error) => write!(f, "<{self:?}: {error}>"),
+            Err(error) => write!(f, "<{self:?}: {}>", error.renamed(OP)),
         }
     }
 }

@@ -10,7 +10,7 @@ use super::op::record_new;
 use crate::gpu::{CAN_BLOCK, Call, Launch, Mode, check_can_block};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
-const OP: &str = "self-test";
+const OP: &str = "self_tests";
 
 /// How one optional feature fared on this device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -169,6 +169,6 @@ impl Gpu {
     /// [`Error::OutOfMemory`] and [`Error::DeviceLost`].
     pub fn self_tests(&self) -> Result<Vec<SelfTest>> {
         check_can_block(OP)?;
-        pollster::block_on(run_all(self))
+        pollster::block_on(run_all(self)).map_err(|error| error.renamed(OP))
     }
 }

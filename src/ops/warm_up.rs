@@ -1,8 +1,8 @@
 //! Building pipelines ahead of their first use.
 
 use super::op::{Op, rehearse};
-use super::{Elementwise, Matmul, Scan, self_test};
-use crate::gpu::{CAN_BLOCK, Call, Mode, off_thread};
+use super::{Elementwise, Matmul, Scan};
+use crate::gpu::{Call, Mode};
 use crate::{DType, Gpu, Result, Tensor};
 
 const OP: &str = "warm_up";
@@ -44,8 +44,7 @@ impl Gpu {
     /// # Ok::<(), widetile::Error>(())
     /// ```
     pub fn warm_up(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
-        self.self_tests()?;
-        self.compile_typical(ops, dtypes)
+        self.self_tests().and_then(|_| self.compile_typical(ops, dtypes)).map_err(|error| error.renamed(OP))
     }
 
     /// [`warm_up`](Self::warm_up), without blocking the executor's thread. In a browser, ops use
@@ -54,12 +53,22 @@ impl Gpu {
     /// # Errors
     /// As [`warm_up`](Self::warm_up).
     pub async fn warm_up_async(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
-        if !CAN_BLOCK {
-            self_test::run_all(self).await?;
-            return self.compile_typical(ops, dtypes);
-        }
+        self.warm_up_aside(ops, dtypes).await.map_err(|error| error.renamed("warm_up_async"))
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    async fn warm_up_aside(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
         let (gpu, ops, dtypes) = (self.clone(), ops.to_vec(), dtypes.to_vec());
-        off_thread(OP, move || gpu.warm_up(&ops, &dtypes)).await
+        crate::gpu::off_thread(OP, move || gpu.warm_up(&ops, &dtypes)).await
+    }
+
+    #[cfg(target_family = "wasm")]
+    async fn warm_up_aside(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        super::self_test::run_all(self).await?;
+        self.compile_typical(ops, dtypes)?;
+        self.pipelines_built().await;
+        // This time a kernel that the browser rejected is an error.
+        self.compile_typical(ops, dtypes)
     }
 
     fn compile_typical(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {

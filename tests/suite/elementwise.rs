@@ -5,7 +5,7 @@ use widetile::ops::{Elementwise, Scan};
 use crate::support::devices::{Profile, gpus};
 use crate::support::draw::has_strict_floats;
 use crate::support::numbers::{DTYPES, Expected, Number, promote};
-use crate::support::reference::Array;
+use crate::support::reference::{Array, lerp};
 use crate::support::views::View;
 use crate::support::{assert_refused, counting, kernels, reals, tensor};
 
@@ -131,6 +131,48 @@ fn lerp_at_its_edges() {
             assert_eq!(reals(&tensor(gpu, &[low], &[1], F32).lerp(1.0, &weights).unwrap()), [low, 1.0, low]);
         }
     }
+}
+
+#[test]
+fn lerp_overflows_only_where_its_result_does() {
+    let max = f64::from(f32::MAX);
+    let cases = [
+        [3e38, -3e38, 0.5],
+        [3e38, -3e38, 0.25],
+        [-max, max, 0.75],
+        [-max, max, 1e-20],
+        [3e38, 2e38, 5.0],
+        [2e38, 3e38, -4.0],
+        [1e-30, max, 1e-10],
+        [1e-37, 3e-37, 0.5],
+    ];
+    // The second size takes a specialised kernel.
+    for (gpu, rows) in gpus().into_iter().flat_map(|gpu| [(gpu, 1), (gpu, 1 << 13)]) {
+        let [a, b, weight] =
+            [0, 1, 2].map(|index| tensor(gpu, &cases.map(|case| case[index]).repeat(rows), &[rows, 8], F32));
+        let found = Array::of(&a.lerp(&b, &weight).unwrap());
+        assert_eq!(found.values[0], Number::Real(0.0));
+        let expected =
+            cases.map(|case| case.map(|value| f64::from(value as f32))).map(|[a, b, w]| lerp(a, b, w));
+        found.assert_is(&expected.repeat(rows));
+    }
+    let [a, b] = [3e38, -3e38].map(|end| tensor(Profile::Native.gpu(), &[end], &[1], BF16));
+    assert_eq!(reals(&a.lerp(&b, 0.5).unwrap()), [0.0]);
+}
+
+#[test]
+fn portable_kernels_bind_no_written_buffer_twice() {
+    let gpu = Profile::Native.open();
+    let whole = counting(&gpu, &[2, 1 << 16]);
+    let [first, second] = [0, 1].map(|row| whole.select(0, row).unwrap());
+    let (add, scan) = (Elementwise::add(&first, 1), Scan::sum(&whole.narrow(1, 1, 50_001).unwrap(), 1));
+    for (portable, passes) in [(false, 1), (true, 2)] {
+        gpu.set_portable_kernels(portable);
+        assert_eq!(kernels(add.explain_into(&second)).len(), passes);
+        assert_eq!(scan.explain().unwrap().to_string().contains("edges"), !portable);
+    }
+    add.run_into(&second).unwrap();
+    assert!(reals(&second).into_iter().eq((1..=1 << 16).map(f64::from)));
 }
 
 #[test]

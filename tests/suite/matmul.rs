@@ -8,7 +8,7 @@ use crate::support::draw::{Draw, has_strict_floats};
 use crate::support::numbers::Number;
 use crate::support::reference::{self, Array};
 use crate::support::views::View;
-use crate::support::{counting, kernels, reals, tensor};
+use crate::support::{assert_matrices_are_not_passed_over, counting, has_matrices, kernels, reals, tensor};
 
 fn random(shape: &[usize], dtype: DType) -> Array {
     let mut draw = Draw::new(shape.iter().sum::<usize>() as u64);
@@ -21,8 +21,10 @@ fn check(gpu: &Gpu, [a, b]: [&Array; 2], margin: usize, view: View, result: DTyp
     let (shape, expected) = reference::matmul(a, b, result);
     let [a, b] = [a, b].map(|array| View::inset(array.shape.len(), margin).place(gpu, array).tensor);
     let out = view.place(gpu, &Array::from_fn(&shape, result, |_| Number::Real(f64::NAN)));
-    Matmul::new(&a, &b).run_into(&out.tensor).unwrap();
+    let matmul = Matmul::new(&a, &b);
+    matmul.run_into(&out.tensor).unwrap();
     out.assert_holds(&expected);
+    assert_matrices_are_not_passed_over([&a, &b], &kernels(matmul.explain_into(&out.tensor)));
 }
 
 #[test]
@@ -224,20 +226,41 @@ fn each_family_of_shapes_has_its_kernel() {
 }
 
 #[test]
-#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
-fn f16_takes_the_cooperative_kernel_unless_asked_not_to() {
-    let gpu = Profile::Native.open();
-    let takes_matrices = |dtype, [m, k, n]: [usize; 3]| {
-        let [a, b] = [[m, k], [k, n]].map(|shape| Tensor::ones(&gpu, &shape, dtype).unwrap());
-        kernels(Matmul::new(&a, &b).explain()).contains(&"matmul/cooperative".into())
-    };
-    for lens in [[128, 128, 128], [100, 65, 88], [100, 588, 88], [255, 257, 253]] {
-        assert!(takes_matrices(F16, lens), "{lens:?}");
+fn matrices_are_used_just_where_they_passed_their_self_test() {
+    let gpu = Profile::Native.gpu();
+    for dtype in [F16, F32] {
+        for [m, k, n] in [[128, 128, 128], [100, 65, 88], [100, 588, 88], [255, 257, 253]] {
+            product(gpu, dtype, &[m, k], &[k, n]);
+            // Asked afterwards, since a kernel that does not build is given up when it is first run.
+            let [a, b] = [[m, k], [k, n]].map(|shape| Tensor::ones(gpu, &shape, dtype).unwrap());
+            let used = kernels(Matmul::new(&a, &b).explain());
+            let expected = if has_matrices(gpu, [dtype; 2]) { [true, false] } else { [false, true] };
+            let found = ["matmul/cooperative", "matmul/tiled"].map(|name| used.contains(&name.into()));
+            assert_eq!(found, expected, "{dtype} {m}x{k}x{n} takes {used:?}");
+        }
     }
-    assert!(takes_matrices(BF16, [2048; 3]));
-    product(&gpu, BF16, &[520, 1024], &[1024, 530]);
-    gpu.set_portable_kernels(true);
-    assert!(!takes_matrices(F16, [128; 3]));
+    // bf16 goes to either kind of matrices, once it is large enough to repay any scaling.
+    let large = Tensor::ones(gpu, &[2048, 2048], BF16).unwrap();
+    product(gpu, BF16, &[520, 1024], &[1024, 530]);
+    let used = kernels(Matmul::new(&large, &large).explain());
+    assert_eq!(used.contains(&"matmul/cooperative".into()), has_matrices(gpu, [F16; 2]), "{used:?}");
+}
+
+#[test]
+#[cfg(apple_stand_in)]
+fn the_stand_in_has_apples_matrices_for_every_float() {
+    for gpu in [Profile::Native.gpu(), Profile::Lowered.gpu()] {
+        let passed = gpu.self_tests().unwrap().into_iter().filter(|test| test.passed).map(|test| test.name);
+        assert!(passed.eq(["f16 conversions", "f16 cooperative matrices", "f32 cooperative matrices"]));
+        for (dtype, fragment) in [(F16, "f16"), (BF16, "f32"), (F32, "f32")] {
+            let a = Tensor::ones(gpu, &[64, 128], dtype).unwrap();
+            let plan = Matmul::new(&a, &a.transpose(0, 1).unwrap()).explain().unwrap().to_string();
+            assert!(
+                plan.contains(&format!("matmul/cooperative {fragment}")) && plan.contains("SIDE=8"),
+                "{plan}"
+            );
+        }
+    }
 }
 
 #[test]

@@ -1,10 +1,10 @@
 //! Bad input gets an error that says why.
 
 use widetile::DType::*;
-use widetile::ops::{Elementwise, Matmul, Scan};
-use widetile::{Result, Scalar, Tensor};
+use widetile::ops::{Elementwise, Matmul, OpKind, Scan};
+use widetile::{Gpu, Result, Scalar, Tensor};
 
-use crate::support::devices::{Profile, open_with};
+use crate::support::devices::{ADAPTER, Profile, open_with};
 use crate::support::draw::Draw;
 use crate::support::{assert_refused, counting, reals};
 
@@ -47,6 +47,65 @@ fn dtypes_that_would_lose_meaning() {
     assert_refused!(flags.sub(&flags), UnsupportedDType, "sub");
     assert_refused!(bytes.lerp(&bytes, 0.5), UnsupportedDType, "lerp");
     assert_refused!(Elementwise::mul(&floats, 2).alpha(2).run(), UnusedOption);
+}
+
+#[test]
+fn errors_name_the_call_that_the_user_made() {
+    use pollster::block_on;
+    fn name<T>(outcome: Result<T>) -> String {
+        outcome.map(drop).unwrap_err().to_string().split_once(": ").unwrap().0.into()
+    }
+    let gpu = Profile::Native.open();
+    let t = counting(&gpu, &[3]);
+    let (strided, bytes) = (t.flip(0).unwrap(), t.cast(U8).unwrap());
+    let [mut polled, waited, awaited] = [(); 3].map(|()| t.readback::<f32>().unwrap());
+    assert_eq!(name(block_on(t.to_vec_async::<u8>())), "to_vec_async");
+
+    gpu.set_memory_budget(0);
+    assert_eq!(name(block_on(strided.to_vec_async::<f32>())), "to_vec_async");
+    assert_eq!(name(strided.readback::<f32>()), "readback");
+    assert_eq!(name(strided.write(&[0f32; 3])), "write");
+    assert!(bytes.to_string().contains("Display: out of"), "{bytes}");
+    #[cfg(feature = "ndarray")]
+    assert_eq!(name(Tensor::from_ndarray(&gpu, &widetile::ndarray::array![1u8])), "from_ndarray");
+    gpu.set_portable_kernels(false);
+    assert_eq!(name(gpu.self_tests()), "self_tests");
+
+    gpu.device().destroy();
+    assert_eq!(name(block_on(t.to_bytes_async())), "to_bytes_async");
+    assert_eq!(name(block_on(gpu.sync_async())), "sync_async");
+    assert_eq!(name(gpu.warm_up(&[OpKind::Add], &[F32])), "warm_up");
+    assert_eq!(name(block_on(gpu.warm_up_async(&[OpKind::Add], &[F32]))), "warm_up_async");
+    assert_eq!(name(polled.is_ready()), "Readback::is_ready");
+    assert_eq!(name(waited.wait()), "Readback::wait");
+    assert_eq!(name(block_on(awaited.wait_async())), "Readback::wait_async");
+}
+
+#[test]
+fn a_queue_or_a_buffer_from_another_device() {
+    let (ours, other) = (Profile::Plain.open(), Profile::Plain.gpu());
+    let mixed = Gpu::from_wgpu(&ADAPTER, ours.device().clone(), other.queue().clone());
+    assert_refused!(mixed, ForeignQueue, "Gpu::from_wgpu", "another device");
+
+    let theirs = counting(other, &[2]).buffers().unwrap().pages.remove(0);
+    let wrapped = Tensor::from_buffer(&ours, &theirs, 0, &[2], &[1], F32).unwrap();
+    assert_refused!(wrapped.add(1), WorkFailed);
+    assert_refused!(wrapped.to_bytes(), WorkFailed);
+    assert_eq!(reals(&counting(&ours, &[2]).add(1).unwrap()), [1.0, 2.0]);
+}
+
+#[test]
+fn an_unlimited_budget_still_refuses_the_absurd() {
+    for gpu in [Profile::Native.open(), Profile::Lowered.open()] {
+        gpu.set_memory_budget(u64::MAX);
+        let huge = Tensor::ones(&gpu, &[1], F32).unwrap().broadcast_to(&[1 << 58]).unwrap();
+        let before = gpu.memory();
+        assert_refused!(Tensor::zeros(&gpu, &[1 << 58], F32), OutOfMemory, "1152921504606846976");
+        assert_refused!(huge.cumsum(0), OutOfMemory);
+        assert_refused!(Elementwise::add(&huge, 1).explain(), OutOfMemory);
+        assert_refused!(huge.to_bytes(), HostMemory);
+        assert_eq!((gpu.memory(), before.budget), (before, u64::MAX));
+    }
 }
 
 #[test]

@@ -28,6 +28,30 @@ fn the_budget_refuses_and_the_next_call_works() {
 }
 
 #[test]
+fn the_pool_is_bounded_by_twice_the_peak_in_use() {
+    let gpu = Profile::Native.open();
+    let make = |mebibytes: usize| drop(Tensor::zeros(&gpu, &[mebibytes << 18], F32).unwrap());
+    for mebibytes in 8..=32 {
+        make(mebibytes);
+        let pooled = gpu.memory().pooled;
+        // A page may be a size class larger than its tensor.
+        assert!(pooled <= (2 * (mebibytes as u64 + 1)) << 20, "{pooled} after {mebibytes} MiB");
+    }
+    // A loop that alternates between two sizes still makes no new page.
+    make(20);
+    let settled = gpu.memory();
+    for mebibytes in [32, 20, 32, 20] {
+        make(mebibytes);
+        assert_eq!(gpu.memory(), settled);
+    }
+    assert!(settled.pooled >= 52 << 20);
+
+    gpu.trim().unwrap();
+    (1..=8).for_each(make);
+    assert!(gpu.memory().pooled <= 16 << 20);
+}
+
+#[test]
 fn an_op_that_is_refused_its_scratch_leaves_its_output_alone() {
     let gpu = Profile::Native.open();
     let turned = Tensor::ones(&gpu, &[32, 4096], F32).unwrap().transpose(0, 1).unwrap();

@@ -2,7 +2,7 @@ use widetile::DType::*;
 use widetile::Tensor;
 use widetile::ops::Scan;
 
-use crate::support::devices::{Profile, gpus};
+use crate::support::devices::{Profile, gpus, is_portable};
 use crate::support::numbers::{DTYPES, Number};
 use crate::support::reference::{self, Array, ScanOptions};
 use crate::support::views::View;
@@ -97,7 +97,7 @@ fn long_lines_that_start_anywhere() {
             let out = if dtype == result { placed.clone() } else { View::inset(2, 1).place(gpu, &other) };
             let scan = Scan::sum(&placed.tensor, 1);
             let scan = if reverse { scan.reverse().exclusive() } else { scan };
-            assert!(scan.explain_into(&out.tensor).unwrap().to_string().contains("edges"));
+            assert_eq!(scan.explain_into(&out.tensor).unwrap().to_string().contains("edges"), !is_portable());
             scan.run_into(&out.tensor).unwrap();
             out.assert_holds(&reference::scan(&x, 1, options, result));
         }

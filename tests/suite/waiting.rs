@@ -1,5 +1,10 @@
 //! Transfers, and the ways of waiting for them.
 
+use std::collections::HashSet;
+use std::sync::{Arc, Mutex};
+use std::task::{Context, Wake, Waker};
+use std::thread::ThreadId;
+
 use widetile::DType::*;
 use widetile::ops::Elementwise;
 use widetile::{Gpu, Tensor};
@@ -17,6 +22,29 @@ fn async_twins_can_move_between_threads() {
     run(gpu.sync_async());
     assert_eq!(run(t.to_vec_async::<u8>()), [2, 3, 4]);
     assert_eq!(run(t.flip(0).unwrap().to_bytes_async()), [4, 3, 2]);
+}
+
+#[test]
+fn async_reads_share_one_thread() {
+    #[derive(Default)]
+    struct Wakers(Mutex<HashSet<ThreadId>>);
+    impl Wake for Wakers {
+        fn wake(self: Arc<Self>) {
+            self.0.lock().unwrap().insert(std::thread::current().id());
+        }
+    }
+    let wakers = Arc::new(Wakers::default());
+    let waker = Waker::from(wakers.clone());
+    let view = Tensor::arange(Profile::Native.gpu(), 0, 6, 1, U8).unwrap().step(0, 2).unwrap();
+    let mut reads = Vec::from_iter((0..100).map(|_| Box::pin(view.to_vec_async::<u8>())));
+    while !reads.is_empty() {
+        reads.retain_mut(|read| {
+            let progress = read.as_mut().poll(&mut Context::from_waker(&waker));
+            progress.map(|values| assert_eq!(values.unwrap(), [0, 2, 4])).is_pending()
+        });
+        std::thread::yield_now();
+    }
+    assert_eq!(wakers.0.lock().unwrap().len(), 1);
 }
 
 #[test]

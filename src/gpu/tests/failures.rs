@@ -1,23 +1,15 @@
 //! Devices that drop work without a word, or that offer what they cannot do.
 
-use std::sync::Arc;
-
 use half::f16;
 
+use crate::gpu::Gpu;
 use crate::gpu::encode::Stage;
 use crate::gpu::profile::Matrices;
-use crate::gpu::{Gpu, Profile};
 use crate::ops::{Elementwise, Matmul};
 use crate::{DType, Error, Tensor};
 
-fn gpu_with(change: impl FnOnce(&mut Profile)) -> Gpu {
-    let mut gpu = Gpu::for_test();
-    change(&mut Arc::get_mut(&mut gpu.0).unwrap().profile);
-    gpu
-}
-
 fn has_failed(tensor: &Tensor) -> bool {
-    matches!(tensor.to_bytes(), Err(Error::WorkFailed { .. }))
+    matches!(tensor.to_bytes(), Err(Error::WorkFailed { cause, .. }) if cause.contains("open a new Gpu"))
 }
 
 #[test]
@@ -77,7 +69,7 @@ fn no_bind_group_keeps_a_trimmed_page_alive() {
 
 #[test]
 fn long_work_is_cut_for_the_watchdog() {
-    let gpu = gpu_with(|profile| profile.pass_cost = 1 << 16);
+    let gpu = Gpu::for_test_with(|profile| profile.pass_cost = 1 << 16);
     let a = Tensor::ones(&gpu, &[200, 200], DType::I32).unwrap();
     assert!(Matmul::new(&a, &a).explain().unwrap().kernels[0].dispatches > 3);
     assert_eq!(a.matmul(&a).unwrap().to_vec::<i64>().unwrap(), [200; 40_000]);
@@ -87,7 +79,7 @@ fn long_work_is_cut_for_the_watchdog() {
 /// width makes it leave results out.
 #[test]
 fn matrices_that_fail_their_self_test_are_not_used() {
-    let gpu = gpu_with(|profile| {
+    let gpu = Gpu::for_test_with(|profile| {
         let real = profile.matrices.unwrap_or(Matrices { side: 8, subgroup: 32, f16: true, f32: true });
         profile.matrices = Some(Matrices { subgroup: 2 * real.subgroup, ..real });
     });

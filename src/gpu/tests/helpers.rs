@@ -1,23 +1,42 @@
 //! Helper threads.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::cell::OnceCell;
+use std::sync::Arc;
 use std::time::Duration;
 
-use crate::gpu::off_thread;
+use crate::Error;
+use crate::gpu::{Gpu, off_thread};
+
+/// Stands for what a driver keeps for each thread.
+struct SlowToEnd(#[expect(dead_code, reason = "it is only counted")] Arc<()>);
+
+impl Drop for SlowToEnd {
+    fn drop(&mut self) {
+        std::thread::sleep(Duration::from_millis(100));
+    }
+}
+
+/// Work that leaves a clone of `token` with its thread, until that ends.
+fn leaving(token: &Arc<()>) -> impl FnOnce() -> crate::Result<()> + use<> {
+    thread_local!(static KEPT: OnceCell<SlowToEnd> = const { OnceCell::new() });
+    let token = token.clone();
+    move || KEPT.with(|kept| kept.set(SlowToEnd(token)).or(Ok(())))
+}
 
 #[test]
-fn a_helper_has_ended_when_its_answer_comes() {
-    static HAS_ENDED: AtomicBool = AtomicBool::new(false);
-    /// Stands for what a driver keeps for each thread.
-    struct SlowToEnd;
-    impl Drop for SlowToEnd {
-        fn drop(&mut self) {
-            std::thread::sleep(Duration::from_millis(100));
-            HAS_ENDED.store(true, Ordering::SeqCst);
-        }
-    }
-    thread_local!(static KEPT: SlowToEnd = const { SlowToEnd });
+fn a_thread_for_one_call_has_ended_when_its_answer_comes() {
+    let token = Arc::new(());
+    pollster::block_on(off_thread("test", leaving(&token))).unwrap();
+    assert_eq!(Arc::strong_count(&token), 1);
+}
 
-    pollster::block_on(off_thread("test", || KEPT.with(|_| Ok(())))).unwrap();
-    assert!(HAS_ENDED.load(Ordering::SeqCst));
+#[test]
+fn a_devices_helper_outlives_a_panic_and_ends_with_its_device() {
+    let (gpu, token) = (Gpu::for_test(), Arc::new(()));
+    let panicked = pollster::block_on(gpu.on_helper::<()>("test", || panic!("in a caller's callback")));
+    assert!(matches!(panicked, Err(Error::Internal { .. })));
+    pollster::block_on(gpu.on_helper("test", leaving(&token))).unwrap();
+    assert_eq!(Arc::strong_count(&token), 2);
+    drop(gpu);
+    assert_eq!(Arc::strong_count(&token), 1);
 }

@@ -1,17 +1,39 @@
 //! What only the inside of the crate can stage: devices that fail, and devices that are not here.
 
 mod failures;
+mod filling;
 mod helpers;
+mod holding;
 mod shaders;
 mod workload;
 
+use std::cell::Cell;
+
+pub(super) use filling::Touched;
 pub(super) use workload::note_source;
 
-impl super::Gpu {
+use super::{Gpu, Profile};
+
+thread_local! {
+    static CHANGE: Cell<Option<fn(&mut Profile)>> = const { Cell::new(None) };
+}
+
+/// The profile for the device that this thread is opening.
+pub(super) fn staged(mut profile: Profile) -> Profile {
+    CHANGE.take().inspect(|change| change(&mut profile));
+    profile
+}
+
+impl Gpu {
     /// A device that is never dropped: NVIDIA's driver can deadlock if one is while another test's thread ends.
     pub(crate) fn for_test() -> Self {
         let gpu = Self::new().unwrap();
         std::mem::forget(gpu.device().clone());
         gpu
+    }
+
+    fn for_test_with(change: fn(&mut Profile)) -> Self {
+        CHANGE.set(Some(change));
+        Self::for_test()
     }
 }

@@ -63,7 +63,7 @@ const DISCRETE_MATRICES: &[Row] = &[
 // The other classes' rows have not been timed.
 const SMALL_REGISTERS: &[Row] =
     &[row([64, 64, 16], [8, 4], [1, 1], [3, 70, 45, 16]), row([32, 32, 16], [4, 4], [1, 1], [6, 50, 20, 16])];
-const APPLE_MATRICES: &[Row] = &[
+pub(super) const APPLE_MATRICES: &[Row] = &[
     row([64, 64, 16], [32, 32], [1, 1], [3, 130, 80, 16]),
     row([32, 32, 16], [16, 16], [1, 1], [6, 100, 25, 16]),
 ];

@@ -5,6 +5,7 @@ use super::estimate::{Choice, Problem};
 use super::table::{Plan, Tile, Unit, tiles};
 use crate::gpu::{Call, Class, Mode, Profile};
 use crate::ops::op::record_new;
+use crate::ops::self_test::Feature;
 use crate::{DType, Gpu, Tensor};
 
 /// Runs a product that is ragged on every side and split along K, and compares it with integers.
@@ -24,6 +25,8 @@ fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
     let sum = |index: usize| {
         (0..depth).map(|k| a[index / cols * depth + k] * b[k * cols + index % cols]).sum::<i64>()
     };
+    let template = if plan.unit == Unit::Registers { "matmul/tiled" } else { "matmul/cooperative" };
+    assert!(matmul.explain().unwrap().kernels.iter().any(|kernel| kernel.name == template), "{plan:?}");
     let found = matmul.run().unwrap().cast(DType::I64).unwrap().to_vec::<i64>().unwrap();
     assert!(found.into_iter().eq((0..rows * cols).map(sum)), "{plan:?}");
 }
@@ -70,28 +73,30 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 }
 
 #[test]
-#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+#[cfg(apple_stand_in)]
 fn apples_matrix_tiles_are_right() {
     let gpu = Gpu::for_test();
-    let (own, unit) = (Call::new(&gpu, "test", Mode::Run).profile, Unit::Matrices(DType::F16));
-    assert!(own.matrices.is_some_and(|matrices| matrices.f16));
-    for tile in tiles(&Profile { class: Class::Apple, ..own }, unit, DType::F32) {
-        check(&gpu, DType::F16, Plan { unit, tile, parts: 1 });
+    for fragment in [DType::F16, DType::F32] {
+        for row in super::table::APPLE_MATRICES {
+            check(&gpu, fragment, Plan { unit: Unit::Matrices(fragment), tile: row.tile, parts: 1 });
+        }
     }
 }
 
 #[test]
-#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
-fn this_devices_matrix_tiles_are_right() {
+fn every_tile_that_this_device_would_use_is_right() {
     let gpu = Gpu::for_test();
-    let unit = Unit::Matrices(DType::F16);
-    let own = Vec::from_iter(tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32));
-    for &tile in own.iter().chain(&[Tile { ahead: 3, ..own[own.len() - 1] }]) {
-        check(&gpu, DType::F16, Plan { unit, tile, parts: 2 });
-    }
-    let unit = Unit::NarrowingMatrices;
-    for tile in tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32) {
-        check(&gpu, DType::BF16, Plan { unit, tile, parts: 2 });
+    let call = Call::new(&gpu, "test", Mode::Run);
+    let proven = [DType::F16, DType::BF16, DType::F32]
+        .into_iter()
+        .filter(|&dtype| Feature::Matrices(dtype).is_proven(&call));
+    let unit = |dtype| if dtype == DType::BF16 { Unit::NarrowingMatrices } else { Unit::Matrices(dtype) };
+    for (dtype, unit) in proven.map(|dtype| (dtype, unit(dtype))).chain([(DType::F32, Unit::Registers)]) {
+        let own = Vec::from_iter(tiles(&call.profile, unit, DType::F32));
+        let far_ahead = own.last().map(|&tile| Tile { ahead: 3, ..tile }).filter(|_| dtype == DType::F16);
+        for tile in own.into_iter().chain(far_ahead) {
+            check(&gpu, dtype, Plan { unit, tile, parts: 2 });
+        }
     }
 }
 

@@ -50,7 +50,7 @@ impl Stream {
             let room = self.storage.page_size - *start % self.storage.page_size;
             let stop = (*end).min(*start + room.min(call.chunk_bytes()));
             self.in_flight.push_back(call.download(&self.storage, *start..stop)?);
-            call.gpu.flush()?;
+            call.gpu.flush_during(call.op)?;
             *start = stop;
         }
         Ok(self.in_flight.front().map(|download| download.serial))
@@ -82,7 +82,7 @@ fn read<T: Element>(call: &Call, tensor: &Tensor, values: &mut [T]) -> Result<()
 
 /// Whether `tensor` is a broadcast view that is larger than any real tensor could be.
 pub(crate) fn is_too_large_to_read(tensor: &Tensor) -> bool {
-    tensor.bytes() > tensor.gpu().memory().budget.max(tensor.storage.bytes)
+    tensor.bytes() > tensor.gpu().largest_tensor().max(tensor.storage.bytes)
 }
 
 /// Host memory for all of `tensor`. An overcommitting system would grant any size, and then kill

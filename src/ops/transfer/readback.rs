@@ -3,10 +3,9 @@
 use std::fmt;
 
 use super::download::{CHUNKS_IN_FLIGHT, Stream, host_memory};
-use crate::gpu::{CAN_BLOCK, Call, Mode, off_thread};
+use crate::gpu::{CAN_BLOCK, Call, Mode};
 use crate::{Element, Error, Gpu, Result, Tensor};
 
-const OP: &str = "readback";
 /// Copying more than this would hold up an executor's thread.
 const MAX_INLINE_BYTES: usize = 1 << 20;
 
@@ -37,51 +36,59 @@ impl<T: Element> Readback<T> {
     /// # Errors
     /// As [`Tensor::to_vec`].
     pub fn is_ready(&mut self) -> Result<bool> {
-        Ok(self.advance()?.is_none())
+        Ok(self.advance("Readback::is_ready")?.is_none())
     }
 
     /// The values. This waits only if they are not [ready](Self::is_ready).
     ///
     /// # Errors
     /// As [`Tensor::to_vec`].
-    pub fn wait(mut self) -> Result<Vec<T>> {
-        while let Some(serial) = self.advance()? {
-            self.gpu.block_until(serial, OP)?;
-        }
-        Ok(self.values)
+    pub fn wait(self) -> Result<Vec<T>> {
+        self.finish("Readback::wait")
     }
 
     /// [`wait`](Self::wait), without blocking the executor's thread.
     ///
     /// # Errors
     /// As [`Tensor::to_vec`].
-    pub async fn wait_async(mut self) -> Result<Vec<T>> {
-        if CAN_BLOCK && size_of_val(&self.values[self.filled..]) > MAX_INLINE_BYTES {
-            return off_thread(OP, move || self.wait()).await;
+    pub async fn wait_async(self) -> Result<Vec<T>> {
+        self.finish_async("Readback::wait_async").await
+    }
+
+    fn finish(mut self, op: &'static str) -> Result<Vec<T>> {
+        while let Some(serial) = self.advance(op)? {
+            self.gpu.block_until(serial, op)?;
         }
-        while let Some(serial) = self.advance()? {
-            self.gpu.until(serial, OP).await?;
+        Ok(self.values)
+    }
+
+    async fn finish_async(mut self, op: &'static str) -> Result<Vec<T>> {
+        if CAN_BLOCK && size_of_val(&self.values[self.filled..]) > MAX_INLINE_BYTES {
+            return self.gpu.clone().on_helper(op, move || self.finish(op)).await;
+        }
+        while let Some(serial) = self.advance(op)? {
+            self.gpu.until(serial, op).await?;
         }
         Ok(self.values)
     }
 
     /// Takes in what has arrived, and returns the batch to wait for next.
-    fn advance(&mut self) -> Result<Option<u64>> {
+    fn advance(&mut self, op: &'static str) -> Result<Option<u64>> {
         if let Some(error) = &self.failure {
-            return Err(error.clone());
+            return Err(error.clone().renamed(op));
         }
         if self.filled == self.values.len() {
             return Ok(None);
         }
-        self.gpu.check_usable(OP)?;
-        let call = impatient_call(&self.gpu);
+        self.gpu.check_usable(op)?;
+        let call = impatient_call(&self.gpu, op);
         let mut take_in = || {
             // Bounded, so that one frame is not spent on a whole large tensor.
             for _ in 0..CHUNKS_IN_FLIGHT {
                 if !self.stream.request(&call)?.is_some_and(|serial| call.gpu.has_finished(serial)) {
                     break;
                 }
-                self.filled += self.stream.receive(&mut self.values[self.filled..], OP)?;
+                self.filled += self.stream.receive(&mut self.values[self.filled..], op)?;
             }
             self.stream.request(&call)
         };
@@ -95,8 +102,8 @@ impl<T> fmt::Debug for Readback<T> {
     }
 }
 
-fn impatient_call(gpu: &Gpu) -> Call<'_> {
-    let mut call = Call::new(gpu, OP, Mode::Run);
+fn impatient_call<'a>(gpu: &'a Gpu, op: &'static str) -> Call<'a> {
+    let mut call = Call::new(gpu, op, Mode::Run);
     call.patient = false;
     call
 }
@@ -107,11 +114,13 @@ impl Tensor {
     /// than about 32 MiB, is first copied on the device, so that later writes do not reach it.
     /// The first such copy builds a pipeline.
     ///
+    /// It waits only if several readbacks that were dropped unread are still on their way.
+    ///
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub fn readback<T: Element>(&self) -> Result<Readback<T>> {
-        self.check_dtype(T::DTYPE, OP)?;
-        self.start_readback()
+        self.check_dtype(T::DTYPE, "readback")?;
+        self.start_readback("readback")
     }
 
     /// [`to_vec`](Self::to_vec), without blocking the executor's thread. A write that is queued before
@@ -121,8 +130,8 @@ impl Tensor {
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub async fn to_vec_async<T: Element>(&self) -> Result<Vec<T>> {
-        self.check_dtype(T::DTYPE, OP)?;
-        self.read_async().await
+        self.check_dtype(T::DTYPE, "to_vec_async")?;
+        self.read_async("to_vec_async").await
     }
 
     /// [`to_bytes`](Self::to_bytes), without blocking the executor's thread.
@@ -130,28 +139,31 @@ impl Tensor {
     /// # Errors
     /// As [`to_bytes`](Self::to_bytes).
     pub async fn to_bytes_async(&self) -> Result<Vec<u8>> {
-        self.read_async().await
+        self.read_async("to_bytes_async").await
     }
 
-    async fn read_async<T: Element>(&self) -> Result<Vec<T>> {
-        if CAN_BLOCK && !self.is_requested_at_once() {
+    async fn read_async<T: Element>(&self, op: &'static str) -> Result<Vec<T>> {
+        self.storage.check(op)?;
+        if CAN_BLOCK && !self.is_requested_at_once(&impatient_call(self.gpu(), op)) {
             let tensor = self.clone();
-            return off_thread(OP, move || tensor.read_new(OP)).await;
+            return self.gpu().on_helper(op, move || tensor.read_new(op)).await;
         }
-        self.start_readback()?.wait_async().await
+        self.gpu().free_abandoned_async(op).await?;
+        self.start_readback(op)?.finish_async(op).await
     }
 
-    fn is_requested_at_once(&self) -> bool {
+    fn is_requested_at_once(&self, call: &Call) -> bool {
         // Two chunks are kept in hand for page boundaries.
-        let most = impatient_call(self.gpu()).chunk_bytes() * (CHUNKS_IN_FLIGHT as u64 - 2);
+        let most = call.chunk_bytes() * (CHUNKS_IN_FLIGHT as u64 - 2);
         self.elements() == 0 || (Stream::can_read(self) && self.bytes() <= most)
     }
 
-    fn start_readback<T: Element>(&self) -> Result<Readback<T>> {
-        self.storage.check(OP)?;
-        let (values, call) = (host_memory(self, OP)?, impatient_call(self.gpu()));
+    fn start_readback<T: Element>(&self, op: &'static str) -> Result<Readback<T>> {
+        self.storage.check(op)?;
+        self.gpu().free_abandoned();
+        let (values, call) = (host_memory(self, op)?, impatient_call(self.gpu(), op));
         let mut stream =
-            if self.is_requested_at_once() { Stream::new(self) } else { Stream::of_copy(&call, self)? };
+            if self.is_requested_at_once(&call) { Stream::new(self) } else { Stream::of_copy(&call, self)? };
         stream.request(&call)?;
         Ok(Readback { gpu: self.gpu().clone(), stream, values, filled: 0, failure: None })
     }

@@ -29,82 +29,91 @@ fn operand(
 
 #[test]
 fn add_sub_and_mul() {
-    for_seeds(200, |draw| {
-        let (kind, full, a_dtype) = (draw.pick(&["add", "sub", "mul"]), draw.shape(), draw.dtype());
-        let b_dtype = draw.dtype_near(a_dtype);
-        let promoted = promote(a_dtype, b_dtype).filter(|&dtype| kind != "sub" || dtype != DType::Bool);
-        let result = draw.dtype_near(promoted.unwrap_or(a_dtype));
-        let a_shape = if draw.one_in(4) { draw.within(&full) } else { full.clone() };
-        let a = draw.array(&a_shape, a_dtype, result);
-        let placed = draw.place(&a);
-        let (b, operand) = operand(draw, &full, b_dtype, result, a_dtype == b_dtype);
-        let alpha = (kind != "mul" && draw.rng.bool()).then(|| factor(draw, result));
-        draw.tell((kind, alpha));
-        let op = match kind {
-            "add" => Elementwise::add(&placed.tensor, operand),
-            "sub" => Elementwise::sub(&placed.tensor, operand),
-            _ => Elementwise::mul(&placed.tensor, operand),
-        };
-        let op = alpha.into_iter().fold(op, |op, alpha| op.alpha(alpha.scalar()));
-        let shape = broadcast(&[&a.shape, &b.shape]);
-        let target = Target::draw(draw, &shape, result, promoted != Some(result), Some(&placed));
-        let made = run_on!(draw, op, &target);
-        if !promoted.is_some_and(|promoted| may_give(promoted, result)) {
-            return assert!(made.is_err());
-        }
+    for_seeds(200, check_arithmetic);
+}
 
-        let scale = match (kind, alpha.unwrap_or(Number::Whole(1))) {
-            ("sub", Number::Whole(alpha)) => Number::Whole(-alpha),
-            ("sub", Number::Real(alpha)) => Number::Real(-alpha),
-            (_, alpha) => alpha,
-        };
-        let expected = a.spread(&shape).into_iter().zip(b.spread(&shape)).map(|(a, b)| match kind {
-            "mul" => reference::sum_of_products(result, [(a, b)].into_iter()),
-            _ => reference::sum_of_products(result, [(Number::Whole(1), a), (scale, b)].into_iter()),
-        });
-        target.check(made, &shape, result, &expected.collect::<Vec<_>>());
+pub async fn check_arithmetic(draw: &mut Draw) {
+    let (kind, full, a_dtype) = (draw.pick(&["add", "sub", "mul"]), draw.shape(), draw.dtype());
+    let b_dtype = draw.dtype_near(a_dtype);
+    let promoted = promote(a_dtype, b_dtype).filter(|&dtype| kind != "sub" || dtype != DType::Bool);
+    let result = draw.dtype_near(promoted.unwrap_or(a_dtype));
+    let a_shape = if draw.one_in(4) { draw.within(&full) } else { full.clone() };
+    let a = draw.array(&a_shape, a_dtype, result);
+    let placed = draw.place(&a);
+    let (b, operand) = operand(draw, &full, b_dtype, result, a_dtype == b_dtype);
+    let alpha = (kind != "mul" && draw.rng.bool()).then(|| factor(draw, result));
+    draw.tell((kind, alpha));
+    let op = match kind {
+        "add" => Elementwise::add(&placed.tensor, operand),
+        "sub" => Elementwise::sub(&placed.tensor, operand),
+        _ => Elementwise::mul(&placed.tensor, operand),
+    };
+    let op = alpha.into_iter().fold(op, |op, alpha| op.alpha(alpha.scalar()));
+    let shape = broadcast(&[&a.shape, &b.shape]);
+    let target = Target::draw(draw, &shape, result, promoted != Some(result), Some(&placed));
+    let made = run_on!(draw, op, &target);
+    if !promoted.is_some_and(|promoted| may_give(promoted, result)) {
+        return assert!(made.is_err());
+    }
+
+    let scale = match (kind, alpha.unwrap_or(Number::Whole(1))) {
+        ("sub", Number::Whole(alpha)) => Number::Whole(-alpha),
+        ("sub", Number::Real(alpha)) => Number::Real(-alpha),
+        (_, alpha) => alpha,
+    };
+    let expected = a.spread(&shape).into_iter().zip(b.spread(&shape)).map(|(a, b)| match kind {
+        "mul" => reference::sum_of_products(result, [(a, b)].into_iter()),
+        _ => reference::sum_of_products(result, [(Number::Whole(1), a), (scale, b)].into_iter()),
     });
+    target.check(made, &shape, result, &expected.collect::<Vec<_>>()).await;
 }
 
 #[test]
 fn lerp() {
-    for_seeds(40, |draw| {
-        let (shape, [a_dtype, b_dtype]) = (draw.shape(), [(); 2].map(|()| draw.pick(&FLOATS)));
-        let (result, weight_dtype) = (promote(a_dtype, b_dtype).unwrap(), draw.dtype_near(a_dtype));
-        let a = draw.array(&shape, a_dtype, result);
-        let placed = draw.place(&a);
-        let (b, end) = operand(draw, &shape, b_dtype, result, a_dtype == b_dtype);
-        let (mut weights, mut weight) = operand(draw, &shape, weight_dtype, result, true);
-        if weights.values.iter().any(|weight| !weight.real().is_finite()) {
-            (weights, weight) = (Array::from_fn(&[], DType::F32, |_| Number::Real(1.0)), 1.0.into());
-        }
-        let op = Elementwise::lerp(&placed.tensor, end, weight);
-        let target = Target::draw(draw, &shape, result, false, Some(&placed));
-        let made = run_on!(draw, op, &target);
-        let triples = a.values.iter().zip(b.spread(&shape)).zip(weights.spread(&shape));
-        let expected = triples.map(|((a, b), weight)| reference::lerp(a.real(), b.real(), weight.real()));
-        target.check(made, &shape, result, &expected.collect::<Vec<_>>());
-    });
+    for_seeds(40, check_lerp);
+}
+
+pub async fn check_lerp(draw: &mut Draw) {
+    let (shape, [a_dtype, b_dtype]) = (draw.shape(), [(); 2].map(|()| draw.pick(&FLOATS)));
+    let (result, weight_dtype) = (promote(a_dtype, b_dtype).unwrap(), draw.dtype_near(a_dtype));
+    let a = draw.array(&shape, a_dtype, result);
+    let placed = draw.place(&a);
+    let (b, end) = operand(draw, &shape, b_dtype, result, a_dtype == b_dtype);
+    let (mut weights, mut weight) = operand(draw, &shape, weight_dtype, result, true);
+    if weights.values.iter().any(|weight| !weight.real().is_finite()) {
+        (weights, weight) = (Array::from_fn(&[], DType::F32, |_| Number::Real(1.0)), 1.0.into());
+    }
+    let op = Elementwise::lerp(&placed.tensor, end, weight);
+    let target = Target::draw(draw, &shape, result, false, Some(&placed));
+    let made = run_on!(draw, op, &target);
+    let triples = a.values.iter().zip(b.spread(&shape)).zip(weights.spread(&shape));
+    let expected = triples.map(|((a, b), weight)| reference::lerp(a.real(), b.real(), weight.real()));
+    target.check(made, &shape, result, &expected.collect::<Vec<_>>()).await;
 }
 
 #[test]
 fn copies_casts_and_transfers() {
-    for_seeds(120, |draw| {
-        let (shape, from) = (draw.shape(), draw.dtype());
-        let (own, to) = (draw.within(&shape), if draw.one_in(3) { from } else { draw.dtype() });
-        // Any bit pattern at all, but a bool's.
-        let src = Array::from_fn(&own, from, |_| {
-            Number::decode(draw.rng.u64(..) >> draw.pick(&[0, 0, 33, 58]), from)
-        });
-        let (placed, out) = (draw.place(&src), draw.output(&shape, to));
-        let exactly = |values: Vec<Number>| values.into_iter().map(Expected::exactly).collect::<Vec<_>>();
-        out.tensor.copy_from(&placed.tensor).unwrap();
-        out.assert_holds(&exactly(src.spread(&shape).into_iter().map(|value| value.cast(to)).collect()));
-        Array::of(&placed.tensor).assert_is(&exactly(src.values));
-        if to == DType::I16 {
-            let values: Vec<i16> = (0..out.tensor.elements()).map(|_| draw.rng.i16(..)).collect();
-            out.tensor.write(&values).unwrap();
-            out.assert_holds(&exactly(values.into_iter().map(|value| Number::Whole(value.into())).collect()));
-        }
-    });
+    for_seeds(120, check_copy);
+}
+
+pub async fn check_copy(draw: &mut Draw) {
+    let (shape, from) = (draw.shape(), draw.dtype());
+    let (own, to) = (draw.within(&shape), if draw.one_in(3) { from } else { draw.dtype() });
+    // Any bit pattern at all, but a bool's.
+    let src =
+        Array::from_fn(&own, from, |_| Number::decode(draw.rng.u64(..) >> draw.pick(&[0, 0, 33, 58]), from));
+    let (placed, out) = (draw.place(&src), draw.output(&shape, to));
+    let exactly = |values: Vec<Number>| values.into_iter().map(Expected::exactly).collect::<Vec<_>>();
+    out.tensor.copy_from(&placed.tensor).unwrap();
+    out.assert_holds_async(&exactly(src.spread(&shape).into_iter().map(|value| value.cast(to)).collect()))
+        .await;
+    Array::of_async(&placed.tensor).await.assert_is(&exactly(src.values));
+    if to == DType::I16 {
+        let values: Vec<i16> = (0..out.tensor.elements()).map(|_| draw.rng.i16(..)).collect();
+        out.tensor.write(&values).unwrap();
+        out.assert_holds_async(&exactly(
+            values.into_iter().map(|value| Number::Whole(value.into())).collect(),
+        ))
+        .await;
+    }
 }

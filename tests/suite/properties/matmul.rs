@@ -1,4 +1,4 @@
-use widetile::DType;
+use widetile::DType::{self, BF16, F16, F32};
 use widetile::ops::Matmul;
 
 use super::{Target, factor, run_on};
@@ -6,6 +6,7 @@ use crate::support::devices::Profile;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::numbers::{Expected, FLOATS, Number, is_signed, may_give, promote};
 use crate::support::reference::{self, Array};
+use crate::support::{assert_matrices_are_not_passed_over, kernels};
 
 /// The batch, M, K and N of each family of shapes that has a kernel of its own.
 fn lens(draw: &mut Draw) -> [usize; 4] {
@@ -57,24 +58,42 @@ fn default_result(a: DType, b: DType) -> Option<DType> {
 
 #[test]
 fn products() {
-    for_seeds(160, |draw| {
-        let a_dtype = if draw.rng.bool() { draw.pick(&FLOATS) } else { draw.dtype() };
-        let (b_dtype, lens) = (draw.dtype_near(a_dtype), lens(draw));
-        check_product(draw, [a_dtype, b_dtype], lens);
+    for_seeds(160, check_any_product);
+}
+
+pub async fn check_any_product(draw: &mut Draw) {
+    let a_dtype = if draw.rng.bool() { draw.pick(&FLOATS) } else { draw.dtype() };
+    let (b_dtype, lens) = (draw.dtype_near(a_dtype), lens(draw));
+    check_product(draw, [a_dtype, b_dtype], lens).await;
+}
+
+/// Every case is of a size for tiles, so a device with matrices must use them.
+#[test]
+fn tiled_float_products() {
+    for_seeds(24, async |draw| {
+        draw.profile = Profile::Native;
+        let dtypes = draw.pick(&[[F16, F16], [F16, F16], [F32, F32], [F32, F32], [F16, F32], [BF16, F32]]);
+        let [m, k, n] = [(); 3].map(|()| 81 + draw.edge(129));
+        let batch = draw.pick(&[1, 2]);
+        let used = check_product(draw, dtypes, [batch, m, k, n]).await;
+        assert!(
+            used.is_empty() || used.iter().any(|name| name == "matmul/cooperative" || name == "matmul/tiled")
+        );
     });
 }
 
 /// Only products of this size repay passes of their own to scale bf16, on lavapipe's matrices.
 #[test]
 fn larger_bf16_products() {
-    for_seeds(4, |draw| {
+    for_seeds(4, async |draw| {
         draw.profile = Profile::Native;
         let [m, k, n] = [(); 3].map(|()| 256 + draw.edge(33));
-        check_product(draw, [DType::BF16; 2], [1, m, k, n]);
+        check_product(draw, [BF16; 2], [1, m, k, n]).await;
     });
 }
 
-fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [usize; 4]) {
+/// Returns the kernels that ran.
+async fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [usize; 4]) -> Vec<String> {
     let [a_shape, b_shape] = shapes(draw, lens);
     let default = default_result(a_dtype, b_dtype);
     let result = draw.dtype_near(default.unwrap_or(a_dtype));
@@ -97,9 +116,10 @@ fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [usize; 
     let op = addend.iter().fold(op, |op, (c, _, beta)| op.addend(&c.tensor, beta.scalar()));
     let target =
         Target::draw(draw, &shape, result, default != Some(result), addend.as_ref().map(|(c, ..)| c));
-    let made = run_on!(draw, op, &target);
+    let made = run_on!(draw, op.clone(), &target);
     if !promote(a_dtype, b_dtype).is_some_and(|promoted| may_give(promoted, result)) {
-        return assert!(made.is_err());
+        assert!(made.is_err());
+        return Vec::new();
     }
 
     let finish = |(index, sum): (usize, &Expected)| {
@@ -108,5 +128,12 @@ fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [usize; 
         total.slack += sum.slack * alpha.real().abs();
         total
     };
-    target.check(made, &shape, result, &sums.iter().enumerate().map(finish).collect::<Vec<_>>());
+    target.check(made, &shape, result, &sums.iter().enumerate().map(finish).collect::<Vec<_>>()).await;
+
+    let used = kernels(match &target {
+        Target::New(_) => op.dtype(result).explain(),
+        Target::Into(out) => op.explain_into(&out.tensor),
+    });
+    assert_matrices_are_not_passed_over([&a_tensor, &b_tensor], &used);
+    used
 }

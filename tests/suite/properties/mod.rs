@@ -1,8 +1,10 @@
 //! Random ops, dtypes, shapes, views and devices, against the reference.
+//!
+//! The cases are async so that `tests/browser` can run them too.
 
-mod elementwise;
-mod matmul;
-mod scan;
+pub mod elementwise;
+pub mod matmul;
+pub mod scan;
 
 use widetile::{DType, Result, Tensor};
 
@@ -37,13 +39,19 @@ impl Target {
         }
     }
 
-    fn check(&self, made: Result<Option<Tensor>>, shape: &[usize], result: DType, expected: &[Expected]) {
+    async fn check(
+        &self,
+        made: Result<Option<Tensor>>,
+        shape: &[usize],
+        result: DType,
+        expected: &[Expected],
+    ) {
         match (self, made.unwrap()) {
-            (Self::Into(out), _) => out.assert_holds(expected),
+            (Self::Into(out), _) => out.assert_holds_async(expected).await,
             (_, made) => {
                 let made = made.unwrap();
                 assert_eq!((made.shape(), made.dtype(), made.is_contiguous()), (shape, result, true));
-                Array::of(&made).assert_is(expected);
+                Array::of_async(&made).await.assert_is(expected);
             }
         }
     }

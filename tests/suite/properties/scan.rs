@@ -19,35 +19,33 @@ fn lasting_factor(draw: &mut Draw, dtype: DType, result: DType) -> Number {
 
 #[test]
 fn sums_and_products() {
-    for_seeds(160, |draw| {
-        let (shape, dtype) = (draw.shape(), draw.dtype());
-        let default = match dtype {
-            _ if dtype.is_float() => dtype,
-            _ if is_signed(dtype) || dtype == DType::Bool => DType::I64,
-            _ => DType::U64,
-        };
-        let result = if draw.one_in(5) { dtype } else { draw.dtype_near(default) };
-        let options =
-            ScanOptions { product: draw.one_in(4), reverse: draw.one_in(3), exclusive: draw.one_in(3) };
-        let x = match options.product {
-            true => Array::from_fn(&shape, dtype, |_| lasting_factor(draw, dtype, result)),
-            false => draw.array(&shape, dtype, result),
-        };
-        let (placed, axis) = (draw.place(&x), draw.rng.usize(..shape.len().max(1)));
-        let named = axis as isize - draw.pick(&[0, shape.len() as isize]);
-        draw.tell((options, named));
-        let op = if options.product {
-            Scan::product(&placed.tensor, named)
-        } else {
-            Scan::sum(&placed.tensor, named)
-        };
-        let op = if options.reverse { op.reverse() } else { op };
-        let op = if options.exclusive { op.exclusive() } else { op };
-        let target = Target::draw(draw, &shape, result, default != result, Some(&placed));
-        let made = run_on!(draw, op, &target);
-        if !may_give(dtype, result) {
-            return assert!(made.is_err());
-        }
-        target.check(made, &shape, result, &reference::scan(&x, axis, options, result));
-    });
+    for_seeds(160, check_scan);
+}
+
+pub async fn check_scan(draw: &mut Draw) {
+    let (shape, dtype) = (draw.shape(), draw.dtype());
+    let default = match dtype {
+        _ if dtype.is_float() => dtype,
+        _ if is_signed(dtype) || dtype == DType::Bool => DType::I64,
+        _ => DType::U64,
+    };
+    let result = if draw.one_in(5) { dtype } else { draw.dtype_near(default) };
+    let options = ScanOptions { product: draw.one_in(4), reverse: draw.one_in(3), exclusive: draw.one_in(3) };
+    let x = match options.product {
+        true => Array::from_fn(&shape, dtype, |_| lasting_factor(draw, dtype, result)),
+        false => draw.array(&shape, dtype, result),
+    };
+    let (placed, axis) = (draw.place(&x), draw.rng.usize(..shape.len().max(1)));
+    let named = axis as isize - draw.pick(&[0, shape.len() as isize]);
+    draw.tell((options, named));
+    let op =
+        if options.product { Scan::product(&placed.tensor, named) } else { Scan::sum(&placed.tensor, named) };
+    let op = if options.reverse { op.reverse() } else { op };
+    let op = if options.exclusive { op.exclusive() } else { op };
+    let target = Target::draw(draw, &shape, result, default != result, Some(&placed));
+    let made = run_on!(draw, op, &target);
+    if !may_give(dtype, result) {
+        return assert!(made.is_err());
+    }
+    target.check(made, &shape, result, &reference::scan(&x, axis, options, result)).await;
 }

@@ -31,8 +31,8 @@ impl Profile {
     /// The device that tests share, with its pipelines.
     pub fn gpu(self) -> &'static Gpu {
         static OPEN: [OnceLock<Gpu>; 3] = [const { OnceLock::new() }; 3];
-        OPEN[self as usize]
-            .get_or_init(|| if self == Self::Native { Gpu::new().unwrap() } else { self.open() })
+        let open = || if self == Self::Native { configured(Gpu::new().unwrap()) } else { self.open() };
+        OPEN[self as usize].get_or_init(open)
     }
 
     /// A device of its own, for a test that counts memory or destroys it.
@@ -54,7 +54,17 @@ impl Profile {
 pub fn open_with(descriptor: &wgpu::DeviceDescriptor) -> widetile::Result<Gpu> {
     let (device, queue) = pollster::block_on(ADAPTER.request_device(descriptor)).unwrap();
     keep(&device);
-    Gpu::from_wgpu(&ADAPTER, device, queue)
+    Gpu::from_wgpu(&ADAPTER, device, queue).map(configured)
+}
+
+/// `WIDETILE_PORTABLE=1` holds every device to the portable kernels, which bind no written buffer twice.
+pub fn is_portable() -> bool {
+    std::env::var_os("WIDETILE_PORTABLE").is_some()
+}
+
+fn configured(gpu: Gpu) -> Gpu {
+    gpu.set_portable_kernels(is_portable());
+    gpu
 }
 
 /// NVIDIA's driver can deadlock if a device is dropped while another test's thread ends.

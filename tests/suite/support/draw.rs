@@ -22,7 +22,7 @@ pub struct Draw {
 }
 
 /// Runs `case` on `count` seeds. `WIDETILE_CASES` and `WIDETILE_SEED` set the count and the first.
-pub fn for_seeds(count: u64, case: impl Fn(&mut Draw) + Sync) {
+pub fn for_seeds(count: u64, case: impl AsyncFn(&mut Draw) + Sync) {
     let setting = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().unwrap());
     let (first, count) = (setting("WIDETILE_SEED").unwrap_or(0), setting("WIDETILE_CASES").unwrap_or(count));
     let next = AtomicU64::new(first);
@@ -33,7 +33,7 @@ pub fn for_seeds(count: u64, case: impl Fn(&mut Draw) + Sync) {
     // Most of the time goes into building pipelines, which threads can share out.
     std::thread::scope(|scope| {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from).min(8) {
-            scope.spawn(|| seeds().for_each(|seed| case(&mut Draw::new(seed))));
+            scope.spawn(|| seeds().for_each(|seed| pollster::block_on(case(&mut Draw::new(seed)))));
         }
     });
 }

@@ -1,5 +1,6 @@
 //! Devices, references and views for the tests.
 
+#[cfg_attr(target_family = "wasm", path = "../../browser/src/devices.rs")]
 pub mod devices;
 pub mod draw;
 pub mod numbers;
@@ -33,6 +34,24 @@ pub fn reals(tensor: &Tensor) -> Vec<f64> {
 /// The names of the kernels that a call would use.
 pub fn kernels(explanation: Result<widetile::ops::Explanation>) -> Vec<String> {
     explanation.unwrap().kernels.into_iter().map(|kernel| kernel.name).collect()
+}
+
+/// Whether a product of these dtypes has cooperative matrices that passed their self-test on `gpu`.
+pub fn has_matrices(gpu: &Gpu, dtypes: [DType; 2]) -> bool {
+    // A browser has none, and refuses this call.
+    let passed = |name| gpu.self_tests().into_iter().flatten().any(|test| test.name == name && test.passed);
+    dtypes.iter().all(|dtype| dtype.is_float())
+        && (passed("f32 cooperative matrices")
+            || (dtypes == [DType::F16; 2] && passed("f16 cooperative matrices")))
+}
+
+/// Register tiles are only for operands that have no matrices, or that repeat.
+#[track_caller]
+pub fn assert_matrices_are_not_passed_over(operands: [&Tensor; 2], used: &[String]) {
+    let repeats = |tensor: &&Tensor| tensor.strides().contains(&0);
+    if !operands.iter().any(repeats) && has_matrices(operands[0].gpu(), operands.map(Tensor::dtype)) {
+        assert!(!used.contains(&"matmul/tiled".into()), "{operands:?} take {used:?}");
+    }
 }
 
 /// Asserts that a call fails with this variant, and with a message that has each of these parts.

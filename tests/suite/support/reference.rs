@@ -43,8 +43,19 @@ impl Array {
     }
 
     pub fn of(tensor: &Tensor) -> Self {
-        let values = decode_all(&tensor.to_bytes().unwrap(), tensor.dtype());
-        Self { shape: tensor.shape().into(), dtype: tensor.dtype(), values }
+        Self::from_bytes(tensor, &tensor.to_bytes().unwrap())
+    }
+
+    pub async fn of_async(tensor: &Tensor) -> Self {
+        Self::from_bytes(tensor, &tensor.to_bytes_async().await.unwrap())
+    }
+
+    fn from_bytes(tensor: &Tensor, bytes: &[u8]) -> Self {
+        Self {
+            shape: tensor.shape().into(),
+            dtype: tensor.dtype(),
+            values: decode_all(bytes, tensor.dtype()),
+        }
     }
 
     pub fn spread(&self, shape: &[usize]) -> Vec<Number> {

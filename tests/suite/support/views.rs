@@ -84,7 +84,16 @@ impl Placed {
     /// Reads the whole storage, so that the view's strides play no part in the check.
     #[track_caller]
     pub fn assert_holds(&self, expected: &[Expected]) {
-        let (dtype, mut bytes) = (self.tensor.dtype(), self.storage.to_bytes().unwrap());
+        self.assert_storage(self.storage.to_bytes().unwrap(), expected);
+    }
+
+    pub async fn assert_holds_async(&self, expected: &[Expected]) {
+        self.assert_storage(self.storage.to_bytes_async().await.unwrap(), expected);
+    }
+
+    #[track_caller]
+    fn assert_storage(&self, mut bytes: Vec<u8>, expected: &[Expected]) {
+        let dtype = self.tensor.dtype();
         let all = decode_all(&bytes, dtype);
         let values = self.positions.iter().map(|&position| all[position]).collect();
         Array { shape: self.tensor.shape().into(), dtype, values }.assert_is(expected);
