@@ -81,8 +81,11 @@ impl Source<'_> {
             Ok(())
         })
     }
-}
 
-pub(super) fn into_f32(tensor: Tensor) -> Result<Tensor> {
-    if tensor.dtype == DType::F32 { Ok(tensor) } else { tensor.cast(DType::F32) }
+    pub fn widen(&self, tensor: Tensor) -> Result<Tensor> {
+        if tensor.dtype == DType::F32 {
+            return Ok(tensor);
+        }
+        tensor.cast(DType::F32).map_err(|error| error.renamed(self.op))
+    }
 }

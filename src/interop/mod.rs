@@ -6,6 +6,8 @@ mod file;
 mod ndarray;
 #[cfg(feature = "npy")]
 mod npy;
+#[cfg(feature = "npy")]
+mod replace;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 

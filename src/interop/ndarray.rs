@@ -22,11 +22,12 @@ use crate::{Element, Error, Gpu, Result, Tensor};
 impl Tensor {
     /// A row-major tensor with the values of `array`, which may have any strides.
     pub fn from_ndarray<T: Element, D: Dimension>(gpu: &Gpu, array: &ArrayRef<T, D>) -> Result<Self> {
+        const OP: &str = "from_ndarray";
         if let Some(values) = array.as_slice() {
-            return Self::from_slice(gpu, values, array.shape());
+            return Self::from_slice(gpu, values, array.shape()).map_err(|error| error.renamed(OP));
         }
         let mut values = array.iter();
-        from_chunks(&Call::new(gpu, "from_ndarray", Mode::Run), array.shape(), T::DTYPE, |chunk| {
+        from_chunks(&Call::new(gpu, OP, Mode::Run), array.shape(), T::DTYPE, |chunk| {
             for (bytes, value) in chunk.chunks_exact_mut(size_of::<T>()).zip(&mut values) {
                 bytes.copy_from_slice(bytemuck::bytes_of(value));
             }

@@ -1,12 +1,14 @@
 //! NumPy's `.npy` files.
 
-use std::fs::{self, File};
+use std::fmt::Display;
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
 use std::path::Path;
 
 use ndarray_npy::npy::header::{Header, Layout};
 
-use super::file::{Array, Source, Stored, into_f32};
+use super::file::{Array, Source, Stored};
+use super::replace::replace;
 use crate::gpu::{Call, Mode};
 use crate::ops::transfer::{for_each_block, is_too_large_to_read};
 use crate::{DType, Gpu, Result, Tensor};
@@ -40,11 +42,13 @@ impl Tensor {
 
     /// Loads a file and converts it to f32, from f64 or from any dtype.
     pub fn load_npy_as_f32(gpu: &Gpu, path: impl AsRef<Path>) -> Result<Self> {
-        into_f32(Npy::open(Source { op: "load_npy_as_f32", path: path.as_ref() })?.load(gpu)?)
+        let source = Source { op: "load_npy_as_f32", path: path.as_ref() };
+        source.widen(Npy::open(source)?.load(gpu)?)
     }
 
     /// Saves the tensor in row-major order. A file at `path` is replaced only once the new one is
-    /// complete. NumPy has no bf16, so cast that to f32 first.
+    /// complete. Symbolic links are followed, and on Unix a file keeps its hard links and its owner.
+    /// NumPy has no bf16, so cast that to f32 first.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let target = Source { op: "save_npy", path: path.as_ref() };
         let code =
@@ -81,13 +85,16 @@ fn type_code(dtype: DType) -> Option<String> {
 /// A header that we can use opens two, and each byte of its length may look like another.
 const MAX_BRACKETS: usize = 6;
 
+/// The parser takes as much memory as a header claims. One that we can use needs under a kilobyte.
+const MAX_HEADER_BYTES: u32 = 1 << 20;
+
 /// Keeps a deeply nested header from the parser, whose time doubles with each level.
-struct FewBrackets<'a> {
-    file: &'a mut File,
+struct FewBrackets<R> {
+    file: R,
     opened: usize,
 }
 
-impl Read for FewBrackets<'_> {
+impl<R: Read> Read for FewBrackets<R> {
     fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
         let len = self.file.read(bytes)?;
         self.opened += bytes[..len].iter().filter(|byte| b"([{".contains(byte)).count();
@@ -107,9 +114,18 @@ struct Npy<'a> {
 impl<'a> Npy<'a> {
     fn open(source: Source<'a>) -> Result<Self> {
         let mut file = source.open()?;
-        let mut reader = FewBrackets { file: &mut file, opened: 0 };
+        let unreadable =
+            |cause: &dyn Display| source.error(format_args!("it is truncated, or not an .npy file: {cause}"));
+        let mut start = [0; 12];
+        file.read_exact(&mut start).map_err(|error| unreadable(&error))?;
+        if let [0x93, b'N', b'U', b'M', b'P', b'Y', 2 | 3, _, len @ ..] = start
+            && let len @ MAX_HEADER_BYTES.. = u32::from_le_bytes(len)
+        {
+            return Err(source.error(format_args!("its header claims {len} bytes, which is not supported")));
+        }
+        let mut reader = FewBrackets { file: start.chain(&mut file), opened: 0 };
         let header = Header::from_reader(&mut reader).map_err(|error| match reader.opened {
-            ..=MAX_BRACKETS => source.error(format_args!("it is truncated, or not an .npy file: {error}")),
+            ..=MAX_BRACKETS => unreadable(&error),
             _ => source.error("its header is nested, as for a structured dtype, which is not supported"),
         })?;
         let descriptor = header.type_descriptor.as_string().map_or("", String::as_str);
@@ -142,23 +158,4 @@ impl<'a> Npy<'a> {
             Ok(tensor)
         }
     }
-}
-
-/// Has `write` fill a new file beside the target, and then moves it into place.
-fn replace(target: Source, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
-    let failed = |error| target.error(error);
-    // Saving through a link replaces the file that it points to.
-    let path = fs::canonicalize(target.path).or_else(|_| std::path::absolute(target.path)).map_err(failed)?;
-    let old = fs::metadata(&path).ok();
-    if old.as_ref().is_some_and(|old| !old.is_file() || old.permissions().readonly()) {
-        return Err(target.error("it exists, and is not a writable file"));
-    }
-    // Made as any new file is, since a temporary's own permissions would hide it from other users.
-    let mut new = tempfile::Builder::new()
-        .make_in(path.parent().unwrap_or(&path), |path| File::create_new(path))
-        .map_err(failed)?;
-    old.map_or(Ok(()), |old| new.as_file().set_permissions(old.permissions())).map_err(failed)?;
-    write(new.as_file_mut())?;
-    new.as_file().sync_all().map_err(failed)?;
-    new.persist(path).map(drop).map_err(|error| failed(error.error))
 }

@@ -8,8 +8,11 @@ use std::sync::{Mutex, PoisonError};
 
 use safetensors::tensor::{Dtype, Metadata};
 
-use super::file::{Array, Source, Stored, into_f32};
+use super::file::{Array, Source, Stored};
 use crate::{DType, Gpu, Result, Tensor};
+
+/// Where the format's own reader stops.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// An open `.safetensors` file. Tensors are streamed to the device by name, so the host never holds
 /// the file. One that cannot be used gives an [`Error::File`](crate::Error::File) with its path and
@@ -43,10 +46,15 @@ impl Safetensors {
         let mut prefix = [0; 8];
         file.read_exact(&mut prefix).map_err(|error| unreadable(&error))?;
         let header_len = u64::from_le_bytes(prefix);
+        if header_len > MAX_HEADER_BYTES {
+            let cause =
+                format!("its header claims {header_len} bytes, and the format allows {MAX_HEADER_BYTES}");
+            return Err(unreadable(&cause));
+        }
         // The crate's own reader wants the whole file in memory.
         let header = BufReader::new((&file).take(header_len));
         let metadata: Metadata = serde_json::from_reader(header).map_err(|error| unreadable(&error))?;
-        let data_start = header_len.saturating_add(8);
+        let data_start = header_len + 8;
         source.check_len(&file, data_start.saturating_add(metadata.data_len() as u64))?;
         Ok(Self { path: source.path.into(), file: Mutex::new(file), metadata, data_start })
     }
@@ -69,7 +77,8 @@ impl Safetensors {
 
     /// Loads the tensor called `name` and converts it to f32, from f64 or from any dtype.
     pub fn load_as_f32(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
-        into_f32(self.read(Source { op: "Safetensors::load_as_f32", path: &self.path }, gpu, name)?)
+        let source = Source { op: "Safetensors::load_as_f32", path: &self.path };
+        source.widen(self.read(source, gpu, name)?)
     }
 
     fn read(&self, source: Source, gpu: &Gpu, name: &str) -> Result<Tensor> {

@@ -78,6 +78,8 @@ mod npy {
             (npy(1, "[('x', '<f4')]", "False", "(1,)", &[0; 4]), "not supported"),
             (npy(1, &("[".repeat(60) + &"]".repeat(60)), "False", "(1,)", &[0; 4]), "not supported"),
             (npy(2, &"(".repeat(1 << 20), "False", "(1,)", &[0; 4]), "not supported"),
+            (npy(2, &"(".repeat(1 << 19), "False", "(1,)", &[0; 4]), "nested"),
+            (super::file(&[b"\x93NUMPY\x02\x00\xff\xff\xff\xff{"]), "claims 4294967295 bytes"),
             (super::file(&[b"\x93NUMPY\x01\x00\x76\x00{'de"]), "truncated"),
             (super::file(&[b"PK\x03\x04 an archive"]), "not an .npy file"),
         ];
@@ -104,6 +106,14 @@ mod npy {
         large.save_npy(&path).unwrap();
         assert!(std::fs::read(&path).unwrap().ends_with(&large.to_bytes().unwrap()));
         assert_eq!(reals(&Tensor::load_npy(gpu, &path).unwrap()), reals(&large));
+    }
+
+    #[test]
+    fn a_conversion_that_is_refused_names_the_load() {
+        let gpu = Profile::Plain.open();
+        gpu.set_memory_budget(256);
+        let bytes = npy(1, "'|u1'", "False", "(1,)", &[7]);
+        assert_refused!(Tensor::load_npy_as_f32(&gpu, &bytes), OutOfMemory, "load_npy_as_f32: ");
     }
 
     #[test]
@@ -153,6 +163,13 @@ mod safetensors {
         assert_refused!(file.load(gpu, "double"), File, "load_as_f32");
         assert_refused!(file.load(gpu, "tiny"), File, "F8_E4M3");
         assert_refused!(file.load(gpu, "absent"), File, "absent");
+    }
+
+    #[test]
+    fn a_header_stops_where_the_formats_own_reader_does() {
+        let path = super::file(&[&100_000_001u64.to_le_bytes(), b"{}"]);
+        std::fs::File::options().write(true).open(&path).unwrap().set_len(100_000_009).unwrap();
+        assert_refused!(Safetensors::open(&path), File, "claims 100000001 bytes", "allows 100000000");
     }
 
     #[test]

@@ -9,6 +9,8 @@ mod matmul;
 mod properties;
 mod refusals;
 mod reliability;
+#[cfg(all(unix, feature = "npy"))]
+mod saving;
 mod scan;
 mod size;
 mod support;
