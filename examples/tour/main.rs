@@ -142,9 +142,12 @@ impl Tour {
 
     fn huge_sum(&mut self, is_full: bool) -> Result<()> {
         println!("\n5. A broadcast add of 4,428,205,056 elements");
-        let budget = self.gpu.memory().budget;
-        let has_room_for = |matrices: u64, side: usize| matrices * 2 * (side * side) as u64 <= budget;
-        let is_fast = self.gpu.adapter_info().device_type != wgpu::DeviceType::Cpu;
+        self.gpu.trim()?;
+        let (kind, budget) = (self.gpu.adapter_info().device_type, self.gpu.memory().budget);
+        // Any other GPU shares its memory with all else that the machine is running.
+        let room = if kind == wgpu::DeviceType::DiscreteGpu { budget } else { budget / 2 };
+        let has_room_for = |matrices: u64, side: usize| matrices * 2 * (side * side) as u64 <= room;
+        let is_fast = kind != wgpu::DeviceType::Cpu;
         let side = if is_full || (is_fast && has_room_for(13, FULL_SIDE)) { FULL_SIDE } else { SCALED_SIDE };
         let shapes = [&[11, side, side][..], &[side, side]];
         if side != FULL_SIDE {

@@ -1,9 +1,10 @@
 //! Prints what a bug report needs: the adapter, its limits, the self-tests, and for a few calls the
-//! kernels chosen, whether the result is right, and the rate.
+//! kernels chosen, whether the result is right, and the rate. Any wrong result makes it exit non-zero.
 //!
 //! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits.
 
-#[path = "tour/pattern.rs"]
+mod floats;
+#[path = "../tour/pattern.rs"]
 mod pattern;
 
 use std::time::{Duration, Instant};
@@ -46,6 +47,8 @@ fn main() -> Result<(), String> {
     outcomes.push(product(&gpu, F16, [1, 2 * side, 2 * side]));
     outcomes.push(sum(&gpu, 4 * side));
     outcomes.extend([-1, 0].map(|axis| scan(&gpu, side, axis)));
+    outcomes.push(matrices_are_used(&gpu));
+    outcomes.push(floats::check(&gpu));
 
     // One failure must not hide the rest, so they are told last.
     let failures = outcomes.iter().filter(|outcome| !matches!(outcome, Ok(true))).count();
@@ -75,6 +78,22 @@ fn self_tests(gpu: &Gpu) -> Result<bool> {
         println!("self-test of {}: {}", test.name, if test.passed { "passed" } else { "FAILED" });
     }
     Ok(tests.iter().all(|test| test.passed))
+}
+
+/// Asked after the products have run, since a kernel that does not build is given up then.
+fn matrices_are_used(gpu: &Gpu) -> Result<bool> {
+    let (tests, mut are_used) = (gpu.self_tests()?, true);
+    for dtype in [F16, F32] {
+        let square = Tensor::ones(gpu, &[256, 256], dtype)?;
+        let kernels = Matmul::new(&square, &square).explain()?.kernels;
+        if tests.iter().any(|test| test.passed && test.name == format!("{dtype} cooperative matrices"))
+            && !kernels.iter().any(|kernel| kernel.name == "matmul/cooperative")
+        {
+            println!("\n{dtype} cooperative matrices passed their self-test, and are UNUSED");
+            are_used = false;
+        }
+    }
+    Ok(are_used)
 }
 
 fn product(gpu: &Gpu, dtype: DType, [m, k, n]: [usize; 3]) -> Result<bool> {
