@@ -1,0 +1,73 @@
+//! The suite's random cases, and the faults that only a browser has, as a wasm module. A failure panics.
+#![cfg(target_family = "wasm")]
+
+mod faults;
+#[allow(unused_imports, reason = "only the native tests use some")]
+#[path = "../../suite/properties/mod.rs"]
+mod properties;
+mod size;
+#[allow(dead_code, reason = "only the native tests use some")]
+#[path = "../../suite/support/mod.rs"]
+mod support;
+
+use wasm_bindgen::prelude::wasm_bindgen;
+
+use crate::properties::{elementwise, matmul, scan};
+use crate::support::devices;
+use crate::support::draw::Draw;
+
+/// Opens the devices that the cases share, and returns the adapter's name.
+#[wasm_bindgen]
+pub async fn open() -> String {
+    console_error_panic_hook::set_once();
+    devices::open_shared().await;
+    devices::Profile::Native.gpu().adapter_info().name.clone()
+}
+
+macro_rules! cases {
+    (seeded: [$($seeded:path,)*], single: [$($single:path,)*],) => {
+        /// The cases that take a seed.
+        #[wasm_bindgen]
+        pub fn seeded() -> Vec<String> {
+            vec![$(stringify!($seeded).into()),*]
+        }
+
+        /// The others.
+        #[wasm_bindgen]
+        pub fn single() -> Vec<String> {
+            vec![$(stringify!($single).into()),*]
+        }
+
+        /// Runs one case.
+        #[wasm_bindgen]
+        pub async fn run(name: String, seed: u32) {
+            match name.as_str() {
+                $(stringify!($seeded) => $seeded(&mut Draw::new(seed.into())).await,)*
+                $(stringify!($single) => $single().await,)*
+                _ => panic!("there is no case {name}"),
+            }
+        }
+    };
+}
+
+cases! {
+    seeded: [
+        elementwise::check_arithmetic,
+        elementwise::check_lerp,
+        elementwise::check_copy,
+        matmul::check_any_product,
+        scan::check_scan,
+    ],
+    single: [
+        size::first_small_scans,
+        size::a_tensor_past_two_to_the_32,
+        size::an_axis_stops_short_of_two_to_the_32,
+        faults::blocking_calls_are_refused,
+        faults::a_rejected_kernel_is_named_with_the_compilers_message,
+        faults::warming_up_reports_a_rejected_kernel,
+        faults::a_refused_page_is_reported_and_not_used_again,
+        faults::a_destroyed_buffer_is_named_as_the_cause,
+        faults::a_destroyed_device_gives_errors,
+        faults::another_devices_queue_is_refused,
+    ],
+}
