@@ -1,28 +1,27 @@
 // For general kernels, which take each operand's dtype as data.
+//
+// There is no `switch` here. SwiftShader, on which a browser runs without a GPU, walks every one of the
+// equally short paths through a loop's body, so each switch there multiplies its time to compile.
 
-fn size_of(dtype: u32) -> u32 {
-    switch dtype {
-//% for dtype in dtypes
-        case {{ dtype.code }}u: { return {{ dtype.size }}u; }
-//% endfor
-        default: { return 1u; }
-    }
-}
+// Two bits for each dtype hold the logarithm of its size.
+const SIZES = 0u{% for dtype in dtypes %} | ({{ {1: 0, 2: 1, 4: 2, 8: 3}[dtype.size] }}u << {{ 2 * dtype.code }}u){% endfor %};
+
+fn size_of(dtype: u32) -> u32 { return 1u << ((SIZES >> (2u * dtype)) & 3u); }
 
 fn decode_any(raw: Raw, dtype: u32) -> Acc {
-    switch dtype {
-//% for dtype in dtypes
-        case {{ dtype.code }}u: { return decode_{{ dtype.name }}(raw); }
-//% endfor
-        default: { return ZERO; }
+//% for dtype in dtypes | reverse
+    if dtype == {{ dtype.code }}u {
+        return decode_{{ dtype.name }}(raw);
     }
+//% endfor
+    return ZERO;
 }
 
 fn encode_any(value: Acc, dtype: u32) -> Raw {
-    switch dtype {
-//% for dtype in dtypes
-        case {{ dtype.code }}u: { return encode_{{ dtype.name }}(value); }
-//% endfor
-        default: { return Raw(); }
+//% for dtype in dtypes | reverse
+    if dtype == {{ dtype.code }}u {
+        return encode_{{ dtype.name }}(value);
     }
+//% endfor
+    return Raw();
 }
