@@ -15,19 +15,38 @@ jobs:
     timeout-minutes: 60
     env:
       WGPU_BACKEND: metal
+      # This checks our use of the API. Shader validation is reported broken on the runner's paravirtual GPU.
       MTL_DEBUG_LAYER: "1"
-      MTL_SHADER_VALIDATION: "1"
-      MTL_SHADER_VALIDATION_REPORT_TO_STDERR: "1"
-      MTL_SHADER_VALIDATION_ABORT_ON_FAULT: "1"
+    defaults:
+      run:
+        shell: bash
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95
+      # The paravirtual GPU may fail a self-test that Apple silicon passes. The portable kernels then
+      # take over, so it is the tests below that decide the job.
       - name: Report on the adapter
-        run: cargo run --all-features --example doctor
+        run: cargo run --all-features --example doctor 2>&1 | tee doctor.txt
         timeout-minutes: 20
         continue-on-error: true
-      # The runner's GPU has 5 GB, and this test takes 4 GiB beside the others.
-      - run: cargo test --all-features -- --skip offsets_past_four_gibibytes
+      - name: Summarise the report
+        run: |
+          {
+            echo '## Failed self-tests and wrong results'
+            grep -E 'FAILED|WRONG|UNUSED|^error' doctor.txt | sed 's/^ */- /' || echo 'None was reported.'
+            printf '\n## The report\n~~~\n'
+            sed -n '/^widetile /,$p' doctor.txt
+            echo '~~~'
+          } >>"$GITHUB_STEP_SUMMARY"
+      # These run every tile of the matrices that passed their self-test, and fail if such matrices go unused.
+      # The runner's GPU has 5 GB, and the skipped test takes 4 GiB beside the others.
+      - name: Test
+        run: cargo test --all-features --no-fail-fast -- --skip offsets_past_four_gibibytes
+      - name: Test bf16 on f16 matrices, where those work
+        run: |
+          if grep -q 'self-test of f16 cooperative matrices: passed' doctor.txt; then
+            cargo test --all-features --lib matmul -- --ignored
+          fi
 
   lavapipe:
     runs-on: ubuntu-24.04

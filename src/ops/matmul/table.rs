@@ -63,7 +63,7 @@ const DISCRETE_MATRICES: &[Row] = &[
 // The other classes' rows have not been timed.
 const SMALL_REGISTERS: &[Row] =
     &[row([64, 64, 16], [8, 4], [1, 1], [3, 70, 45, 16]), row([32, 32, 16], [4, 4], [1, 1], [6, 50, 20, 16])];
-pub(super) const APPLE_MATRICES: &[Row] = &[
+const APPLE_MATRICES: &[Row] = &[
     row([64, 64, 16], [32, 32], [1, 1], [3, 130, 80, 16]),
     row([32, 32, 16], [16, 16], [1, 1], [6, 100, 25, 16]),
 ];
@@ -120,9 +120,8 @@ impl Tile {
     }
 }
 
-/// The rows of `unit` that this device has room for, largest first.
-pub(super) fn rows(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Row> {
-    let rows = match (unit, profile.class) {
+pub(super) fn table(class: Class, unit: Unit, accumulator: DType) -> &'static [Row] {
+    match (unit, class) {
         (Unit::Registers, Class::Software) => SOFTWARE_REGISTERS,
         (Unit::Registers, _) if accumulator == DType::U64 => WIDE_REGISTERS,
         (Unit::Registers, Class::Discrete) => DISCRETE_REGISTERS,
@@ -130,7 +129,15 @@ pub(super) fn rows(profile: &Profile, unit: Unit, accumulator: DType) -> impl It
         (_, Class::Software) => SOFTWARE_MATRICES,
         (_, Class::Discrete) => DISCRETE_MATRICES,
         (_, _) => APPLE_MATRICES,
-    };
+    }
+}
+
+/// The rows of `unit` that this device has room for, largest first.
+pub(super) fn rows(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Row> {
+    let rows = table(profile.class, unit, accumulator);
+    // lavapipe is slow to build the larger ones, so one test runs each of those once.
+    #[cfg(apple_stand_in)]
+    let rows = if profile.class == Class::Apple { &rows[rows.len() - 1..] } else { rows };
     // Two subgroups are too few for the work of narrowing, and the largest shares leave it no registers.
     let can_narrow = |tile: Tile| tile.shares() >= 4 && tile.share != [64, 64];
     let suits = move |tile: Tile| {

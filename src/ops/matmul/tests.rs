@@ -32,6 +32,7 @@ fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
 }
 
 #[test]
+#[cfg(not(apple_stand_in))]
 fn every_register_tile_is_right() {
     let gpu = Gpu::for_test();
     let own = Call::new(&gpu, "test", Mode::Run).profile;
@@ -49,7 +50,7 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
     let gpu = Gpu::for_test();
     let call = |mode| {
         let mut call = Call::new(&gpu, "test", mode);
-        call.profile.class = Class::Discrete;
+        (call.profile.class, call.profile.matrices) = (Class::Discrete, None);
         call
     };
     let [rows, depth, cols] = [4001, 67, 4099];
@@ -74,11 +75,20 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 
 #[test]
 #[cfg(apple_stand_in)]
-fn apples_matrix_tiles_are_right() {
+fn each_of_apples_tiles_fits_and_is_right() {
+    use DType::{F16, F32, I64};
     let gpu = Gpu::for_test();
-    for fragment in [DType::F16, DType::F32] {
-        for row in super::table::APPLE_MATRICES {
-            check(&gpu, fragment, Plan { unit: Unit::Matrices(fragment), tile: row.tile, parts: 1 });
+    let profile = Call::new(&gpu, "test", Mode::Run).profile;
+    let units = [
+        (F16, Unit::Matrices(F16)),
+        (F32, Unit::Matrices(F32)),
+        (F32, Unit::Registers),
+        (I64, Unit::Registers),
+    ];
+    for (dtype, unit) in units {
+        for row in super::table::table(Class::Apple, unit, dtype.accumulator()) {
+            assert!(row.tile.fits(&profile, unit, dtype.accumulator()), "{row:?}");
+            check(&gpu, dtype, Plan { unit, tile: row.tile, parts: 1 });
         }
     }
 }
