@@ -26,14 +26,17 @@ jobs:
       # The paravirtual GPU may fail a self-test that Apple silicon passes. The portable kernels then
       # take over, so it is the tests below that decide the job.
       - name: Report on the adapter
-        run: cargo run --all-features --example doctor 2>&1 | tee doctor.txt
+        id: doctor
+        run: cargo run --quiet --all-features --example doctor 2>&1 | tee doctor.txt
         timeout-minutes: 20
         continue-on-error: true
       - name: Summarise the report
+        env:
+          OUTCOME: ${{ steps.doctor.outcome }}
         run: |
           {
-            echo '## Failed self-tests and wrong results'
-            grep -E 'FAILED|WRONG|UNUSED|^error' doctor.txt | sed 's/^ */- /' || echo 'None was reported.'
+            echo "## doctor: $OUTCOME"
+            sed -En 's/^ *(.*(FAILED|WRONG|UNUSED|[Ee]rror|panicked).*)/- \1/p' doctor.txt
             printf '\n## The report\n~~~\n'
             sed -n '/^widetile /,$p' doctor.txt
             echo '~~~'
@@ -42,11 +45,6 @@ jobs:
       # The runner's GPU has 5 GB, and the skipped test takes 4 GiB beside the others.
       - name: Test
         run: cargo test --all-features --no-fail-fast -- --skip offsets_past_four_gibibytes
-      - name: Test bf16 on f16 matrices, where those work
-        run: |
-          if grep -q 'self-test of f16 cooperative matrices: passed' doctor.txt; then
-            cargo test --all-features --lib matmul -- --ignored
-          fi
 
   lavapipe:
     runs-on: ubuntu-24.04

@@ -18,7 +18,9 @@ type Job = Mutex<Option<Box<dyn FnOnce() + Send>>>;
 
 /// The one thread that does all of a device's waiting, from the first async call that must wait.
 #[derive(Default)]
-pub(super) struct Helper(Mutex<Option<(mpsc::Sender<Weak<Job>>, JoinHandle<()>)>>);
+pub(super) struct Helper(Mutex<Option<Running>>);
+
+type Running = (mpsc::Sender<Weak<Job>>, JoinHandle<()>);
 
 impl Helper {
     fn is_this_thread(&self) -> bool {
@@ -45,14 +47,16 @@ impl Drop for Helper {
     fn drop(&mut self) {
         if let Some((jobs, thread)) = lock(&self.0).take() {
             drop(jobs);
-            join(thread);
+            // Windows deadlocks on a join in a thread-local's destructor, where a `Gpu` may be dropped.
+            if !cfg!(windows) {
+                join(thread);
+            }
         }
     }
 }
 
 impl Gpu {
-    /// Runs `work`, which waits for this device, on its helper. The device finishes work in order, so
-    /// more threads would gain nothing.
+    /// Runs `work`, which waits for this device, on its helper, after the calls that are there already.
     pub(crate) async fn on_helper<T: Send + 'static>(
         &self,
         op: &'static str,

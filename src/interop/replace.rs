@@ -1,4 +1,5 @@
-//! Saving over a file, so that a failure loses nothing and every name for the file still leads to it.
+//! Saving over a file, so that a failure leaves the old file or the new one whole, and every name for the
+//! file still leads to it.
 
 use std::fs::{self, File, Metadata};
 use std::io::{self, Seek};
@@ -20,27 +21,27 @@ pub(super) fn replace(target: Source, write: impl FnOnce(&mut File) -> Result<()
         .map_err(|error| {
             target.error(format_args!("no new file can be made in its folder: {}", error.kind()))
         })?;
-    if let Some((_, metadata)) = &old {
+    let mut to_overwrite = None;
+    if let Some((old, metadata)) = old {
+        to_overwrite = (!take_after(new.as_file(), &metadata)).then_some(old);
         new.as_file().set_permissions(metadata.permissions()).map_err(failed)?;
     }
     write(new.as_file_mut())?;
     new.as_file().sync_all().map_err(failed)?;
-    match old {
-        Some((old, metadata)) if !can_stand_for(&new.as_file().metadata().map_err(failed)?, &metadata) => {
-            copy_over(target, new, old)
-        }
-        _ => new.persist(path).map(drop).map_err(|error| failed(error.error)),
+    match to_overwrite {
+        Some(old) => copy_over(target, new, old),
+        None => new.persist(path).map(drop).map_err(|error| failed(error.error)),
     }
 }
 
 /// Where symbolic links lead, whether or not a file is there yet. A loop of them is an error.
 fn follow_links(path: &Path) -> io::Result<PathBuf> {
-    match (fs::canonicalize(path), fs::read_link(path)) {
-        (Err(error), Ok(link)) if error.kind() == io::ErrorKind::NotFound => {
-            follow_links(&path.with_file_name(link))
-        }
-        (Err(error), _) if error.kind() == io::ErrorKind::NotFound => std::path::absolute(path),
-        (found, _) => found,
+    if path.try_exists()? {
+        return fs::canonicalize(path);
+    }
+    match fs::read_link(path) {
+        Ok(link) => follow_links(&path.with_file_name(link)),
+        Err(_) => std::path::absolute(path),
     }
 }
 
@@ -53,23 +54,25 @@ fn open_old(path: &Path) -> io::Result<Option<(File, Metadata)>> {
     Ok(Some((File::options().write(true).open(path)?, metadata)))
 }
 
-/// Whether renaming would keep the old file's other names and its owners.
+/// Gives `new` the old file's owners. Returns false if renaming would lose those, or its other names.
 #[cfg(unix)]
-fn can_stand_for(new: &Metadata, old: &Metadata) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    old.nlink() == 1 && (old.uid(), old.gid()) == (new.uid(), new.gid())
+fn take_after(new: &File, old: &Metadata) -> bool {
+    use std::os::unix::fs::{MetadataExt, fchown};
+    old.nlink() == 1 && fchown(new, Some(old.uid()), Some(old.gid())).is_ok()
 }
 
 #[cfg(not(unix))]
-fn can_stand_for(_new: &Metadata, _old: &Metadata) -> bool {
+fn take_after(_new: &File, _old: &Metadata) -> bool {
     true
 }
 
 fn copy_over(target: Source, mut new: NamedTempFile<File>, mut old: File) -> Result<()> {
     let mut copy = || {
         new.as_file_mut().rewind()?;
-        let len = io::copy(new.as_file_mut(), &mut old)?;
-        old.set_len(len).and_then(|()| old.sync_all())
+        // If this is cut short, a load then finds the file truncated, and not a mix of two.
+        old.set_len(0)?;
+        io::copy(new.as_file_mut(), &mut old)?;
+        old.sync_all()
     };
     copy().map_err(|error| {
         new.disable_cleanup(true);

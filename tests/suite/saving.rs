@@ -54,6 +54,16 @@ fn symbolic_links_are_followed_even_if_they_dangle() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_link_to_a_file_with_no_name_does_not_count_as_dangling() {
+    use std::os::fd::AsRawFd;
+    let folder = tempfile::tempdir().unwrap();
+    let unnamed = tempfile::tempfile_in(&folder).unwrap();
+    assert_refused!(save(2, Path::new(&format!("/proc/self/fd/{}", unnamed.as_raw_fd()))), File);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 0);
+}
+
+#[test]
 fn hard_links_stay_one_file() {
     let folder = tempfile::tempdir().unwrap();
     let [path, other] = ["one.npy", "other.npy"].map(|name| folder.path().join(name));

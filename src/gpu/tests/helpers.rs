@@ -31,6 +31,7 @@ fn a_thread_for_one_call_has_ended_when_its_answer_comes() {
 }
 
 #[test]
+#[cfg(not(windows))]
 fn a_devices_helper_outlives_a_panic_and_ends_with_its_device() {
     let (gpu, token) = (Gpu::for_test(), Arc::new(()));
     let panicked = pollster::block_on(gpu.on_helper::<()>("test", || panic!("in a caller's callback")));
