@@ -21,6 +21,11 @@ fn set_mode(path: &Path, mode: u32) {
     fs::set_permissions(path, Permissions::from_mode(mode)).unwrap();
 }
 
+/// `TMPDIR` may lie where only its owner can go.
+fn reachable_folder() -> tempfile::TempDir {
+    tempfile::tempdir_in("/tmp").unwrap()
+}
+
 /// Runs `work` without root's right to every file, and as the owner of `folder`.
 fn as_user<T>(folder: &Path, work: impl FnOnce() -> T) -> T {
     #[cfg(target_os = "linux")]
@@ -78,7 +83,7 @@ fn hard_links_stay_one_file() {
 /// Under root the file is another user's. Otherwise it is our own, and only its group may write it.
 #[test]
 fn a_file_that_only_others_may_write_is_refused() {
-    let (folder, tensor) = (tempfile::tempdir().unwrap(), counting(Profile::Native.gpu(), &[2]));
+    let (folder, tensor) = (reachable_folder(), counting(Profile::Native.gpu(), &[2]));
     let path = folder.path().join("theirs.npy");
     fs::write(&path, "old").unwrap();
     set_mode(&path, if path.metadata().unwrap().uid() == 0 { 0o644 } else { 0o464 });
@@ -88,7 +93,7 @@ fn a_file_that_only_others_may_write_is_refused() {
 
 #[test]
 fn a_file_that_all_may_write_keeps_its_owner() {
-    let (folder, tensor) = (tempfile::tempdir().unwrap(), counting(Profile::Native.gpu(), &[2]));
+    let (folder, tensor) = (reachable_folder(), counting(Profile::Native.gpu(), &[2]));
     let path = folder.path().join("shared.npy");
     fs::write(&path, "old").unwrap();
     set_mode(&path, 0o666);
@@ -100,7 +105,7 @@ fn a_file_that_all_may_write_keeps_its_owner() {
 
 #[test]
 fn a_read_only_folder_is_named_as_the_cause() {
-    let (folder, tensor) = (tempfile::tempdir().unwrap(), counting(Profile::Native.gpu(), &[2]));
+    let (folder, tensor) = (reachable_folder(), counting(Profile::Native.gpu(), &[2]));
     let path = folder.path().join("new.npy");
     set_mode(folder.path(), 0o555);
     let error = as_user(folder.path(), || tensor.save_npy(&path)).unwrap_err();
