@@ -33,12 +33,10 @@ pub(super) struct Encoder {
     device: Device,
     staging: Arc<StagingPool>,
     pub alignment: usize,
-    uniforms: wgpu::Buffer,
+    uniforms: Arc<Page>,
     uniforms_group: wgpu::BindGroup,
     marker: Dispatch,
     bindings: HashMap<BindingKey, wgpu::BindGroup>,
-    /// Whether `uniforms` and the marker's buffer have yet to be filled.
-    is_fresh: bool,
     /// A stage to leave out of the next submission, as a failing Metal device would.
     #[cfg(test)]
     pub dropped: Option<Stage>,
@@ -49,13 +47,13 @@ pub(super) struct Encoder {
 impl Encoder {
     pub fn new(device: Device, staging: Arc<StagingPool>, pipelines: &Pipelines) -> Result<Self, Fault> {
         let copies = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        let (uniforms, _) =
-            device.buffer("widetile parameters", UNIFORM_BYTES, BufferUsages::UNIFORM | copies)?;
-        let (mark, made) = device.buffer("widetile mark", 4, BufferUsages::STORAGE | copies)?;
+        let page = |label, size, usage| device.buffer(label, size, usage | copies).map(Page::own);
+        let uniforms = page("widetile parameters", UNIFORM_BYTES, BufferUsages::UNIFORM)?;
+        let mark = page("widetile mark", 4, BufferUsages::STORAGE)?;
         let layout = &pipelines.uniforms_layout;
         let uniforms_group =
-            device.guarded(|| bind_group(&device, layout, [(&uniforms, 0, MAX_PARAMS_BYTES)]))?;
-        let spans = [Span { page: Page::own(mark, made), offset: 0, size: 4 }].into_iter().collect();
+            device.guarded(|| bind_group(&device, layout, [(&uniforms.buffer, 0, MAX_PARAMS_BYTES)]))?;
+        let spans = [Span { page: mark, offset: 0, size: 4 }].into_iter().collect();
         Ok(Self {
             alignment: device.raw.limits().min_uniform_buffer_offset_alignment as usize,
             marker: Dispatch { pipeline: pipelines.marker()?, spans, grid: [1, 1] },
@@ -64,12 +62,16 @@ impl Encoder {
             uniforms,
             uniforms_group,
             bindings: HashMap::new(),
-            is_fresh: true,
             #[cfg(test)]
             dropped: None,
             #[cfg(test)]
             log: Vec::new(),
         })
+    }
+
+    /// What every submission uses, apart from its work's own pages.
+    pub fn pages(&self) -> [Arc<Page>; 2] {
+        [self.uniforms.clone(), self.marker.spans[0].page.clone()]
     }
 
     /// A dispatch that binds `span` and runs nothing. wgpu then fills what it knows was never written.
@@ -100,7 +102,6 @@ impl Encoder {
         let submitted = commands.and_then(|(commands, encoded)| Ok((encoded, device.submit(commands)?)));
         // A bind group that failed to build must not be used again.
         let (encoded, (index, accepted)) = submitted.inspect_err(|_| self.forget_bindings())?;
-        self.is_fresh = false;
         #[cfg(test)]
         self.log.push(super::tests::Touched::by(&batch));
 
@@ -122,17 +123,13 @@ impl Encoder {
         let params_bytes = 4 * batch.params.len() as u64;
         let mut encoder = self.device.raw.create_command_encoder(&Default::default());
         if runs(Stage::CopiesIn) {
-            if self.is_fresh {
-                encoder.clear_buffer(&self.uniforms, 0, None);
-                encoder.clear_buffer(&self.marker.spans[0].page.buffer, 0, None);
-            }
             for Span { page, offset, size } in &batch.clears {
                 encoder.clear_buffer(&page.buffer, *offset, Some(*size));
             }
             for (staging, Span { page, offset, size }) in &batch.uploads {
                 encoder.copy_buffer_to_buffer(&staging.buffer, 0, &page.buffer, *offset, *size);
             }
-            encoder.copy_buffer_to_buffer(&params.buffer, 0, &self.uniforms, 0, params_bytes);
+            encoder.copy_buffer_to_buffer(&params.buffer, 0, &self.uniforms.buffer, 0, params_bytes);
         }
         if runs(Stage::Pass) && !batch.dispatches.is_empty() {
             self.encode_pass(&mut encoder, batch);
@@ -141,12 +138,11 @@ impl Encoder {
             for (staging, Span { page, offset, size }) in &batch.downloads {
                 encoder.copy_buffer_to_buffer(&page.buffer, *offset, &staging.buffer, 0, *size);
             }
-            let mark =
-                if batch.dispatches.is_empty() { &self.uniforms } else { &self.marker.spans[0].page.buffer };
-            encoder.copy_buffer_to_buffer(mark, 0, &returned_mark.buffer, 0, 4);
+            let mark = if batch.dispatches.is_empty() { &self.uniforms } else { &self.marker.spans[0].page };
+            encoder.copy_buffer_to_buffer(&mark.buffer, 0, &returned_mark.buffer, 0, 4);
             // If the next batch's parameters never arrive, zeros make its kernels do nothing,
             // where these would send them out of their bindings.
-            encoder.clear_buffer(&self.uniforms, 0, Some(params_bytes));
+            encoder.clear_buffer(&self.uniforms.buffer, 0, Some(params_bytes));
         }
         encoder.finish()
     }

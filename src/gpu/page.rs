@@ -31,7 +31,7 @@ pub(super) struct Span {
 }
 
 impl Page {
-    pub(super) fn own(buffer: wgpu::Buffer, made: Late) -> Arc<Self> {
+    pub(super) fn own((buffer, made): (wgpu::Buffer, Late)) -> Arc<Self> {
         // A mappable page was made mapped, and the host has filled it.
         let is_filled = buffer.usage().contains(wgpu::BufferUsages::MAP_WRITE);
         Self::new(buffer, false, is_filled, made)

@@ -38,7 +38,7 @@ pub(super) struct Pool {
     /// By size, each with the time that it was freed, oldest first.
     idle: BTreeMap<u64, VecDeque<(u64, Arc<Page>)>>,
     clock: u64,
-    /// The most in use since the last trim.
+    /// The most in use before any release since the last trim.
     peak: u64,
 }
 
@@ -49,12 +49,17 @@ impl Pool {
 
     /// Takes `charged` bytes off the books, and keeps `pages`.
     pub fn release(&mut self, charged: u64, pages: impl IntoIterator<Item = Arc<Page>>) {
+        self.peak = self.peak.max(self.usage.in_use);
         self.usage.in_use -= charged;
         for page in pages {
             self.clock += 1;
             self.usage.pooled += page.size;
             self.idle.entry(page.size).or_default().push_back((self.clock, page));
         }
+    }
+
+    fn limit(&self) -> u64 {
+        self.usage.budget.min(MAX_BUDGET)
     }
 
     fn take(&mut self, size: u64) -> Option<Arc<Page>> {
@@ -106,7 +111,7 @@ impl Call<'_> {
         let charged = whole * page + tail;
 
         let mut books = lock(pool);
-        let (in_use, budget) = (books.usage.in_use, books.usage.budget.min(MAX_BUDGET));
+        let (in_use, budget) = (books.usage.in_use, books.limit());
         let refused = || Error::OutOfMemory { op: self.op, requested: bytes, in_use, budget };
         let Some(room) = budget.checked_sub(in_use + charged) else {
             drop(books);
@@ -139,7 +144,8 @@ impl Call<'_> {
                 Ok(page) => allocation.pages.push(page),
                 Err(fault) => {
                     drop(allocation);
-                    lock(pool).release(charged, None);
+                    // What was never had does not count towards the peak.
+                    lock(pool).usage.in_use -= charged;
                     self.gpu.0.queue.forget_bindings();
                     return Err(if matches!(fault, Fault::OutOfMemory) {
                         refused()
@@ -149,8 +155,6 @@ impl Call<'_> {
                 }
             }
         }
-        let mut books = lock(pool);
-        books.peak = books.peak.max(peak);
         Ok(allocation)
     }
 }
@@ -179,9 +183,7 @@ impl Gpu {
     /// [`Error::DeviceLost`].
     pub fn trim(&self) -> Result<()> {
         self.check_usable("trim")?;
-        let mut pool = lock(&self.0.pool);
-        pool.peak = pool.usage.in_use;
-        drop(pool);
+        lock(&self.0.pool).peak = 0;
         self.shrink_pool(0);
         self.settle();
         self.0.staging.trim();
@@ -190,7 +192,7 @@ impl Gpu {
 
     /// The most bytes that any tensor could have.
     pub(crate) fn largest_tensor(&self) -> u64 {
-        self.memory().budget.min(MAX_BUDGET)
+        lock(&self.0.pool).limit()
     }
 
     fn shrink_pool(&self, keep: u64) {
@@ -208,6 +210,6 @@ impl Gpu {
             self.settle();
             create()
         });
-        buffer.map(|(buffer, made)| Page::own(buffer, made))
+        buffer.map(Page::own)
     }
 }

@@ -86,7 +86,11 @@ impl Queue {
             unreported: None,
         };
         let (pass_cost, fill_step) = (profile.pass_cost, 1 << profile.pass_cost.min(profile.window).ilog2());
-        Ok(Self { device, pass_cost, fill_step, state: Mutex::new(state), has_stale_bindings: false.into() })
+        let pages = state.encoder.pages();
+        let queue =
+            Self { device, pass_cost, fill_step, state: Mutex::new(state), has_stale_bindings: false.into() };
+        pages.iter().for_each(|page| queue.fill_whole(page));
+        Ok(queue)
     }
 
     /// Queues `work`, and returns the number of its batch. Work of different owners never shares one.
@@ -114,6 +118,13 @@ impl Queue {
         let work =
             if page.is_foreign { Work::Dispatch(state.encoder.touch(span), &[]) } else { Work::Clear(span) };
         self.enqueue_locked(&mut state, work, cost, Effect::default(), owner);
+    }
+
+    /// Queues all that is left to fill of a page of our own.
+    pub fn fill_whole(&self, page: &Arc<Page>) {
+        while !page.is_foreign && page.filled() < page.size {
+            self.fill(page, page.size, None);
+        }
     }
 
     fn enqueue_locked(
@@ -159,7 +170,9 @@ impl Queue {
 
     /// The batch to wait for before another readback, if too many in flight bring what nobody will read.
     pub fn abandonment(&self) -> Option<u64> {
-        let state = lock(&self.state);
+        let mut state = lock(&self.state);
+        // Or each readback would look through all those before it that are still held.
+        state.retire(self.device.check_alive());
         let abandoned =
             state.in_flight.iter().filter(|flight| flight.receipt.as_ref().is_ok_and(Receipt::is_abandoned));
         (abandoned.count() as u64 >= MAX_IN_FLIGHT).then_some(state.retired + 1)

@@ -106,11 +106,7 @@ impl Storage {
     pub fn lend(self: &Arc<Self>, op: &'static str) -> Result<()> {
         self.check(op)?;
         // Filling them later would wipe what the caller had written.
-        for page in self.pages.iter().filter(|page| !page.is_foreign) {
-            while page.filled() < page.size {
-                self.gpu.0.queue.fill(page, page.size, None);
-            }
-        }
+        self.pages.iter().for_each(|page| self.gpu.0.queue.fill_whole(page));
         let mut loans = lock(&self.gpu.0.loans);
         if !self.lent.swap(true, Ordering::Relaxed) {
             loans.add(self);

@@ -247,6 +247,21 @@ fn matrices_are_used_just_where_they_passed_their_self_test() {
 }
 
 #[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn matrices_pass_their_self_tests_and_are_used_unless_asked_not_to() {
+    let gpu = Profile::Native.gpu();
+    let tests = gpu.self_tests().unwrap();
+    assert!(has_matrices(gpu, [F16; 2]) && tests.iter().all(|test| test.passed), "{tests:?}");
+
+    let portable = Profile::Native.open();
+    portable.set_portable_kernels(true);
+    for (gpu, kernel) in [(gpu, "matmul/cooperative"), (&portable, "matmul/tiled")] {
+        let a = Tensor::ones(gpu, &[128, 128], F16).unwrap();
+        assert_eq!(kernels(Matmul::new(&a, &a).explain())[0], kernel);
+    }
+}
+
+#[test]
 #[cfg(apple_stand_in)]
 fn the_stand_in_has_apples_matrices_for_every_float() {
     for gpu in [Profile::Native.gpu(), Profile::Lowered.gpu()] {

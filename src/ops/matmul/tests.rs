@@ -93,6 +93,18 @@ fn each_of_apples_tiles_fits_and_is_right() {
     }
 }
 
+/// On a real GPU, whose subgroups are as wide as Apple's.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn apples_matrix_tiles_are_right() {
+    let gpu = Gpu::for_test();
+    let (own, unit) = (Call::new(&gpu, "test", Mode::Run).profile, Unit::Matrices(DType::F16));
+    assert!(own.matrices.is_some_and(|matrices| matrices.f16));
+    for tile in tiles(&Profile { class: Class::Apple, ..own }, unit, DType::F32) {
+        check(&gpu, DType::F16, Plan { unit, tile, parts: 1 });
+    }
+}
+
 #[test]
 fn every_tile_that_this_device_would_use_is_right() {
     let gpu = Gpu::for_test();

@@ -119,8 +119,11 @@ impl Tensor {
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub fn readback<T: Element>(&self) -> Result<Readback<T>> {
-        self.check_dtype(T::DTYPE, "readback")?;
-        self.start_readback("readback")
+        const OP: &str = "readback";
+        self.check_dtype(T::DTYPE, OP)?;
+        self.storage.check(OP)?;
+        self.gpu().free_abandoned();
+        self.start_readback(OP)
     }
 
     /// [`to_vec`](Self::to_vec), without blocking the executor's thread. A write that is queued before
@@ -159,8 +162,6 @@ impl Tensor {
     }
 
     fn start_readback<T: Element>(&self, op: &'static str) -> Result<Readback<T>> {
-        self.storage.check(op)?;
-        self.gpu().free_abandoned();
         let (values, call) = (host_memory(self, op)?, impatient_call(self.gpu(), op));
         let mut stream =
             if self.is_requested_at_once(&call) { Stream::new(self) } else { Stream::of_copy(&call, self)? };
