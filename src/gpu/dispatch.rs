@@ -11,7 +11,7 @@ use super::launch::Source;
 use super::page::Span;
 use super::queue::Effect;
 use super::{Call, Launch, Mode, Storage};
-use crate::layout::Track;
+use crate::layout::Access;
 use crate::plan::{Grid, Window, grids};
 use crate::{DType, Result};
 
@@ -19,7 +19,7 @@ use crate::{DType, Result};
 struct Located<'a> {
     storage: &'a Storage,
     dtype: DType,
-    track: &'a Track,
+    access: &'a Access,
     window: Window,
 }
 
@@ -55,7 +55,7 @@ impl Call<'_> {
                     let span = self.span(operand, &binding.slot)?;
                     let start = operand.window.page as u64 * operand.storage.page_size + span.offset;
                     words.extend([
-                        (operand.track.offset - start / operand.dtype.bytes()) as u32,
+                        (operand.access.offset - start / operand.dtype.bytes()) as u32,
                         operand.dtype as u32,
                     ]);
                     spans.extend(binding.slot.is_bound().then_some(span));
@@ -98,18 +98,18 @@ impl Call<'_> {
         for binding in &mut launch.bindings {
             binding.slot.cell = binding.choose_cell(self.profile.half_words);
             let mut operand = None;
-            if let Source::Memory { place, track, reach } = &binding.source {
+            if let Source::Memory { place, access, reach } = &binding.source {
                 let window = place.space(self).window_of(reach.clone());
                 let window =
                     window.ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
-                let this = Located { storage: place.storage, dtype: place.dtype, track, window };
+                let this = Located { storage: place.storage, dtype: place.dtype, access, window };
                 let outputs = slots.iter().zip(&located).filter(|(slot, _)| slot.role == Role::Output);
                 for (slot, output) in outputs.filter_map(|(slot, output)| Some((slot, output.as_ref()?))) {
                     if !this.shares_page_with(output) {
                         continue;
                     }
                     let is_input = binding.slot.role != Role::Output;
-                    if is_input && this.track == output.track && this.dtype.size() == output.dtype.size() {
+                    if is_input && this.access == output.access && this.dtype.size() == output.dtype.size() {
                         (binding.slot.role, binding.slot.cell) = (Role::InPlace(slot.name), slot.cell);
                         break;
                     }
@@ -133,8 +133,9 @@ impl Call<'_> {
         let Window { page, bytes } = &operand.window;
         let page =
             operand.storage.pages.get(*page).ok_or_else(|| self.broke("a view lies in its storage"))?;
-        let run_bytes = if slot.cell == Cell::Quad { u64::from(slot.run) * operand.dtype.bytes() } else { 0 };
-        let access = run_bytes.max(slot.cell.bytes()).max(4);
+        let vector_bytes =
+            if slot.cell == Cell::Quad { u64::from(slot.lanes) * operand.dtype.bytes() } else { 0 };
+        let access = vector_bytes.max(slot.cell.bytes()).max(4);
         let end = bytes.end.next_multiple_of(access);
         if end > page.size {
             return Err(self.broke("every access lies in its buffer"));

@@ -6,17 +6,17 @@ use smallvec::SmallVec;
 
 use crate::DType;
 
-/// How a kernel gets a run of elements from an operand.
+/// How a kernel gets a vector of elements from an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Fetch {
-    /// One access: the run is contiguous and starts at a multiple of its length.
+    /// One access: the vector is contiguous and starts at a multiple of its length.
     Aligned,
-    /// Two accesses and a shift: the run is contiguous and starts anywhere.
+    /// Two accesses and a shift: the vector is contiguous and starts anywhere.
     Shifted,
     /// One element, repeated.
-    Splat,
+    Broadcast,
     /// An access for each element, at any stride.
-    Gather,
+    Strided,
 }
 
 /// The element type of a binding's WGSL array.
@@ -61,10 +61,10 @@ pub(super) struct Slot {
     pub cell: Cell,
     /// `None` in a general kernel, which takes the dtype as data.
     pub dtype: Option<DType>,
-    /// How many elements it takes at a time.
-    pub run: u32,
+    /// How many elements it takes at a time, as one vector.
+    pub lanes: u32,
     /// Which of the kernel's two axes those lie along.
-    pub run_axis: u32,
+    pub lane_axis: u32,
     pub fetch: Fetch,
 }
 
@@ -95,14 +95,14 @@ impl Variant {
     }
 }
 
-/// The GPU label, such as `elementwise/runs add (dst: f16x8, a: f16x8, b: f16x8) RUN=8`.
+/// The GPU label, such as `elementwise/aligned add (dst: f16x8, a: f16x8, b: f16x8) LANES=8`.
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.run) {
+        let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.lanes) {
             (Role::Constant, ..) => format!("{}: scalar", slot.name),
             (_, None, _) => format!("{}: any", slot.name),
             (_, Some(dtype), 1) => format!("{}: {dtype}", slot.name),
-            (_, Some(dtype), run) => format!("{}: {dtype}x{run}", slot.name),
+            (_, Some(dtype), lanes) => format!("{}: {dtype}x{lanes}", slot.name),
         };
         let operands: Vec<_> = self.slots.iter().map(operand).collect();
         write!(f, "{} ({})", format!("{} {}", self.template, self.formula).trim_end(), operands.join(", "))?;

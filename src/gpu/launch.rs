@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 use super::kernel::{Cell, Role, Slot};
 use super::{Call, Fetch, Storage, Variant};
 use crate::DType;
-use crate::layout::{Joint, Track};
+use crate::layout::{Access, Domain};
 use crate::plan::Space;
 
 /// A storage, read as one dtype.
@@ -22,34 +22,35 @@ impl Place<'_> {
         self.storage.space(call, self.dtype)
     }
 
-    /// The quickest way to read runs of this operand along `axis`.
-    pub fn fetch(&self, joint: &Joint, track: usize, axis: usize, run: u32) -> Fetch {
-        let is_wide = (2..=32).contains(&(u64::from(run) * self.dtype.bytes())) && self.storage.is_padded();
-        match joint.stride(track, axis) {
-            _ if run == 1 => Fetch::Gather,
-            0 => Fetch::Splat,
-            1 if is_wide && joint.is_aligned(track, axis, run) => Fetch::Aligned,
+    /// The quickest way to read vectors of this operand along `axis`.
+    pub fn fetch(&self, domain: &Domain, operand: usize, axis: usize, lanes: u32) -> Fetch {
+        let is_wide = (2..=32).contains(&(u64::from(lanes) * self.dtype.bytes())) && self.storage.is_padded();
+        match domain.stride(operand, axis) {
+            _ if lanes == 1 => Fetch::Strided,
+            0 => Fetch::Broadcast,
+            1 if is_wide && domain.is_aligned(operand, axis, lanes) => Fetch::Aligned,
             1 if is_wide => Fetch::Shifted,
-            _ => Fetch::Gather,
+            _ => Fetch::Strided,
         }
     }
 
-    /// Whether `axis` of this output, which is track 0, is made of whole aligned runs.
-    pub fn stores_whole_runs(&self, joint: &Joint, axis: usize, run: u32) -> bool {
-        self.fetch(joint, 0, axis, run) == Fetch::Aligned && joint.shape[axis].is_multiple_of(run as usize)
+    /// Whether `axis` of this output, which is operand 0, is made of whole aligned vectors.
+    pub fn stores_whole_vectors(&self, domain: &Domain, axis: usize, lanes: u32) -> bool {
+        self.fetch(domain, 0, axis, lanes) == Fetch::Aligned
+            && domain.shape[axis].is_multiple_of(lanes as usize)
     }
 
-    /// Whether `axis` of this output can be stored in aligned runs wherever its lines start, with a
+    /// Whether `axis` of this output can be stored in aligned vectors wherever its lines start, with a
     /// second binding for the elements at their edges.
-    pub fn can_store_between_edges(&self, call: &Call, joint: &Joint, axis: usize, run: u32) -> bool {
-        matches!(self.fetch(joint, 0, axis, run), Fetch::Aligned | Fetch::Shifted)
+    pub fn can_store_between_edges(&self, call: &Call, domain: &Domain, axis: usize, lanes: u32) -> bool {
+        matches!(self.fetch(domain, 0, axis, lanes), Fetch::Aligned | Fetch::Shifted)
             && call.profile.may_bind_twice
             && call.profile.storage_bindings >= 5
     }
 }
 
 pub(super) enum Source<'a> {
-    Memory { place: Place<'a>, track: &'a Track, reach: Range<u64> },
+    Memory { place: Place<'a>, access: &'a Access, reach: Range<u64> },
     Constant(u64),
 }
 
@@ -60,36 +61,37 @@ pub(crate) struct Binding<'a> {
 }
 
 impl<'a> Binding<'a> {
-    pub fn input(name: &'static str, place: Place<'a>, joint: &'a Joint, track: usize) -> Self {
-        let source = Source::Memory { place, track: &joint.tracks[track], reach: joint.reach(track) };
+    pub fn input(name: &'static str, place: Place<'a>, domain: &'a Domain, operand: usize) -> Self {
+        let source =
+            Source::Memory { place, access: &domain.accesses[operand], reach: domain.reach(operand) };
         Self::new(name, Role::Input, Some(place.dtype), source)
     }
 
-    pub fn output(name: &'static str, place: Place<'a>, joint: &'a Joint, track: usize) -> Self {
-        let mut binding = Self::input(name, place, joint, track);
+    pub fn output(name: &'static str, place: Place<'a>, domain: &'a Domain, operand: usize) -> Self {
+        let mut binding = Self::input(name, place, domain, operand);
         binding.slot.role = Role::Output;
         binding
     }
 
     /// An operand that is one value everywhere, given as the accumulator's bits.
-    pub fn constant(name: &'static str, bits: u64, run: u32) -> Self {
-        Self::new(name, Role::Constant, None, Source::Constant(bits)).in_runs(run, Fetch::Splat)
+    pub fn constant(name: &'static str, bits: u64, lanes: u32) -> Self {
+        Self::new(name, Role::Constant, None, Source::Constant(bits)).vectors(lanes, Fetch::Broadcast)
     }
 
     fn new(name: &'static str, role: Role, dtype: Option<DType>, source: Source<'a>) -> Self {
         Self {
-            slot: Slot { name, role, cell: Cell::Word, dtype, run: 1, run_axis: 0, fetch: Fetch::Gather },
+            slot: Slot { name, role, cell: Cell::Word, dtype, lanes: 1, lane_axis: 0, fetch: Fetch::Strided },
             source,
         }
     }
 
-    /// Takes `run` elements at a time.
-    pub fn in_runs(mut self, run: u32, fetch: Fetch) -> Self {
-        (self.slot.run, self.slot.fetch) = (run, fetch);
+    /// Takes `lanes` elements at a time.
+    pub fn vectors(mut self, lanes: u32, fetch: Fetch) -> Self {
+        (self.slot.lanes, self.slot.fetch) = (lanes, fetch);
         self
     }
 
-    /// For a kernel that starts its runs where the output's are aligned, and not where lines begin.
+    /// For a kernel that starts its vectors where the output's are aligned, and not where lines begin.
     pub fn starting_anywhere(mut self) -> Self {
         if self.slot.fetch == Fetch::Aligned {
             self.slot.fetch = Fetch::Shifted;
@@ -97,8 +99,8 @@ impl<'a> Binding<'a> {
         self
     }
 
-    pub fn along(mut self, run_axis: u32) -> Self {
-        self.slot.run_axis = run_axis;
+    pub fn along(mut self, lane_axis: u32) -> Self {
+        self.slot.lane_axis = lane_axis;
         self
     }
 
@@ -111,8 +113,8 @@ impl<'a> Binding<'a> {
     /// The widest cell that serves the slot. WGSL stores whole words, so an output of narrower
     /// elements, written one at a time, has to merge them atomically.
     pub(super) fn choose_cell(&self, half_words: bool) -> Cell {
-        let Slot { dtype, run, fetch, role, cell, .. } = self.slot;
-        let at_once = if matches!(fetch, Fetch::Aligned | Fetch::Shifted) { run.into() } else { 1 };
+        let Slot { dtype, lanes, fetch, role, cell, .. } = self.slot;
+        let at_once = if matches!(fetch, Fetch::Aligned | Fetch::Shifted) { lanes.into() } else { 1 };
         match dtype.map(|dtype| dtype.bytes() * at_once) {
             _ if cell == Cell::Atomic => cell,
             Some(16..) => Cell::Quad,
@@ -183,9 +185,9 @@ impl<'a> Launch<'a> {
         self.params.extend([("beta_low", beta as u32), ("beta_high", (beta >> 32) as u32)]);
     }
 
-    /// Fills `params.axes` and `params.rank` from these axes, and the joint's first four tracks.
-    pub fn walk(&mut self, joint: &Joint, axes: impl IntoIterator<Item = usize>) {
-        axes.into_iter().for_each(|axis| self.append_axis(joint, axis));
+    /// Fills `params.axes` and `params.rank` from these axes, and the domain's first four operands.
+    pub fn walk(&mut self, domain: &Domain, axes: impl IntoIterator<Item = usize>) {
+        axes.into_iter().for_each(|axis| self.append_axis(domain, axis));
         if self.axes.is_empty() {
             self.axes.push([0, 0, 0, 0, 1, 0, 0, 0]);
         }
@@ -193,9 +195,10 @@ impl<'a> Launch<'a> {
     }
 
     /// Adds an axis after those of [`Self::walk`], for the kernel to step along by itself.
-    pub fn append_axis(&mut self, joint: &Joint, axis: usize) {
-        let stride = |track: usize| joint.tracks.get(track).map_or(0, |track| track.strides[axis] as u32);
-        self.axes.push([stride(0), stride(1), stride(2), stride(3), joint.shape[axis] as u32, 0, 0, 0]);
+    pub fn append_axis(&mut self, domain: &Domain, axis: usize) {
+        let stride =
+            |operand: usize| domain.accesses.get(operand).map_or(0, |access| access.strides[axis] as u32);
+        self.axes.push([stride(0), stride(1), stride(2), stride(3), domain.shape[axis] as u32, 0, 0, 0]);
     }
 
     /// The number of workgroups, and the cost of them all; see `Profile::pass_cost`.

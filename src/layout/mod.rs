@@ -1,13 +1,13 @@
 //! Where a tensor's elements lie in its storage. Nothing here knows of devices.
 
-mod joint;
+mod domain;
 mod views;
 
 use std::ops::Range;
 
 use smallvec::SmallVec;
 
-pub(crate) use joint::{Joint, Track};
+pub(crate) use domain::{Access, Domain};
 
 use crate::{Error, Result};
 

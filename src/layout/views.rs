@@ -89,7 +89,7 @@ impl Layout {
 
     pub fn broadcast_to(&self, shape: &[usize], op: &'static str) -> Result<Self> {
         check_shape(shape, op)?;
-        if broadcast_shapes(&self.shape, shape).is_none_or(|joint| *joint != *shape) {
+        if broadcast_shapes(&self.shape, shape).is_none_or(|domain| *domain != *shape) {
             return Err(Error::shapes(op, &self.shape, shape, "the first must broadcast to the second"));
         }
         Ok(Self { shape: shape.into(), strides: self.broadcast_strides(shape), offset: self.offset })

@@ -25,7 +25,7 @@ impl Space {
     /// A page size that no storage reaches.
     pub const UNPAGED: u64 = 1 << 63;
 
-    /// A space with no pages, which holds a dense track to `bytes` at a time. Splitting by it
+    /// A space with no pages, which holds a dense operand to `bytes` at a time. Splitting by it
     /// bounds scratch or staging that has yet to be allocated.
     pub fn at_most(bytes: u64, element: u64) -> Self {
         Self { element, page: Self::UNPAGED, window: bytes - bytes % element, align: element }

@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 
 use super::split::next_cut;
 use super::*;
-use crate::layout::{Joint, Track, dense_strides};
+use crate::layout::{Access, Domain, dense_strides};
 
 fn config() -> ProptestConfig {
     ProptestConfig {
@@ -15,7 +15,7 @@ fn config() -> ProptestConfig {
 }
 
 /// A permuted, stepped, flipped, partly broadcast view at an offset.
-fn track(shape: Vec<usize>) -> impl Strategy<Value = Track> {
+fn access(shape: Vec<usize>) -> impl Strategy<Value = Access> {
     let order = Just((0..shape.len()).collect::<Vec<_>>()).prop_shuffle();
     let steps = prop::collection::vec(prop::sample::select(vec![1i64, 1, 1, 1, -1, 2, -3, 0]), shape.len());
     (order, steps, 0..100_000u64).prop_map(move |(order, steps, mut offset)| {
@@ -26,18 +26,19 @@ fn track(shape: Vec<usize>) -> impl Strategy<Value = Track> {
             pitch *= (shape[axis] as i64 * steps[axis].abs()).max(1);
             offset += (-strides[axis]).max(0) as u64 * (shape[axis] as u64 - 1);
         }
-        Track { offset, strides: strides.into() }
+        Access { offset, strides: strides.into() }
     })
 }
 
 /// Three operands over a box of up to `2^bits` elements, with windows of `2^window_bits` bytes.
-fn problem(bits: u32, window_bits: std::ops::Range<u32>) -> impl Strategy<Value = (Joint, Vec<Space>)> {
+fn problem(bits: u32, window_bits: std::ops::Range<u32>) -> impl Strategy<Value = (Domain, Vec<Space>)> {
     let shape = prop::collection::vec(0.0..1.0f64, 1..5).prop_map(move |weights| {
         let total: f64 = weights.iter().sum::<f64>() + 1e-3;
         weights.iter().map(|weight| (f64::from(bits) * weight / total).exp2() as usize).collect::<Vec<_>>()
     });
-    let joint = shape.prop_flat_map(|shape| {
-        prop::collection::vec(track(shape.clone()), 3).prop_map(move |tracks| Joint::new(&shape, tracks))
+    let domain = shape.prop_flat_map(|shape| {
+        prop::collection::vec(access(shape.clone()), 3)
+            .prop_map(move |accesses| Domain::new(&shape, accesses))
     });
     let space = (0..4u32, window_bits, 0..3u32).prop_map(|(element, window, extra)| Space {
         element: 1 << element,
@@ -45,18 +46,18 @@ fn problem(bits: u32, window_bits: std::ops::Range<u32>) -> impl Strategy<Value 
         window: 1 << window,
         align: 32,
     });
-    (joint, prop::collection::vec(space, 3))
+    (domain, prop::collection::vec(space, 3))
 }
 
-fn address(track: &Track, index: &[usize]) -> i128 {
-    let steps = index.iter().zip(&track.strides).map(|(&at, &stride)| at as i128 * i128::from(stride));
-    i128::from(track.offset) + steps.sum::<i128>()
+fn address(access: &Access, index: &[usize]) -> i128 {
+    let steps = index.iter().zip(&access.strides).map(|(&at, &stride)| at as i128 * i128::from(stride));
+    i128::from(access.offset) + steps.sum::<i128>()
 }
 
 /// Checks from the box's corners, in 128 bits, that a piece addresses what the whole does, in one window.
-fn check_piece(whole: &Joint, piece: &Piece, spaces: &[Space]) {
-    for (track, space) in spaces.iter().enumerate() {
-        let Window { page, bytes } = space.window_of(piece.joint.reach(track)).unwrap();
+fn check_piece(whole: &Domain, piece: &Piece, spaces: &[Space]) {
+    for (operand, space) in spaces.iter().enumerate() {
+        let Window { page, bytes } = space.window_of(piece.domain.reach(operand)).unwrap();
         assert!(
             bytes.start % space.align == 0
                 && bytes.end <= space.page
@@ -64,11 +65,11 @@ fn check_piece(whole: &Joint, piece: &Piece, spaces: &[Space]) {
         );
         for corner in 0..1usize << whole.rank() {
             let local: Vec<_> =
-                (0..whole.rank()).map(|axis| (corner >> axis & 1) * (piece.joint.shape[axis] - 1)).collect();
+                (0..whole.rank()).map(|axis| (corner >> axis & 1) * (piece.domain.shape[axis] - 1)).collect();
             let global: Vec<_> = local.iter().zip(&piece.start).map(|(at, start)| at + start).collect();
             assert!(global.iter().zip(&whole.shape).all(|(at, len)| at < len));
-            let element = address(&whole.tracks[track], &global);
-            assert_eq!(address(&piece.joint.tracks[track], &local), element);
+            let element = address(&whole.accesses[operand], &global);
+            assert_eq!(address(&piece.domain.accesses[operand], &local), element);
             let byte = element * i128::from(space.element) - page as i128 * i128::from(space.page);
             assert!(
                 i128::from(bytes.start) <= byte && byte + i128::from(space.element) <= i128::from(bytes.end)
@@ -85,10 +86,10 @@ fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
 }
 
 /// The piece that holds `index`, found by following the splitter's cuts without walking the plan.
-fn piece_at(joint: &Joint, spaces: &[Space], index: &[usize]) -> Piece {
-    let mut piece = Piece::whole(joint.clone());
-    while let Some((axis, len)) = next_cut(&piece.joint, spaces) {
-        assert!(0 < len && len < piece.joint.shape[axis]);
+fn piece_at(domain: &Domain, spaces: &[Space], index: &[usize]) -> Piece {
+    let mut piece = Piece::whole(domain.clone());
+    while let Some((axis, len)) = next_cut(&piece.domain, spaces) {
+        assert!(0 < len && len < piece.domain.shape[axis]);
         let rest = piece.split_off(axis, len);
         if index[axis] >= rest.start[axis] {
             piece = rest;
@@ -101,17 +102,17 @@ proptest! {
     #![proptest_config(config())]
 
     #[test]
-    fn pieces_tile_the_box_in_order_inside_their_windows((joint, spaces) in problem(12, 7..12)) {
-        let dense = Track::dense(&joint.shape, |_| true);
-        let mut seen = vec![false; joint.elements() as usize];
-        for piece in split(joint.clone(), &spaces) {
-            check_piece(&joint, &piece, &spaces);
-            for local in indices(&piece.joint.shape) {
+    fn pieces_tile_the_box_in_order_inside_their_windows((domain, spaces) in problem(12, 7..12)) {
+        let dense = Access::dense(&domain.shape, |_| true);
+        let mut seen = vec![false; domain.elements() as usize];
+        for piece in split(domain.clone(), &spaces) {
+            check_piece(&domain, &piece, &spaces);
+            for local in indices(&piece.domain.shape) {
                 let index: Vec<_> = local.iter().zip(&piece.start).map(|(at, start)| at + start).collect();
                 let flat = address(&dense, &index) as usize;
                 prop_assert!(!seen[flat]);
                 seen[flat] = true;
-                for axis in (0..joint.rank()).filter(|&axis| index[axis] > 0) {
+                for axis in (0..domain.rank()).filter(|&axis| index[axis] > 0) {
                     prop_assert!(seen[flat - dense.strides[axis] as usize]);
                 }
             }
@@ -121,45 +122,45 @@ proptest! {
 
     #[test]
     fn huge_plans_hold_each_sampled_index_once(
-        (joint, spaces) in problem(40, 29..31),
+        (domain, spaces) in problem(40, 29..31),
         point in prop::collection::vec(any::<usize>(), 4),
     ) {
-        let index: Vec<_> = joint.shape.iter().zip(point).map(|(len, at)| at % len).collect();
-        let piece = piece_at(&joint, &spaces, &index);
-        check_piece(&joint, &piece, &spaces);
-        let last: Vec<_> = piece.start.iter().zip(&piece.joint.shape).map(|(start, len)| start + len - 1).collect();
-        prop_assert!((0..joint.rank()).all(|axis| (piece.start[axis]..=last[axis]).contains(&index[axis])));
-        prop_assert_eq!(piece_at(&joint, &spaces, &last).start, piece.start);
-        for early in split(joint.clone(), &spaces).take(20) {
-            check_piece(&joint, &early, &spaces);
+        let index: Vec<_> = domain.shape.iter().zip(point).map(|(len, at)| at % len).collect();
+        let piece = piece_at(&domain, &spaces, &index);
+        check_piece(&domain, &piece, &spaces);
+        let last: Vec<_> = piece.start.iter().zip(&piece.domain.shape).map(|(start, len)| start + len - 1).collect();
+        prop_assert!((0..domain.rank()).all(|axis| (piece.start[axis]..=last[axis]).contains(&index[axis])));
+        prop_assert_eq!(piece_at(&domain, &spaces, &last).start, piece.start);
+        for early in split(domain.clone(), &spaces).take(20) {
+            check_piece(&domain, &early, &spaces);
         }
     }
 
     #[test]
-    fn a_held_axis_is_never_cut((joint, spaces) in problem(12, 7..12)) {
-        let held = joint.rank() - 1;
+    fn a_held_axis_is_never_cut((domain, spaces) in problem(12, 7..12)) {
+        let held = domain.rank() - 1;
         let mut covered = 0;
-        for piece in split_around(joint.clone(), &spaces, held) {
-            prop_assert_eq!(piece.joint.shape[held], joint.shape[held]);
+        for piece in split_around(domain.clone(), &spaces, held) {
+            prop_assert_eq!(piece.domain.shape[held], domain.shape[held]);
             if piece.fits {
-                check_piece(&joint, &piece, &spaces);
+                check_piece(&domain, &piece, &spaces);
             }
-            covered += piece.joint.elements();
+            covered += piece.domain.elements();
         }
-        prop_assert_eq!(covered, joint.elements());
+        prop_assert_eq!(covered, domain.elements());
     }
 
     #[test]
-    fn simplifying_keeps_every_tuple_of_addresses((joint, _) in problem(9, 7..8)) {
-        let tuples = |joint: &Joint| {
-            let tuple = |index: Vec<usize>| joint.tracks.iter().map(|track| address(track, &index)).collect::<Vec<_>>();
-            let mut all: Vec<_> = indices(&joint.shape).map(tuple).collect();
+    fn simplifying_keeps_every_tuple_of_addresses((domain, _) in problem(9, 7..8)) {
+        let tuples = |domain: &Domain| {
+            let tuple = |index: Vec<usize>| domain.accesses.iter().map(|access| address(access, &index)).collect::<Vec<_>>();
+            let mut all: Vec<_> = indices(&domain.shape).map(tuple).collect();
             all.sort();
             all
         };
-        let mut simple = joint.clone();
+        let mut simple = domain.clone();
         simple.simplify(0);
-        prop_assert_eq!(tuples(&simple), tuples(&joint));
+        prop_assert_eq!(tuples(&simple), tuples(&domain));
     }
 
     #[test]
@@ -186,12 +187,12 @@ fn the_number_of_pieces_follows_bytes_and_not_rows() {
     let space = Space { element: 2, page: 1 << 30, window: 1 << 30, align: 256 };
     for shape in [[(1 << 40) / 1001, 1001], [3, (1 << 40) / 3]] {
         // The second operand is one row, so the two axes cannot merge.
-        let joint =
-            Joint::new(&shape, [Track::dense(&shape, |_| true), Track::dense(&shape, |axis| axis == 1)]);
+        let domain =
+            Domain::new(&shape, [Access::dense(&shape, |_| true), Access::dense(&shape, |axis| axis == 1)]);
         let spaces = [space; 2];
-        let pieces: Vec<_> = split(joint.clone(), &spaces).collect();
-        pieces.iter().for_each(|piece| check_piece(&joint, piece, &spaces));
-        assert_eq!(pieces.iter().map(|piece| piece.joint.elements()).sum::<u64>(), joint.elements());
+        let pieces: Vec<_> = split(domain.clone(), &spaces).collect();
+        pieces.iter().for_each(|piece| check_piece(&domain, piece, &spaces));
+        assert_eq!(pieces.iter().map(|piece| piece.domain.elements()).sum::<u64>(), domain.elements());
         assert!(pieces.len() <= 3 * 2048, "{} pieces for 2048 pages", pieces.len());
     }
 }

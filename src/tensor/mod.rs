@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use buffers::Buffers;
 
 use crate::gpu::{Call, Place, Storage};
-use crate::layout::{Layout, Track};
+use crate::layout::{Access, Layout};
 use crate::{DType, Error, Gpu, Result};
 
 /// An n-dimensional array on a [`Gpu`], with a run-time [`DType`].
@@ -84,8 +84,8 @@ impl Tensor {
     }
 
     /// Its way through its storage, broadcast to `shape`.
-    pub(crate) fn track(&self, shape: &[usize]) -> Track {
-        Track::of(&self.layout, shape)
+    pub(crate) fn access(&self, shape: &[usize]) -> Access {
+        Access::of(&self.layout, shape)
     }
 
     pub(crate) fn bytes(&self) -> u64 {

@@ -189,10 +189,10 @@ fn a_batch_against_a_shared_operand_on_either_side() {
 fn transposed_inputs_into_rows_that_start_anywhere() {
     let gpu = Profile::Native.gpu();
     let cases = [
-        ([259, 264], 0, "blocks"),
-        ([5, 16_000], 0, "blocks"),
-        ([259, 263], 1, "turned"),
-        ([2001, 35], 1, "turned"),
+        ([259, 264], 0, "transpose_blocks"),
+        ([5, 16_000], 0, "transpose_blocks"),
+        ([259, 263], 1, "transpose_tiles"),
+        ([2001, 35], 1, "transpose_tiles"),
     ];
     for (shape, margin, kernel) in cases {
         for dtype in [U8, I16] {

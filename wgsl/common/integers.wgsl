@@ -17,7 +17,7 @@ fn widen_{{ dtype.name }}(raw: Raw) -> vec2<u32> {
 }
 //% endfor
 
-// The bits of a run's word that lie below byte `limit` of the run.
+// The bits of a vector's word that lie below byte `limit` of the vector.
 fn bytes_below(limit: u32, word: u32) -> u32 {
     let count = max(limit, 4u * word) - 4u * word;
     return select((1u << (8u * min(count, 3u))) - 1u, 0xffffffffu, count >= 4u);

@@ -60,27 +60,27 @@ fn {{ x }}_decode(raw: Raw) -> Acc {
 fn {{ x }}_load(at: u32) -> Acc { return {{ x }}_decode({{ x }}_raw(at)); }
 //% endif
 
-// A run of elements, `stride` apart. `fetch` starts the reads and `values` converts them, so that a
+// A vector of elements, `stride` apart. `fetch` starts the reads and `values` converts them, so that a
 // kernel can work between the two.
-alias {{ x }}_Values = array<Acc, {{ o.run }}>;
+alias {{ x }}_Values = array<Acc, {{ o.lanes }}>;
 
-//% if o.constant or o.fetch == "splat"
+//% if o.constant or o.fetch == "broadcast"
 alias {{ x }}_Fetched = Acc;
 
 fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched { return {{ x }}_load(at); }
 
 fn {{ x }}_values(value: {{ x }}_Fetched) -> {{ x }}_Values {
-    return array({% for i in range(o.run) %}value, {% endfor %});
+    return array({% for i in range(o.lanes) %}value, {% endfor %});
 }
-//% elif o.fetch == "gather"
-alias {{ x }}_Fetched = array<Raw, {{ o.run }}>;
+//% elif o.fetch == "strided"
+alias {{ x }}_Fetched = array<Raw, {{ o.lanes }}>;
 
 fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched {
-    return array({% for i in range(o.run) %}{{ x }}_raw(at + {{ i }}u * stride), {% endfor %});
+    return array({% for i in range(o.lanes) %}{{ x }}_raw(at + {{ i }}u * stride), {% endfor %});
 }
 
 fn {{ x }}_values(raws: {{ x }}_Fetched) -> {{ x }}_Values {
-    return array({% for i in range(o.run) %}{{ x }}_decode(raws[{{ i }}]), {% endfor %});
+    return array({% for i in range(o.lanes) %}{{ x }}_decode(raws[{{ i }}]), {% endfor %});
 }
 //% else
 alias {{ x }}_Fetched = array<u32, {{ o.words }}>;
@@ -94,7 +94,7 @@ fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched {
 //% endfor
 //% endfor
 //% if o.fetch == "shifted"
-    // The run starts anywhere in its first cell: move it down by whole words, and then by bytes.
+    // The vector starts anywhere in its first cell: move it down by whole words, and then by bytes.
 //% for step in [2, 1] if step < o.cell_words
 //% for w in range(o.words + step)
     word{{ w }} = select(word{{ w }}, word{{ w + step }}, (byte & {{ 4 * step }}u) != 0u);
@@ -103,7 +103,7 @@ fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched {
 //% for w in range(o.words) if o.size < 4
     word{{ w }} = (word{{ w }} >> (byte % 4u * 8u)) | ((word{{ w + 1 }} << 8u) << (24u - byte % 4u * 8u));
 //% endfor
-//% elif o.size * o.run < 4
+//% elif o.size * o.lanes < 4
     word0 >>= byte % 4u * 8u;
 //% endif
     return array({% for w in range(o.words) %}word{{ w }}, {% endfor %});
@@ -111,7 +111,7 @@ fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched {
 
 fn {{ x }}_values(words: {{ x }}_Fetched) -> {{ x }}_Values {
     return array(
-//% for i in range(o.run)
+//% for i in range(o.lanes)
 //% if o.size == 8
         {{ x }}_decode(vec2(words[{{ 2 * i }}], words[{{ 2 * i + 1 }}])),
 //% else
@@ -122,4 +122,4 @@ fn {{ x }}_values(words: {{ x }}_Fetched) -> {{ x }}_Values {
 }
 //% endif
 
-fn {{ x }}_run(at: u32, stride: u32) -> {{ x }}_Values { return {{ x }}_values({{ x }}_fetch(at, stride)); }
+fn {{ x }}_vector(at: u32, stride: u32) -> {{ x }}_Values { return {{ x }}_values({{ x }}_fetch(at, stride)); }

@@ -9,7 +9,7 @@ fn {{ x }}_encode(value: Acc) -> Raw {
 //% endif
 }
 
-//% if o.fetch == "gather"
+//% if o.fetch == "strided"
 fn {{ x }}_store(at: u32, value: Acc) {
     let index = params.{{ x }}_origin + at;
     let raw = {{ x }}_encode(value);
@@ -33,8 +33,8 @@ fn {{ x }}_store(at: u32, value: Acc) {
 //% endif
 }
 
-fn {{ x }}_store_run(at: u32, stride: u32, values: {{ x }}_Values) {
-//% for i in range(o.run)
+fn {{ x }}_store_vector(at: u32, stride: u32, values: {{ x }}_Values) {
+//% for i in range(o.lanes)
     {{ x }}_store(at + {{ i }}u * stride, values[{{ i }}]);
 //% endfor
 }
@@ -56,7 +56,7 @@ fn {{ x }}_words(values: {{ x }}_Values) -> {{ x }}_Fetched {
 }
 
 fn {{ x }}_store_words(at: u32, words: {{ x }}_Fetched) {
-    let first = (params.{{ x }}_origin + at) / {{ o.run }}u * {{ o.words // o.cell_words }}u;
+    let first = (params.{{ x }}_origin + at) / {{ o.lanes }}u * {{ o.words // o.cell_words }}u;
 //% for c in range(o.words // o.cell_words)
     {{ x }}_cells[first + {{ c }}u] = {{ ["u32", "vec2", "", "vec4"][o.cell_words - 1] }}(
         {% for w in range(o.cell_words) %}words[{{ c * o.cell_words + w }}], {% endfor %}
@@ -64,5 +64,5 @@ fn {{ x }}_store_words(at: u32, words: {{ x }}_Fetched) {
 //% endfor
 }
 
-fn {{ x }}_store_run(at: u32, stride: u32, values: {{ x }}_Values) { {{ x }}_store_words(at, {{ x }}_words(values)); }
+fn {{ x }}_store_vector(at: u32, stride: u32, values: {{ x }}_Values) { {{ x }}_store_words(at, {{ x }}_words(values)); }
 //% endif

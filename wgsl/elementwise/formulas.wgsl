@@ -26,11 +26,11 @@ fn apply(a: Acc, b: Acc, c: Acc) -> Acc {
 }
 //% endif
 
-alias Run = array<Acc, RUN>;
+alias Vector = array<Acc, LANES>;
 
-fn apply_to_run({% for name in ["a", "b", "c"][:INPUTS] %}{{ name }}: Run, {% endfor %}) -> Run {
+fn apply_to_vector({% for name in ["a", "b", "c"][:INPUTS] %}{{ name }}: Vector, {% endfor %}) -> Vector {
     return array(
-//% for i in range(RUN)
+//% for i in range(LANES)
         apply({% for name in ["a", "b", "c"][:INPUTS] %}{{ name }}[{{ i }}], {% endfor %}),
 //% endfor
     );

@@ -1,7 +1,7 @@
-// For outputs whose rows are not whole aligned runs. Each of 256 threads owns one aligned run of
+// For outputs whose rows are not whole aligned vectors. Each of 256 threads owns one aligned vector of
 // the output's memory, wherever the rows begin and end in it.
 //
-// A stretch is as many inner axes as lie densely in the output. The host guarantees that no run
+// A stretch is as many inner axes as lie densely in the output. The host guarantees that no vector
 // touches two stretches, and that every input but a gathered one is dense or still over a stretch.
 // There are at least two axes.
 //% include "common/prelude"
@@ -40,45 +40,45 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         return;
     }
     var stretch = 0u;
-    var lead = params.dst_origin % RUN;
-    if item >= params.stretch_runs {
-        stretch = item / params.stretch_runs;
-        lead = (params.dst_origin + offsets(stretch * params.stretch_len).x) % RUN;
+    var lead = params.dst_origin % LANES;
+    if item >= params.stretch_vectors {
+        stretch = item / params.stretch_vectors;
+        lead = (params.dst_origin + offsets(stretch * params.stretch_len).x) % LANES;
     }
-    // The run's elements from `begin` to `end` belong to the stretch.
-    let start = (item - stretch * params.stretch_runs) * RUN;
+    // The vector's elements from `begin` to `end` belong to the stretch.
+    let start = (item - stretch * params.stretch_vectors) * LANES;
     if start >= lead + params.stretch_len {
         return;
     }
     let begin = max(start, lead) - start;
-    let end = min(lead + params.stretch_len - start, RUN);
+    let end = min(lead + params.stretch_len - start, LANES);
 
     let index = stretch * params.stretch_len + start + begin - lead;
     let strides = params.axes[0].strides;
-//% set gathered = operands[1:] | rejectattr("constant") | selectattr("fetch", "eq", "gather") | list
+//% set gathered = operands[1:] | rejectattr("constant") | selectattr("fetch", "eq", "strided") | list
 //% if gathered
     var cursor = cursor_at(index);
     let at = cursor.at - begin * strides;
-    var each: array<vec4<u32>, RUN>;
+    var each: array<vec4<u32>, LANES>;
 //% if WRAPS
     let row_len = params.axes[0].len;
-    if begin == 0u && cursor.left.x + (cursor.left.y - 1u) * row_len >= RUN {
-        // Only the first axis wraps. `per_row` is 2^16 over its length, which counts as RUN at most.
-        let short_len = min(row_len, RUN);
+    if begin == 0u && cursor.left.x + (cursor.left.y - 1u) * row_len >= LANES {
+        // Only the first axis wraps. `per_row` is 2^16 over its length, which counts as LANES at most.
+        let short_len = min(row_len, LANES);
         let done = (short_len - min(cursor.left.x, short_len)) * params.per_row;
         let wrap = params.axes[1].strides - row_len * strides;
-//% for i in range(RUN)
+//% for i in range(LANES)
         each[{{ i }}] = at + {{ i }}u * strides + ((done + {{ i }}u * params.per_row) >> 16u) * wrap;
 //% endfor
 //% else
-    if begin == 0u && cursor.left.x >= RUN {
-//% for i in range(RUN)
+    if begin == 0u && cursor.left.x >= LANES {
+//% for i in range(LANES)
         each[{{ i }}] = at + {{ i }}u * strides;
 //% endfor
 //% endif
     } else {
         each[0] = cursor.at;
-//% for i in range(1, RUN)
+//% for i in range(1, LANES)
         if {{ i }}u > begin {
             cursor = advance(cursor);
         }
@@ -88,17 +88,17 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% else
     let at = offsets(index) - begin * strides;
 //% endif
-    var words = dst_words(apply_to_run(
+    var words = dst_words(apply_to_vector(
 //% for o in operands[1:]
-//% set track = loop.index
+//% set operand = loop.index
 //% if o in gathered
-        array({% for i in range(RUN) %}{{ o.name }}_load(each[{{ i }}][{{ track }}]), {% endfor %}),
+        array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}][{{ operand }}]), {% endfor %}),
 //% else
-        {{ o.name }}_run(at[{{ track }}], 1u),
+        {{ o.name }}_vector(at[{{ operand }}], 1u),
 //% endif
 //% endfor
     ));
-    if end - begin < RUN {
+    if end - begin < LANES {
         let old = dst_fetch(at.x, 1u);
 //% for w in range(dst.words)
         let mask{{ w }} = bytes_below(end * {{ dst.size }}u, {{ w }}u) & ~bytes_below(begin * {{ dst.size }}u, {{ w }}u);

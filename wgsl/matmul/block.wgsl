@@ -27,36 +27,36 @@ fn block_of(index: u32, band: u32) -> Block {
     return Block(at, band_start + in_band % height, in_band / height, min(params.part_depth, params.depth - k));
 }
 
-// Stores those of a run of results that exist. Its columns are `spacing` apart, from `col`.
-// If the output is taken in aligned runs, they are whole, or `edges` is the output bound once more.
-// Then a row's first run may begin before it, at a `col` that has wrapped.
+// Stores those of a vector of results that exist. Its columns are `spacing` apart, from `col`.
+// If the output is taken in aligned vectors, they are whole, or `edges` is the output bound once more.
+// Then a row's first vector may begin before it, at a `col` that has wrapped.
 fn emit(block: Block, row: u32, col: u32, spacing: u32, sums: dst_Values) {
     if row >= params.rows{{ "" if edges is defined else " || col >= params.cols" }} {
         return;
     }
     let alpha = from_words(params.alpha_low, params.alpha_high);
-    var results = array({% for i in range(dst.run) %}times(alpha, sums[{{ i }}]), {% endfor %});
+    var results = array({% for i in range(dst.lanes) %}times(alpha, sums[{{ i }}]), {% endfor %});
 //% if c is defined
     let beta = from_words(params.beta_low, params.beta_high);
-    let addends = c_run(block.at.w + row * params.c_row + col * params.c_col, spacing * params.c_col);
-//% for i in range(dst.run)
+    let addends = c_vector(block.at.w + row * params.c_row + col * params.c_col, spacing * params.c_col);
+//% for i in range(dst.lanes)
     results[{{ i }}] = times_plus(beta, addends[{{ i }}], results[{{ i }}]);
 //% endfor
 //% endif
     let at = block.at.x + row * params.dst_row + col * params.dst_col;
-//% if dst.fetch == "gather" or edges is defined
+//% if dst.fetch == "strided" or edges is defined
 //% if edges is defined
-    if col < params.cols && col + {{ dst.run }}u <= params.cols {
-        dst_store_run(at, 1u, results);
+    if col < params.cols && col + {{ dst.lanes }}u <= params.cols {
+        dst_store_vector(at, 1u, results);
         return;
     }
 //% endif
-//% for i in range(dst.run)
+//% for i in range(dst.lanes)
     if col + {{ i }}u * spacing < params.cols {
         {{ "edges" if edges is defined else "dst" }}_store(at + {{ i }}u * spacing * params.dst_col, results[{{ i }}]);
     }
 //% endfor
 //% else
-    dst_store_run(at, 1u, results);
+    dst_store_vector(at, 1u, results);
 //% endif
 }

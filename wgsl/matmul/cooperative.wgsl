@@ -1,7 +1,7 @@
 // The cooperative-matrix kernel, with f32 sums. `formula` is the fragments' type, SIDE their size.
 // A workgroup takes TILE_M x TILE_N results, TILE_K terms a step; a subgroup takes SHARE_M x SHARE_N.
 // The host guarantees subgroups of SUBGROUP threads, and operands that are contiguous along their
-// run axis. With f16 fragments they hold f16, or with `misfits` bf16.
+// lane axis. With f16 fragments they hold f16, or with `misfits` bf16.
 //
 // Matrix loads and stores are never bounds-checked, so they touch only whole tiles of workgroup
 // memory. Those are arrays of scalars, since Metal accepts no others, unless VECTORS says that the
@@ -29,29 +29,29 @@ const PADDING = {{ 8 if formula == "f16" else 4 }}u;
 
 //% for o, side in [(a, TILE_M), (b, TILE_N)]
 //% set x = o.name
-//% set inner, outer = (TILE_K, side) if o.run_axis == 1 else (side, TILE_K)
-//% set runs = inner // o.run * outer
-//% set reads = (runs + THREADS - 1) // THREADS
+//% set inner, outer = (TILE_K, side) if o.lane_axis == 1 else (side, TILE_K)
+//% set vectors = inner // o.lanes * outer
+//% set reads = (vectors + THREADS - 1) // THREADS
 // The tile lies as the operand does, with each row but the last padded by 16 bytes. Two of the
 // largest workgroups fit on a core only just.
 const {{ x }}_PITCH = {{ inner }}u + PADDING;
 const {{ x }}_STAGE = {{ outer }}u * {{ x }}_PITCH;
 var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else formula }}, (STAGES * {{ x }}_STAGE - PADDING) / CELL>;
 
-// A run's place along the contiguous axis, and along the other.
+// A vector's place along the contiguous axis, and along the other.
 fn {{ x }}_place(index: u32) -> vec2<u32> {
-    var row = index / {{ inner // o.run }}u;
+    var row = index / {{ inner // o.lanes }}u;
 //% if inner == 32 and formula == "f16"
     // Two such rows are stored at once, and share no banks if they are four apart.
     row = row / 8u * 8u + row % 2u * 4u + row / 2u % 4u;
 //% endif
-    return vec2(index % {{ inner // o.run }}u * {{ o.run }}u, row);
+    return vec2(index % {{ inner // o.lanes }}u * {{ o.lanes }}u, row);
 }
 
 alias {{ x }}_Step = array<{{ x }}_Fetched, {{ reads }}>;
 
 fn {{ x }}_step(corner: u32, thread: u32) -> {{ x }}_Step {
-    let strides = vec2(1u, params.{{ x }}_{{ "side" if o.run_axis == 1 else "depth" }});
+    let strides = vec2(1u, params.{{ x }}_{{ "side" if o.lane_axis == 1 else "depth" }});
     return array(
 //% for i in range(reads)
         {{ x }}_fetch(corner + dot({{ x }}_place(thread + {{ i * THREADS }}u), strides), 1u),
@@ -61,7 +61,7 @@ fn {{ x }}_step(corner: u32, thread: u32) -> {{ x }}_Step {
 
 // Zeroes all but a step's first `lines` and `terms`.
 fn {{ x }}_within(fetched: {{ x }}_Step, lines: u32, terms: u32, thread: u32) -> {{ x }}_Step {
-    let ends = vec2({{ "terms, lines" if o.run_axis == 1 else "lines, terms" }});
+    let ends = vec2({{ "terms, lines" if o.lane_axis == 1 else "lines, terms" }});
     var kept = fetched;
 //% for i in range(reads)
     let place{{ i }} = {{ x }}_place(thread + {{ i * THREADS }}u);
@@ -79,20 +79,20 @@ fn {{ x }}_first_terms(fetched: {{ x }}_Step, terms: u32, thread: u32) -> {{ x }
 
 fn {{ x }}_stage(fetched: {{ x }}_Step, slot: u32, thread: u32) {
 //% for i in range(reads)
-    if {{ "true" if (i + 1) * THREADS <= runs else "thread < " ~ (runs - i * THREADS) ~ "u" }} {
+    if {{ "true" if (i + 1) * THREADS <= vectors else "thread < " ~ (vectors - i * THREADS) ~ "u" }} {
         let place = {{ x }}_place(thread + {{ i * THREADS }}u);
         let first = slot * ({{ x }}_STAGE / CELL) + place.y * ({{ x }}_PITCH / CELL) + place.x / CELL;
 //% if VECTORS
-//% for j in range(o.run // 4)
+//% for j in range(o.lanes // 4)
         {{ x }}_tile[first + {{ j }}u] = bitcast<vec4<f16>>(vec2(fetched[{{ i }}][{{ 2 * j }}], fetched[{{ i }}][{{ 2 * j + 1 }}]));
 //% endfor
 //% elif formula == "f16"
-//% for j in range(o.run)
+//% for j in range(o.lanes)
         {{ x }}_tile[first + {{ j }}u] = bitcast<vec2<f16>>(fetched[{{ i }}][{{ j // 2 }}])[{{ j % 2 }}];
 //% endfor
 //% else
         let values = {{ x }}_values(fetched[{{ i }}]);
-//% for j in range(o.run)
+//% for j in range(o.lanes)
         {{ x }}_tile[first + {{ j }}u] = values[{{ j }}];
 //% endfor
 //% endif
@@ -102,9 +102,9 @@ fn {{ x }}_stage(fetched: {{ x }}_Step, slot: u32, thread: u32) {
 
 //% set role = matrix ~ "<" ~ formula ~ ", " ~ x | upper ~ ">"
 fn {{ x }}_fragment(slot: u32, line: u32, k: u32) -> {{ role }} {
-    let first = slot * {{ x }}_STAGE + {{ "line * " ~ x ~ "_PITCH + k" if o.run_axis == 1 else "k * " ~ x ~ "_PITCH + line" }};
+    let first = slot * {{ x }}_STAGE + {{ "line * " ~ x ~ "_PITCH + k" if o.lane_axis == 1 else "k * " ~ x ~ "_PITCH + line" }};
     // coopLoadT reads rows, and coopLoad columns.
-    return coopLoad{{ "T" if (o.run_axis == 1) == (x == "a") else "" }}<{{ role }}>(&{{ x }}_tile[first / CELL], {{ x }}_PITCH / CELL);
+    return coopLoad{{ "T" if (o.lane_axis == 1) == (x == "a") else "" }}<{{ role }}>(&{{ x }}_tile[first / CELL], {{ x }}_PITCH / CELL);
 }
 //% endfor
 
@@ -113,12 +113,12 @@ fn {{ x }}_fragment(slot: u32, line: u32, k: u32) -> {{ role }} {
 //% endif
 
 fn emit_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
-//% for i in range(0, SIDE * SIDE, SUBGROUP * dst.run)
-    let index{{ i }} = {{ i }}u + lane * {{ dst.run }}u;
-    if {{ "true" if SUBGROUP * dst.run <= SIDE * SIDE else "index0 < PATCH" }} {
+//% for i in range(0, SIDE * SIDE, SUBGROUP * dst.lanes)
+    let index{{ i }} = {{ i }}u + lane * {{ dst.lanes }}u;
+    if {{ "true" if SUBGROUP * dst.lanes <= SIDE * SIDE else "index0 < PATCH" }} {
         let at = corner + vec2(index{{ i }} / SIDE, index{{ i }} % SIDE);
         emit(block, at.x, at.y, 1u, array(
-//% for j in range(dst.run)
+//% for j in range(dst.lanes)
             patches[first + index{{ i }} + {{ j }}u]{{ " * unscale(at.x, at.y + " ~ j ~ "u)" if scales is defined else " * unscale()" if narrows else "" }},
 //% endfor
         ));

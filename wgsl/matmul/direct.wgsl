@@ -1,7 +1,7 @@
 // For short K and small matrices, where staging would cost more than it saves. Each of 256 threads
-// takes ROWS rows by one run of columns, straight from memory, and a workgroup may span many
-// matrices. A thread's rows are spread out, and so are the columns of a scattered run, which keeps
-// neighbouring threads on neighbouring addresses. The host guarantees that a's run divides K.
+// takes ROWS rows by one vector of columns, straight from memory, and a workgroup may span many
+// matrices. A thread's rows are spread out, and so are the columns of a scattered vector, which keeps
+// neighbouring threads on neighbouring addresses. The host guarantees that a's vector divides K.
 //% include "common/prelude"
 //% include "matmul/block"
 
@@ -13,16 +13,16 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         return;
     }
     let block = block_of(item, 1u);
-//% if dst.fetch == "gather"
+//% if dst.fetch == "strided"
     let col = block.col;
     let spacing = params.col_blocks;
 //% elif edges is defined
-    // The host makes `row_blocks` a multiple of the run, so all of this thread's rows start alike.
-    let lead = (params.dst_origin + block.at.x + block.row * params.dst_row) % {{ dst.run }}u;
-    let col = block.col * {{ dst.run }}u - lead;
+    // The host makes `row_blocks` a multiple of the vector, so all of this thread's rows start alike.
+    let lead = (params.dst_origin + block.at.x + block.row * params.dst_row) % {{ dst.lanes }}u;
+    let col = block.col * {{ dst.lanes }}u - lead;
     let spacing = 1u;
 //% else
-    let col = block.col * {{ dst.run }}u;
+    let col = block.col * {{ dst.lanes }}u;
     let spacing = 1u;
 //% endif
 
@@ -30,14 +30,14 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let row{{ m }} = block.row + {{ m }}u * params.row_blocks;
     var sums{{ m }} = dst_Values();
 //% endfor
-    for (var k = 0u; k < block.depth; k += {{ a.run }}u) {
+    for (var k = 0u; k < block.depth; k += {{ a.lanes }}u) {
 //% for m in range(ROWS)
-        let a{{ m }} = a_run(block.at.y + row{{ m }} * params.a_side + k * params.a_depth, params.a_depth);
+        let a{{ m }} = a_vector(block.at.y + row{{ m }} * params.a_side + k * params.a_depth, params.a_depth);
 //% endfor
-//% for j in range(a.run)
-        let b{{ j }} = b_run(block.at.z + col * params.b_side + (k + {{ j }}u) * params.b_depth, spacing * params.b_side);
+//% for j in range(a.lanes)
+        let b{{ j }} = b_vector(block.at.z + col * params.b_side + (k + {{ j }}u) * params.b_depth, spacing * params.b_side);
 //% for m in range(ROWS)
-//% for n in range(dst.run)
+//% for n in range(dst.lanes)
         sums{{ m }}[{{ n }}] = times_plus(a{{ m }}[{{ j }}], b{{ j }}[{{ n }}], sums{{ m }}[{{ n }}]);
 //% endfor
 //% endfor

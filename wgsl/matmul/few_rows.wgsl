@@ -1,13 +1,13 @@
 // For a few rows times a large matrix, which is read once, at the speed of memory.
 // 256 threads form teams of `params.team`, a power of two. A team takes ROWS x COLS results, shares
-// out K, and adds its sums in a fixed tree. b is read in runs along whichever axis is contiguous:
+// out K, and adds its sums in a fixed tree. b is read in vectors along whichever axis is contiguous:
 // along K, as a then is too, or across COLS columns.
 //% include "common/prelude"
 //% include "matmul/block"
-//% set along = b.run_axis == 1
+//% set along = b.lane_axis == 1
 
 // The terms that one read covers.
-const TERMS = {{ a.run }}u;
+const TERMS = {{ a.lanes }}u;
 
 alias Sums = array<array<Acc, COLS>, ROWS>;
 
@@ -15,12 +15,12 @@ var<workgroup> partial: array<Acc, COLS * 256u>;
 
 fn add_terms(sums: ptr<function, Sums>, a_at: u32, b_at: u32) {
 //% for n in range(COLS if along else 1)
-    let b{{ n }} = b_run(b_at + {{ n }}u * params.b_side, params.b_{{ "depth" if along else "side" }});
+    let b{{ n }} = b_vector(b_at + {{ n }}u * params.b_side, params.b_{{ "depth" if along else "side" }});
 //% endfor
 //% for m in range(ROWS)
-    let a{{ m }} = a_run(a_at + {{ m }}u * params.a_side, params.a_depth);
+    let a{{ m }} = a_vector(a_at + {{ m }}u * params.a_side, params.a_depth);
 //% for n in range(COLS)
-//% for j in range(a.run)
+//% for j in range(a.lanes)
     (*sums)[{{ m }}][{{ n }}] = times_plus(a{{ m }}[{{ j }}], b{{ n if along else 0 }}[{{ j if along else n }}], (*sums)[{{ m }}][{{ n }}]);
 //% endfor
 //% endfor
@@ -59,8 +59,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     for (; k + TERMS <= depth; k += step) {
         add_terms(&sums, a_start + k * params.a_depth, b_start + k * params.b_depth);
     }
-//% if a.run > 1
-    // One member is left with less than a run.
+//% if a.lanes > 1
+    // One member is left with less than a vector.
     for (; k < depth; k++) {
 //% for m in range(ROWS)
 //% for n in range(COLS)

@@ -40,7 +40,7 @@ fn start_narrowing(thread: u32) {
 //% for o, side in [(a, TILE_M), (b, TILE_N)]
 //% set x = o.name
 //% set own = loop.index0
-//% set reads = (side * TILE_K // o.run + THREADS - 1) // THREADS
+//% set reads = (side * TILE_K // o.lanes + THREADS - 1) // THREADS
 // Zeroes what lies past the `lines` that are left, which must not sway the scale, and notes the rest.
 fn {{ x }}_measure(fetched: {{ x }}_Step, lines: u32, thread: u32) -> {{ x }}_Step {
     var kept = fetched;

@@ -1,10 +1,10 @@
 // The two passes that take one bf16 operand to scaled f16: "measure" finds each line's range of
 // exponents, and "convert" writes the values and flags the lines that do not fit.
-// A workgroup is 32 runs of 8 along the inner axis, by 8 of the outer. Each thread makes STEPS steps
-// along K. The host guarantees that `scales` starts as zeros, and that dst's rows are whole runs.
+// A workgroup is 32 vectors of 8 along the inner axis, by 8 of the outer. Each thread makes STEPS steps
+// along K. The host guarantees that `scales` starts as zeros, and that dst's rows are whole vectors.
 //% include "common/prelude"
 //% include "matmul/scales"
-//% set along = src.run_axis == 1
+//% set along = src.lane_axis == 1
 //% set own_lines = 1 if along else 8
 
 // The lines that a workgroup touches. One thread speaks for each to `scales`, whose atomics are slow.
@@ -85,7 +85,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% for s in range(STEPS)
     if all(place{{ s }} < lens) {
         let values = src_values(fetched{{ s }});
-        dst_store_run(at{{ s }}.x, 1u, array({% for i in range(8) %}values[{{ i }}] * factor{{ i % own_lines }}, {% endfor %}));
+        dst_store_vector(at{{ s }}.x, 1u, array({% for i in range(8) %}values[{{ i }}] * factor{{ i % own_lines }}, {% endfor %}));
     }
 //% endfor
 //% endif

@@ -1,6 +1,6 @@
 // The register-tiled kernel, which runs everywhere and takes any strides and dtypes.
 // A workgroup takes TILE_M x TILE_N results, TILE_K terms a step. A thread takes SHARE_M x SHARE_N
-// of them, as quads spread evenly over the tile. Operands are read in runs of 4 along their side.
+// of them, as quads spread evenly over the tile. Operands are read in vectors of 4 along their side.
 //% include "common/prelude"
 //% include "matmul/block"
 //% if scales is defined
@@ -15,12 +15,12 @@ const THREADS_ACROSS = TILE_N / SHARE_N;
 //% set quads = side // 4 * TILE_K
 //% set reads = (quads + THREADS - 1) // THREADS
 // A row for each k. Where threads run along K, one quad of padding spreads them over the banks.
-const {{ x }}_PITCH = {{ side // 4 + o.run_axis }}u;
+const {{ x }}_PITCH = {{ side // 4 + o.lane_axis }}u;
 var<workgroup> {{ x }}_tile: array<Quad, STAGES * TILE_K * {{ x }}_PITCH>;
 
 // A quad's place along the side, and its k. Neighbouring threads follow the operand's memory.
 fn {{ x }}_place(index: u32) -> vec2<u32> {
-//% if o.run_axis == 1
+//% if o.lane_axis == 1
     return vec2(index / TILE_K, index % TILE_K);
 //% else
     return vec2(index % {{ side // 4 }}u, index / {{ side // 4 }}u);

@@ -1,4 +1,4 @@
-// The total of each chunk. 256 threads form TEAMS, each with one chunk and UNROLL runs a thread in
+// The total of each chunk. 256 threads form TEAMS, each with one chunk and UNROLL vectors a thread in
 // flight, and combine their totals in a fixed tree. Several teams take neighbouring lines that run
 // across memory, so their threads alternate. Order does not matter to a total, so a reversed line
 // is read from its lowest element.
@@ -6,26 +6,26 @@
 //% include "scan/carry"
 //% include "scan/part"
 
-const RUN = {{ src.run }}u;
+const LANES = {{ src.lanes }}u;
 const TEAM = 256u / TEAMS;
-const TILE = TEAM * RUN * UNROLL;
+const TILE = TEAM * LANES * UNROLL;
 
 var<workgroup> partial: array<Acc, 256>;
 
 // The total of the first `count` values.
-fn run_total(values: src_Values, count: u32) -> Acc {
-//% for i in range(src.run)
+fn vector_total(values: src_Values, count: u32) -> Acc {
+//% for i in range(src.lanes)
     var total{{ i }} = select(NO_PART, part(values[{{ i }}]), {{ i }}u < count);
 //% endfor
-//% for gap in [1, 2, 4, 8] if gap < src.run
-//% for i in range(0, src.run, 2 * gap)
+//% for gap in [1, 2, 4, 8] if gap < src.lanes
+//% for i in range(0, src.lanes, 2 * gap)
     total{{ i }} = join(total{{ i }}, total{{ i + gap }});
 //% endfor
 //% endfor
     return whole(total0);
 }
 
-// The total of a whole run.
+// The total of a whole vector.
 fn full_total(fetched: src_Fetched) -> Acc {
 //% if NARROW and src.size == 1 and src.fetch in ["aligned", "shifted"]
     // Four at a time, or the arithmetic would take longer than the reads.
@@ -39,7 +39,7 @@ fn full_total(fetched: src_Fetched) -> Acc {
 //% endfor
     return whole(total);
 //% else
-    return run_total(src_values(fetched), RUN);
+    return vector_total(src_values(fetched), LANES);
 //% endif
 }
 
@@ -59,16 +59,16 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let lowest = chunk.at.y - select(0u, (chunk.len - 1u) * stride, is_reversed);
 
     var carry = first_carry(chunk);
-    var start = member * RUN;
-    for (; start + (UNROLL - 1u) * TEAM * RUN + RUN <= chunk.len; start += TILE) {
+    var start = member * LANES;
+    for (; start + (UNROLL - 1u) * TEAM * LANES + LANES <= chunk.len; start += TILE) {
         var total = IDENTITY;
 //% for u in range(UNROLL)
-        total = combine(total, full_total(src_fetch(lowest + (start + {{ u }}u * TEAM * RUN) * stride, stride)));
+        total = combine(total, full_total(src_fetch(lowest + (start + {{ u }}u * TEAM * LANES) * stride, stride)));
 //% endfor
         carry = take_in(carry, start / TILE, total);
     }
-    for (; start < chunk.len; start += TEAM * RUN) {
-        carry = take_in(carry, 0u, run_total(src_run(lowest + start * stride, stride), chunk.len - start));
+    for (; start < chunk.len; start += TEAM * LANES) {
+        carry = take_in(carry, 0u, vector_total(src_vector(lowest + start * stride, stride), chunk.len - start));
     }
 
     partial[thread] = carried(carry);

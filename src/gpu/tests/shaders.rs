@@ -169,7 +169,7 @@ fn assert_all_taken(taken: &BTreeSet<String>, is_exempt: fn(&str) -> bool) {
 
 /// Whether a branch needs cooperative matrices, 16-bit storage or a buffer that is bound twice.
 fn is_native_only(branch: &str) -> bool {
-    let templates = ["matmul/cooperative:", "matmul/narrowing:", "matmul/rescale:", "elementwise/fan:"];
+    let templates = ["matmul/cooperative:", "matmul/narrowing:", "matmul/rescale:", "elementwise/broadcast:"];
     let features =
         ["edges is defined", "half_words", r#"== "half""#, "scales is defined", "misfits is defined"];
     // Only the matrices' tiles narrow, or read several steps ahead.

@@ -2,24 +2,24 @@
 
 use super::{Formula, Input, Map};
 use crate::gpu::{Call, Place};
-use crate::layout::{Joint, Shape, Track};
+use crate::layout::{Access, Domain, Shape};
 use crate::ops::op::{self, InPlace, Op};
 use crate::{DType, Gpu, Result, Tensor};
 
-/// Copies track 1 of `joint` into track 0, converting the dtype.
-pub(in crate::ops) fn copy(call: &Call, mut dst: Place, mut src: Place, joint: Joint) -> Result<()> {
+/// Copies operand 1 of `domain` into operand 0, converting the dtype.
+pub(in crate::ops) fn copy(call: &Call, mut dst: Place, mut src: Place, domain: Domain) -> Result<()> {
     if dst.dtype == src.dtype {
         // Moving the bits keeps NaN payloads, and dtypes of one width then share their pipelines.
         (dst.dtype, src.dtype) = (dst.dtype.as_bits(), src.dtype.as_bits());
     }
     let decides = if src.dtype.is_float() || dst.dtype == DType::Bool { src.dtype } else { dst.dtype };
     Map { formula: Formula::Copy, accumulator: decides.accumulator(), dst, inputs: &[Input::Memory(src)] }
-        .record(call, joint)
+        .record(call, domain)
 }
 
 pub(crate) fn copy_tensor(call: &Call, dst: &Tensor, src: &Tensor) -> Result<()> {
     let shape = dst.shape();
-    copy(call, dst.place(), src.place(), Joint::new(shape, [dst.track(shape), src.track(shape)]))
+    copy(call, dst.place(), src.place(), Domain::new(shape, [dst.access(shape), src.access(shape)]))
 }
 
 /// Sets every element of `dst`, which is not empty, to these bits of its dtype.
@@ -32,7 +32,7 @@ pub(in crate::ops) fn fill(call: &Call, dst: &Tensor, bits: u64) -> Result<()> {
         dst: place,
         inputs: &[Input::Constant(bits)],
     }
-    .record(call, Joint::new(shape, [dst.track(shape), Track::still(shape.len())]))
+    .record(call, Domain::new(shape, [dst.access(shape), Access::still(shape.len())]))
 }
 
 struct Cast<'a> {

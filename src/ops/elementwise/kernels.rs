@@ -3,7 +3,7 @@
 use super::{Input, Map};
 use crate::Result;
 use crate::gpu::{Binding, Call, Fetch, Launch};
-use crate::layout::Joint;
+use crate::layout::Domain;
 use crate::ops::self_test;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
@@ -15,108 +15,110 @@ const MIN_FAR_BYTES: u64 = 4 << 30;
 struct Stretch {
     first_axis: usize,
     len: u64,
-    /// The most aligned runs that one stretch touches.
-    runs: u64,
+    /// The most aligned vectors that one stretch touches.
+    vectors: u64,
 }
 
 impl<'a> Map<'a> {
-    pub(super) fn launch_piece(&self, call: &Call, mut joint: Joint) -> Result<()> {
-        let (inner, run) = (joint.rank() - 1, self.run());
-        let mut launch = if call.profile.is_general(joint.elements(), self.is_common()) {
-            let mut launch = self.runs(&joint, 1, 1);
+    pub(super) fn launch_piece(&self, call: &Call, mut domain: Domain) -> Result<()> {
+        let (inner, lanes) = (domain.rank() - 1, self.lanes());
+        let mut launch = if call.profile.is_general(domain.elements(), self.is_common()) {
+            let mut launch = self.aligned(&domain, 1, 1);
             launch.generalise();
             launch
-        } else if let Some(turning) = self.turning(call, &joint) {
-            self.turned(&joint, turning)
-        } else if self.dst.stores_whole_runs(&joint, inner, run) {
-            self.runs(&joint, run, if self.dst.storage.bytes >= MIN_FAR_BYTES { 4 } else { 1 })
-        } else if let Some(stretch) = self.stretch(&joint, run) {
+        } else if let Some(transpose) = self.transpose(call, &domain) {
+            self.transposed(&domain, transpose)
+        } else if self.dst.stores_whole_vectors(&domain, inner, lanes) {
+            self.aligned(&domain, lanes, if self.dst.storage.bytes >= MIN_FAR_BYTES { 4 } else { 1 })
+        } else if let Some(stretch) = self.stretch(&domain, lanes) {
             if inner == 0 {
-                joint.insert(0);
+                domain.insert(0);
             }
-            self.ragged(&joint, &stretch, run)
+            self.ragged(&domain, &stretch, lanes)
         } else {
-            self.runs(&joint, 1, 4)
+            self.aligned(&domain, 1, 4)
         };
         self_test::launch(call, &mut launch)
     }
 
-    pub(super) fn bind_output(&self, launch: &mut Launch<'a>, joint: &'a Joint, run: u32) {
-        let fetch = if run == 1 { Fetch::Gather } else { Fetch::Aligned };
-        launch.bind(Binding::output("dst", self.dst, joint, 0).in_runs(run, fetch));
+    pub(super) fn bind_output(&self, launch: &mut Launch<'a>, domain: &'a Domain, lanes: u32) {
+        let fetch = if lanes == 1 { Fetch::Strided } else { Fetch::Aligned };
+        launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, fetch));
     }
 
-    pub(super) fn tracked_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input<'a>)> {
+    pub(super) fn numbered_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input<'a>)> {
         self.inputs.iter().enumerate().map(|(index, &input)| (NAMES[index], index + 1, input))
     }
 
-    fn runs(&self, joint: &'a Joint, run: u32, unroll: u32) -> Launch<'a> {
-        let mut launch = self.new_launch("elementwise/runs", run);
-        self.bind_output(&mut launch, joint, run);
-        for (name, track, input) in self.tracked_inputs() {
-            launch.bind(input.bind(name, joint, track, joint.rank() - 1, run));
+    fn aligned(&self, domain: &'a Domain, lanes: u32, unroll: u32) -> Launch<'a> {
+        let mut launch = self.new_launch("elementwise/aligned", lanes);
+        self.bind_output(&mut launch, domain, lanes);
+        for (name, operand, input) in self.numbered_inputs() {
+            launch.bind(input.bind(name, domain, operand, domain.rank() - 1, lanes));
         }
-        let items = joint.elements() / u64::from(run);
+        let items = domain.elements() / u64::from(lanes);
         launch.define("UNROLL", unroll);
         launch.param("items", items);
-        launch.walk(joint, (0..joint.rank()).rev());
-        launch.size(items.div_ceil(256 * u64::from(unroll)), self.cost(joint));
+        launch.walk(domain, (0..domain.rank()).rev());
+        launch.size(items.div_ceil(256 * u64::from(unroll)), self.cost(domain));
         launch
     }
 
-    /// The output's stretches, if they are long enough and no aligned run touches two of them.
-    fn stretch(&self, joint: &Joint, run: u32) -> Option<Stretch> {
-        let run = u64::from(run);
-        let (mut first_axis, mut len) = (joint.rank(), 1);
-        while first_axis > 0 && joint.stride(0, first_axis - 1) == len as i64 {
+    /// The output's stretches, if they are long enough and no aligned vector touches two of them.
+    fn stretch(&self, domain: &Domain, lanes: u32) -> Option<Stretch> {
+        let lanes = u64::from(lanes);
+        let (mut first_axis, mut len) = (domain.rank(), 1);
+        while first_axis > 0 && domain.stride(0, first_axis - 1) == len as i64 {
             first_axis -= 1;
-            len *= joint.shape[first_axis] as u64;
+            len *= domain.shape[first_axis] as u64;
         }
-        let stride = |axis| joint.stride(0, axis) as u64;
-        let starts_alike = (0..first_axis).all(|axis| stride(axis).is_multiple_of(run));
-        let lead = if starts_alike { joint.tracks[0].offset % run } else { run - 1 };
+        let stride = |axis| domain.stride(0, axis) as u64;
+        let starts_alike = (0..first_axis).all(|axis| stride(axis).is_multiple_of(lanes));
+        let lead = if starts_alike { domain.accesses[0].offset % lanes } else { lanes - 1 };
         let mut covered = len;
         let stand_apart = (0..first_axis).rev().all(|axis| {
             let is_clear = stride(axis) >= covered + lead;
-            covered += stride(axis) * (joint.shape[axis] as u64 - 1);
+            covered += stride(axis) * (domain.shape[axis] as u64 - 1);
             is_clear
         });
-        (len >= run && stand_apart && self.dst.storage.is_padded()).then_some(Stretch {
+        (len >= lanes && stand_apart && self.dst.storage.is_padded()).then_some(Stretch {
             first_axis,
             len,
-            runs: (lead + len).div_ceil(run),
+            vectors: (lead + len).div_ceil(lanes),
         })
     }
 
-    fn ragged(&self, joint: &'a Joint, stretch: &Stretch, run: u32) -> Launch<'a> {
-        let mut launch = self.new_launch("elementwise/ragged", run);
-        self.bind_output(&mut launch, joint, run);
-        let within = || (stretch.first_axis..joint.rank()).filter(|&axis| joint.shape[axis] > 1);
-        for (name, track, input) in self.tracked_inputs() {
-            let lag = |axis| joint.stride(track, axis) - joint.stride(0, axis);
+    fn ragged(&self, domain: &'a Domain, stretch: &Stretch, lanes: u32) -> Launch<'a> {
+        let mut launch = self.new_launch("elementwise/ragged", lanes);
+        self.bind_output(&mut launch, domain, lanes);
+        let within = || (stretch.first_axis..domain.rank()).filter(|&axis| domain.shape[axis] > 1);
+        for (name, operand, input) in self.numbered_inputs() {
+            let lag = |axis| domain.stride(operand, axis) - domain.stride(0, axis);
             let is_dense = within().all(|axis| lag(axis) == 0)
                 && input.place().is_some_and(|place| place.storage.is_padded());
-            let keeps_step =
-                joint.tracks[track].offset.abs_diff(joint.tracks[0].offset).is_multiple_of(run.into())
-                    && (0..stretch.first_axis).all(|axis| lag(axis) % i64::from(run) == 0);
+            let keeps_step = domain.accesses[operand]
+                .offset
+                .abs_diff(domain.accesses[0].offset)
+                .is_multiple_of(lanes.into())
+                && (0..stretch.first_axis).all(|axis| lag(axis) % i64::from(lanes) == 0);
             let fetch = match (is_dense, keeps_step) {
                 (true, true) => Fetch::Aligned,
                 (true, false) => Fetch::Shifted,
-                _ if within().all(|axis| joint.stride(track, axis) == 0) => Fetch::Splat,
-                _ => Fetch::Gather,
+                _ if within().all(|axis| domain.stride(operand, axis) == 0) => Fetch::Broadcast,
+                _ => Fetch::Strided,
             };
-            launch.bind(input.bind(name, joint, track, 0, run).in_runs(run, fetch));
+            launch.bind(input.bind(name, domain, operand, 0, lanes).vectors(lanes, fetch));
         }
-        let items = joint.elements() / stretch.len * stretch.runs;
+        let items = domain.elements() / stretch.len * stretch.vectors;
         launch.param("items", items);
-        launch.param("stretch_runs", stretch.runs);
+        launch.param("stretch_vectors", stretch.vectors);
         launch.param("stretch_len", stretch.len);
-        let row_len = joint.shape[joint.rank() - 1] as u64;
+        let row_len = domain.shape[domain.rank() - 1] as u64;
         // In longer rows, most subgroups meet no row's end.
-        launch.define("WRAPS", row_len < 64 * u64::from(run));
-        launch.param("per_row", (1u64 << 16).div_ceil(row_len.min(run.into())));
-        launch.walk(joint, (0..joint.rank()).rev());
-        launch.size(items.div_ceil(256), self.cost(joint));
+        launch.define("WRAPS", row_len < 64 * u64::from(lanes));
+        launch.param("per_row", (1u64 << 16).div_ceil(row_len.min(lanes.into())));
+        launch.walk(domain, (0..domain.rank()).rev());
+        launch.size(items.div_ceil(256), self.cost(domain));
         launch
     }
 }

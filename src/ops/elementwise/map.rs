@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::gpu::{Binding, Call, Launch, Place};
-use crate::layout::Joint;
+use crate::layout::Domain;
 use crate::plan::{Space, split};
 use crate::{DType, Result};
 
@@ -20,7 +20,7 @@ pub(in crate::ops) enum Formula {
 #[derive(Clone, Copy)]
 pub(in crate::ops) enum Input<'a> {
     Memory(Place<'a>),
-    /// The accumulator's bits. Its track stands still.
+    /// The accumulator's bits. Its access stands still.
     Constant(u64),
 }
 
@@ -33,25 +33,24 @@ impl<'a> Input<'a> {
         self.place().map_or(Space::at_most(1, 1), |place| place.space(call))
     }
 
-    /// Binds it to be read in runs along `axis`, as fast as its track allows.
+    /// Binds it to be read in vectors along `axis`, as fast as its strides allow.
     pub fn bind(
         self,
         name: &'static str,
-        joint: &'a Joint,
-        track: usize,
+        domain: &'a Domain,
+        operand: usize,
         axis: usize,
-        run: u32,
+        lanes: u32,
     ) -> Binding<'a> {
         match self {
-            Self::Memory(place) => {
-                Binding::input(name, place, joint, track).in_runs(run, place.fetch(joint, track, axis, run))
-            }
-            Self::Constant(bits) => Binding::constant(name, bits, run),
+            Self::Memory(place) => Binding::input(name, place, domain, operand)
+                .vectors(lanes, place.fetch(domain, operand, axis, lanes)),
+            Self::Constant(bits) => Binding::constant(name, bits, lanes),
         }
     }
 }
 
-/// Its joint has the output's track, and then one for each input.
+/// Its domain has the output's access, and then one for each input.
 #[derive(Clone, Copy)]
 pub(in crate::ops) struct Map<'a> {
     pub formula: Formula,
@@ -61,20 +60,20 @@ pub(in crate::ops) struct Map<'a> {
 }
 
 impl<'a> Map<'a> {
-    pub fn record(&self, call: &Call, mut joint: Joint) -> Result<()> {
-        joint.simplify(0);
-        match self.shared_input(call, &joint) {
-            Some(shared) => self.record_fans(call, &joint, shared),
-            None => self.record_pieces(call, joint),
+    pub fn record(&self, call: &Call, mut domain: Domain) -> Result<()> {
+        domain.simplify(0);
+        match self.shared_input(call, &domain) {
+            Some(shared) => self.record_broadcast(call, &domain, shared),
+            None => self.record_pieces(call, domain),
         }
     }
 
-    pub(super) fn record_pieces(&self, call: &Call, joint: Joint) -> Result<()> {
+    pub(super) fn record_pieces(&self, call: &Call, domain: Domain) -> Result<()> {
         let mut spaces = SmallVec::<[Space; 4]>::from_slice(&[self.dst.space(call)]);
         spaces.extend(self.inputs.iter().map(|input| input.space(call)));
-        split(joint, &spaces).try_for_each(|mut piece| {
-            piece.joint.simplify(0);
-            self.launch_piece(call, piece.joint)
+        split(domain, &spaces).try_for_each(|mut piece| {
+            piece.domain.simplify(0);
+            self.launch_piece(call, piece.domain)
         })
     }
 
@@ -91,17 +90,17 @@ impl<'a> Map<'a> {
                 && self.dtypes().any(|dtype| matches!(dtype, DType::I32 | DType::I64)))
     }
 
-    /// The elements in one access: 16 bytes of the output, as far as every input's run stays within 32.
-    pub(super) fn run(&self) -> u32 {
+    /// The elements in one access: 16 bytes of the output, as far as every input's vector stays within 32.
+    pub(super) fn lanes(&self) -> u32 {
         self.dtypes().map(|dtype| 32 / dtype.size()).fold(16 / self.dst.dtype.size(), usize::min) as u32
     }
 
-    pub(super) fn cost(&self, joint: &Joint) -> u64 {
-        joint.elements() * self.dtypes().map(DType::bytes).sum::<u64>()
+    pub(super) fn cost(&self, domain: &Domain) -> u64 {
+        domain.elements() * self.dtypes().map(DType::bytes).sum::<u64>()
     }
 
-    /// A launch of `template` with this formula, on runs of `run`.
-    pub(super) fn new_launch(&self, template: &'static str, run: u32) -> Launch<'a> {
+    /// A launch of `template` with this formula, on vectors of `lanes`.
+    pub(super) fn new_launch(&self, template: &'static str, lanes: u32) -> Launch<'a> {
         let name = match self.formula {
             Formula::Copy => "copy",
             Formula::Add(_) => "add",
@@ -109,7 +108,7 @@ impl<'a> Map<'a> {
             Formula::Lerp => "lerp",
         };
         let mut launch = Launch::new(template, name, self.accumulator);
-        launch.define("RUN", run);
+        launch.define("LANES", lanes);
         launch.define("INPUTS", self.inputs.len() as u32);
         if let Formula::Add(factors) = self.formula {
             launch.factors(factors);

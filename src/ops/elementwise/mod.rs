@@ -1,11 +1,11 @@
 //! Broadcast arithmetic, casts and copies.
 
+mod broadcast;
 mod cast;
-mod fan;
 mod kernels;
 mod map;
 mod operators;
-mod turning;
+mod transpose;
 
 use smallvec::SmallVec;
 
@@ -15,7 +15,7 @@ pub(super) use map::{Formula, Input, Map};
 
 use super::op::{InPlace, Op, builder_methods};
 use crate::gpu::Call;
-use crate::layout::{Joint, Shape, Track, broadcast_shapes};
+use crate::layout::{Access, Domain, Shape, broadcast_shapes};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 /// A tensor or a scalar, as an operand of an elementwise op.
@@ -205,22 +205,22 @@ impl Op for Elementwise {
 
     fn record(&self, call: &Call, out: &Tensor) -> Result<()> {
         let shape = out.shape();
-        let mut joint = Joint::new(shape, [out.track(shape), self.a.track(shape)]);
+        let mut domain = Domain::new(shape, [out.access(shape), self.a.access(shape)]);
         let mut inputs = SmallVec::<[Input; 3]>::from_slice(&[Input::Memory(self.a.place())]);
         for other in self.others() {
-            let (input, track) = match &other.0 {
-                Value::Tensor(tensor) => (Input::Memory(tensor.place()), tensor.track(shape)),
+            let (input, access) = match &other.0 {
+                Value::Tensor(tensor) => (Input::Memory(tensor.place()), tensor.access(shape)),
                 Value::Scalar(scalar) => (
                     Input::Constant(scalar.factor(out.dtype, "the scalar operand", call.op)?),
-                    Track::still(shape.len()),
+                    Access::still(shape.len()),
                 ),
             };
             inputs.push(input);
-            joint.tracks.push(track);
+            domain.accesses.push(access);
         }
         let formula = self.formula(out.dtype)?;
         Map { formula, accumulator: out.dtype.accumulator(), dst: out.place(), inputs: &inputs }
-            .record(call, joint)
+            .record(call, domain)
     }
 }
 

@@ -3,10 +3,10 @@
 
 use super::pack::Packing;
 use super::product::{A, Product};
-use super::sums::{Parts, Planes};
+use super::split_k::{Parts, Planes};
 use super::table::{self, Plan, Tile, Unit};
 use crate::gpu::{Binding, Call, Fetch, Launch, Place};
-use crate::layout::Joint;
+use crate::layout::Domain;
 use crate::ops::elementwise::fill;
 use crate::ops::self_test;
 use crate::{DType, Result, Tensor};
@@ -69,9 +69,9 @@ impl Planes<'_> {
     pub(super) fn launch_narrowing(&self, call: &Call, tile: &Tile) -> Result<()> {
         let shape = [self.product.blocks(tile, self.parts) as usize];
         let misfits = Tensor::unwritten(call, &shape, DType::U32)?;
-        let joint = Joint::new(&shape, [misfits.track(&shape)]);
+        let domain = Domain::new(&shape, [misfits.access(&shape)]);
         let mut launch = self.on_matrices(call, tile, DType::F16)?;
-        launch.bind(Binding::output("misfits", misfits.place(), &joint, 0));
+        launch.bind(Binding::output("misfits", misfits.place(), &domain, 0));
         self_test::launch(call, &mut launch)?;
 
         // The same blocks, so that the two kernels number them alike.
@@ -79,7 +79,7 @@ impl Planes<'_> {
         let share = if m * n > 64 * 64 { [8, 8] } else { [4, 4] };
         let depth = if call.profile.workgroup_bytes >= 32 << 10 { 16 } else { 8 };
         let mut launch = self.on_registers(call, &Tile { size: [m, n, depth], share, stages: 1, ahead: 1 });
-        launch.bind(Binding::input("misfits", misfits.place(), &joint, 0));
+        launch.bind(Binding::input("misfits", misfits.place(), &domain, 0));
         self_test::launch(call, &mut launch)
     }
 }
@@ -87,7 +87,7 @@ impl Planes<'_> {
 /// The exponents of each row of a and column of b; see `wgsl/matmul/scales.wgsl`.
 pub(super) struct Scales {
     words: Tensor,
-    joint: Joint,
+    domain: Domain,
     b_lines: u64,
 }
 
@@ -97,11 +97,11 @@ impl Scales {
         let shape = [len as usize];
         let words = Tensor::unwritten(call, &shape, DType::U32)?;
         fill(call, &words, 0)?;
-        Ok(Self { joint: Joint::new(&shape, [words.track(&shape)]), words, b_lines })
+        Ok(Self { domain: Domain::new(&shape, [words.access(&shape)]), words, b_lines })
     }
 
     fn bind_for_reading<'a>(&'a self, launch: &mut Launch<'a>) {
-        self.bind(launch, Binding::input("scales", self.words.place(), &self.joint, 0));
+        self.bind(launch, Binding::input("scales", self.words.place(), &self.domain, 0));
     }
 
     fn bind<'a>(&self, launch: &mut Launch<'a>, binding: Binding<'a>) {
@@ -115,36 +115,36 @@ impl Scales {
         &self,
         call: &Call,
         product: &Product,
-        track: usize,
+        operand: usize,
         dst: Place,
-        joint: &Joint,
+        domain: &Domain,
     ) -> Result<()> {
         const STEPS: u64 = 4;
-        let ((src, side), [m, _, k]) = (product.operand(track), product.axes());
-        let is_along = product.runs_along_depth(track);
+        let ((src, side), [m, _, k]) = (product.operand(operand), product.axes());
+        let is_along = product.runs_along_depth(operand);
         let (inner, outer, extent) =
             if is_along { (k, side, [256 * STEPS, 8]) } else { (side, k, [256, 8 * STEPS]) };
-        let [inner_len, outer_len] = [inner, outer].map(|axis| joint.shape[axis] as u64);
-        let groups = joint.elements() / (inner_len * outer_len)
+        let [inner_len, outer_len] = [inner, outer].map(|axis| domain.shape[axis] as u64);
+        let groups = domain.elements() / (inner_len * outer_len)
             * inner_len.div_ceil(extent[0])
             * outer_len.div_ceil(extent[1]);
         ["measure", "convert"].into_iter().try_for_each(|formula| {
             let mut launch = Launch::new("matmul/rescale", formula, DType::F32);
             if formula == "convert" {
-                launch.bind(Binding::output("dst", dst, joint, 0).in_runs(8, Fetch::Aligned));
+                launch.bind(Binding::output("dst", dst, domain, 0).vectors(8, Fetch::Aligned));
             }
-            self.bind(&mut launch, Binding::output("scales", self.words.place(), &self.joint, 0).atomic());
+            self.bind(&mut launch, Binding::output("scales", self.words.place(), &self.domain, 0).atomic());
             launch.bind(
-                Binding::input("src", src, joint, 1)
-                    .in_runs(8, src.fetch(joint, 1, inner, 8))
+                Binding::input("src", src, domain, 1)
+                    .vectors(8, src.fetch(domain, 1, inner, 8))
                     .along(is_along.into()),
             );
             launch.define("STEPS", STEPS as u32);
-            launch.param("first_line", if track == A { 0 } else { self.b_lines });
-            launch.walk(joint, (0..m).rev());
-            launch.append_axis(joint, inner);
-            launch.append_axis(joint, outer);
-            launch.size(groups, 4 * joint.elements());
+            launch.param("first_line", if operand == A { 0 } else { self.b_lines });
+            launch.walk(domain, (0..m).rev());
+            launch.append_axis(domain, inner);
+            launch.append_axis(domain, outer);
+            launch.size(groups, 4 * domain.elements());
             self_test::launch(call, &mut launch)
         })
     }

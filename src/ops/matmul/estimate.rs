@@ -1,6 +1,6 @@
 //! Picks a tile, a split of K and perhaps a cut, by estimating the time of each from the table.
 
-use super::sums::Parts;
+use super::split_k::Parts;
 use super::table::{Plan, Row, Tile, Unit, rows};
 use crate::DType;
 use crate::gpu::{Class, Profile};

@@ -8,7 +8,7 @@ mod estimate;
 mod known;
 mod pack;
 mod product;
-mod sums;
+mod split_k;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -24,7 +24,7 @@ use self::table::Plan;
 use super::elementwise::{Formula, Input, Map, fill};
 use super::op::{InPlace, Op, builder_methods};
 use crate::gpu::Call;
-use crate::layout::{Joint, Shape, Track, broadcast_shapes};
+use crate::layout::{Access, Domain, Shape, broadcast_shapes};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 const OP: &str = "matmul";
@@ -111,32 +111,32 @@ impl Matmul {
         Ok(shape)
     }
 
-    /// The box [batch…, M, N, K], with tracks for the output, a, b and the addend.
-    fn joint(&self, out: &Tensor) -> Joint {
+    /// The box [batch…, M, N, K], with the accesses of the output, a, b and the addend.
+    fn domain(&self, out: &Tensor) -> Domain {
         let shape = out.shape();
-        let addend = self.read_addend().map_or_else(|| Track::still(shape.len()), |c| c.track(shape));
-        let mut joint = Joint::new(shape, [out.track(shape), addend]);
+        let addend = self.read_addend().map_or_else(|| Access::still(shape.len()), |c| c.access(shape));
+        let mut domain = Domain::new(shape, [out.access(shape), addend]);
         if self.b.rank() == 1 {
-            joint.insert(joint.rank());
+            domain.insert(domain.rank());
         }
         if self.a.rank() == 1 {
-            joint.insert(joint.rank() - 1);
+            domain.insert(domain.rank() - 1);
         }
-        let (m, n, k) = (joint.rank() - 2, joint.rank() - 1, joint.rank());
-        joint.insert(k);
-        joint.shape[k] = self.a.shape()[self.a.rank() - 1];
+        let (m, n, k) = (domain.rank() - 2, domain.rank() - 1, domain.rank());
+        domain.insert(k);
+        domain.shape[k] = self.a.shape()[self.a.rank() - 1];
 
-        let (batch, depth) = (&joint.shape[..m], joint.shape[k]);
-        let over = |tensor: &Tensor, matrix: &[usize]| tensor.track(&[batch, matrix].concat());
-        let mut a = over(&self.a, &[joint.shape[m], depth]);
+        let (batch, depth) = (&domain.shape[..m], domain.shape[k]);
+        let over = |tensor: &Tensor, matrix: &[usize]| tensor.access(&[batch, matrix].concat());
+        let mut a = over(&self.a, &[domain.shape[m], depth]);
         a.strides.insert(n, 0);
-        let mut b = over(&self.b, &if self.b.rank() == 1 { [1, depth] } else { [depth, joint.shape[n]] });
+        let mut b = over(&self.b, &if self.b.rank() == 1 { [1, depth] } else { [depth, domain.shape[n]] });
         if self.b.rank() > 1 {
             b.strides.swap(m, n);
         }
         b.strides.insert(m, 0);
-        joint.tracks.insert_many(1, [a, b]);
-        joint
+        domain.accesses.insert_many(1, [a, b]);
+        domain
     }
 
     fn product<'a>(&'a self, out: &'a Tensor) -> Result<Product<'a>> {
@@ -147,7 +147,7 @@ impl Matmul {
             c: self.read_addend().map(Tensor::place),
             factors: self.factors(out.dtype)?,
             accumulator: out.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1]),
-            joint: self.joint(out),
+            domain: self.domain(out),
             forced: self.forced,
         })
     }
@@ -157,7 +157,10 @@ impl Matmul {
         let Some(c) = self.read_addend() else { return fill(call, out, 0) };
         let (shape, inputs) = (out.shape(), [Input::Memory(c.place()), Input::Constant(beta)]);
         Map { formula: Formula::Mul, accumulator: out.dtype.accumulator(), dst: out.place(), inputs: &inputs }
-            .record(call, Joint::new(shape, [out.track(shape), c.track(shape), Track::still(shape.len())]))
+            .record(
+                call,
+                Domain::new(shape, [out.access(shape), c.access(shape), Access::still(shape.len())]),
+            )
     }
 }
 

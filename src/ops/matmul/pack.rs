@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::bf16::Scales;
 use super::product::{A, B, Product};
-use super::sums::Planes;
+use super::split_k::Planes;
 use super::table::{Plan, Unit};
 use crate::gpu::{Call, Class, Fetch, Place, Storage};
-use crate::layout::{Joint, Track};
+use crate::layout::{Access, Domain};
 use crate::ops::elementwise::copy;
 use crate::{DType, Result};
 
@@ -23,45 +23,48 @@ pub(super) struct Packing {
 }
 
 impl Product<'_> {
-    /// The runs in which the cooperative kernel would read an operand: 16 bytes, or 8 if only those
+    /// The vectors in which the cooperative kernel would read an operand: 16 bytes, or 8 if only those
     /// are aligned.
-    pub(super) fn staged_runs(&self, track: usize) -> (u32, Fetch) {
-        let (place, _) = self.operand(track);
-        let runs = |run| (run, place.fetch(&self.joint, track, self.inner_axis(track), run));
+    pub(super) fn staged_vectors(&self, operand: usize) -> (u32, Fetch) {
+        let (place, _) = self.operand(operand);
+        let vectors = |lanes| (lanes, place.fetch(&self.domain, operand, self.inner_axis(operand), lanes));
         let whole = 16 / place.dtype.size() as u32;
-        [runs(whole), runs(4)].into_iter().find(|&(_, fetch)| fetch == Fetch::Aligned).unwrap_or(runs(whole))
+        [vectors(whole), vectors(4)]
+            .into_iter()
+            .find(|&(_, fetch)| fetch == Fetch::Aligned)
+            .unwrap_or(vectors(whole))
     }
 
-    fn inner_axis(&self, track: usize) -> usize {
-        if self.runs_along_depth(track) { self.axes()[2] } else { self.operand(track).1 }
+    fn inner_axis(&self, operand: usize) -> usize {
+        if self.runs_along_depth(operand) { self.axes()[2] } else { self.operand(operand).1 }
     }
 
     /// How to pack an operand, if it should be packed.
-    pub(super) fn packing(&self, call: &Call, track: usize, plan: &Plan) -> Option<Packing> {
-        let ((place, side), other) = (self.operand(track), B - track);
+    pub(super) fn packing(&self, call: &Call, operand: usize, plan: &Plan) -> Option<Packing> {
+        let ((place, side), other) = (self.operand(operand), B - operand);
         let reads = self.lens()[other].div_ceil(plan.tile.size[other].into());
-        let pays_from = |least: u64| reads >= least && self.joint.elements() >= MIN_PACKED_WORK;
-        let pays_a_little = reads >= 32 && self.joint.elements() >= 32 * MIN_PACKED_WORK;
-        let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(track) };
+        let pays_from = |least: u64| reads >= least && self.domain.elements() >= MIN_PACKED_WORK;
+        let pays_a_little = reads >= 32 && self.domain.elements() >= 32 * MIN_PACKED_WORK;
+        let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(operand) };
         let is_discrete = call.profile.class == Class::Discrete;
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
                 // On a discrete GPU a gathered b costs a fifth of the speed, and a gathered a 2%.
                 let is_slow = is_discrete
-                    && matches!(place.fetch(&self.joint, track, side, 4), Fetch::Gather | Fetch::Shifted)
-                    && if track == B { pays_from(4) } else { pays_a_little };
+                    && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
+                    && if operand == B { pays_from(4) } else { pays_a_little };
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
                 (is_slow || !is_ready).then_some(Packing { dtype, inner: side })
             }
             Unit::ScaledMatrices => Some(as_it_lies(DType::F16)),
             // On a discrete GPU the kernel is some 10% faster on tiles that lie along their side.
-            Unit::Matrices(_) if is_discrete && self.runs_along_depth(track) && pays_a_little => {
+            Unit::Matrices(_) if is_discrete && self.runs_along_depth(operand) && pays_a_little => {
                 Some(Packing { dtype: place.dtype, inner: side })
             }
             Unit::Matrices(_) | Unit::NarrowingMatrices => {
-                let is_slow = match self.staged_runs(track) {
-                    (run, Fetch::Aligned) => u64::from(run) * place.dtype.bytes() < 16 && pays_from(24),
+                let is_slow = match self.staged_vectors(operand) {
+                    (lanes, Fetch::Aligned) => u64::from(lanes) * place.dtype.bytes() < 16 && pays_from(24),
                     // A shifted read costs two.
                     (_, Fetch::Shifted) => pays_from(4),
                     _ => true,
@@ -71,28 +74,28 @@ impl Product<'_> {
         }
     }
 
-    /// The box of an operand's distinct elements, with its track in scratch and then its own.
-    /// Rows along `inner` are padded to whole runs. Also the scratch's length.
-    fn packed_joint(&self, track: usize, inner: usize) -> (Joint, u64) {
-        let mut joint = self.joint.with_tracks(&[track, track]);
+    /// The box of an operand's distinct elements, with its access in scratch and then its own.
+    /// Rows along `inner` are padded to whole vectors. Also the scratch's length.
+    fn packed_domain(&self, operand: usize, inner: usize) -> (Domain, u64) {
+        let mut domain = self.domain.with_operands(&[operand, operand]);
         let mut len = 1;
-        for axis in std::iter::once(inner).chain((0..joint.rank()).rev().filter(|&axis| axis != inner)) {
-            if joint.stride(1, axis) == 0 {
-                joint.shape[axis] = 1;
+        for axis in std::iter::once(inner).chain((0..domain.rank()).rev().filter(|&axis| axis != inner)) {
+            if domain.stride(1, axis) == 0 {
+                domain.shape[axis] = 1;
                 continue;
             }
-            joint.tracks[0].strides[axis] = len as i64;
-            len *= joint.shape[axis] as u64;
+            domain.accesses[0].strides[axis] = len as i64;
+            len *= domain.shape[axis] as u64;
             if axis == inner {
                 len = len.next_multiple_of(if len > 512 { 64 } else { 8 });
             }
         }
-        joint.tracks[0].offset = 0;
-        (joint, len)
+        domain.accesses[0].offset = 0;
+        (domain, len)
     }
 
-    pub(super) fn can_pack(&self, call: &Call, track: usize, Packing { dtype, inner }: Packing) -> bool {
-        self.packed_joint(track, inner).1.saturating_mul(dtype.bytes()) <= call.profile.scratch()
+    pub(super) fn can_pack(&self, call: &Call, operand: usize, Packing { dtype, inner }: Packing) -> bool {
+        self.packed_domain(operand, inner).1.saturating_mul(dtype.bytes()) <= call.profile.scratch()
     }
 }
 
@@ -105,21 +108,22 @@ impl Planes<'_> {
         scales: Option<&Scales>,
         launch: impl FnOnce(&Planes) -> Result<()>,
     ) -> Result<()> {
-        let pack = |track: usize, Packing { dtype, inner }| -> Result<(Arc<Storage>, Track)> {
-            let (joint, len) = self.product.packed_joint(track, inner);
-            let (storage, packed) = (Storage::new(call, len * dtype.bytes())?, joint.tracks[0].clone());
+        let pack = |operand: usize, Packing { dtype, inner }| -> Result<(Arc<Storage>, Access)> {
+            let (domain, len) = self.product.packed_domain(operand, inner);
+            let (storage, packed) = (Storage::new(call, len * dtype.bytes())?, domain.accesses[0].clone());
             let dst = Place { storage: &storage, dtype };
             match scales {
-                Some(scales) => scales.convert(call, &self.product, track, dst, &joint)?,
-                None => copy(call, dst, self.product.operand(track).0, joint)?,
+                Some(scales) => scales.convert(call, &self.product, operand, dst, &domain)?,
+                None => copy(call, dst, self.product.operand(operand).0, domain)?,
             }
             Ok((storage, packed))
         };
-        let [a, b] = [A, B].map(|track| packing[track - A].map(|packing| pack(track, packing)).transpose());
+        let [a, b] =
+            [A, B].map(|operand| packing[operand - A].map(|packing| pack(operand, packing)).transpose());
         let (scratch, mut planes) = ([a?, b?], self.clone());
-        for (track, (scratch, packing)) in (A..).zip(scratch.iter().zip(packing)) {
+        for (operand, (scratch, packing)) in (A..).zip(scratch.iter().zip(packing)) {
             if let (Some((storage, packed)), Some(Packing { dtype, .. })) = (scratch, packing) {
-                planes.product.replace(track, Place { storage, dtype }, packed.clone());
+                planes.product.replace(operand, Place { storage, dtype }, packed.clone());
             }
         }
         launch(&planes)

@@ -62,7 +62,7 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 
     let plan = call(Mode::Explain);
     record_new(&matmul, &plan).unwrap();
-    assert_eq!(plan.steps.borrow()[0].variant.template, "elementwise/turned");
+    assert_eq!(plan.steps.borrow()[0].variant.template, "elementwise/transpose_tiles");
     let found = record_new(&matmul, &call(Mode::Run)).unwrap().to_vec::<f32>().unwrap();
     let sum = |row: usize, col: usize| {
         (0..depth).map(|k| a_at(row * depth + k) * b_at(col * depth + k)).sum::<i32>()

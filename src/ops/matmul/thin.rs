@@ -1,7 +1,7 @@
 //! The kernels for products that are bound by memory: short K, small matrices and few rows.
 
 use super::product::{A, B, Product};
-use super::sums::Parts;
+use super::split_k::Parts;
 use crate::gpu::{Call, Fetch, Launch};
 use crate::ops::elementwise::Input;
 use crate::ops::self_test;
@@ -51,7 +51,7 @@ impl Product<'_> {
         let [_, n, k] = self.axes();
         let rows = self.lens()[0].next_power_of_two() as u32;
         let widest = self.a.place().map_or(1, |a| a.dtype.size()).max(self.b.dtype.size()) as u32;
-        let (terms, cols) = if self.joint.stride(B, k) == 1 && self.joint.stride(B, n) != 1 {
+        let (terms, cols) = if self.domain.stride(B, k) == 1 && self.domain.stride(B, n) != 1 {
             (16 / widest, self.lens()[1].next_power_of_two().min(4) as u32)
         } else {
             // Each thread's sums must stay in registers, and one row of them in workgroup memory.
@@ -84,11 +84,11 @@ impl Product<'_> {
         let parts = Parts::of(depth, useful.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
 
         self.record_parts(call, parts, |planes| {
-            let Product { a, b, joint, accumulator, .. } = &planes.product;
+            let Product { a, b, domain, accumulator, .. } = &planes.product;
             let mut launch = Launch::new("matmul/few_rows", "", *accumulator);
-            let (b_axis, b_run) = if is_along { (k, teams.terms) } else { (n, teams.cols) };
-            let b = Input::Memory(*b).bind("b", joint, B, b_axis, b_run).along(is_along.into());
-            planes.bind(&mut launch, teams.cols, Fetch::Gather, [a.bind("a", joint, A, k, teams.terms), b]);
+            let (b_axis, b_lanes) = if is_along { (k, teams.terms) } else { (n, teams.cols) };
+            let b = Input::Memory(*b).bind("b", domain, B, b_axis, b_lanes).along(is_along.into());
+            planes.bind(&mut launch, teams.cols, Fetch::Strided, [a.bind("a", domain, A, k, teams.terms), b]);
             if teams.is_general {
                 launch.generalise();
             }
@@ -121,17 +121,17 @@ impl Product<'_> {
         }
         let ([_, n, k], [rows, cols, depth]) = (self.axes(), self.lens());
         self.record_parts(call, Parts::of(depth, 1), |planes| {
-            let Product { a, b, dst, joint, accumulator, .. } = &planes.product;
+            let Product { a, b, dst, domain, accumulator, .. } = &planes.product;
             let wide = if dst.dtype.size() == 2 && *accumulator != DType::U64 { 8 } else { 4 };
-            // Long rows that do not start on whole runs are still stored in runs, between their edges.
-            let has_edges = dst.can_store_between_edges(call, joint, n, wide)
+            // Long rows that do not start on whole vectors are still stored in vectors, between their edges.
+            let has_edges = dst.can_store_between_edges(call, domain, n, wide)
                 && planes.output_fetch(wide) != Fetch::Aligned
                 && rows.min(cols) >= 64;
-            let run = if has_edges || planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
-            let fetch = planes.output_fetch(run);
-            let mut b = Input::Memory(*b).bind("b", joint, B, n, run);
-            if has_edges || fetch == Fetch::Gather {
-                b = b.in_runs(run, Fetch::Gather);
+            let lanes = if has_edges || planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
+            let fetch = planes.output_fetch(lanes);
+            let mut b = Input::Memory(*b).bind("b", domain, B, n, lanes);
+            if has_edges || fetch == Fetch::Strided {
+                b = b.vectors(lanes, Fetch::Strided);
             }
             let terms = [8u32, 4].into_iter().find(|&terms| depth.is_multiple_of(terms.into())).unwrap_or(1);
             let own_rows: u32 = match rows {
@@ -141,18 +141,18 @@ impl Product<'_> {
                 _ => 4,
             };
             let mut launch = Launch::new("matmul/direct", "", *accumulator);
-            let inputs = [a.bind("a", joint, A, k, terms), b];
+            let inputs = [a.bind("a", domain, A, k, terms), b];
             launch.define("ROWS", own_rows);
             let items = if has_edges {
-                planes.bind_with_edges(&mut launch, run, inputs);
-                let (row_blocks, run) = (rows.div_ceil(own_rows.into()), u64::from(run));
+                planes.bind_with_edges(&mut launch, lanes, inputs);
+                let (row_blocks, lanes) = (rows.div_ceil(own_rows.into()), u64::from(lanes));
                 planes.deal_blocks(
                     &mut launch,
-                    [row_blocks.next_multiple_of(run), (cols + run - 1).div_ceil(run)],
+                    [row_blocks.next_multiple_of(lanes), (cols + lanes - 1).div_ceil(lanes)],
                 )
             } else {
-                planes.bind(&mut launch, run, fetch, inputs);
-                planes.deal(&mut launch, own_rows, run)
+                planes.bind(&mut launch, lanes, fetch, inputs);
+                planes.deal(&mut launch, own_rows, lanes)
             };
             launch.param("items", items);
             launch.size(items.div_ceil(256), planes.cost(16));

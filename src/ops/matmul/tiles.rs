@@ -4,33 +4,35 @@ use std::sync::atomic::Ordering;
 
 use super::estimate::{Choice, Problem};
 use super::product::{A, B, Product};
-use super::sums::{Parts, Planes};
+use super::split_k::{Parts, Planes};
 use super::table::{Plan, Tile, Unit};
 use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place};
 use crate::ops::self_test::{self, Feature};
 use crate::{DType, Error, Result};
 
 impl<'a> Product<'a> {
-    /// The place, and the index of the side's axis, of track `A` or `B`.
-    pub(super) fn operand(&self, track: usize) -> (Place<'a>, usize) {
-        let place = self.a.place().filter(|_| track == A).unwrap_or(self.b);
-        (place, self.axes()[track - A])
+    /// The place, and the index of the side's axis, of operand `A` or `B`.
+    pub(super) fn operand(&self, operand: usize) -> (Place<'a>, usize) {
+        let place = self.a.place().filter(|_| operand == A).unwrap_or(self.b);
+        (place, self.axes()[operand - A])
     }
 
     /// Whether neighbours along K lie closer in an operand's memory than those along its side.
-    pub(super) fn runs_along_depth(&self, track: usize) -> bool {
+    pub(super) fn runs_along_depth(&self, operand: usize) -> bool {
         let [side, depth] =
-            [self.operand(track).1, self.axes()[2]].map(|axis| self.joint.stride(track, axis).abs());
+            [self.operand(operand).1, self.axes()[2]].map(|axis| self.domain.stride(operand, axis).abs());
         side == 0 || (depth != 0 && depth < side)
     }
 
     /// The cooperative matrices that can take this product, and have proved themselves.
     pub(super) fn matrix_unit(&self, call: &Call) -> Option<Unit> {
-        let repeats = |track| {
-            [self.operand(track).1, self.axes()[2]].iter().any(|&axis| self.joint.stride(track, axis) == 0)
+        let repeats = |operand| {
+            [self.operand(operand).1, self.axes()[2]]
+                .iter()
+                .any(|&axis| self.domain.stride(operand, axis) == 0)
         };
-        let dtypes = [A, B].map(|track| self.operand(track).0.dtype);
-        // Staging reads whole runs, and packing would expand a broadcast operand.
+        let dtypes = [A, B].map(|operand| self.operand(operand).0.dtype);
+        // Staging reads whole vectors, and packing would expand a broadcast operand.
         if !dtypes.iter().all(|dtype| dtype.is_float()) || repeats(A) || repeats(B) {
             return None;
         }
@@ -87,16 +89,16 @@ impl<'a> Product<'a> {
             Choice::Cut { side, at } => return self.record_cut(call, self.axes()[side], at as usize),
         };
         let parts = Parts::of(self.lens()[2], plan.parts);
-        let packing = [A, B].map(|track| self.packing(call, track, &plan));
+        let packing = [A, B].map(|operand| self.packing(call, operand, &plan));
         // Checked before any scratch is taken, so that the halves do not add theirs to it.
-        if let Some(track) = [A, B]
-            .into_iter()
-            .find(|&track| packing[track - A].is_some_and(|packing| !self.can_pack(call, track, packing)))
-        {
-            let shrinks = |&axis: &usize| self.joint.stride(track, axis) != 0 && self.joint.shape[axis] > 1;
+        if let Some(operand) = [A, B].into_iter().find(|&operand| {
+            packing[operand - A].is_some_and(|packing| !self.can_pack(call, operand, packing))
+        }) {
+            let shrinks =
+                |&axis: &usize| self.domain.stride(operand, axis) != 0 && self.domain.shape[axis] > 1;
             // One repeated line cannot shrink. Fewer repeats go to a kernel that needs no packing.
-            let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.joint.shape[axis]);
-            return self.record_halves(call, std::iter::once(longest.unwrap_or(self.operand(track).1)));
+            let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.domain.shape[axis]);
+            return self.record_halves(call, std::iter::once(longest.unwrap_or(self.operand(operand).1)));
         }
         if parts.count > self.most_parts(call).max(1) || !self.has_room_for_notes(call, &plan, parts) {
             return self.record_halves(call, 0..self.axes()[2]);
@@ -130,15 +132,15 @@ impl<'a> Product<'a> {
 impl Planes<'_> {
     pub(super) fn on_registers(&self, call: &Call, tile: &Tile) -> Launch<'_> {
         let product = &self.product;
-        let operand = |name, track| {
-            let (place, side) = product.operand(track);
-            let fetch = place.fetch(&product.joint, track, side, 4);
-            Binding::input(name, place, &product.joint, track)
-                .in_runs(4, if fetch == Fetch::Aligned { fetch } else { Fetch::Gather })
-                .along(product.runs_along_depth(track).into())
+        let input = |name, operand| {
+            let (place, side) = product.operand(operand);
+            let fetch = place.fetch(&product.domain, operand, side, 4);
+            Binding::input(name, place, &product.domain, operand)
+                .vectors(4, if fetch == Fetch::Aligned { fetch } else { Fetch::Strided })
+                .along(product.runs_along_depth(operand).into())
         };
         let mut launch = Launch::new("matmul/tiled", "", product.accumulator);
-        self.bind(&mut launch, 4, self.output_fetch(4), [operand("a", A), operand("b", B)]);
+        self.bind(&mut launch, 4, self.output_fetch(4), [input("a", A), input("b", B)]);
         launch.define("THREADS", tile.shares());
         let is_unrolled = call.profile.class != Class::Software && product.accumulator != DType::U64;
         launch.define("UNROLL", if is_unrolled { tile.size[2] } else { 2 });
@@ -149,21 +151,21 @@ impl Planes<'_> {
         let product = &self.product;
         let matrices =
             call.profile.matrices.ok_or_else(|| call.broke("matrices are used only where offered"))?;
-        let operand = |name, track| {
-            let (place, _) = product.operand(track);
-            let (run, fetch) = product.staged_runs(track);
-            Binding::input(name, place, &product.joint, track)
-                .in_runs(run, fetch)
-                .along(product.runs_along_depth(track).into())
+        let input = |name, operand| {
+            let (place, _) = product.operand(operand);
+            let (lanes, fetch) = product.staged_vectors(operand);
+            Binding::input(name, place, &product.domain, operand)
+                .vectors(lanes, fetch)
+                .along(product.runs_along_depth(operand).into())
         };
         let mut launch = Launch::new("matmul/cooperative", fragment.name(), DType::F32);
-        let run = 16 / product.dst.dtype.size() as u32;
-        let fetch = self.output_fetch(run);
+        let lanes = 16 / product.dst.dtype.size() as u32;
+        let fetch = self.output_fetch(lanes);
         self.bind(
             &mut launch,
-            if fetch == Fetch::Aligned { run } else { 1 },
+            if fetch == Fetch::Aligned { lanes } else { 1 },
             fetch,
-            [operand("a", A), operand("b", B)],
+            [input("a", A), input("b", B)],
         );
         launch.define("THREADS", tile.shares() * matrices.subgroup);
         launch.define("SIDE", matrices.side);

@@ -8,7 +8,7 @@ use self::lines::Lines;
 use super::elementwise::copy_tensor;
 use super::op::{InPlace, Op, builder_methods};
 use crate::gpu::Call;
-use crate::layout::{Joint, Shape};
+use crate::layout::{Domain, Shape};
 use crate::{DType, Gpu, Result, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,18 +81,18 @@ impl Scan {
         }
     }
 
-    /// The box [lines…, the axis], with tracks for the output and the input.
-    fn joint(&self, out: &Tensor, x: &Tensor) -> Result<Joint> {
-        let mut joint = Joint::new(out.shape(), [out, x].map(|tensor| tensor.track(out.shape())));
-        if joint.rank() == 0 {
-            joint.insert(0);
+    /// The box [lines…, the axis], with the accesses of the output and the input.
+    fn domain(&self, out: &Tensor, x: &Tensor) -> Result<Domain> {
+        let mut domain = Domain::new(out.shape(), [out, x].map(|tensor| tensor.access(out.shape())));
+        if domain.rank() == 0 {
+            domain.insert(0);
         }
-        let last = joint.rank() - 1;
-        joint.swap(self.axis()?, last);
+        let last = domain.rank() - 1;
+        domain.swap(self.axis()?, last);
         if self.reverse {
-            joint.flip(last);
+            domain.flip(last);
         }
-        Ok(joint)
+        Ok(domain)
     }
 }
 
@@ -127,22 +127,22 @@ impl Op for Scan {
 
     fn record(&self, call: &Call, out: &Tensor) -> Result<()> {
         let mut x = &self.x;
-        let mut joint = self.joint(out, x)?;
+        let mut domain = self.domain(out, x)?;
         // The scan kernels read and write along one axis. An input that runs along another is turned
         // by the copy kernel first, where the output can hold it exactly.
         let holds_input = out.dtype == x.dtype || out.dtype == DType::F32 || !out.dtype.is_float();
-        let is_turned = joint.finest_axis(1).is_some_and(|axis| {
-            joint
+        let is_turned = domain.finest_axis(1).is_some_and(|axis| {
+            domain
                 .finest_axis(0)
-                .is_some_and(|own| joint.stride(1, own).abs() > 16 * joint.stride(1, axis).abs())
+                .is_some_and(|own| domain.stride(1, own).abs() > 16 * domain.stride(1, axis).abs())
         });
         if holds_input && is_turned && !call.profile.is_small(out.elements()) {
             copy_tensor(call, out, x)?;
-            (x, joint) = (out, self.joint(out, out)?);
+            (x, domain) = (out, self.domain(out, out)?);
         }
-        let accumulator = out.dtype.sum_accumulator(joint.shape[joint.rank() - 1]);
+        let accumulator = out.dtype.sum_accumulator(domain.shape[domain.rank() - 1]);
         Lines { kind: self.kind, exclusive: self.exclusive, accumulator, dst: out.place(), src: x.place() }
-            .record(call, joint)
+            .record(call, domain)
     }
 }
 

@@ -4,15 +4,15 @@ use super::lines::Lines;
 use super::widened;
 use crate::DType;
 use crate::gpu::Call;
-use crate::layout::{Joint, Track, elements};
+use crate::layout::{Access, Domain, elements};
 
 /// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
 /// additions in its first level and 64 in its second.
 const MAX_STEPS: u64 = 256;
 /// The elements that each of a workgroup's 256 threads takes in one step.
 pub(super) const THREAD_SHARE: u32 = 32;
-/// A line of fewer runs than this would leave too many threads idle to be stored between its edges.
-const MIN_EDGED_RUNS: u64 = 192;
+/// A line of fewer vectors than this would leave too many threads idle to be stored between its edges.
+const MIN_EDGED_VECTORS: u64 = 192;
 
 /// How threads move over the lines.
 #[derive(Clone, Copy)]
@@ -22,22 +22,22 @@ pub(super) struct Walk {
     pub is_general: bool,
     /// How many neighbouring lines a workgroup takes together. Above 1, they run across memory.
     pub bundle: u32,
-    /// Whether lines start or end inside the output's aligned runs, and are stored in those all the same.
+    /// Whether lines start or end inside the output's aligned vectors, and are stored in those all the same.
     pub has_edges: bool,
 }
 
-pub(super) fn line_len(joint: &Joint) -> u64 {
-    joint.shape[joint.rank() - 1] as u64
+pub(super) fn line_len(domain: &Domain) -> u64 {
+    domain.shape[domain.rank() - 1] as u64
 }
 
-pub(super) fn line_count(joint: &Joint) -> u64 {
-    joint.elements() / line_len(joint)
+pub(super) fn line_count(domain: &Domain) -> u64 {
+    domain.elements() / line_len(domain)
 }
 
 /// The same lines, walked up the output's memory.
-pub(super) fn forwards(joint: &Joint) -> Joint {
-    let (mut forwards, axis) = (joint.clone(), joint.rank() - 1);
-    if joint.stride(0, axis) < 0 {
+pub(super) fn forwards(domain: &Domain) -> Domain {
+    let (mut forwards, axis) = (domain.clone(), domain.rank() - 1);
+    if domain.stride(0, axis) < 0 {
         forwards.flip(axis);
     }
     forwards
@@ -53,14 +53,14 @@ impl Walk {
         }
     }
 
-    pub fn bundles(self, joint: &Joint) -> u64 {
-        line_count(joint).div_ceil(self.bundle.into())
+    pub fn bundles(self, domain: &Domain) -> u64 {
+        line_count(domain).div_ceil(self.bundle.into())
     }
 
     /// The length of a chunk, where no segment of a line is longer than `longest`.
-    pub fn chunk_len(self, call: &Call, joint: &Joint, longest: u64) -> u64 {
+    pub fn chunk_len(self, call: &Call, domain: &Domain, longest: u64) -> u64 {
         let (bundles, steps, cores) =
-            (self.bundles(joint), longest.div_ceil(self.step()), call.profile.cores());
+            (self.bundles(domain), longest.div_ceil(self.step()), call.profile.cores());
         // How many chunks keep the device busy, and how many even out its last wave.
         let (enough, plenty) =
             if self.is_rows { (2 * cores, 250 * cores) } else { (640 * cores, 32768 * cores) };
@@ -69,33 +69,33 @@ impl Walk {
             return steps * self.step();
         }
         let chunk_steps = (bundles * steps / plenty).clamp(if self.is_rows { 1 } else { 4 }, MAX_STEPS);
-        // A chunk that starts inside a run would otherwise take one more turn.
+        // A chunk that starts inside a vector would otherwise take one more turn.
         chunk_steps * self.step() - if self.has_edges { 16 } else { 0 }
     }
 
-    /// A dense track over lines and their slots, in which neighbouring threads stay neighbours. A few
+    /// A dense access over lines and their slots, in which neighbouring threads stay neighbours. A few
     /// long lines lie along memory instead, where scanning them takes the fewest dispatches.
-    pub fn totals_track(self, shape: &[usize]) -> Track {
+    pub fn totals_access(self, shape: &[usize]) -> Access {
         let axis = shape.len() - 1;
         let is_along =
             (self.is_rows && self.bundle == 1) || (shape[axis] > 128 && elements(shape) <= 1 << 18);
-        let mut track = Track::dense(shape, |other| is_along || other != axis);
+        let mut access = Access::dense(shape, |other| is_along || other != axis);
         if !is_along {
-            track.strides[axis] = shape[..axis].iter().product::<usize>() as i64;
+            access.strides[axis] = shape[..axis].iter().product::<usize>() as i64;
         }
-        track
+        access
     }
 }
 
 impl Lines<'_> {
-    pub(super) fn walk(&self, call: &Call, joint: &Joint) -> Walk {
-        let (src, dst, axis) = (self.src.dtype, self.dst.dtype, joint.rank() - 1);
+    pub(super) fn walk(&self, call: &Call, domain: &Domain) -> Walk {
+        let (src, dst, axis) = (self.src.dtype, self.dst.dtype, domain.rank() - 1);
         let is_common =
             src == dst || dst == widened(src) || (src.is_float() && dst.is_float()) || dst == DType::I32;
-        let is_along = joint.finest_axis(0).is_none_or(|finest| finest == axis);
-        if call.profile.is_general(joint.elements(), is_common) {
+        let is_along = domain.finest_axis(0).is_none_or(|finest| finest == axis);
+        if call.profile.is_general(domain.elements(), is_common) {
             // A few interleaved lines are too few for neighbouring threads to take one each.
-            let is_interleaved = joint.stride(0, axis).abs() <= 4 && line_len(joint) >= 1024;
+            let is_interleaved = domain.stride(0, axis).abs() <= 4 && line_len(domain) >= 1024;
             return Walk {
                 is_rows: is_along || is_interleaved,
                 is_general: true,
@@ -103,22 +103,22 @@ impl Lines<'_> {
                 has_edges: false,
             };
         }
-        let bundle = if is_along { 1 } else { self.bundle(call, joint) };
-        let (forwards, run) = (forwards(joint), self.widest_run());
+        let bundle = if is_along { 1 } else { self.bundle(call, domain) };
+        let (forwards, lanes) = (forwards(domain), self.most_lanes());
         let has_edges = is_along
-            && line_len(joint) >= MIN_EDGED_RUNS * u64::from(run)
-            && !self.dst.stores_whole_runs(&forwards, axis, run)
-            && self.dst.can_store_between_edges(call, &forwards, axis, run);
+            && line_len(domain) >= MIN_EDGED_VECTORS * u64::from(lanes)
+            && !self.dst.stores_whole_vectors(&forwards, axis, lanes)
+            && self.dst.can_store_between_edges(call, &forwards, axis, lanes);
         Walk { is_rows: is_along || bundle > 1, is_general: false, bundle, has_edges }
     }
 
     /// How many lines that run across memory a workgroup should take together. 1 leaves each to a thread,
-    /// which is quicker for short lines, and for narrow elements that it can take in runs.
-    fn bundle(&self, call: &Call, joint: &Joint) -> u32 {
-        let (inner, len, lines) = (joint.rank() - 2, line_len(joint), line_count(joint));
-        let (width, size) = (joint.shape[inner] as u64, self.dst.dtype.bytes());
+    /// which is quicker for short lines, and for narrow elements that it can take in vectors.
+    fn bundle(&self, call: &Call, domain: &Domain) -> u32 {
+        let (inner, len, lines) = (domain.rank() - 2, line_len(domain), line_count(domain));
+        let (width, size) = (domain.shape[inner] as u64, self.dst.dtype.bytes());
         let are_few_abreast = width * size < 64
-            || (width <= 32 && !self.dst.stores_whole_runs(joint, inner, self.widest_run()));
+            || (width <= 32 && !self.dst.stores_whole_vectors(domain, inner, self.most_lanes()));
         // The most lines that leave enough workgroups for one pass. Thin bundles read memory poorly.
         let most = 1 << (lines / (2 * call.profile.cores())).max(1).ilog2();
         let takes_one_pass = size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
@@ -132,14 +132,15 @@ impl Lines<'_> {
     }
 
     /// The elements in one access: up to 16 bytes of the output.
-    pub(super) fn widest_run(&self) -> u32 {
+    pub(super) fn most_lanes(&self) -> u32 {
         (16 / self.dst.dtype.size() as u32).min(8)
     }
 
     /// The elements in one access along `axis`.
-    pub(super) fn run(&self, walk: Walk, joint: &Joint, axis: usize) -> u32 {
-        let run = self.widest_run();
-        let is_whole = !walk.is_general && walk.bundle == 1 && self.dst.stores_whole_runs(joint, axis, run);
-        if is_whole || walk.has_edges { run } else { 1 }
+    pub(super) fn lanes(&self, walk: Walk, domain: &Domain, axis: usize) -> u32 {
+        let lanes = self.most_lanes();
+        let is_whole =
+            !walk.is_general && walk.bundle == 1 && self.dst.stores_whole_vectors(domain, axis, lanes);
+        if is_whole || walk.has_edges { lanes } else { 1 }
     }
 }

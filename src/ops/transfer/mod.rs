@@ -10,7 +10,7 @@ pub use readback::Readback;
 pub(crate) use upload::from_chunks;
 
 use crate::gpu::Call;
-use crate::layout::{Joint, Layout, Track};
+use crate::layout::{Access, Domain, Layout};
 use crate::plan::{Space, split};
 use crate::{Error, Result, Tensor};
 
@@ -28,10 +28,10 @@ pub(crate) fn for_each_block(
     }
     let shape = tensor.shape();
     let bound = [Space::at_most(MAX_BLOCK_BYTES.min(call.profile.scratch()), tensor.dtype.bytes())];
-    split(Joint::new(shape, [Track::dense(shape, |_| true), tensor.track(shape)]), &bound).try_for_each(
+    split(Domain::new(shape, [Access::dense(shape, |_| true), tensor.access(shape)]), &bound).try_for_each(
         |piece| {
-            let Track { offset, strides } = piece.joint.tracks[1].clone();
-            visit(tensor.with_layout(Layout { shape: piece.joint.shape, strides, offset }))
+            let Access { offset, strides } = piece.domain.accesses[1].clone();
+            visit(tensor.with_layout(Layout { shape: piece.domain.shape, strides, offset }))
         },
     )
 }

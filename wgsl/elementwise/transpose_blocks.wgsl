@@ -1,6 +1,6 @@
 // For inputs that are contiguous along another axis than the output. Each of 256 threads takes a
-// block of RUN x RUN, and turns those inputs in its registers. x is the output's innermost axis and y
-// is the inputs'. The host guarantees that the output is whole aligned runs along x.
+// block of LANES x LANES, and transposes those inputs in its registers. x is the output's innermost axis and y
+// is the inputs'. The host guarantees that the output is whole aligned vectors along x.
 //% include "common/prelude"
 //% include "elementwise/formulas"
 //% set inputs = operands[1:]
@@ -14,8 +14,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     // their writes cover whole sectors.
     let deep = min(params.down, 8u);
     let across = 256u / params.down;
-    let x = ((group - tile_row * params.x_tiles) * across + thread / deep % across) * RUN;
-    let y = ((tile_row - plane * params.y_tiles) * params.down + thread / (deep * across) * deep + thread % deep) * RUN;
+    let x = ((group - tile_row * params.x_tiles) * across + thread / deep % across) * LANES;
+    let y = ((tile_row - plane * params.y_tiles) * params.down + thread / (deep * across) * deep + thread % deep) * LANES;
     // The axes before `rank` count the planes. x and y follow them.
     let x_axis = params.axes[params.rank];
     let y_axis = params.axes[params.rank + 1u];
@@ -25,23 +25,23 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let corner = offsets(plane) + x * x_axis.strides + y * y_axis.strides;
 
 //% for o in inputs
-//% set track = loop.index
-//% set along, across = ("y", "x") if o.run_axis == 1 else ("x", "y")
-//% for i in range(RUN)
-    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner[{{ track }}] + {{ i }}u * {{ across }}_axis.strides[{{ track }}], {{ along }}_axis.strides[{{ track }}]);
+//% set operand = loop.index
+//% set along, across = ("y", "x") if o.lane_axis == 1 else ("x", "y")
+//% for i in range(LANES)
+    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner[{{ operand }}] + {{ i }}u * {{ across }}_axis.strides[{{ operand }}], {{ along }}_axis.strides[{{ operand }}]);
 //% endfor
 //% endfor
 //% for o in inputs
-//% for i in range(RUN)
+//% for i in range(LANES)
     let {{ o.name }}_line{{ i }} = {{ o.name }}_values({{ o.name }}{{ i }});
 //% endfor
 //% endfor
-//% for row in range(RUN)
+//% for row in range(LANES)
     if y + {{ row }}u < y_axis.len {
-        dst_store_run(corner.x + {{ row }}u * y_axis.strides.x, 1u, apply_to_run(
+        dst_store_vector(corner.x + {{ row }}u * y_axis.strides.x, 1u, apply_to_vector(
 //% for o in inputs
-//% if o.run_axis == 1
-            array({% for i in range(RUN) %}{{ o.name }}_line{{ i }}[{{ row }}], {% endfor %}),
+//% if o.lane_axis == 1
+            array({% for i in range(LANES) %}{{ o.name }}_line{{ i }}[{{ row }}], {% endfor %}),
 //% else
             {{ o.name }}_line{{ row }},
 //% endif

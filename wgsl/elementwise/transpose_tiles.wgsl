@@ -1,20 +1,20 @@
 // For inputs that are contiguous along another axis than the output, where the output's rows are not
-// whole aligned runs. 256 threads take a tile of WIDTH x HEIGHT, and turn those inputs in workgroup
+// whole aligned vectors. 256 threads take a tile of WIDTH x HEIGHT, and transpose those inputs in workgroup
 // memory. x is the output's innermost axis and y is the inputs'.
 //
-// With a RUN above 1 the output is contiguous along x, and `edges` binds it once more. Each row is
-// stored in aligned runs wherever it starts, so a tile holds one run more than it stores.
+// With a LANES above 1 the output is contiguous along x, and `edges` binds it once more. Each row is
+// stored in aligned vectors wherever it starts, so a tile holds one vector more than it stores.
 //% include "common/prelude"
 //% include "common/edges"
 //% include "elementwise/formulas"
 //% set inputs = operands[2 if edges is defined else 1:]
-//% set steps = WIDTH * HEIGHT // (256 * RUN)
+//% set steps = WIDTH * HEIGHT // (256 * LANES)
 
-const MARGIN = {{ RUN if edges is defined else 0 }}u;
+const MARGIN = {{ LANES if edges is defined else 0 }}u;
 // One more than a line, to spread a row over the banks.
 const PITCH = HEIGHT + 1u;
 
-//% for o in inputs if o.run_axis == 1
+//% for o in inputs if o.lane_axis == 1
 var<workgroup> {{ o.name }}_tile: array<Acc, WIDTH * PITCH>;
 //% endfor
 
@@ -35,25 +35,25 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let corner = offsets(plane) + x_start * x_axis.strides + y_start * y_axis.strides;
 
 //% for s in range(steps)
-    let first{{ s }} = (thread + {{ 256 * s }}u) * RUN;
+    let first{{ s }} = (thread + {{ 256 * s }}u) * LANES;
     let read{{ s }} = vec2(first{{ s }} / HEIGHT, first{{ s }} % HEIGHT);
-    let turned{{ s }} = corner + read{{ s }}.x * x_axis.strides + read{{ s }}.y * y_axis.strides;
+    let transposed{{ s }} = corner + read{{ s }}.x * x_axis.strides + read{{ s }}.y * y_axis.strides;
     let y{{ s }} = first{{ s }} / WIDTH;
     let row{{ s }} = corner + y{{ s }} * y_axis.strides;
-    let x{{ s }} = first{{ s }} % WIDTH + MARGIN - (params.dst_origin + row{{ s }}.x) % RUN;
+    let x{{ s }} = first{{ s }} % WIDTH + MARGIN - (params.dst_origin + row{{ s }}.x) % LANES;
     let straight{{ s }} = row{{ s }} + x{{ s }} * x_axis.strides;
 //% for o in inputs
-//% if o.run_axis == 1
-    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(turned{{ s }}[{{ loop.index }}], y_axis.strides[{{ loop.index }}]);
+//% if o.lane_axis == 1
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(transposed{{ s }}[{{ loop.index }}], y_axis.strides[{{ loop.index }}]);
 //% else
     let {{ o.name }}{{ s }} = {{ o.name }}_fetch(straight{{ s }}[{{ loop.index }}], x_axis.strides[{{ loop.index }}]);
 //% endif
 //% endfor
 //% endfor
-//% for o in inputs if o.run_axis == 1
+//% for o in inputs if o.lane_axis == 1
 //% for s in range(steps)
     let {{ o.name }}_line{{ s }} = {{ o.name }}_values({{ o.name }}{{ s }});
-//% for i in range(RUN)
+//% for i in range(LANES)
     {{ o.name }}_tile[read{{ s }}.x * PITCH + read{{ s }}.y + {{ i }}u] = {{ o.name }}_line{{ s }}[{{ i }}];
 //% endfor
 //% endfor
@@ -62,10 +62,10 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 
 //% for s in range(steps)
     if first{{ s }} % WIDTH + MARGIN < WIDTH && y_start + y{{ s }} < y_axis.len {
-        let results = apply_to_run(
+        let results = apply_to_vector(
 //% for o in inputs
-//% if o.run_axis == 1
-            array({% for i in range(RUN) %}{{ o.name }}_tile[(x{{ s }} + {{ i }}u) * PITCH + y{{ s }}], {% endfor %}),
+//% if o.lane_axis == 1
+            array({% for i in range(LANES) %}{{ o.name }}_tile[(x{{ s }} + {{ i }}u) * PITCH + y{{ s }}], {% endfor %}),
 //% else
             {{ o.name }}_values({{ o.name }}{{ s }}),
 //% endif

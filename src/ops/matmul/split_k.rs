@@ -3,10 +3,10 @@
 use super::product::{A, B, C, DST, Product};
 use crate::Result;
 use crate::gpu::{Binding, Call, Fetch, Launch, Place, Storage};
-use crate::layout::{Joint, Track};
+use crate::layout::{Access, Domain};
 use crate::ops::elementwise::Input;
 
-/// Parts of K are multiples of this, which is a whole number of any kernel's steps and runs.
+/// Parts of K are multiples of this, which is a whole number of any kernel's steps and vectors.
 const PART_UNIT: u64 = 64;
 
 /// K, dealt out in `count` parts of `depth` terms. The last may be shorter.
@@ -29,8 +29,8 @@ impl Parts {
 pub(super) struct Planes<'a> {
     pub product: Product<'a>,
     pub parts: Parts,
-    /// The output's track through all the planes, which is what must be bound.
-    output: Joint,
+    /// The output's access to all the planes, which is what must be bound.
+    output: Domain,
 }
 
 impl Product<'_> {
@@ -42,7 +42,11 @@ impl Product<'_> {
         launch: impl FnOnce(&Planes) -> Result<()>,
     ) -> Result<()> {
         if parts.count == 1 {
-            return launch(&Planes { product: self.clone(), parts, output: self.joint.with_tracks(&[DST]) });
+            return launch(&Planes {
+                product: self.clone(),
+                parts,
+                output: self.domain.with_operands(&[DST]),
+            });
         }
         let [m, _, k] = self.axes();
         let bytes = parts.count * self.results() * self.accumulator.bytes();
@@ -51,57 +55,61 @@ impl Product<'_> {
         }
         let storage = Storage::new(call, bytes)?;
         let partial = Place { storage: &storage, dtype: self.accumulator };
-        let plane = Track::dense(&self.joint.shape, |axis| axis != k);
+        let plane = Access::dense(&self.domain.shape, |axis| axis != k);
         // The partial sums are a matrix with a row for each part, to be multiplied by a row of ones.
         let mut fold = Product { a: Input::Constant(self.one()), b: partial, forced: None, ..self.clone() };
-        fold.joint.shape[k] = parts.count as usize;
-        (fold.joint.tracks[A], fold.joint.tracks[B]) = (Track::still(k + 1), plane.clone());
-        fold.joint.tracks[B].strides[k] = self.results() as i64;
+        fold.domain.shape[k] = parts.count as usize;
+        (fold.domain.accesses[A], fold.domain.accesses[B]) = (Access::still(k + 1), plane.clone());
+        fold.domain.accesses[B].strides[k] = self.results() as i64;
 
         let mut product = Product { dst: partial, c: None, factors: [self.one(), 0], ..self.clone() };
-        product.joint.tracks[DST] = plane;
-        launch(&Planes { product, parts, output: fold.joint.with_tracks(&[B]) })?;
+        product.domain.accesses[DST] = plane;
+        launch(&Planes { product, parts, output: fold.domain.with_operands(&[B]) })?;
 
-        fold.joint.insert(m + 1);
+        fold.domain.insert(m + 1);
         fold.fold_columns();
         fold.record_fold(call)
     }
 
     /// Turns batch axes into more columns. Rows must stay at one, since b differs along the batch.
     fn fold_columns(&mut self) {
-        self.joint.simplify(3);
-        while self.axes()[0] > 0 && self.joint.merge(self.axes()[0] - 1, self.axes()[1]) {}
+        self.domain.simplify(3);
+        while self.axes()[0] > 0 && self.domain.merge(self.axes()[0] - 1, self.axes()[1]) {}
     }
 }
 
 impl<'a> Planes<'a> {
-    /// How the output takes runs of `run` columns.
-    pub fn output_fetch(&self, run: u32) -> Fetch {
-        let Product { dst, joint, .. } = &self.product;
-        if dst.stores_whole_runs(joint, self.product.axes()[1], run) { Fetch::Aligned } else { Fetch::Gather }
+    /// How the output takes vectors of `lanes` columns.
+    pub fn output_fetch(&self, lanes: u32) -> Fetch {
+        let Product { dst, domain, .. } = &self.product;
+        if dst.stores_whole_vectors(domain, self.product.axes()[1], lanes) {
+            Fetch::Aligned
+        } else {
+            Fetch::Strided
+        }
     }
 
     /// Binds the operands in the order that `wgsl/matmul/block.wgsl` expects. The output and the
-    /// addend go in runs of `run` columns.
-    pub fn bind(&'a self, launch: &mut Launch<'a>, run: u32, fetch: Fetch, inputs: [Binding<'a>; 2]) {
-        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).in_runs(run, fetch));
-        self.bind_inputs(launch, run, fetch, inputs);
+    /// addend go in vectors of `lanes` columns.
+    pub fn bind(&'a self, launch: &mut Launch<'a>, lanes: u32, fetch: Fetch, inputs: [Binding<'a>; 2]) {
+        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).vectors(lanes, fetch));
+        self.bind_inputs(launch, lanes, fetch, inputs);
     }
 
-    /// Binds the output twice: for aligned runs, and for the single elements at the edges of rows.
-    pub fn bind_with_edges(&'a self, launch: &mut Launch<'a>, run: u32, inputs: [Binding<'a>; 2]) {
-        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).in_runs(run, Fetch::Aligned));
+    /// Binds the output twice: for aligned vectors, and for the single elements at the edges of rows.
+    pub fn bind_with_edges(&'a self, launch: &mut Launch<'a>, lanes: u32, inputs: [Binding<'a>; 2]) {
+        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).vectors(lanes, Fetch::Aligned));
         launch.bind(Binding::output("edges", self.product.dst, &self.output, 0));
-        self.bind_inputs(launch, run, Fetch::Gather, inputs);
+        self.bind_inputs(launch, lanes, Fetch::Strided, inputs);
     }
 
-    fn bind_inputs(&'a self, launch: &mut Launch<'a>, run: u32, fetch: Fetch, [a, b]: [Binding<'a>; 2]) {
-        let Product { c, joint, .. } = &self.product;
+    fn bind_inputs(&'a self, launch: &mut Launch<'a>, lanes: u32, fetch: Fetch, [a, b]: [Binding<'a>; 2]) {
+        let Product { c, domain, .. } = &self.product;
         launch.bind(a);
         launch.bind(b);
         if let Some(c) = *c {
-            let addend = Input::Memory(c).bind("c", joint, C, self.product.axes()[1], run);
-            launch.bind(if fetch == Fetch::Gather { addend.in_runs(run, fetch) } else { addend });
+            let addend = Input::Memory(c).bind("c", domain, C, self.product.axes()[1], lanes);
+            launch.bind(if fetch == Fetch::Strided { addend.vectors(lanes, fetch) } else { addend });
         }
     }
 
@@ -138,16 +146,16 @@ impl<'a> Planes<'a> {
         ];
         strides
             .into_iter()
-            .for_each(|(name, track, axis)| launch.stride(name, product.joint.stride(track, axis)));
+            .for_each(|(name, operand, axis)| launch.stride(name, product.domain.stride(operand, axis)));
         launch.factors(product.factors);
-        launch.walk(&product.joint, (0..m).rev());
+        launch.walk(&product.domain, (0..m).rev());
         product.batch() * self.parts.count * blocks[0] * blocks[1]
     }
 
     /// The cost of it all, where one read serves `reuse` multiplications; see `Profile::pass_cost`.
     pub fn cost(&self, reuse: u64) -> u64 {
         let product = &self.product;
-        let terms = product.joint.elements();
+        let terms = product.domain.elements();
         // Integer multiplies are some four times slower than float ones, and 64-bit ones sixteen.
         let slowness =
             if product.accumulator.is_float() { 1 } else { product.accumulator.bytes().pow(2) / 4 };

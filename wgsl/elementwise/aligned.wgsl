@@ -1,6 +1,6 @@
-// Each of 256 threads takes UNROLL runs of RUN elements along the innermost axis.
-// The host guarantees that RUN divides that axis, and that the output's runs are aligned.
-// With a RUN of 1 this serves any layout.
+// Each of 256 threads takes UNROLL vectors of LANES elements along the innermost axis.
+// The host guarantees that LANES divides that axis, and that the output's vectors are aligned.
+// With a LANES of 1 this serves any layout.
 //% include "common/prelude"
 //% include "elementwise/formulas"
 
@@ -13,19 +13,19 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let strides = params.axes[0].strides;
 //% for u in range(UNROLL)
     let item{{ u }} = (group * UNROLL + {{ u }}u) * 256u + thread;
-    let at{{ u }} = offsets(item{{ u }} * RUN);
+    let at{{ u }} = offsets(item{{ u }} * LANES);
 //% endfor
     // All reads are written first: the compiler cannot move one above a store that might alias it.
 //% for u in range(UNROLL)
-    let results{{ u }} = apply_to_run(
+    let results{{ u }} = apply_to_vector(
 //% for o in operands[1:]
-        {{ o.name }}_run(at{{ u }}[{{ loop.index }}], strides[{{ loop.index }}]),
+        {{ o.name }}_vector(at{{ u }}[{{ loop.index }}], strides[{{ loop.index }}]),
 //% endfor
     );
 //% endfor
 //% for u in range(UNROLL)
     if item{{ u }} < params.items {
-        dst_store_run(at{{ u }}.x, strides.x, results{{ u }});
+        dst_store_vector(at{{ u }}.x, strides.x, results{{ u }});
     }
 //% endfor
 }

@@ -9,23 +9,23 @@ use super::{Layout, Shape, Strides, dense_strides, elements, reach};
 
 /// One operand's way through its storage: a stride for each axis of the box, in elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Track {
+pub(crate) struct Access {
     pub offset: u64,
     pub strides: Strides,
 }
 
-impl Track {
-    /// The track of `layout` broadcast to `shape`.
+impl Access {
+    /// The access of `layout` broadcast to `shape`.
     pub fn of(layout: &Layout, shape: &[usize]) -> Self {
         Self { offset: layout.offset, strides: layout.broadcast_strides(shape) }
     }
 
-    /// A track that never moves.
+    /// An access that never moves.
     pub fn still(rank: usize) -> Self {
         Self { offset: 0, strides: Strides::from_elem(0, rank) }
     }
 
-    /// A row-major track over the axes of `shape` that `keep` accepts, standing still on the rest.
+    /// A row-major access over the axes of `shape` that `keep` accepts, standing still on the rest.
     pub fn dense(shape: &[usize], keep: impl Fn(usize) -> bool) -> Self {
         let kept: Shape = (0..shape.len()).map(|axis| if keep(axis) { shape[axis] } else { 1 }).collect();
         let layout = Layout { strides: dense_strides(&kept), shape: kept, offset: 0 };
@@ -33,16 +33,16 @@ impl Track {
     }
 }
 
-/// A non-empty box of indices, and each operand's track through it. Track 0 is the output.
+/// A non-empty box of indices, and each operand's access to it. Operand 0 is the output.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Joint {
+pub(crate) struct Domain {
     pub shape: Shape,
-    pub tracks: SmallVec<[Track; 4]>,
+    pub accesses: SmallVec<[Access; 4]>,
 }
 
-impl Joint {
-    pub fn new(shape: &[usize], tracks: impl IntoIterator<Item = Track>) -> Self {
-        Self { shape: shape.into(), tracks: tracks.into_iter().collect() }
+impl Domain {
+    pub fn new(shape: &[usize], accesses: impl IntoIterator<Item = Access>) -> Self {
+        Self { shape: shape.into(), accesses: accesses.into_iter().collect() }
     }
 
     pub fn rank(&self) -> usize {
@@ -53,31 +53,31 @@ impl Joint {
         elements(&self.shape)
     }
 
-    pub fn stride(&self, track: usize, axis: usize) -> i64 {
-        self.tracks[track].strides[axis]
+    pub fn stride(&self, operand: usize, axis: usize) -> i64 {
+        self.accesses[operand].strides[axis]
     }
 
-    /// The storage indices from a track's lowest element to its highest.
-    pub fn reach(&self, track: usize) -> Range<u64> {
-        let Track { offset, strides } = &self.tracks[track];
+    /// The storage indices from an operand's lowest element to its highest.
+    pub fn reach(&self, operand: usize) -> Range<u64> {
+        let Access { offset, strides } = &self.accesses[operand];
         reach(&self.shape, strides, *offset)
     }
 
-    /// The axis along which a track takes its shortest steps, if it moves at all.
-    pub fn finest_axis(&self, track: usize) -> Option<usize> {
-        let moving = (0..self.rank()).filter(|&axis| self.shape[axis] > 1 && self.stride(track, axis) != 0);
-        moving.min_by_key(|&axis| self.stride(track, axis).abs())
+    /// The axis along which an operand takes its shortest steps, if it moves at all.
+    pub fn finest_axis(&self, operand: usize) -> Option<usize> {
+        let moving = (0..self.rank()).filter(|&axis| self.shape[axis] > 1 && self.stride(operand, axis) != 0);
+        moving.min_by_key(|&axis| self.stride(operand, axis).abs())
     }
 
-    /// The same box with only the chosen tracks, in that order.
-    pub fn with_tracks(&self, tracks: &[usize]) -> Self {
-        Self::new(&self.shape, tracks.iter().map(|&track| self.tracks[track].clone()))
+    /// The same box with only the chosen operands, in that order.
+    pub fn with_operands(&self, operands: &[usize]) -> Self {
+        Self::new(&self.shape, operands.iter().map(|&operand| self.accesses[operand].clone()))
     }
 
     pub fn narrow(&mut self, axis: usize, range: Range<usize>) {
         self.shape[axis] = range.len();
-        for track in &mut self.tracks {
-            track.offset = track.offset.wrapping_add_signed(track.strides[axis] * range.start as i64);
+        for access in &mut self.accesses {
+            access.offset = access.offset.wrapping_add_signed(access.strides[axis] * range.start as i64);
         }
     }
 
@@ -96,39 +96,40 @@ impl Joint {
 
     pub fn flip(&mut self, axis: usize) {
         let last = self.shape[axis] as i64 - 1;
-        for track in &mut self.tracks {
-            track.offset = track.offset.wrapping_add_signed(track.strides[axis] * last);
-            track.strides[axis] = -track.strides[axis];
+        for access in &mut self.accesses {
+            access.offset = access.offset.wrapping_add_signed(access.strides[axis] * last);
+            access.strides[axis] = -access.strides[axis];
         }
     }
 
     pub fn swap(&mut self, first: usize, second: usize) {
         self.shape.swap(first, second);
-        self.tracks.iter_mut().for_each(|track| track.strides.swap(first, second));
+        self.accesses.iter_mut().for_each(|access| access.strides.swap(first, second));
     }
 
     /// Adds an axis of length 1.
     pub fn insert(&mut self, axis: usize) {
         self.shape.insert(axis, 1);
-        self.tracks.iter_mut().for_each(|track| track.strides.insert(axis, 0));
+        self.accesses.iter_mut().for_each(|access| access.strides.insert(axis, 0));
     }
 
     /// Keeps only the first index of `axis`, and drops the axis.
     pub fn remove(&mut self, axis: usize) {
         self.shape.remove(axis);
-        for track in &mut self.tracks {
-            track.strides.remove(axis);
+        for access in &mut self.accesses {
+            access.strides.remove(axis);
         }
     }
 
-    /// Folds `outer` into `inner` if every track is evenly spaced across the two.
+    /// Folds `outer` into `inner` if every operand is evenly spaced across the two.
     pub fn merge(&mut self, outer: usize, inner: usize) -> bool {
         let len = self.shape[inner];
-        let even = |track: &Track| track.strides[inner].checked_mul(len as i64) == Some(track.strides[outer]);
+        let even =
+            |access: &Access| access.strides[inner].checked_mul(len as i64) == Some(access.strides[outer]);
         let Some(merged) = len.checked_mul(self.shape[outer]) else { return false };
         if len == 1 {
             self.swap(outer, inner);
-        } else if !self.tracks.iter().all(even) {
+        } else if !self.accesses.iter().all(even) {
             return false;
         }
         self.shape[inner] = merged;
@@ -159,12 +160,12 @@ impl Joint {
         }
     }
 
-    /// Whether a track is contiguous along `axis`, and starts each such run at a multiple of `run`.
-    pub fn is_aligned(&self, track: usize, axis: usize, run: u32) -> bool {
-        let Track { offset, strides } = &self.tracks[track];
-        let aligned = |other| self.shape[other] == 1 || strides[other] % i64::from(run) == 0;
+    /// Whether an operand is contiguous along `axis`, and starts each vector at a multiple of `lanes`.
+    pub fn is_aligned(&self, operand: usize, axis: usize, lanes: u32) -> bool {
+        let Access { offset, strides } = &self.accesses[operand];
+        let aligned = |other| self.shape[other] == 1 || strides[other] % i64::from(lanes) == 0;
         (strides[axis] == 1 || self.shape[axis] == 1)
-            && offset.is_multiple_of(run.into())
+            && offset.is_multiple_of(lanes.into())
             && (0..self.rank()).all(|other| other == axis || aligned(other))
     }
 }

@@ -1,0 +1,110 @@
+//! A batch against one shared input that is too large for the cache. Reading that input once for
+//! several batch items saves up to a third of the traffic.
+
+use super::Map;
+use crate::Result;
+use crate::gpu::{Binding, Call, Fetch};
+use crate::layout::Domain;
+use crate::ops::self_test;
+use crate::plan::split;
+
+const MAX_ITEMS: usize = 12;
+/// How many batch items a thread has in flight. More would take registers from other threads.
+const READS_AHEAD: u32 = 4;
+const MIN_SHARED_BYTES: u64 = 16 << 20;
+
+macro_rules! numbered {
+    ($name:literal) => {
+        numbered!($name, 0 1 2 3 4 5 6 7 8 9 10 11)
+    };
+    ($name:literal, $($index:literal)*) => {
+        [$(concat!($name, $index)),*]
+    };
+}
+const OUTPUTS: [&str; MAX_ITEMS] = numbered!("dst");
+const OWN_INPUTS: [&str; MAX_ITEMS] = numbered!("own");
+
+impl Map<'_> {
+    /// Which of the first two inputs the outermost axis shares, if reading it once for several items would pay.
+    pub(super) fn shared_input(&self, call: &Call, domain: &Domain) -> Option<usize> {
+        let (inner, lanes) = (domain.rank() - 1, self.lanes());
+        if inner == 0 || self.inputs.len() < 2 || self.inputs[2..].iter().any(|input| input.place().is_some())
+        {
+            return None;
+        }
+        let places = [self.inputs[0].place()?, self.inputs[1].place()?];
+        let shared = (0..2).find(|&input| domain.stride(1 + input, 0) == 0)?;
+        let moving = (1..domain.rank()).filter(|&axis| domain.stride(1 + shared, axis) != 0);
+        let bytes =
+            moving.map(|axis| domain.shape[axis] as u64).product::<u64>() * places[shared].dtype.bytes();
+        let is_whole = |input: usize| {
+            matches!(places[input].fetch(domain, 1 + input, inner, lanes), Fetch::Aligned | Fetch::Broadcast)
+        };
+        let pays = bytes >= MIN_SHARED_BYTES.min(call.profile.window / 8) && most_items(call) >= 2;
+        (pays
+            && self.is_common()
+            && self.dst.stores_whole_vectors(domain, inner, lanes)
+            && is_whole(0)
+            && is_whole(1))
+        .then_some(shared)
+    }
+
+    pub(super) fn record_broadcast(&self, call: &Call, domain: &Domain, shared: usize) -> Result<()> {
+        let batch = domain.shape[0];
+        let each = batch.div_ceil(batch.div_ceil(most_items(call)));
+        (0..batch).step_by(each).try_for_each(|first| {
+            let items = domain.narrowed(0, first..batch.min(first + each));
+            if items.shape[0] == 1 {
+                self.record_pieces(call, items)
+            } else {
+                self.record_items(call, &items, shared)
+            }
+        })
+    }
+
+    /// Each batch item becomes operands of its own, so that one piece may span many pages.
+    fn record_items(&self, call: &Call, items: &Domain, shared: usize) -> Result<()> {
+        let (count, own, lanes) = (items.shape[0], 1 - shared, self.lanes());
+        let of_each = |operand: usize| {
+            (0..count).map(move |item| items.narrowed(0, item..item + 1).accesses[operand].clone())
+        };
+        let mut domain =
+            Domain::new(&items.shape, of_each(0).chain(of_each(1 + own)).chain(of_each(1 + shared).take(1)));
+        domain.remove(0);
+        let mut spaces = vec![self.dst.space(call); count];
+        spaces.resize(2 * count, self.inputs[own].space(call));
+        spaces.push(self.inputs[shared].space(call));
+
+        // Pages and windows end at multiples of 32 bytes, so every piece is still whole vectors.
+        split(domain, &spaces).try_for_each(|piece| {
+            let (domain, inner) = (&piece.domain, piece.domain.rank() - 1);
+            let mut launch = self.new_launch("elementwise/broadcast", lanes);
+            for (item, name) in OUTPUTS[..count].iter().enumerate() {
+                launch.bind(Binding::output(name, self.dst, domain, item).vectors(lanes, Fetch::Aligned));
+            }
+            for (item, name) in OWN_INPUTS[..count].iter().enumerate() {
+                launch.bind(self.inputs[own].bind(name, domain, count + item, inner, lanes));
+            }
+            launch.bind(self.inputs[shared].bind("whole", domain, 2 * count, inner, lanes));
+            if let Some(constant) = self.inputs.get(2) {
+                launch.bind(constant.bind("c", domain, 0, inner, lanes));
+            }
+            let vectors = domain.elements() / u64::from(lanes);
+            launch.define("ITEMS", count as u32);
+            launch.define("AHEAD", READS_AHEAD);
+            launch.define("FIRST_IS_SHARED", shared == 0);
+            launch.param("items", vectors);
+            launch.walk(&domain.with_operands(&[0, count, 2 * count]), (0..=inner).rev());
+            launch.size(vectors.div_ceil(256), self.cost(domain) * count as u64);
+            self_test::launch(call, &mut launch)
+        })
+    }
+}
+
+fn most_items(call: &Call) -> usize {
+    if call.profile.may_bind_twice {
+        MAX_ITEMS.min((call.profile.storage_bindings as usize - 1) / 2)
+    } else {
+        1
+    }
+}

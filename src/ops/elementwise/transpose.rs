@@ -1,0 +1,113 @@
+//! The kernels for inputs that are contiguous along another axis than the output.
+
+use super::Map;
+use crate::gpu::{Binding, Call, Launch};
+use crate::layout::Domain;
+
+/// Along fewer elements than this, most of a tile would be empty.
+const MIN_TILED_LEN: usize = 16;
+
+/// How a piece is transposed. x is the output's innermost axis.
+#[derive(Clone, Copy)]
+pub(super) struct Transpose {
+    /// The axis that the inputs run along.
+    y: usize,
+    lanes: u32,
+    way: Way,
+}
+
+#[derive(Clone, Copy)]
+enum Way {
+    /// In registers, with this many of a workgroup's threads along y.
+    Blocks { down: u32 },
+    /// In workgroup memory, in tiles of this size along x and y.
+    Tiles([u32; 2]),
+}
+
+impl<'a> Map<'a> {
+    pub(super) fn transpose(&self, call: &Call, domain: &Domain) -> Option<Transpose> {
+        let x = domain.rank() - 1;
+        let transposed =
+            |y| (1..domain.accesses.len()).filter(move |&operand| is_transposed(domain, operand, y)).count();
+        let mut axes = (1..domain.accesses.len()).filter_map(|operand| domain.finest_axis(operand));
+        let y = axes.find(|&y| y != x && transposed(y) > 0).filter(|_| domain.shape[x] >= MIN_TILED_LEN)?;
+        let [x_len, y_len] = [x, y].map(|axis| domain.shape[axis] as u64);
+
+        // A thread holds the square of its vector, and long vectors leave threads idle in a small plane.
+        let widest = self.lanes().min(if x_len * y_len < 1 << 14 { 4 } else { 8 });
+        if let Some(lanes) =
+            [widest, widest.min(4)].into_iter().find(|&lanes| self.dst.stores_whole_vectors(domain, x, lanes))
+        {
+            let threads = |len: u64| len.div_ceil(lanes.into()).next_power_of_two().min(256) as u32;
+            let down = threads(y_len).min(16.max(256 / threads(x_len)));
+            if y_len >= MIN_TILED_LEN as u64
+                || (2 * y_len > u64::from(lanes) && x_len >= u64::from(lanes * 64 / down))
+            {
+                return Some(Transpose { y, lanes, way: Way::Blocks { down } });
+            }
+        }
+        // Vectors that start anywhere slow the reading of other inputs, but spare narrow elements their merging.
+        let lanes = self.lanes().min(4);
+        let has_edges = (self.inputs.len() == 1 || self.dst.dtype.size() < 4)
+            && x_len >= 48
+            && self.dst.can_store_between_edges(call, domain, x, lanes);
+        let (lanes, size) = if has_edges { (lanes, [64, 32]) } else { (1, [32, 32]) };
+        let bytes = transposed(y) as u32 * size[0] * (size[1] + 1) * self.accumulator.size() as u32;
+        (y_len >= MIN_TILED_LEN as u64 && bytes <= call.profile.workgroup_bytes).then_some(Transpose {
+            y,
+            lanes,
+            way: Way::Tiles(size),
+        })
+    }
+
+    pub(super) fn transposed(
+        &self,
+        domain: &'a Domain,
+        Transpose { y, lanes, way }: Transpose,
+    ) -> Launch<'a> {
+        let x = domain.rank() - 1;
+        let template = if matches!(way, Way::Blocks { .. }) {
+            "elementwise/transpose_blocks"
+        } else {
+            "elementwise/transpose_tiles"
+        };
+        let mut launch = self.new_launch(template, lanes);
+        self.bind_output(&mut launch, domain, lanes);
+        let [x_len, y_len] = [x, y].map(|axis| domain.shape[axis] as u64);
+        let [x_tiles, y_tiles] = match way {
+            Way::Blocks { down } => {
+                launch.param("down", down.into());
+                [x_len.div_ceil((256 / down * lanes).into()), y_len.div_ceil((down * lanes).into())]
+            }
+            Way::Tiles([width, height]) => {
+                launch.define("WIDTH", width);
+                launch.define("HEIGHT", height);
+                if lanes > 1 {
+                    launch.bind(Binding::output("edges", self.dst, domain, 0));
+                }
+                let stored = if lanes > 1 { width - lanes } else { width };
+                [(x_len + u64::from(lanes) - 1).div_ceil(stored.into()), y_len.div_ceil(height.into())]
+            }
+        };
+        for (name, operand, input) in self.numbered_inputs() {
+            let is_transposed = is_transposed(domain, operand, y);
+            let binding = input.bind(name, domain, operand, if is_transposed { y } else { x }, lanes);
+            let starts_anywhere = matches!(way, Way::Tiles(_)) && !is_transposed;
+            launch.bind(
+                if starts_anywhere { binding.starting_anywhere() } else { binding }
+                    .along(is_transposed.into()),
+            );
+        }
+        launch.param("x_tiles", x_tiles);
+        launch.param("y_tiles", y_tiles);
+        launch.walk(domain, (0..x).rev().filter(|&axis| axis != y));
+        launch.append_axis(domain, x);
+        launch.append_axis(domain, y);
+        launch.size(domain.elements() / (x_len * y_len) * x_tiles * y_tiles, self.cost(domain));
+        launch
+    }
+}
+
+fn is_transposed(domain: &Domain, operand: usize, axis: usize) -> bool {
+    (1..domain.stride(operand, domain.rank() - 1).abs()).contains(&domain.stride(operand, axis).abs())
+}
