@@ -78,6 +78,11 @@ pub enum Error {
     #[non_exhaustive]
     TooManyElements { op: &'static str, shape: Vec<usize> },
 
+    /// The work would have to be cut into more than `limit` pieces to fit the device.
+    #[error("{op}: the work needs more than {limit} pieces on this device; make several smaller calls")]
+    #[non_exhaustive]
+    TooManyPieces { op: &'static str, limit: u64 },
+
     /// An axis of length `len` does not fit a `usize`, which has 32 bits in a browser.
     #[error("{op}: an axis of {len} elements is longer than this target's usize can count")]
     #[non_exhaustive]
@@ -211,6 +216,7 @@ impl Error {
         | Self::DataLength { op, .. }
         | Self::Rank { op, .. }
         | Self::TooManyElements { op, .. }
+        | Self::TooManyPieces { op, .. }
         | Self::AxisLength { op, .. }
         | Self::DTypeMismatch { op, .. }
         | Self::Promotion { op, .. }

@@ -24,22 +24,32 @@
 // In a browser wgpu's handles are neither Send nor Sync. One set of types serves both targets.
 #![cfg_attr(target_family = "wasm", allow(clippy::arc_with_non_send_sync))]
 
+mod device;
 mod dtype;
 mod error;
 mod gpu;
 pub mod interop;
+mod kernel;
 mod layout;
+mod lock;
+mod memory;
+mod open;
 pub mod ops;
 mod plan;
+mod probe;
+mod queue;
 mod tensor;
+#[cfg(test)]
+mod tests;
 
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
-pub use gpu::{Gpu, MemoryUsage};
+pub use gpu::Gpu;
 pub use half;
+pub use memory::MemoryUsage;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
-pub use ops::elementwise::Operand;
+pub use ops::formula::Operand;
 #[cfg(feature = "unstable-tuning")]
 #[doc(hidden)]
 pub use ops::matmul::tuning;

@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::gpu::{Call, Mode};
 use crate::layout::Layout;
 use crate::ops::transfer::from_chunks;
 use crate::{DType, Error, Gpu, Result, Tensor};
@@ -69,7 +68,7 @@ impl Source<'_> {
             Ok(())
         };
         let mut doubles = Vec::<f64>::new();
-        from_chunks(&Call::new(gpu, self.op, Mode::Run), array.shape, dtype, |chunk| {
+        from_chunks(gpu, self.op, array.shape, dtype, |chunk| {
             if array.stored != Stored::F64 {
                 return read(chunk);
             }

@@ -2,7 +2,6 @@
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use crate::gpu::{Call, Mode};
 use crate::ops::transfer::from_chunks;
 use crate::{Element, Error, Gpu, Result, Tensor};
 
@@ -27,7 +26,7 @@ impl Tensor {
             return Self::from_slice(gpu, values, array.shape()).map_err(|error| error.renamed(OP));
         }
         let mut values = array.iter();
-        from_chunks(&Call::new(gpu, OP, Mode::Run), array.shape(), T::DTYPE, |chunk| {
+        from_chunks(gpu, OP, array.shape(), T::DTYPE, |chunk| {
             for (bytes, value) in chunk.chunks_exact_mut(size_of::<T>()).zip(&mut values) {
                 bytes.copy_from_slice(bytemuck::bytes_of(value));
             }

@@ -9,7 +9,6 @@ use ndarray_npy::npy::header::{Header, Layout};
 
 use super::file::{Array, Source, Stored};
 use super::replace::replace;
-use crate::gpu::{Call, Mode};
 use crate::ops::transfer::{for_each_block, is_too_large_to_read};
 use crate::{DType, Gpu, Result, Tensor};
 
@@ -64,7 +63,7 @@ impl Tensor {
         let header = Header { type_descriptor, layout: Layout::Standard, shape: self.shape().to_vec() };
         replace(target, |file| {
             header.write(&mut *file).map_err(|error| target.error(error))?;
-            for_each_block(&Call::new(self.gpu(), target.op, Mode::Run), self, |block| {
+            for_each_block(&self.gpu().call(target.op), self, |block| {
                 file.write_all(&block.read_new(target.op)?).map_err(|error| target.error(error))
             })
         })

@@ -87,11 +87,13 @@ impl Domain {
         part
     }
 
-    pub fn halves(&self, axis: usize) -> [Self; 2] {
+    /// The two halves of the longest of `axes`, if one can be cut.
+    pub fn halves(&self, axes: impl Iterator<Item = usize>) -> Option<[Self; 2]> {
+        let axis = axes.max_by_key(|&axis| self.shape[axis]).filter(|&axis| self.shape[axis] > 1)?;
         let len = self.shape[axis];
         // A round first half keeps both halves as aligned as the whole.
         let first = if len > 256 { (len / 2).next_multiple_of(128) } else { len.div_ceil(2) };
-        [self.narrowed(axis, 0..first), self.narrowed(axis, first..len)]
+        Some([self.narrowed(axis, 0..first), self.narrowed(axis, first..len)])
     }
 
     pub fn flip(&mut self, axis: usize) {

@@ -1,8 +1,9 @@
 //! New tensors from a rule.
 
 use super::elementwise::fill;
+use super::generate::Generate;
 use super::transfer::from_chunks;
-use crate::gpu::{Call, Mode};
+use crate::kernel::{Recorder, View};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 /// # New tensors
@@ -21,12 +22,12 @@ use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 impl Tensor {
     /// All zeros.
     pub fn zeros(gpu: &Gpu, shape: &[usize], dtype: DType) -> Result<Self> {
-        filled(&Call::new(gpu, "zeros", Mode::Run), shape, Scalar::ZERO, dtype)
+        filled(gpu, "zeros", shape, Scalar::ZERO, dtype)
     }
 
     /// All ones.
     pub fn ones(gpu: &Gpu, shape: &[usize], dtype: DType) -> Result<Self> {
-        filled(&Call::new(gpu, "ones", Mode::Run), shape, Scalar::ONE, dtype)
+        filled(gpu, "ones", shape, Scalar::ONE, dtype)
     }
 
     /// `value` everywhere.
@@ -34,7 +35,7 @@ impl Tensor {
     /// # Errors
     /// [`Error::ScalarValue`] if `dtype` is not a float and cannot hold `value` exactly.
     pub fn full(gpu: &Gpu, shape: &[usize], value: impl Into<Scalar>, dtype: DType) -> Result<Self> {
-        filled(&Call::new(gpu, "full", Mode::Run), shape, value.into(), dtype)
+        filled(gpu, "full", shape, value.into(), dtype)
     }
 
     /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact; others
@@ -50,21 +51,17 @@ impl Tensor {
         step: impl Into<Scalar>,
         dtype: DType,
     ) -> Result<Self> {
-        arange(&Call::new(gpu, "arange", Mode::Run), [start.into(), end.into(), step.into()], dtype)
+        arange(gpu, "arange", [start.into(), end.into(), step.into()], dtype)
     }
 }
 
-fn filled(call: &Call, shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
-    let bits = value.bits(dtype, "the value", call.op)?;
-    let tensor = Tensor::unwritten(call, shape, dtype)?;
-    if tensor.elements() > 0 {
-        fill(call, &tensor, bits)?;
-    }
-    Ok(tensor)
+fn filled(gpu: &Gpu, op: &'static str, shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
+    let bits = value.bits(dtype, "the value", op)?;
+    Generate { gpu, op, shape, dtype, record: |recorder: &Recorder, out: &View| fill(recorder, out, bits) }
+        .run()
 }
 
-fn arange(call: &Call, arguments: [Scalar; 3], dtype: DType) -> Result<Tensor> {
-    let op = call.op;
+fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> Result<Tensor> {
     let [start, end, step] = arguments.map(Scalar::to_f64);
     for (name, value) in [("start", start), ("end", end), ("step", step)] {
         if !value.is_finite() {
@@ -96,7 +93,7 @@ fn arange(call: &Call, arguments: [Scalar; 3], dtype: DType) -> Result<Tensor> {
         bits_at(last)?;
     }
     let mut indices = 0..;
-    from_chunks(call, &[len], dtype, |chunk| {
+    from_chunks(gpu, op, &[len], dtype, |chunk| {
         chunk.chunks_exact_mut(dtype.size()).zip(&mut indices).try_for_each(|(element, index)| {
             element.copy_from_slice(&bits_at(index)?.to_le_bytes()[..dtype.size()]);
             Ok(())

@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use super::op::{Op, rehearse};
-use crate::gpu::{Call, Mode};
-use crate::{Result, Tensor};
+use super::op::{Op, Targets};
+use super::run::{Pipelines, plan};
+use crate::Result;
+use crate::kernel::Kernel;
+use crate::plan::grids;
 
 /// The kernels that a call would use. It is for people: names and counts change between releases.
 ///
@@ -47,14 +49,20 @@ impl fmt::Display for Explanation {
     }
 }
 
-pub(super) fn explain(op: &impl Op, out: Option<&Tensor>) -> Result<Explanation> {
-    let call = Call::new(op.gpu(), op.name(), Mode::Explain);
-    rehearse(op, &call, out)?;
-    let kernels = call.steps.take().into_iter().map(|step| KernelUse {
-        name: step.variant.template.into(),
-        variant: step.variant.to_string(),
-        pieces: step.pieces,
-        dispatches: step.dispatches,
-    });
-    Ok(Explanation { kernels: kernels.collect() })
+pub(super) fn explain<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> Result<Explanation> {
+    let (recording, profile) = (plan(op, targets, Pipelines::Skip)?.recording, op.gpu().engine.profile());
+    let unused = |Kernel { variant, .. }: &Kernel| KernelUse {
+        name: variant.template.into(),
+        variant: variant.to_string(),
+        pieces: 0,
+        dispatches: 0,
+    };
+    let mut kernels = Vec::from_iter(recording.kernels.iter().map(unused));
+    for command in &recording.commands {
+        let used = &mut kernels[command.kernel];
+        used.pieces += 1;
+        used.dispatches +=
+            grids(command.groups, command.cost, profile.grid_side, profile.pass_cost).len() as u64;
+    }
+    Ok(Explanation { kernels })
 }

@@ -3,22 +3,22 @@
 //! Each builder ends in `run`, which gives a new tensor, or `run_into`, which writes into a view.
 //! [`Tensor`](crate::Tensor)'s own methods are these with no options.
 
+mod builder;
 mod create;
 mod display;
 pub(crate) mod elementwise;
 mod explain;
+pub(crate) mod formula;
+mod generate;
 pub(crate) mod matmul;
-mod op;
+pub(crate) mod op;
+mod probing;
+pub(crate) mod run;
 mod scan;
-mod self_test;
 pub(crate) mod transfer;
-mod warm_up;
 
-pub use elementwise::Elementwise;
 pub use explain::{Explanation, KernelUse};
+pub use formula::Elementwise;
 pub use matmul::Matmul;
-#[cfg(test)]
-pub(crate) use op::{Op, record_into};
+pub use probing::{OpKind, SelfTest};
 pub use scan::Scan;
-pub use self_test::SelfTest;
-pub use warm_up::OpKind;

@@ -1,9 +1,9 @@
-//! What all ops share: checking the output, and keeping it apart from the inputs.
+//! What all ops share: checking the outputs, and keeping them apart from the inputs.
 
 use std::sync::Arc;
 
-use super::elementwise::copy_tensor;
-use crate::gpu::{Call, Mode};
+use super::elementwise::copy_view;
+use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
@@ -14,9 +14,8 @@ pub(crate) enum InPlace {
     Unsafe,
 }
 
-pub(crate) trait Op {
-    const TAKES_SCRATCH: bool = false;
-
+/// An op with `N` outputs.
+pub(crate) trait Op<const N: usize = 1> {
     fn name(&self) -> &'static str;
 
     fn gpu(&self) -> &Gpu;
@@ -24,95 +23,121 @@ pub(crate) trait Op {
     /// The tensors that it reads.
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)>;
 
-    /// The dtype that the caller asked for.
+    /// The dtype that the caller asked for, for the first output.
     fn chosen_dtype(&self) -> Option<DType>;
 
-    /// Checks every argument, and gives the result's shape and dtype.
-    fn result(&self, chosen: Option<DType>) -> Result<(Shape, DType)>;
+    /// Checks every argument, and gives each result's shape and dtype.
+    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); N]>;
 
-    /// Queues the work. `out` is not empty, and overlaps an input only in place.
-    fn record(&self, call: &Call, out: &Tensor) -> Result<()>;
+    /// Plans the work. Some output is not empty, and each overlaps an input only in place.
+    fn record(&self, recorder: &Recorder, outputs: &[View; N]) -> Result<()>;
 }
 
-pub(super) fn run(op: &impl Op) -> Result<Tensor> {
-    record_new(op, &Call::new(op.gpu(), op.name(), Mode::Run))
-}
+/// The views that an op is to write into, or `None` for new tensors.
+pub(crate) type Targets<'a, const N: usize> = Option<[&'a Tensor; N]>;
 
-pub(super) fn run_into(op: &impl Op, out: &Tensor) -> Result<()> {
-    record_into(op, &Call::new(op.gpu(), op.name(), Mode::Run), out)
-}
-
-/// Records `op` into `out`, or else into a new tensor, for a call that only plans.
-pub(super) fn rehearse(op: &impl Op, call: &Call, out: Option<&Tensor>) -> Result<()> {
-    out.map_or_else(|| record_new(op, call).map(drop), |out| record_into(op, call, out))
-}
-
-pub(super) fn record_new(op: &impl Op, call: &Call) -> Result<Tensor> {
-    check_inputs(op, call)?;
-    let (shape, dtype) = op.result(op.chosen_dtype())?;
-    let out = Tensor::unwritten(call, &shape, dtype)?;
-    if out.elements() > 0 {
-        call.writing(&out.storage, || record(op, call, &out))?;
+/// Plans `op`, and returns where its results will lie. New ones are scratch until they are given storage.
+pub(crate) fn record<const N: usize>(
+    op: &impl Op<N>,
+    recorder: &Recorder,
+    targets: Targets<N>,
+) -> Result<[View; N]> {
+    op.gpu().engine.device.check_usable(recorder.op)?;
+    // An input that is known to be spoiled is refused here, since the result might next be read by the
+    // caller's own shader, which would hear of no error.
+    for (input, _) in op.inputs() {
+        check_device(op, input)?;
+        input.storage.check_unspoiled(recorder.op)?;
     }
-    Ok(out)
-}
-
-pub(crate) fn record_into(op: &impl Op, call: &Call, out: &Tensor) -> Result<()> {
-    check_inputs(op, call)?;
-    check_device(call, out)?;
-    out.check_dtype(op.chosen_dtype().unwrap_or(out.dtype), call.op)?;
-    let (shape, _) = op.result(Some(out.dtype))?;
-    if *shape != *out.shape() {
-        return Err(Error::shapes(call.op, &shape, out.shape(), "the output must have the result's shape"));
-    }
-    out.check_writable(call.op)?;
-    call.writing(&out.storage, || {
-        if out.elements() == 0 {
-            return Ok(());
+    match targets {
+        Some(targets) => record_into(op, recorder, targets),
+        None => {
+            let outputs = try_map(op.results(op.chosen_dtype())?, |(shape, dtype)| {
+                new_view(op, recorder, &shape, dtype)
+            })?;
+            record_unless_empty(op, recorder, &outputs).map(|()| outputs)
         }
-        if !op.inputs().any(|(input, in_place)| clashes(call, out, input, in_place)) {
-            check_scratch(op, call, out)?;
-            return record(op, call, out);
-        }
-        let temporary = Tensor::unwritten(call, &shape, out.dtype)?;
-        record(op, call, &temporary)?;
-        copy_tensor(call, out, &temporary)
-    })
-}
-
-fn record(op: &impl Op, call: &Call, out: &Tensor) -> Result<()> {
-    let largest = op.inputs().map(|(input, _)| input.elements()).fold(out.elements(), u64::max);
-    call.with_head_start(out.dtype, largest, |call| op.record(call, out))
-}
-
-/// Scratch is taken piece by piece, so a refusal could come with the output half written. Near the
-/// budget it is therefore tried first.
-fn check_scratch<O: Op>(op: &O, call: &Call, out: &Tensor) -> Result<()> {
-    let is_tight = || {
-        let memory = call.gpu.memory();
-        memory.budget.saturating_sub(memory.in_use) < call.profile.op_scratch()
-    };
-    if O::TAKES_SCRATCH && call.mode == Mode::Run && is_tight() {
-        op.record(&Call::new(call.gpu, call.op, Mode::Reserve), out)?;
     }
-    Ok(())
 }
 
-/// An input that is known to be spoiled is refused here, since the result might next be read by the
-/// caller's own shader, which would hear of no error.
-fn check_inputs(op: &impl Op, call: &Call) -> Result<()> {
-    op.inputs().try_for_each(|(input, _)| {
-        check_device(call, input).and_then(|()| input.storage.check_unspoiled(call.op))
-    })
+fn record_into<const N: usize>(
+    op: &impl Op<N>,
+    recorder: &Recorder,
+    targets: [&Tensor; N],
+) -> Result<[View; N]> {
+    let name = recorder.op;
+    targets.iter().try_for_each(|target| check_device(op, target))?;
+    targets[0].check_dtype(op.chosen_dtype().unwrap_or(targets[0].dtype), name)?;
+    for (target, (shape, dtype)) in targets.iter().zip(op.results(Some(targets[0].dtype))?) {
+        if *shape != *target.shape() {
+            return Err(Error::shapes(
+                name,
+                &shape,
+                target.shape(),
+                "the output must have the result's shape",
+            ));
+        }
+        target.check_dtype(dtype, name)?;
+        target.check_writable(name)?;
+    }
+    let views = targets.map(|target| target.view(recorder));
+    let outputs = try_map(std::array::from_fn(|index| index), |index| {
+        let (target, earlier) =
+            (targets[index], targets[..index].iter().map(|&other| (other, InPlace::Unsafe)));
+        if op.inputs().chain(earlier).any(|(other, in_place)| clashes(recorder, target, other, in_place)) {
+            new_view(op, recorder, target.shape(), target.dtype)
+        } else {
+            Ok(views[index].clone())
+        }
+    })?;
+    record_unless_empty(op, recorder, &outputs)?;
+    for (view, output) in views.iter().zip(&outputs) {
+        if view.place.buffer != output.place.buffer {
+            copy_view(recorder, view, output)?;
+        }
+    }
+    Ok(views)
 }
 
-fn check_device(call: &Call, tensor: &Tensor) -> Result<()> {
-    if tensor.gpu().is(call.gpu) { Ok(()) } else { Err(Error::DifferentGpus { op: call.op }) }
+fn record_unless_empty<const N: usize>(
+    op: &impl Op<N>,
+    recorder: &Recorder,
+    outputs: &[View; N],
+) -> Result<()> {
+    if outputs.iter().all(|output| output.layout.elements() == 0) {
+        Ok(())
+    } else {
+        op.record(recorder, outputs)
+    }
+}
+
+fn new_view<const N: usize>(
+    op: &impl Op<N>,
+    recorder: &Recorder,
+    shape: &[usize],
+    dtype: DType,
+) -> Result<View> {
+    let view = recorder.scratch_view(shape, dtype)?;
+    op.gpu().call(recorder.op).check_possible(view.place.bytes).map(|()| view)
+}
+
+fn check_device<const N: usize>(op: &impl Op<N>, tensor: &Tensor) -> Result<()> {
+    if tensor.gpu().is(op.gpu()) { Ok(()) } else { Err(Error::DifferentGpus { op: op.name() }) }
+}
+
+/// `array::try_map`, which is not yet stable.
+pub(super) fn try_map<T, U, const N: usize>(
+    items: [T; N],
+    convert: impl FnMut(T) -> Result<U>,
+) -> Result<[U; N]> {
+    let converted = items.into_iter().map(convert).collect::<Result<smallvec::SmallVec<[U; 2]>>>()?;
+    let mut converted = converted.into_iter();
+    Ok(std::array::from_fn(|_| converted.next().unwrap_or_else(|| unreachable!("there are N"))))
 }
 
 /// Whether writing `out` could change what is read from `input`.
-fn clashes(call: &Call, out: &Tensor, input: &Tensor, in_place: InPlace) -> bool {
-    if !out.storage.shares_memory_with(&input.storage) || input.elements() == 0 {
+fn clashes(recorder: &Recorder, out: &Tensor, input: &Tensor, in_place: InPlace) -> bool {
+    if !out.storage.shares_memory_with(&input.storage) || input.elements() == 0 || out.elements() == 0 {
         return false;
     }
     if !Arc::ptr_eq(&out.storage, &input.storage) {
@@ -128,68 +153,5 @@ fn clashes(call: &Call, out: &Tensor, input: &Tensor, in_place: InPlace) -> bool
         let reach = tensor.layout.reach();
         reach.start * tensor.dtype.bytes()..reach.end * tensor.dtype.bytes()
     });
-    !call.profile.may_bind_twice || (written.start < read.end && read.start < written.end)
+    !recorder.profile.may_bind_twice || (written.start < read.end && read.start < written.end)
 }
-
-/// The methods that every builder has. It needs a field `dtype: Option<DType>`, and [`Op`].
-macro_rules! builder_methods {
-    () => {
-        /// Picks the result's dtype. Integers are exact and then wrap to it; floats are computed in
-        /// f32 and rounded once to it.
-        pub fn dtype(mut self, dtype: $crate::DType) -> Self {
-            self.dtype = Some(dtype);
-            self
-        }
-
-        /// Queues the op, and returns its result as a new row-major tensor.
-        ///
-        /// # Errors
-        /// Those of the op, and [`OutOfMemory`](crate::Error::OutOfMemory).
-        pub fn run(&self) -> $crate::Result<$crate::Tensor> {
-            $crate::ops::op::run(self)
-        }
-
-        /// Queues the op to write into `out`, any view of the result's shape. Its dtype is the
-        /// result's. It may share storage with the inputs: they count as read first.
-        ///
-        /// # Errors
-        /// Those of the op, [`ShapeMismatch`](crate::Error::ShapeMismatch) for another shape, and
-        /// [`SelfOverlap`](crate::Error::SelfOverlap) for a broadcast view.
-        pub fn run_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            $crate::ops::op::run_into(self, out)
-        }
-
-        /// Says which kernels [`run`](Self::run) would use, and in how many pieces.
-        ///
-        /// # Errors
-        /// As [`run`](Self::run).
-        pub fn explain(&self) -> $crate::Result<$crate::ops::Explanation> {
-            $crate::ops::explain::explain(self, None)
-        }
-
-        /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
-        ///
-        /// # Errors
-        /// As [`run_into`](Self::run_into).
-        pub fn explain_into(&self, out: &$crate::Tensor) -> $crate::Result<$crate::ops::Explanation> {
-            $crate::ops::explain::explain(self, Some(out))
-        }
-
-        /// Builds exactly the pipelines that [`run`](Self::run) would use, and does not run it.
-        ///
-        /// # Errors
-        /// As [`run`](Self::run).
-        pub fn warm_up(&self) -> $crate::Result<()> {
-            $crate::ops::warm_up::compile(self, None)
-        }
-
-        /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
-        ///
-        /// # Errors
-        /// As [`run_into`](Self::run_into).
-        pub fn warm_up_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            $crate::ops::warm_up::compile(self, Some(out))
-        }
-    };
-}
-pub(super) use builder_methods;

@@ -14,7 +14,12 @@ pub(crate) struct Grid {
 
 /// Deals `groups` workgroups, which share `cost` evenly, into grids of at most `max_side` a side
 /// and `max_cost` each. One workgroup is never cut, so kernels bound the work of one.
-pub(crate) fn grids(groups: u32, cost: u64, max_side: u32, max_cost: u64) -> impl Iterator<Item = Grid> {
+pub(crate) fn grids(
+    groups: u32,
+    cost: u64,
+    max_side: u32,
+    max_cost: u64,
+) -> impl ExactSizeIterator<Item = Grid> {
     let group_cost = cost.div_ceil(groups.max(1).into()).max(1);
     let most = (max_cost / group_cost).clamp(1, u64::from(max_side).pow(2));
     let parts = u64::from(groups).div_ceil(most).max(1);

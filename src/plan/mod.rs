@@ -2,14 +2,16 @@
 //!
 //! [`split`] cuts a box of indices until each operand lies in one [`Window`], so that kernels need
 //! only 32-bit indices. [`grids`] then cuts one piece's workgroups until each part fits the
-//! device's dispatch limits and its watchdog.
+//! device's dispatch limits and its watchdog. An op's plan is a [`Recording`].
 
 mod grid;
+mod recording;
 mod space;
 mod split;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use grid::{Grid, grids};
+pub(crate) use recording::{Buffer, Command, Operand, Recording};
 pub(crate) use space::{Space, Window};
-pub(crate) use split::{Piece, split, split_around};
+pub(crate) use split::{MAX_PIECES, Piece, Pieces, fits, split};

@@ -2,8 +2,11 @@
 
 use smallvec::SmallVec;
 
-use super::Space;
+use super::space::Space;
 use crate::layout::{Domain, Shape};
+
+/// The most pieces that one call's work may be cut into. On a real device that is hours of work.
+pub(crate) const MAX_PIECES: u64 = 1 << 20;
 
 /// A part of a box of indices.
 #[derive(Clone, Debug)]
@@ -11,7 +14,7 @@ pub(crate) struct Piece {
     pub domain: Domain,
     /// The index in the whole box of this piece's first element.
     pub start: Shape,
-    /// Whether every operand lies in one window. Only [`split_around`] gives pieces that do not.
+    /// Whether every operand lies in one window. Only [`Pieces::holding`] gives pieces that do not.
     pub fits: bool,
 }
 
@@ -19,13 +22,12 @@ pub(crate) struct Piece {
 ///
 /// The pieces tile the box exactly, and come lazily. Along any line of the box they come in order.
 pub(crate) fn split(domain: Domain, spaces: &[Space]) -> Pieces<'_> {
-    Pieces { next: Some(Piece::whole(domain)), later: Vec::new(), spaces, held: None }
+    Pieces { next: Some(Piece::whole(domain)), later: Vec::new(), spaces, held: None, longest: None }
 }
 
-/// As [`split`], but a piece that would have to be cut along `held` is given whole, as not fitting.
-/// Matmul and scans hold the axis that they sum along, since a cut there needs partial sums.
-pub(crate) fn split_around(domain: Domain, spaces: &[Space], held: usize) -> Pieces<'_> {
-    Pieces { held: Some(held), ..split(domain, spaces) }
+/// Whether [`split`] would leave `domain` whole.
+pub(crate) fn fits(domain: &Domain, spaces: &[Space]) -> bool {
+    cut_for_windows(domain, spaces).is_none()
 }
 
 pub(crate) struct Pieces<'a> {
@@ -33,6 +35,39 @@ pub(crate) struct Pieces<'a> {
     later: Vec<Piece>,
     spaces: &'a [Space],
     held: Option<usize>,
+    /// An axis, and the most of it that one piece may take.
+    longest: Option<(usize, usize)>,
+}
+
+impl Pieces<'_> {
+    /// A piece that would have to be cut along `axis` is given whole, as not fitting. Matmul and scans
+    /// hold the axis that they sum along, since a cut there needs partial sums.
+    pub fn holding(self, axis: usize) -> Self {
+        Self { held: Some(axis), ..self }
+    }
+
+    /// Also cuts `axis` into lengths of at most `len`. Windows do not bound an axis that is broadcast.
+    pub fn no_longer_than(self, axis: usize, len: usize) -> Self {
+        Self { longest: Some((axis, len)), ..self }
+    }
+
+    /// Whether there are more than `most`. The first operand must not overlap itself. This takes far less time than planning them would.
+    pub fn exceed(mut self, most: u64) -> bool {
+        let at_least = self.next.as_ref().map_or(0, |whole| self.fewest(&whole.domain));
+        at_least > most || self.nth(most as usize).is_some()
+    }
+
+    /// A lower bound on their number, from the first operand's bytes and the longest axis.
+    fn fewest(&self, domain: &Domain) -> u64 {
+        let moving = (0..domain.rank()).filter(|&axis| domain.stride(0, axis) != 0);
+        let distinct: u64 = moving.map(|axis| domain.shape[axis] as u64).product();
+        let windows = self.spaces.first().map_or(1, |space| distinct / (space.window / space.element));
+        windows.max(self.longest.map_or(1, |(axis, len)| (domain.shape[axis] / len) as u64))
+    }
+
+    fn next_cut(&self, domain: &Domain) -> Option<(usize, usize)> {
+        cut_for_windows(domain, self.spaces).or(self.longest.filter(|&(axis, len)| domain.shape[axis] > len))
+    }
 }
 
 impl Iterator for Pieces<'_> {
@@ -40,7 +75,7 @@ impl Iterator for Pieces<'_> {
 
     fn next(&mut self) -> Option<Piece> {
         let mut piece = self.next.take().or_else(|| self.later.pop())?;
-        while let Some((axis, len)) = next_cut(&piece.domain, self.spaces) {
+        while let Some((axis, len)) = self.next_cut(&piece.domain) {
             if self.held == Some(axis) {
                 piece.fits = false;
                 break;
@@ -52,12 +87,12 @@ impl Iterator for Pieces<'_> {
 }
 
 impl Piece {
-    pub(super) fn whole(domain: Domain) -> Self {
+    fn whole(domain: Domain) -> Self {
         Self { start: SmallVec::from_elem(0, domain.rank()), domain, fits: true }
     }
 
     /// Keeps the first `len` indices of `axis`, and returns the rest.
-    pub(super) fn split_off(&mut self, axis: usize, len: usize) -> Self {
+    fn split_off(&mut self, axis: usize, len: usize) -> Self {
         let mut rest = self.clone();
         rest.domain.narrow(axis, len..self.domain.shape[axis]);
         rest.start[axis] += len;
@@ -71,7 +106,7 @@ impl Piece {
 /// Cutting the operand's coarsest axis keeps as much as a window holds, so the number of pieces
 /// follows bytes and not rows. Where even one index is too much, or lies across two pages, it is
 /// peeled off alone and then cut along a finer axis.
-pub(super) fn next_cut(domain: &Domain, spaces: &[Space]) -> Option<(usize, usize)> {
+fn cut_for_windows(domain: &Domain, spaces: &[Space]) -> Option<(usize, usize)> {
     let operand =
         (0..spaces.len()).find(|&operand| spaces[operand].window_of(domain.reach(operand)).is_none())?;
     let axis = (0..domain.rank())

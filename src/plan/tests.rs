@@ -1,7 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::split::next_cut;
 use super::*;
 use crate::layout::{Access, Domain, dense_strides};
 
@@ -85,19 +84,6 @@ fn indices(shape: &[usize]) -> impl Iterator<Item = Vec<usize>> {
     })
 }
 
-/// The piece that holds `index`, found by following the splitter's cuts without walking the plan.
-fn piece_at(domain: &Domain, spaces: &[Space], index: &[usize]) -> Piece {
-    let mut piece = Piece::whole(domain.clone());
-    while let Some((axis, len)) = next_cut(&piece.domain, spaces) {
-        assert!(0 < len && len < piece.domain.shape[axis]);
-        let rest = piece.split_off(axis, len);
-        if index[axis] >= rest.start[axis] {
-            piece = rest;
-        }
-    }
-    piece
-}
-
 proptest! {
     #![proptest_config(config())]
 
@@ -122,25 +108,42 @@ proptest! {
 
     #[test]
     fn huge_plans_hold_each_sampled_index_once(
-        (domain, spaces) in problem(40, 29..31),
-        point in prop::collection::vec(any::<usize>(), 4),
+        (domain, spaces) in problem(35, 29..31),
+        points in prop::collection::vec(prop::collection::vec(any::<usize>(), 4), 8),
     ) {
-        let index: Vec<_> = domain.shape.iter().zip(point).map(|(len, at)| at % len).collect();
-        let piece = piece_at(&domain, &spaces, &index);
-        check_piece(&domain, &piece, &spaces);
-        let last: Vec<_> = piece.start.iter().zip(&piece.domain.shape).map(|(start, len)| start + len - 1).collect();
-        prop_assert!((0..domain.rank()).all(|axis| (piece.start[axis]..=last[axis]).contains(&index[axis])));
-        prop_assert_eq!(piece_at(&domain, &spaces, &last).start, piece.start);
-        for early in split(domain.clone(), &spaces).take(20) {
-            check_piece(&domain, &early, &spaces);
+        // Operands that are permuted against each other can take millions of pieces.
+        prop_assume!(split(domain.clone(), &spaces).nth(5000).is_none());
+        let pieces = Vec::from_iter(split(domain.clone(), &spaces));
+        pieces.iter().step_by(pieces.len().div_ceil(50)).for_each(|piece| check_piece(&domain, piece, &spaces));
+        prop_assert_eq!(pieces.iter().map(|piece| piece.domain.elements()).sum::<u64>(), domain.elements());
+        for point in points {
+            let holds = |piece: &&Piece| (0..domain.rank()).all(|axis| {
+                (point[axis] % domain.shape[axis]).wrapping_sub(piece.start[axis]) < piece.domain.shape[axis]
+            });
+            let holders = Vec::from_iter(pieces.iter().filter(holds));
+            prop_assert_eq!(holders.len(), 1);
+            check_piece(&domain, holders[0], &spaces);
         }
+    }
+
+    #[test]
+    fn pieces_are_counted_exactly_and_keep_to_a_longest_axis(
+        (mut domain, spaces) in problem(12, 7..12),
+        longest in 1..100usize,
+    ) {
+        domain.accesses[0] = Access::dense(&domain.shape, |_| true);
+        let pieces = || split(domain.clone(), &spaces).no_longer_than(0, longest);
+        prop_assert!(pieces().all(|piece| piece.domain.shape[0] <= longest));
+        prop_assert_eq!(pieces().map(|piece| piece.domain.elements()).sum::<u64>(), domain.elements());
+        let count = pieces().count() as u64;
+        prop_assert!(pieces().exceed(count - 1) && !pieces().exceed(count));
     }
 
     #[test]
     fn a_held_axis_is_never_cut((domain, spaces) in problem(12, 7..12)) {
         let held = domain.rank() - 1;
         let mut covered = 0;
-        for piece in split_around(domain.clone(), &spaces, held) {
+        for piece in split(domain.clone(), &spaces).holding(held) {
             prop_assert_eq!(piece.domain.shape[held], domain.shape[held]);
             if piece.fits {
                 check_piece(&domain, &piece, &spaces);

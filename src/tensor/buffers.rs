@@ -1,8 +1,8 @@
 //! Sharing wgpu buffers with the caller's own shaders.
 
 use super::Tensor;
-use crate::gpu::Storage;
 use crate::layout::Layout;
+use crate::memory::Storage;
 use crate::{DType, Error, Gpu, Result};
 
 /// Where a tensor lies in wgpu buffers. Byte `n` of its storage is byte `n % page_bytes` of
@@ -54,7 +54,7 @@ impl Tensor {
         dtype: DType,
     ) -> Result<Self> {
         const OP: &str = "from_buffer";
-        gpu.check_usable(OP)?;
+        gpu.engine.device.check_usable(OP)?;
         if !buffer.usage().contains(wgpu::BufferUsages::STORAGE) {
             return Err(Error::BufferUsage { op: OP, missing: "STORAGE" });
         }
@@ -86,7 +86,7 @@ impl Tensor {
                 return Err(refuse("every element must lie within the buffer's whole 4-byte words"));
             }
         }
-        Ok(Self { storage: Storage::wrap(gpu, buffer), layout, dtype })
+        Ok(Self { storage: Storage::wrap(&gpu.engine.memory, buffer), gpu: gpu.clone(), layout, dtype })
     }
 
     /// The buffers that hold this tensor, for your own shaders and copies. Queued work is submitted
@@ -96,7 +96,7 @@ impl Tensor {
     /// If work that the tensor depends on is already known to have failed. Only
     /// [`Gpu::sync`] can tell you of work that is still running.
     pub fn buffers(&self) -> Result<Buffers> {
-        self.storage.lend("buffers")?;
+        self.gpu.engine.lend(&self.storage, "buffers")?;
         Ok(Buffers {
             pages: self.storage.pages.iter().map(|page| page.buffer.clone()).collect(),
             page_bytes: self.storage.page_size,

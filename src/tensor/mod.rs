@@ -8,8 +8,9 @@ use std::sync::Arc;
 
 pub use buffers::Buffers;
 
-use crate::gpu::{Call, Place, Storage};
+use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Access, Layout};
+use crate::memory::Storage;
 use crate::{DType, Error, Gpu, Result};
 
 /// An n-dimensional array on a [`Gpu`], with a run-time [`DType`].
@@ -29,6 +30,7 @@ use crate::{DType, Error, Gpu, Result};
 #[derive(Clone)]
 pub struct Tensor {
     pub(crate) storage: Arc<Storage>,
+    pub(crate) gpu: Gpu,
     pub(crate) layout: Layout,
     pub(crate) dtype: DType,
 }
@@ -66,21 +68,33 @@ impl Tensor {
 
     /// The device that holds this tensor.
     pub fn gpu(&self) -> &Gpu {
-        &self.storage.gpu
+        &self.gpu
     }
 
     /// A row-major tensor with any contents, which the caller must write in full.
-    pub(crate) fn unwritten(call: &Call, shape: &[usize], dtype: DType) -> Result<Self> {
-        let layout = Layout::dense(shape, call.op)?;
-        Ok(Self { storage: Storage::new(call, layout.elements() * dtype.bytes())?, layout, dtype })
+    pub(crate) fn unwritten(gpu: &Gpu, shape: &[usize], dtype: DType, op: &'static str) -> Result<Self> {
+        let layout = Layout::dense(shape, op)?;
+        let storage = gpu.call(op).storage(layout.elements() * dtype.bytes())?;
+        Ok(Self { storage, gpu: gpu.clone(), layout, dtype })
+    }
+
+    /// A row-major tensor with no memory, which can only be planned on.
+    pub(crate) fn imagined(gpu: &Gpu, shape: &[usize], dtype: DType, op: &'static str) -> Result<Self> {
+        let layout = Layout::dense(shape, op)?;
+        let storage = Storage::new(&gpu.engine.memory, layout.elements() * dtype.bytes(), Default::default());
+        Ok(Self { storage, gpu: gpu.clone(), layout, dtype })
     }
 
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
-        Self { storage: self.storage.clone(), layout, dtype: self.dtype }
+        Self { storage: self.storage.clone(), gpu: self.gpu.clone(), layout, dtype: self.dtype }
     }
 
-    pub(crate) fn place(&self) -> Place<'_> {
-        Place { storage: &self.storage, dtype: self.dtype }
+    pub(crate) fn place(&self, recorder: &Recorder) -> Place {
+        recorder.place(&self.storage, self.dtype)
+    }
+
+    pub(crate) fn view(&self, recorder: &Recorder) -> View {
+        View { place: self.place(recorder), layout: self.layout.clone() }
     }
 
     /// Its way through its storage, broadcast to `shape`.

@@ -127,6 +127,25 @@ fn absurd_sizes_take_no_memory() {
 }
 
 #[test]
+fn work_of_too_many_pieces_is_refused_before_it_is_planned() {
+    let gpu = Profile::Native.gpu();
+    let long = Tensor::ones(gpu, &[1], F32).unwrap().broadcast_to(&[1 << 47]).unwrap();
+    assert_refused!(Matmul::new(&long, &long).explain(), TooManyPieces, "matmul", "1048576");
+    assert_refused!(long.matmul(&long), TooManyPieces);
+    let shorter = long.narrow(0, 0, 1 << 38).unwrap();
+    assert_eq!(Matmul::new(&shorter, &shorter).explain().unwrap().kernels[0].pieces, 1 << 13);
+
+    let gpu = Profile::Lowered.open();
+    gpu.set_memory_budget(1 << 40);
+    let long = Tensor::ones(&gpu, &[1], F32).unwrap().broadcast_to(&[1 << 33]).unwrap();
+    let before = gpu.memory();
+    assert_refused!(long.add(1), TooManyPieces, "add");
+    assert_refused!(long.cumsum(0), TooManyPieces, "cumsum");
+    assert_refused!(Tensor::zeros(&gpu, &[1 << 33], F32), TooManyPieces, "zeros");
+    assert_eq!(gpu.memory(), before);
+}
+
+#[test]
 fn a_device_below_the_least_limits() {
     let mut descriptor = widetile::wgpu::DeviceDescriptor::default();
     descriptor.required_limits.max_compute_invocations_per_workgroup = 64;

@@ -1,11 +1,10 @@
 //! A batch against one shared input that is too large for the cache. Reading that input once for
 //! several batch items saves up to a third of the traffic.
 
-use super::Map;
+use super::map::Map;
 use crate::Result;
-use crate::gpu::{Binding, Call, Fetch};
+use crate::kernel::{Binding, Fetch, Recorder};
 use crate::layout::Domain;
-use crate::ops::self_test;
 use crate::plan::split;
 
 const MAX_ITEMS: usize = 12;
@@ -26,7 +25,7 @@ const OWN_INPUTS: [&str; MAX_ITEMS] = numbered!("own");
 
 impl Map<'_> {
     /// Which of the first two inputs the outermost axis shares, if reading it once for several items would pay.
-    pub(super) fn shared_input(&self, call: &Call, domain: &Domain) -> Option<usize> {
+    pub(super) fn shared_input(&self, recorder: &Recorder, domain: &Domain) -> Option<usize> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
         if inner == 0 || self.inputs.len() < 2 || self.inputs[2..].iter().any(|input| input.place().is_some())
         {
@@ -40,7 +39,7 @@ impl Map<'_> {
         let is_whole = |input: usize| {
             matches!(places[input].fetch(domain, 1 + input, inner, lanes), Fetch::Aligned | Fetch::Broadcast)
         };
-        let pays = bytes >= MIN_SHARED_BYTES.min(call.profile.window / 8) && most_items(call) >= 2;
+        let pays = bytes >= MIN_SHARED_BYTES.min(recorder.profile.window / 8) && most_items(recorder) >= 2;
         (pays
             && self.is_common()
             && self.dst.stores_whole_vectors(domain, inner, lanes)
@@ -49,21 +48,8 @@ impl Map<'_> {
         .then_some(shared)
     }
 
-    pub(super) fn record_broadcast(&self, call: &Call, domain: &Domain, shared: usize) -> Result<()> {
-        let batch = domain.shape[0];
-        let each = batch.div_ceil(batch.div_ceil(most_items(call)));
-        (0..batch).step_by(each).try_for_each(|first| {
-            let items = domain.narrowed(0, first..batch.min(first + each));
-            if items.shape[0] == 1 {
-                self.record_pieces(call, items)
-            } else {
-                self.record_items(call, &items, shared)
-            }
-        })
-    }
-
     /// Each batch item becomes operands of its own, so that one piece may span many pages.
-    fn record_items(&self, call: &Call, items: &Domain, shared: usize) -> Result<()> {
+    pub(super) fn record_items(&self, recorder: &Recorder, items: &Domain, shared: usize) -> Result<()> {
         let (count, own, lanes) = (items.shape[0], 1 - shared, self.lanes());
         let of_each = |operand: usize| {
             (0..count).map(move |item| items.narrowed(0, item..item + 1).accesses[operand].clone())
@@ -71,9 +57,9 @@ impl Map<'_> {
         let mut domain =
             Domain::new(&items.shape, of_each(0).chain(of_each(1 + own)).chain(of_each(1 + shared).take(1)));
         domain.remove(0);
-        let mut spaces = vec![self.dst.space(call); count];
-        spaces.resize(2 * count, self.inputs[own].space(call));
-        spaces.push(self.inputs[shared].space(call));
+        let mut spaces = vec![self.dst.space(&recorder.profile); count];
+        spaces.resize(2 * count, self.inputs[own].space(&recorder.profile));
+        spaces.push(self.inputs[shared].space(&recorder.profile));
 
         // Pages and windows end at multiples of 32 bytes, so every piece is still whole vectors.
         split(domain, &spaces).try_for_each(|piece| {
@@ -96,14 +82,14 @@ impl Map<'_> {
             launch.param("items", vectors);
             launch.walk(&domain.with_operands(&[0, count, 2 * count]), (0..=inner).rev());
             launch.size(vectors.div_ceil(256), self.cost(domain) * count as u64);
-            self_test::launch(call, &mut launch)
+            recorder.launch(&mut launch)
         })
     }
 }
 
-fn most_items(call: &Call) -> usize {
-    if call.profile.may_bind_twice {
-        MAX_ITEMS.min((call.profile.storage_bindings as usize - 1) / 2)
+pub(super) fn most_items(recorder: &Recorder) -> usize {
+    if recorder.profile.may_bind_twice {
+        MAX_ITEMS.min((recorder.profile.storage_bindings as usize - 1) / 2)
     } else {
         1
     }

@@ -1,18 +1,12 @@
-//! Chooses and launches the kernel for one piece of elementwise work.
+//! The kernels for inputs that lie as the output does, or are read where they lie.
 
-use super::{Input, Map};
-use crate::Result;
-use crate::gpu::{Binding, Call, Fetch, Launch};
+use super::map::Map;
+use crate::kernel::{Binding, Fetch, Input, Launch};
 use crate::layout::Domain;
-use crate::ops::self_test;
 
 const NAMES: [&str; 3] = ["a", "b", "c"];
-/// Reads take longer once tensors span several gigabytes, so from here a thread keeps more in flight.
-/// Below it that costs 3%.
-const MIN_FAR_BYTES: u64 = 4 << 30;
-
 /// The inner axes that lie densely in the output.
-struct Stretch {
+pub(super) struct Stretch {
     first_axis: usize,
     len: u64,
     /// The most aligned vectors that one stretch touches.
@@ -20,37 +14,16 @@ struct Stretch {
 }
 
 impl<'a> Map<'a> {
-    pub(super) fn launch_piece(&self, call: &Call, mut domain: Domain) -> Result<()> {
-        let (inner, lanes) = (domain.rank() - 1, self.lanes());
-        let mut launch = if call.profile.is_general(domain.elements(), self.is_common()) {
-            let mut launch = self.aligned(&domain, 1, 1);
-            launch.generalise();
-            launch
-        } else if let Some(transpose) = self.transpose(call, &domain) {
-            self.transposed(&domain, transpose)
-        } else if self.dst.stores_whole_vectors(&domain, inner, lanes) {
-            self.aligned(&domain, lanes, if self.dst.storage.bytes >= MIN_FAR_BYTES { 4 } else { 1 })
-        } else if let Some(stretch) = self.stretch(&domain, lanes) {
-            if inner == 0 {
-                domain.insert(0);
-            }
-            self.ragged(&domain, &stretch, lanes)
-        } else {
-            self.aligned(&domain, 1, 4)
-        };
-        self_test::launch(call, &mut launch)
-    }
-
     pub(super) fn bind_output(&self, launch: &mut Launch<'a>, domain: &'a Domain, lanes: u32) {
         let fetch = if lanes == 1 { Fetch::Strided } else { Fetch::Aligned };
         launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, fetch));
     }
 
-    pub(super) fn numbered_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input<'a>)> {
+    pub(super) fn numbered_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input)> {
         self.inputs.iter().enumerate().map(|(index, &input)| (NAMES[index], index + 1, input))
     }
 
-    fn aligned(&self, domain: &'a Domain, lanes: u32, unroll: u32) -> Launch<'a> {
+    pub(super) fn aligned(&self, domain: &'a Domain, lanes: u32, unroll: u32) -> Launch<'a> {
         let mut launch = self.new_launch("elementwise/aligned", lanes);
         self.bind_output(&mut launch, domain, lanes);
         for (name, operand, input) in self.numbered_inputs() {
@@ -65,7 +38,7 @@ impl<'a> Map<'a> {
     }
 
     /// The output's stretches, if they are long enough and no aligned vector touches two of them.
-    fn stretch(&self, domain: &Domain, lanes: u32) -> Option<Stretch> {
+    pub(super) fn stretch(&self, domain: &Domain, lanes: u32) -> Option<Stretch> {
         let lanes = u64::from(lanes);
         let (mut first_axis, mut len) = (domain.rank(), 1);
         while first_axis > 0 && domain.stride(0, first_axis - 1) == len as i64 {
@@ -81,21 +54,21 @@ impl<'a> Map<'a> {
             covered += stride(axis) * (domain.shape[axis] as u64 - 1);
             is_clear
         });
-        (len >= lanes && stand_apart && self.dst.storage.is_padded()).then_some(Stretch {
+        (len >= lanes && stand_apart && self.dst.is_padded).then_some(Stretch {
             first_axis,
             len,
             vectors: (lead + len).div_ceil(lanes),
         })
     }
 
-    fn ragged(&self, domain: &'a Domain, stretch: &Stretch, lanes: u32) -> Launch<'a> {
+    pub(super) fn ragged(&self, domain: &'a Domain, stretch: &Stretch, lanes: u32) -> Launch<'a> {
         let mut launch = self.new_launch("elementwise/ragged", lanes);
         self.bind_output(&mut launch, domain, lanes);
         let within = || (stretch.first_axis..domain.rank()).filter(|&axis| domain.shape[axis] > 1);
         for (name, operand, input) in self.numbered_inputs() {
             let lag = |axis| domain.stride(operand, axis) - domain.stride(0, axis);
-            let is_dense = within().all(|axis| lag(axis) == 0)
-                && input.place().is_some_and(|place| place.storage.is_padded());
+            let is_dense =
+                within().all(|axis| lag(axis) == 0) && input.place().is_some_and(|place| place.is_padded);
             let keeps_step = domain.accesses[operand]
                 .offset
                 .abs_diff(domain.accesses[0].offset)

@@ -1,15 +1,12 @@
 //! One formula over a box of indices: the engine behind arithmetic, copies and fills.
 
-use smallvec::SmallVec;
-
-use crate::gpu::{Binding, Call, Launch, Place};
+use crate::DType;
+use crate::kernel::{Input, Launch, Place};
 use crate::layout::Domain;
-use crate::plan::{Space, split};
-use crate::{DType, Result};
 
 /// A branch of `wgsl/elementwise/formulas.wgsl`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::ops) enum Formula {
+pub(crate) enum Formula {
     Copy,
     /// The sum of two inputs, each times its factor, given as the accumulator's bits.
     Add([u64; 2]),
@@ -17,66 +14,16 @@ pub(in crate::ops) enum Formula {
     Lerp,
 }
 
-#[derive(Clone, Copy)]
-pub(in crate::ops) enum Input<'a> {
-    Memory(Place<'a>),
-    /// The accumulator's bits. Its access stands still.
-    Constant(u64),
-}
-
-impl<'a> Input<'a> {
-    pub fn place(self) -> Option<Place<'a>> {
-        if let Self::Memory(place) = self { Some(place) } else { None }
-    }
-
-    pub fn space(self, call: &Call) -> Space {
-        self.place().map_or(Space::at_most(1, 1), |place| place.space(call))
-    }
-
-    /// Binds it to be read in vectors along `axis`, as fast as its strides allow.
-    pub fn bind(
-        self,
-        name: &'static str,
-        domain: &'a Domain,
-        operand: usize,
-        axis: usize,
-        lanes: u32,
-    ) -> Binding<'a> {
-        match self {
-            Self::Memory(place) => Binding::input(name, place, domain, operand)
-                .vectors(lanes, place.fetch(domain, operand, axis, lanes)),
-            Self::Constant(bits) => Binding::constant(name, bits, lanes),
-        }
-    }
-}
-
 /// Its domain has the output's access, and then one for each input.
 #[derive(Clone, Copy)]
-pub(in crate::ops) struct Map<'a> {
+pub(crate) struct Map<'a> {
     pub formula: Formula,
     pub accumulator: DType,
-    pub dst: Place<'a>,
-    pub inputs: &'a [Input<'a>],
+    pub dst: Place,
+    pub inputs: &'a [Input],
 }
 
 impl<'a> Map<'a> {
-    pub fn record(&self, call: &Call, mut domain: Domain) -> Result<()> {
-        domain.simplify(0);
-        match self.shared_input(call, &domain) {
-            Some(shared) => self.record_broadcast(call, &domain, shared),
-            None => self.record_pieces(call, domain),
-        }
-    }
-
-    pub(super) fn record_pieces(&self, call: &Call, domain: Domain) -> Result<()> {
-        let mut spaces = SmallVec::<[Space; 4]>::from_slice(&[self.dst.space(call)]);
-        spaces.extend(self.inputs.iter().map(|input| input.space(call)));
-        split(domain, &spaces).try_for_each(|mut piece| {
-            piece.domain.simplify(0);
-            self.launch_piece(call, piece.domain)
-        })
-    }
-
     fn dtypes(&self) -> impl Iterator<Item = DType> {
         self.inputs.iter().filter_map(|input| input.place()).chain([self.dst]).map(|place| place.dtype)
     }

@@ -1,7 +1,7 @@
 //! The kernels for inputs that are contiguous along another axis than the output.
 
-use super::Map;
-use crate::gpu::{Binding, Call, Launch};
+use super::map::Map;
+use crate::kernel::{Binding, Launch, Recorder};
 use crate::layout::Domain;
 
 /// Along fewer elements than this, most of a tile would be empty.
@@ -25,7 +25,7 @@ enum Way {
 }
 
 impl<'a> Map<'a> {
-    pub(super) fn transpose(&self, call: &Call, domain: &Domain) -> Option<Transpose> {
+    pub(super) fn transpose(&self, recorder: &Recorder, domain: &Domain) -> Option<Transpose> {
         let x = domain.rank() - 1;
         let transposed =
             |y| (1..domain.accesses.len()).filter(move |&operand| is_transposed(domain, operand, y)).count();
@@ -50,10 +50,10 @@ impl<'a> Map<'a> {
         let lanes = self.lanes().min(4);
         let has_edges = (self.inputs.len() == 1 || self.dst.dtype.size() < 4)
             && x_len >= 48
-            && self.dst.can_store_between_edges(call, domain, x, lanes);
+            && self.dst.can_store_between_edges(&recorder.profile, domain, x, lanes);
         let (lanes, size) = if has_edges { (lanes, [64, 32]) } else { (1, [32, 32]) };
         let bytes = transposed(y) as u32 * size[0] * (size[1] + 1) * self.accumulator.size() as u32;
-        (y_len >= MIN_TILED_LEN as u64 && bytes <= call.profile.workgroup_bytes).then_some(Transpose {
+        (y_len >= MIN_TILED_LEN as u64 && bytes <= recorder.profile.workgroup_bytes).then_some(Transpose {
             y,
             lanes,
             way: Way::Tiles(size),

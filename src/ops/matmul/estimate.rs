@@ -3,7 +3,7 @@
 use super::split_k::Parts;
 use super::table::{Plan, Row, Tile, Unit, rows};
 use crate::DType;
-use crate::gpu::{Class, Profile};
+use crate::device::{Class, Profile};
 
 /// The most terms that one workgroup sums, which bounds its time.
 const MAX_GROUP_DEPTH: u64 = 1 << 15;

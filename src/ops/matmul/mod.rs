@@ -5,9 +5,9 @@
 
 mod bf16;
 mod estimate;
-mod known;
 mod pack;
 mod product;
+mod scales;
 mod split_k;
 mod table;
 #[cfg(test)]
@@ -17,13 +17,13 @@ mod tiles;
 #[cfg(feature = "unstable-tuning")]
 pub mod tuning;
 
-pub(super) use known::known_product;
-
 use self::product::Product;
-use self::table::Plan;
-use super::elementwise::{Formula, Input, Map, fill};
-use super::op::{InPlace, Op, builder_methods};
-use crate::gpu::Call;
+use self::table::{Plan, Tile, Unit};
+use super::builder::builder_methods;
+use super::elementwise::{Formula, Map, fill};
+use super::op::{InPlace, Op};
+use crate::device::Profile;
+use crate::kernel::{Input, Recorder, View};
 use crate::layout::{Access, Domain, Shape, broadcast_shapes};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
@@ -84,6 +84,14 @@ impl Matmul {
 
     builder_methods!();
 
+    /// For a self-test: held to the smallest tile on `fragment` matrices, if the device has room for one.
+    pub(crate) fn on_smallest_tile(self, profile: &Profile, fragment: DType) -> Option<Self> {
+        let unit = if fragment == DType::BF16 { Unit::NarrowingMatrices } else { Unit::Matrices(fragment) };
+        // Each step ahead writes the loop out again, which the driver would have to build.
+        let tile = Tile { ahead: 1, ..table::tiles(profile, unit, DType::F32).last()? };
+        Some(Self { forced: Some(Plan { unit, tile, parts: 1 }), ..self })
+    }
+
     fn read_addend(&self) -> Option<&Tensor> {
         self.addend.as_ref().filter(|(_, beta)| beta.to_f64() != 0.0).map(|(c, _)| c)
     }
@@ -112,7 +120,7 @@ impl Matmul {
     }
 
     /// The box [batch…, M, N, K], with the accesses of the output, a, b and the addend.
-    fn domain(&self, out: &Tensor) -> Domain {
+    fn domain(&self, out: &View) -> Domain {
         let shape = out.shape();
         let addend = self.read_addend().map_or_else(|| Access::still(shape.len()), |c| c.access(shape));
         let mut domain = Domain::new(shape, [out.access(shape), addend]);
@@ -139,34 +147,37 @@ impl Matmul {
         domain
     }
 
-    fn product<'a>(&'a self, out: &'a Tensor) -> Result<Product<'a>> {
+    fn product(&self, recorder: &Recorder, out: &View) -> Result<Product> {
         Ok(Product {
-            dst: out.place(),
-            a: Input::Memory(self.a.place()),
-            b: self.b.place(),
-            c: self.read_addend().map(Tensor::place),
-            factors: self.factors(out.dtype)?,
-            accumulator: out.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1]),
+            dst: out.place,
+            a: Input::Memory(self.a.place(recorder)),
+            b: self.b.place(recorder),
+            c: self.read_addend().map(|c| c.place(recorder)),
+            factors: self.factors(out.place.dtype)?,
+            accumulator: out.place.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1]),
             domain: self.domain(out),
             forced: self.forced,
         })
     }
 
     /// With no terms to sum, only the addend is left.
-    fn record_addend(&self, call: &Call, out: &Tensor, beta: u64) -> Result<()> {
-        let Some(c) = self.read_addend() else { return fill(call, out, 0) };
-        let (shape, inputs) = (out.shape(), [Input::Memory(c.place()), Input::Constant(beta)]);
-        Map { formula: Formula::Mul, accumulator: out.dtype.accumulator(), dst: out.place(), inputs: &inputs }
-            .record(
-                call,
-                Domain::new(shape, [out.access(shape), c.access(shape), Access::still(shape.len())]),
-            )
+    fn record_addend(&self, recorder: &Recorder, out: &View, beta: u64) -> Result<()> {
+        let Some(c) = self.read_addend() else { return fill(recorder, out, 0) };
+        let (shape, inputs) = (out.shape(), [Input::Memory(c.place(recorder)), Input::Constant(beta)]);
+        Map {
+            formula: Formula::Mul,
+            accumulator: out.place.dtype.accumulator(),
+            dst: out.place,
+            inputs: &inputs,
+        }
+        .record(
+            recorder,
+            Domain::new(shape, [out.access(shape), c.access(shape), Access::still(shape.len())]),
+        )
     }
 }
 
 impl Op for Matmul {
-    const TAKES_SCRATCH: bool = true;
-
     fn name(&self) -> &'static str {
         OP
     }
@@ -184,7 +195,7 @@ impl Op for Matmul {
         self.dtype
     }
 
-    fn result(&self, chosen: Option<DType>) -> Result<(Shape, DType)> {
+    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
         let (shape, dtypes) = (self.result_shape()?, [self.a.dtype, self.b.dtype]);
         let promoted = dtypes[0].promote(dtypes[1], OP)?;
         let bytes = if dtypes.iter().all(|dtype| dtype.size() == 1) { 4 } else { 8 };
@@ -198,15 +209,15 @@ impl Op for Matmul {
             }
         }
         self.factors(result)?;
-        Ok((shape, result))
+        Ok([(shape, result)])
     }
 
-    fn record(&self, call: &Call, out: &Tensor) -> Result<()> {
-        let product = self.product(out)?;
+    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+        let product = self.product(recorder, out)?;
         if product.lens()[2] == 0 {
-            self.record_addend(call, out, product.factors[1])
+            self.record_addend(recorder, out, product.factors[1])
         } else {
-            product.record(call)
+            product.record(recorder)
         }
     }
 }

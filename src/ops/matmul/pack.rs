@@ -1,13 +1,12 @@
 //! Packs an operand that is awkward for a tile kernel into scratch. Packing is linear, and matmul is cubic.
 
-use std::sync::Arc;
-
-use super::bf16::Scales;
 use super::product::{A, B, Product};
+use super::scales::Scales;
 use super::split_k::Planes;
 use super::table::{Plan, Unit};
-use crate::gpu::{Call, Class, Fetch, Place, Storage};
-use crate::layout::{Access, Domain};
+use crate::device::Class;
+use crate::kernel::{Fetch, Recorder};
+use crate::layout::Domain;
 use crate::ops::elementwise::copy;
 use crate::{DType, Result};
 
@@ -22,7 +21,7 @@ pub(super) struct Packing {
     inner: usize,
 }
 
-impl Product<'_> {
+impl Product {
     /// The vectors in which the cooperative kernel would read an operand: 16 bytes, or 8 if only those
     /// are aligned.
     pub(super) fn staged_vectors(&self, operand: usize) -> (u32, Fetch) {
@@ -40,13 +39,13 @@ impl Product<'_> {
     }
 
     /// How to pack an operand, if it should be packed.
-    pub(super) fn packing(&self, call: &Call, operand: usize, plan: &Plan) -> Option<Packing> {
+    pub(super) fn packing(&self, recorder: &Recorder, operand: usize, plan: &Plan) -> Option<Packing> {
         let ((place, side), other) = (self.operand(operand), B - operand);
         let reads = self.lens()[other].div_ceil(plan.tile.size[other].into());
         let pays_from = |least: u64| reads >= least && self.domain.elements() >= MIN_PACKED_WORK;
         let pays_a_little = reads >= 32 && self.domain.elements() >= 32 * MIN_PACKED_WORK;
         let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(operand) };
-        let is_discrete = call.profile.class == Class::Discrete;
+        let is_discrete = recorder.profile.class == Class::Discrete;
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
@@ -94,38 +93,35 @@ impl Product<'_> {
         (domain, len)
     }
 
-    pub(super) fn can_pack(&self, call: &Call, operand: usize, Packing { dtype, inner }: Packing) -> bool {
-        self.packed_domain(operand, inner).1.saturating_mul(dtype.bytes()) <= call.profile.scratch()
+    pub(super) fn can_pack(
+        &self,
+        recorder: &Recorder,
+        operand: usize,
+        Packing { dtype, inner }: Packing,
+    ) -> bool {
+        recorder.has_scratch_for(self.packed_domain(operand, inner).1, dtype)
     }
 }
 
-impl Planes<'_> {
-    /// Calls `launch` with each operand that has a `packing` moved to scratch.
-    pub(super) fn with_packed(
+impl Planes {
+    /// The same product, with each operand that has a `packing` moved to scratch.
+    pub(super) fn packed(
         &self,
-        call: &Call,
+        recorder: &Recorder,
         packing: [Option<Packing>; 2],
         scales: Option<&Scales>,
-        launch: impl FnOnce(&Planes) -> Result<()>,
-    ) -> Result<()> {
-        let pack = |operand: usize, Packing { dtype, inner }| -> Result<(Arc<Storage>, Access)> {
+    ) -> Result<Self> {
+        let mut planes = self.clone();
+        for (operand, packing) in (A..).zip(packing) {
+            let Some(Packing { dtype, inner }) = packing else { continue };
             let (domain, len) = self.product.packed_domain(operand, inner);
-            let (storage, packed) = (Storage::new(call, len * dtype.bytes())?, domain.accesses[0].clone());
-            let dst = Place { storage: &storage, dtype };
+            let dst = recorder.scratch(len, dtype);
+            planes.product.replace(operand, dst, domain.accesses[0].clone());
             match scales {
-                Some(scales) => scales.convert(call, &self.product, operand, dst, &domain)?,
-                None => copy(call, dst, self.product.operand(operand).0, domain)?,
-            }
-            Ok((storage, packed))
-        };
-        let [a, b] =
-            [A, B].map(|operand| packing[operand - A].map(|packing| pack(operand, packing)).transpose());
-        let (scratch, mut planes) = ([a?, b?], self.clone());
-        for (operand, (scratch, packing)) in (A..).zip(scratch.iter().zip(packing)) {
-            if let (Some((storage, packed)), Some(Packing { dtype, .. })) = (scratch, packing) {
-                planes.product.replace(operand, Place { storage, dtype }, packed.clone());
+                Some(scales) => scales.convert(recorder, &self.product, operand, dst, &domain)?,
+                None => copy(recorder, dst, self.product.operand(operand).0, domain)?,
             }
         }
-        launch(&planes)
+        Ok(planes)
     }
 }

@@ -1,10 +1,10 @@
 //! A product as plain data, and how it is cut into pieces that fit the device.
 
 use super::table::{Plan, Unit};
-use crate::gpu::{Call, Place, Storage};
+use crate::kernel::{Input, Place, Recorder};
 use crate::layout::{Access, Domain, elements};
-use crate::ops::elementwise::{Formula, Input, Map};
-use crate::plan::{Space, split, split_around};
+use crate::ops::elementwise::{Formula, Map};
+use crate::plan::{Pieces, Space, fits, split};
 use crate::{DType, Result, Scalar};
 
 pub(super) const DST: usize = 0;
@@ -17,12 +17,12 @@ const MAX_DEPTH: usize = 1 << 25;
 
 /// `dst = alpha·a@b + beta·c`.
 #[derive(Clone)]
-pub(super) struct Product<'a> {
-    pub dst: Place<'a>,
+pub(super) struct Product {
+    pub dst: Place,
     /// A constant only where partial sums are added up.
-    pub a: Input<'a>,
-    pub b: Place<'a>,
-    pub c: Option<Place<'a>>,
+    pub a: Input,
+    pub b: Place,
+    pub c: Option<Place>,
     /// alpha and beta, as the accumulator's bits.
     pub factors: [u64; 2],
     pub accumulator: DType,
@@ -31,7 +31,7 @@ pub(super) struct Product<'a> {
     pub forced: Option<Plan>,
 }
 
-impl<'a> Product<'a> {
+impl Product {
     /// The indices of M, N and K.
     pub fn axes(&self) -> [usize; 3] {
         [3, 2, 1].map(|from_end| self.domain.rank() - from_end)
@@ -58,19 +58,31 @@ impl<'a> Product<'a> {
         Self { domain, ..*self }
     }
 
-    pub fn record(mut self, call: &Call) -> Result<()> {
+    pub fn record(mut self, recorder: &Recorder) -> Result<()> {
         self.fold_batch();
-        let (spaces, k) = (self.spaces(call), self.axes()[2]);
-        split_around(self.domain.clone(), &spaces, k).try_for_each(|piece| {
-            let is_whole = piece.fits && piece.domain.shape[k] <= MAX_DEPTH;
-            let piece = self.with_domain(piece.domain);
-            if is_whole { piece.record_piece(call) } else { piece.record_through_sums(call) }
+        let (spaces, k) = (self.spaces(recorder), self.axes()[2]);
+        if fits(&self.domain, &spaces) && self.domain.shape[k] <= MAX_DEPTH {
+            return self.record_piece(recorder);
+        }
+        recorder.admit_pieces(self.pieces(&spaces))?;
+        self.pieces(&spaces).holding(k).try_for_each(|piece| {
+            let (fits, piece) = (piece.fits, self.with_domain(piece.domain));
+            if fits { piece.record_piece(recorder) } else { piece.record_through_sums(recorder) }
         })
     }
 
-    fn spaces(&self, call: &Call) -> [Space; 4] {
+    fn pieces<'a>(&self, spaces: &'a [Space]) -> Pieces<'a> {
+        split(self.domain.clone(), spaces).no_longer_than(self.axes()[2], MAX_DEPTH)
+    }
+
+    fn spaces(&self, recorder: &Recorder) -> [Space; 4] {
         let addend = self.c.map_or(Input::Constant(0), Input::Memory);
-        [self.dst.space(call), self.a.space(call), self.b.space(call), addend.space(call)]
+        [
+            self.dst.space(&recorder.profile),
+            self.a.space(&recorder.profile),
+            self.b.space(&recorder.profile),
+            addend.space(&recorder.profile),
+        ]
     }
 
     /// Turns batch axes into more rows where b is shared, and into more columns where a is.
@@ -87,7 +99,7 @@ impl<'a> Product<'a> {
     }
 
     /// Reads operand `A` or `B` from somewhere else.
-    pub fn replace(&mut self, operand: usize, place: Place<'a>, way: Access) {
+    pub fn replace(&mut self, operand: usize, place: Place, way: Access) {
         self.domain.accesses[operand] = way;
         if operand == A { self.a = Input::Memory(place) } else { self.b = place }
     }
@@ -103,7 +115,7 @@ impl<'a> Product<'a> {
     }
 
     /// Chooses the kernel for a piece whose operands each lie in one window.
-    pub fn record_piece(mut self, call: &Call) -> Result<()> {
+    pub fn record_piece(mut self, recorder: &Recorder) -> Result<()> {
         // Kernels write along N, so that should be the output's finer axis.
         let ([m, n, _], [rows, cols, depth]) = (self.axes(), self.lens());
         if rows > 1 && (cols == 1 || self.domain.stride(DST, m).abs() < self.domain.stride(DST, n).abs()) {
@@ -111,73 +123,62 @@ impl<'a> Product<'a> {
         }
         let is_tiny = rows.max(cols).max(depth) <= 32;
         // Matrices make light work of a tile that is mostly empty.
-        let has_matrices = || matches!(self.matrix_unit(call), Some(Unit::Matrices(_)));
+        let has_matrices = || matches!(self.matrix_unit(recorder), Some(Unit::Matrices(_)));
         if self.forced.is_some() {
-            self.record_tiles(call)
-        } else if call.profile.is_small(self.domain.elements() / 8) {
-            self.record_general(call)
+            self.record_tiles(recorder)
+        } else if recorder.profile.is_small(self.domain.elements() / 8) {
+            self.record_general(recorder)
         } else if depth <= 12 || is_tiny {
-            self.record_direct(call)
+            self.record_direct(recorder)
         } else if rows.min(cols) <= 4 || (rows.min(cols) <= 8 && !has_matrices()) {
-            self.record_few_rows(call)
+            self.record_few_rows(recorder)
         } else {
-            self.record_tiles(call)
+            self.record_tiles(recorder)
         }
     }
 
     /// Records what lies before and after `at` along `axis`, each with the kernel that suits it.
-    pub fn record_cut(&self, call: &Call, axis: usize, at: usize) -> Result<()> {
+    pub fn record_cut(&self, recorder: &Recorder, axis: usize, at: usize) -> Result<()> {
         let ranges = [0..at, at..self.domain.shape[axis]];
         ranges
             .into_iter()
-            .try_for_each(|range| self.with_domain(self.domain.narrowed(axis, range)).record_piece(call))
+            .try_for_each(|range| self.with_domain(self.domain.narrowed(axis, range)).record_piece(recorder))
     }
 
-    /// Records the two halves of the longest of `axes`, for a piece that needs too much scratch.
-    pub fn record_halves(&self, call: &Call, axes: impl Iterator<Item = usize>) -> Result<()> {
-        let longest =
-            axes.max_by_key(|&axis| self.domain.shape[axis]).filter(|&axis| self.domain.shape[axis] > 1);
-        let axis = longest.ok_or_else(|| call.broke("one result's partial sums fit the scratch"))?;
-        self.domain.halves(axis).into_iter().try_for_each(|half| self.with_domain(half).record_piece(call))
+    /// The two halves of the longest of `axes`, for a piece that needs too much scratch.
+    fn halves(&self, recorder: &Recorder, axes: impl Iterator<Item = usize>) -> Result<[Self; 2]> {
+        let halves = self.domain.halves(axes);
+        let halves = halves.ok_or_else(|| recorder.broke("one result's partial sums fit the scratch"))?;
+        Ok(halves.map(|half| self.with_domain(half)))
+    }
+
+    pub fn record_halves(&self, recorder: &Recorder, axes: impl Iterator<Item = usize>) -> Result<()> {
+        self.halves(recorder, axes)?.into_iter().try_for_each(|half| half.record_piece(recorder))
     }
 
     /// For a piece that must be cut along K. Its sums gather in scratch at the accumulator's full
-    /// precision, a bounded block of results at a time, and are rounded once at the end.
-    fn record_through_sums(&self, call: &Call) -> Result<()> {
+    /// precision, and are rounded once at the end.
+    fn record_through_sums(&self, recorder: &Recorder) -> Result<()> {
         let k = self.axes()[2];
-        let dense = |domain: &Domain| Access::dense(&domain.shape, |axis| axis != k);
-        let mut bounded = self.domain.clone();
-        bounded.accesses.insert(0, dense(&self.domain));
-        let bound = [Space::at_most(call.profile.scratch(), self.accumulator.bytes())];
-        split(bounded, &bound).try_for_each(|block| {
-            let mut domain = block.domain;
-            domain.accesses.remove(0);
-            let block = self.with_domain(domain);
-            let storage = Storage::new(call, block.results() * self.accumulator.bytes())?;
-            let sums = Place { storage: &storage, dtype: self.accumulator };
-            block.gather_sums(call, sums, &dense(&block.domain))?;
-            block.finish_sums(call, sums, dense(&block.domain))
-        })
-    }
-
-    fn gather_sums(&self, call: &Call, sums: Place, access: &Access) -> Result<()> {
-        let k = self.axes()[2];
+        if !recorder.has_scratch_for(self.results(), self.accumulator) {
+            return self
+                .halves(recorder, 0..k)?
+                .iter()
+                .try_for_each(|half| half.record_through_sums(recorder));
+        }
+        let sums = recorder.scratch(self.results(), self.accumulator);
+        let access = Access::dense(&self.domain.shape, |axis| axis != k);
         let mut whole = Product { dst: sums, c: Some(sums), factors: [self.one(); 2], ..self.clone() };
         (whole.domain.accesses[DST], whole.domain.accesses[C]) = (access.clone(), access.clone());
-        let (spaces, depth) = (whole.spaces(call), whole.domain.shape[k]);
-        for start in (0..depth).step_by(MAX_DEPTH) {
-            for piece in
-                split(whole.domain.narrowed(k, start..depth.min(start.saturating_add(MAX_DEPTH))), &spaces)
-            {
-                // Pieces come in order along K, and the first has nothing to add to.
-                let c = whole.c.filter(|_| start + piece.start[k] > 0);
-                Product { c, domain: piece.domain, ..whole }.record_piece(call)?;
-            }
+        for piece in whole.pieces(&whole.spaces(recorder)) {
+            // Pieces come in order along K, and the first has nothing to add to.
+            let c = whole.c.filter(|_| piece.start[k] > 0);
+            Product { c, domain: piece.domain, ..whole }.record_piece(recorder)?;
         }
-        Ok(())
+        self.finish_sums(recorder, sums, access)
     }
 
-    fn finish_sums(&self, call: &Call, sums: Place, access: Access) -> Result<()> {
+    fn finish_sums(&self, recorder: &Recorder, sums: Place, access: Access) -> Result<()> {
         let mut domain = self.domain.with_operands(&[DST, DST, C]);
         domain.accesses[1] = access;
         domain.remove(self.axes()[2]);
@@ -186,6 +187,6 @@ impl<'a> Product<'a> {
             None => (Formula::Mul, Input::Constant(self.factors[0])),
         };
         Map { formula, accumulator: self.accumulator, dst: self.dst, inputs: &[Input::Memory(sums), second] }
-            .record(call, domain)
+            .record(recorder, domain)
     }
 }

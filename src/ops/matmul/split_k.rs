@@ -2,9 +2,8 @@
 
 use super::product::{A, B, C, DST, Product};
 use crate::Result;
-use crate::gpu::{Binding, Call, Fetch, Launch, Place, Storage};
+use crate::kernel::{Binding, Fetch, Input, Launch, Recorder};
 use crate::layout::{Access, Domain};
-use crate::ops::elementwise::Input;
 
 /// Parts of K are multiples of this, which is a whole number of any kernel's steps and vectors.
 const PART_UNIT: u64 = 64;
@@ -26,18 +25,18 @@ impl Parts {
 
 /// A product whose output has one plane for each part of K.
 #[derive(Clone)]
-pub(super) struct Planes<'a> {
-    pub product: Product<'a>,
+pub(super) struct Planes {
+    pub product: Product,
     pub parts: Parts,
     /// The output's access to all the planes, which is what must be bound.
     output: Domain,
 }
 
-impl Product<'_> {
+impl Product {
     /// Has `launch` compute the parts. Several go to scratch, and are then added in a fixed order.
     pub(super) fn record_parts(
         &self,
-        call: &Call,
+        recorder: &Recorder,
         parts: Parts,
         launch: impl FnOnce(&Planes) -> Result<()>,
     ) -> Result<()> {
@@ -49,12 +48,11 @@ impl Product<'_> {
             });
         }
         let [m, _, k] = self.axes();
-        let bytes = parts.count * self.results() * self.accumulator.bytes();
-        if bytes > call.profile.scratch() {
-            return self.record_halves(call, 0..k);
+        let len = parts.count * self.results();
+        if !recorder.has_scratch_for(len, self.accumulator) {
+            return self.record_halves(recorder, 0..k);
         }
-        let storage = Storage::new(call, bytes)?;
-        let partial = Place { storage: &storage, dtype: self.accumulator };
+        let partial = recorder.scratch(len, self.accumulator);
         let plane = Access::dense(&self.domain.shape, |axis| axis != k);
         // The partial sums are a matrix with a row for each part, to be multiplied by a row of ones.
         let mut fold = Product { a: Input::Constant(self.one()), b: partial, forced: None, ..self.clone() };
@@ -68,7 +66,7 @@ impl Product<'_> {
 
         fold.domain.insert(m + 1);
         fold.fold_columns();
-        fold.record_fold(call)
+        fold.record_fold(recorder)
     }
 
     /// Turns batch axes into more columns. Rows must stay at one, since b differs along the batch.
@@ -78,7 +76,7 @@ impl Product<'_> {
     }
 }
 
-impl<'a> Planes<'a> {
+impl Planes {
     /// How the output takes vectors of `lanes` columns.
     pub fn output_fetch(&self, lanes: u32) -> Fetch {
         let Product { dst, domain, .. } = &self.product;
@@ -91,19 +89,25 @@ impl<'a> Planes<'a> {
 
     /// Binds the operands in the order that `wgsl/matmul/block.wgsl` expects. The output and the
     /// addend go in vectors of `lanes` columns.
-    pub fn bind(&'a self, launch: &mut Launch<'a>, lanes: u32, fetch: Fetch, inputs: [Binding<'a>; 2]) {
+    pub fn bind<'a>(&'a self, launch: &mut Launch<'a>, lanes: u32, fetch: Fetch, inputs: [Binding<'a>; 2]) {
         launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).vectors(lanes, fetch));
         self.bind_inputs(launch, lanes, fetch, inputs);
     }
 
     /// Binds the output twice: for aligned vectors, and for the single elements at the edges of rows.
-    pub fn bind_with_edges(&'a self, launch: &mut Launch<'a>, lanes: u32, inputs: [Binding<'a>; 2]) {
+    pub fn bind_with_edges<'a>(&'a self, launch: &mut Launch<'a>, lanes: u32, inputs: [Binding<'a>; 2]) {
         launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).vectors(lanes, Fetch::Aligned));
         launch.bind(Binding::output("edges", self.product.dst, &self.output, 0));
         self.bind_inputs(launch, lanes, Fetch::Strided, inputs);
     }
 
-    fn bind_inputs(&'a self, launch: &mut Launch<'a>, lanes: u32, fetch: Fetch, [a, b]: [Binding<'a>; 2]) {
+    fn bind_inputs<'a>(
+        &'a self,
+        launch: &mut Launch<'a>,
+        lanes: u32,
+        fetch: Fetch,
+        [a, b]: [Binding<'a>; 2],
+    ) {
         let Product { c, domain, .. } = &self.product;
         launch.bind(a);
         launch.bind(b);

@@ -3,7 +3,7 @@
 //! `cargo bench --features unstable-tuning --bench tiles` measures every row on the device at hand.
 
 use crate::DType;
-use crate::gpu::{Class, Profile};
+use crate::device::{Class, Profile};
 
 /// What one workgroup computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,9 +3,10 @@
 use super::Matmul;
 use super::estimate::{Choice, Problem};
 use super::table::{Plan, Tile, Unit, tiles};
-use crate::gpu::{Call, Class, Mode, Profile};
-use crate::ops::op::record_new;
-use crate::ops::self_test::Feature;
+use crate::device::{Class, Feature, Known, Profile};
+use crate::kernel::Recorder;
+use crate::ops::op::record;
+use crate::ops::run::run_untested;
 use crate::{DType, Gpu, Tensor};
 
 /// Runs a product that is ragged on every side and split along K, and compares it with integers.
@@ -35,7 +36,7 @@ fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
 #[cfg(not(apple_stand_in))]
 fn every_register_tile_is_right() {
     let gpu = Gpu::for_test();
-    let own = Call::new(&gpu, "test", Mode::Run).profile;
+    let own = gpu.engine.profile();
     for (class, dtype) in
         [(Class::Discrete, DType::F32), (Class::Apple, DType::F32), (Class::Apple, DType::I64)]
     {
@@ -48,11 +49,8 @@ fn every_register_tile_is_right() {
 #[test]
 fn a_discrete_gpu_packs_what_it_would_gather() {
     let gpu = Gpu::for_test();
-    let call = |mode| {
-        let mut call = Call::new(&gpu, "test", mode);
-        (call.profile.class, call.profile.matrices) = (Class::Discrete, None);
-        call
-    };
+    let profile = Profile { class: Class::Discrete, matrices: None, ..gpu.engine.profile() };
+    let recorder = || Recorder::new("test", profile, Known::default());
     let [rows, depth, cols] = [4001, 67, 4099];
     let (a_at, b_at) = (|index: usize| (index % 23) as i32 - 11, |index: usize| (index % 19) as i32 - 9);
     let a = Tensor::from_slice(&gpu, &Vec::from_iter((0..rows * depth).map(a_at)), &[rows, depth]).unwrap();
@@ -60,10 +58,10 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
     let matmul =
         Matmul::new(&a.cast(DType::F32).unwrap(), &b.cast(DType::F32).unwrap().transpose(0, 1).unwrap());
 
-    let plan = call(Mode::Explain);
-    record_new(&matmul, &plan).unwrap();
-    assert_eq!(plan.steps.borrow()[0].variant.template, "elementwise/transpose_tiles");
-    let found = record_new(&matmul, &call(Mode::Run)).unwrap().to_vec::<f32>().unwrap();
+    let planned = recorder();
+    record(&matmul, &planned, None).unwrap();
+    assert_eq!(planned.finish().kernels[0].variant.template, "elementwise/transpose_tiles");
+    let found = run_untested(&matmul, recorder()).unwrap().to_vec::<f32>().unwrap();
     let sum = |row: usize, col: usize| {
         (0..depth).map(|k| a_at(row * depth + k) * b_at(col * depth + k)).sum::<i32>()
     };
@@ -78,7 +76,7 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 fn each_of_apples_tiles_fits_and_is_right() {
     use DType::{F16, F32, I64};
     let gpu = Gpu::for_test();
-    let profile = Call::new(&gpu, "test", Mode::Run).profile;
+    let profile = gpu.engine.profile();
     let units = [
         (F16, Unit::Matrices(F16)),
         (F32, Unit::Matrices(F32)),
@@ -98,7 +96,7 @@ fn each_of_apples_tiles_fits_and_is_right() {
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
 fn apples_matrix_tiles_are_right() {
     let gpu = Gpu::for_test();
-    let (own, unit) = (Call::new(&gpu, "test", Mode::Run).profile, Unit::Matrices(DType::F16));
+    let (own, unit) = (gpu.engine.profile(), Unit::Matrices(DType::F16));
     assert!(own.matrices.is_some_and(|matrices| matrices.f16));
     for tile in tiles(&Profile { class: Class::Apple, ..own }, unit, DType::F32) {
         check(&gpu, DType::F16, Plan { unit, tile, parts: 1 });
@@ -108,13 +106,13 @@ fn apples_matrix_tiles_are_right() {
 #[test]
 fn every_tile_that_this_device_would_use_is_right() {
     let gpu = Gpu::for_test();
-    let call = Call::new(&gpu, "test", Mode::Run);
-    let proven = [DType::F16, DType::BF16, DType::F32]
-        .into_iter()
-        .filter(|&dtype| Feature::Matrices(dtype).is_proven(&call));
+    let profile = gpu.engine.profile();
+    let proven = [DType::F16, DType::BF16, DType::F32].into_iter().filter(|&dtype| {
+        Feature::Matrices(dtype).is_offered(&profile) && (gpu.self_test)(&gpu, Feature::Matrices(dtype))
+    });
     let unit = |dtype| if dtype == DType::BF16 { Unit::NarrowingMatrices } else { Unit::Matrices(dtype) };
     for (dtype, unit) in proven.map(|dtype| (dtype, unit(dtype))).chain([(DType::F32, Unit::Registers)]) {
-        let own = Vec::from_iter(tiles(&call.profile, unit, DType::F32));
+        let own = Vec::from_iter(tiles(&profile, unit, DType::F32));
         let far_ahead = own.last().map(|&tile| Tile { ahead: 3, ..tile }).filter(|_| dtype == DType::F16);
         for tile in own.into_iter().chain(far_ahead) {
             check(&gpu, dtype, Plan { unit, tile, parts: 2 });
@@ -127,7 +125,7 @@ fn every_tile_that_this_device_would_use_is_right() {
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
 fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
     let gpu = Gpu::for_test();
-    let profile = Call::new(&gpu, "test", Mode::Run).profile;
+    let profile = gpu.engine.profile();
     let tile = tiles(&profile, Unit::NarrowingMatrices, DType::F32).last().unwrap();
     let (depth, later, digits) = (300, 150, 255.0 / 128.0);
     // Around the span of f16, around the largest and smallest scales, and far past them.
@@ -170,7 +168,7 @@ fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
 fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
     let gpu = Gpu::for_test();
     let unit = Unit::NarrowingMatrices;
-    let tile = tiles(&Call::new(&gpu, "test", Mode::Run).profile, unit, DType::F32).last().unwrap();
+    let tile = tiles(&gpu.engine.profile(), unit, DType::F32).last().unwrap();
     let mut random = fastrand::Rng::with_seed(1);
     let values = Vec::from_iter((0..21 * 203).map(|_| random.f32() * 2f32.powi(random.i32(-6..6))));
     let [beside_zeros, beside_large] = [0.0, 1e30].map(|beside| {
@@ -189,7 +187,7 @@ fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
 
 #[test]
 fn a_sliver_past_a_whole_wave_is_cut_off() {
-    let own = Call::new(&Gpu::for_test(), "test", Mode::Run).profile;
+    let own = Gpu::for_test().engine.profile();
     let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, ..own };
     let units = &[Unit::Matrices(DType::F16)];
     let choose = |lens| {

@@ -2,9 +2,7 @@
 
 use super::product::{A, B, Product};
 use super::split_k::Parts;
-use crate::gpu::{Call, Fetch, Launch};
-use crate::ops::elementwise::Input;
-use crate::ops::self_test;
+use crate::kernel::{Fetch, Input, Launch, Recorder};
 use crate::{DType, Result};
 
 /// The most terms that one thread of a team sums, which bounds a workgroup's time.
@@ -24,7 +22,7 @@ impl Teams {
     const GENERAL: Self = Self { rows: 1, cols: 1, terms: 1, is_general: true };
 }
 
-impl Product<'_> {
+impl Product {
     /// Whether the dtypes of a and b are on the short list that gets kernels of its own.
     pub(super) fn is_common(&self) -> bool {
         let b = self.b.dtype;
@@ -32,18 +30,18 @@ impl Product<'_> {
     }
 
     /// One pipeline for each accumulator serves every dtype and layout.
-    pub(super) fn record_general(&self, call: &Call) -> Result<()> {
-        self.record_teams(call, Teams::GENERAL)
+    pub(super) fn record_general(&self, recorder: &Recorder) -> Result<()> {
+        self.record_teams(recorder, Teams::GENERAL)
     }
 
     /// Adds up partial sums.
-    pub(super) fn record_fold(&self, call: &Call) -> Result<()> {
-        self.record_teams(call, Teams { cols: 4, is_general: false, ..Teams::GENERAL })
+    pub(super) fn record_fold(&self, recorder: &Recorder) -> Result<()> {
+        self.record_teams(recorder, Teams { cols: 4, is_general: false, ..Teams::GENERAL })
     }
 
-    pub(super) fn record_few_rows(mut self, call: &Call) -> Result<()> {
+    pub(super) fn record_few_rows(mut self, recorder: &Recorder) -> Result<()> {
         if !self.is_common() {
-            return self.record_general(call);
+            return self.record_general(recorder);
         }
         if self.lens()[0] > self.lens()[1] {
             self.transpose();
@@ -58,16 +56,16 @@ impl Product<'_> {
             let most = (32 / rows).min(32 / self.accumulator.size() as u32);
             (1, (16 / self.b.dtype.size() as u32).min(most))
         };
-        self.record_teams(call, Teams { rows, cols, terms, is_general: false })
+        self.record_teams(recorder, Teams { rows, cols, terms, is_general: false })
     }
 
-    fn record_teams(&self, call: &Call, teams: Teams) -> Result<()> {
+    fn record_teams(&self, recorder: &Recorder, teams: Teams) -> Result<()> {
         let ([_, n, k], [rows, cols, depth]) = (self.axes(), self.lens());
         let is_along = teams.terms > 1;
         let col_blocks = cols.div_ceil(teams.cols.into());
         let items = self.batch() * rows.div_ceil(teams.rows.into()) * col_blocks;
         let reads = depth.div_ceil(teams.terms.into());
-        let wanted = (call.profile.cores() * 1024).div_ceil(items).max(depth.div_ceil(MAX_THREAD_DEPTH));
+        let wanted = (recorder.profile.cores() * 1024).div_ceil(items).max(depth.div_ceil(MAX_THREAD_DEPTH));
         // Neighbouring threads should read neighbouring memory: a team's members when reads run
         // along K, and otherwise the teams of a workgroup.
         let is_brief = !is_along && !teams.is_general && depth <= 8192 && items * depth <= 1 << 21;
@@ -79,11 +77,14 @@ impl Product<'_> {
         };
         let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
         // A split costs a second dispatch, so it has to leave each thread real work.
-        let useful =
-            if is_brief { 1 } else { (wanted / team).min(reads / (team * 16)).min(self.most_parts(call)) };
+        let useful = if is_brief {
+            1
+        } else {
+            (wanted / team).min(reads / (team * 16)).min(self.most_parts(recorder))
+        };
         let parts = Parts::of(depth, useful.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
 
-        self.record_parts(call, parts, |planes| {
+        self.record_parts(recorder, parts, |planes| {
             let Product { a, b, domain, accumulator, .. } = &planes.product;
             let mut launch = Launch::new("matmul/few_rows", "", *accumulator);
             let (b_axis, b_lanes) = if is_along { (k, teams.terms) } else { (n, teams.cols) };
@@ -106,25 +107,25 @@ impl Product<'_> {
             launch.param("team", team);
             launch.param("items", items);
             launch.size(items.div_ceil(256 / team), planes.cost(teams.rows.into()));
-            self_test::launch(call, &mut launch)
+            recorder.launch(&mut launch)
         })
     }
 
     /// How many planes of partial sums the scratch holds.
-    pub(super) fn most_parts(&self, call: &Call) -> u64 {
-        call.profile.scratch() / (self.results() * self.accumulator.bytes())
+    pub(super) fn most_parts(&self, recorder: &Recorder) -> u64 {
+        recorder.profile.scratch() / (self.results() * self.accumulator.bytes())
     }
 
-    pub(super) fn record_direct(&self, call: &Call) -> Result<()> {
+    pub(super) fn record_direct(&self, recorder: &Recorder) -> Result<()> {
         if !self.is_common() {
-            return self.record_general(call);
+            return self.record_general(recorder);
         }
         let ([_, n, k], [rows, cols, depth]) = (self.axes(), self.lens());
-        self.record_parts(call, Parts::of(depth, 1), |planes| {
+        self.record_parts(recorder, Parts::of(depth, 1), |planes| {
             let Product { a, b, dst, domain, accumulator, .. } = &planes.product;
             let wide = if dst.dtype.size() == 2 && *accumulator != DType::U64 { 8 } else { 4 };
             // Long rows that do not start on whole vectors are still stored in vectors, between their edges.
-            let has_edges = dst.can_store_between_edges(call, domain, n, wide)
+            let has_edges = dst.can_store_between_edges(&recorder.profile, domain, n, wide)
                 && planes.output_fetch(wide) != Fetch::Aligned
                 && rows.min(cols) >= 64;
             let lanes = if has_edges || planes.output_fetch(wide) == Fetch::Aligned { wide } else { 4 };
@@ -156,7 +157,7 @@ impl Product<'_> {
             };
             launch.param("items", items);
             launch.size(items.div_ceil(256), planes.cost(16));
-            self_test::launch(call, &mut launch)
+            recorder.launch(&mut launch)
         })
     }
 }

@@ -1,18 +1,16 @@
 //! The kernels for products that are bound by arithmetic: register tiles and cooperative matrices.
 
-use std::sync::atomic::Ordering;
-
 use super::estimate::{Choice, Problem};
 use super::product::{A, B, Product};
 use super::split_k::{Parts, Planes};
 use super::table::{Plan, Tile, Unit};
-use crate::gpu::{Binding, Call, Class, Fetch, Launch, Place};
-use crate::ops::self_test::{self, Feature};
-use crate::{DType, Error, Result};
+use crate::device::{Class, Feature};
+use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
+use crate::{DType, Result};
 
-impl<'a> Product<'a> {
+impl Product {
     /// The place, and the index of the side's axis, of operand `A` or `B`.
-    pub(super) fn operand(&self, operand: usize) -> (Place<'a>, usize) {
+    pub(super) fn operand(&self, operand: usize) -> (Place, usize) {
         let place = self.a.place().filter(|_| operand == A).unwrap_or(self.b);
         (place, self.axes()[operand - A])
     }
@@ -24,8 +22,8 @@ impl<'a> Product<'a> {
         side == 0 || (depth != 0 && depth < side)
     }
 
-    /// The cooperative matrices that can take this product, and have proved themselves.
-    pub(super) fn matrix_unit(&self, call: &Call) -> Option<Unit> {
+    /// The cooperative matrices that can take this product.
+    pub(super) fn matrix_unit(&self, recorder: &Recorder) -> Option<Unit> {
         let repeats = |operand| {
             [self.operand(operand).1, self.axes()[2]]
                 .iter()
@@ -36,29 +34,26 @@ impl<'a> Product<'a> {
         if !dtypes.iter().all(|dtype| dtype.is_float()) || repeats(A) || repeats(B) {
             return None;
         }
-        let has = |fragment| {
-            !call.gpu.verdicts().matrices_failed_to_build.load(Ordering::Relaxed)
-                && Feature::Matrices(fragment).is_proven(call)
-        };
+        let has = |fragment| recorder.may_use(Feature::Matrices(fragment));
         if dtypes == [DType::F16; 2] && has(DType::F16) {
             Some(Unit::Matrices(DType::F16))
         } else if has(DType::F32) {
             Some(Unit::Matrices(DType::F32))
         } else {
-            let can_scale = dtypes == [DType::BF16; 2] && call.profile.storage_bindings >= 5;
+            let can_scale = dtypes == [DType::BF16; 2] && recorder.profile.storage_bindings >= 5;
             (can_scale && has(DType::F16)).then_some(Unit::ScaledMatrices)
         }
     }
 
-    fn choose(&self, call: &Call) -> Result<Choice> {
+    fn choose(&self, recorder: &Recorder) -> Result<Choice> {
         let portable = Problem {
-            profile: &call.profile,
+            profile: &recorder.profile,
             units: &[Unit::Registers],
             batch: self.batch(),
             lens: self.lens(),
             accumulator: self.accumulator,
             element_bytes: self.b.dtype.bytes(),
-            most_parts: self.most_parts(call),
+            most_parts: self.most_parts(recorder),
         };
         if let Some(forced) = self.forced {
             return Ok(Choice::Whole(Plan { parts: portable.allowed_parts(forced.parts), ..forced }));
@@ -72,65 +67,56 @@ impl<'a> Product<'a> {
             match (Problem { units: &units, ..portable }).choose()? {
                 // Its self-test is slow to build, so only a product that would narrow asks for it.
                 Choice::Whole(Plan { unit: Unit::NarrowingMatrices, .. })
-                    if !Feature::Matrices(DType::BF16).is_proven(call) =>
+                    if !recorder.may_use(Feature::Matrices(DType::BF16)) =>
                 {
                     Problem { units: &units[..2], ..portable }.choose()
                 }
                 choice => Some(choice),
             }
         };
-        let choice = self.matrix_unit(call).and_then(with_matrices).or_else(|| portable.choose());
-        choice.ok_or_else(|| call.broke("the smallest tile fits any device"))
+        let choice = self.matrix_unit(recorder).and_then(with_matrices).or_else(|| portable.choose());
+        choice.ok_or_else(|| recorder.broke("the smallest tile fits any device"))
     }
 
-    pub(super) fn record_tiles(&self, call: &Call) -> Result<()> {
-        let plan = match self.choose(call)? {
+    pub(super) fn record_tiles(&self, recorder: &Recorder) -> Result<()> {
+        let plan = match self.choose(recorder)? {
             Choice::Whole(plan) => plan,
-            Choice::Cut { side, at } => return self.record_cut(call, self.axes()[side], at as usize),
+            Choice::Cut { side, at } => return self.record_cut(recorder, self.axes()[side], at as usize),
         };
         let parts = Parts::of(self.lens()[2], plan.parts);
-        let packing = [A, B].map(|operand| self.packing(call, operand, &plan));
+        let packing = [A, B].map(|operand| self.packing(recorder, operand, &plan));
         // Checked before any scratch is taken, so that the halves do not add theirs to it.
         if let Some(operand) = [A, B].into_iter().find(|&operand| {
-            packing[operand - A].is_some_and(|packing| !self.can_pack(call, operand, packing))
+            packing[operand - A].is_some_and(|packing| !self.can_pack(recorder, operand, packing))
         }) {
             let shrinks =
                 |&axis: &usize| self.domain.stride(operand, axis) != 0 && self.domain.shape[axis] > 1;
             // One repeated line cannot shrink. Fewer repeats go to a kernel that needs no packing.
             let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.domain.shape[axis]);
-            return self.record_halves(call, std::iter::once(longest.unwrap_or(self.operand(operand).1)));
+            return self.record_halves(recorder, std::iter::once(longest.unwrap_or(self.operand(operand).1)));
         }
-        if parts.count > self.most_parts(call).max(1) || !self.has_room_for_notes(call, &plan, parts) {
-            return self.record_halves(call, 0..self.axes()[2]);
+        if parts.count > self.most_parts(recorder).max(1) || !self.has_room_for_notes(recorder, &plan, parts)
+        {
+            return self.record_halves(recorder, 0..self.axes()[2]);
         }
-        let outcome = self.record_parts(call, parts, |planes| {
+        self.record_parts(recorder, parts, |planes| {
             if plan.unit == Unit::ScaledMatrices {
-                return planes.launch_scaled(call, &plan.tile, packing);
+                return planes.launch_scaled(recorder, &plan.tile, packing);
             }
-            planes.with_packed(call, packing, None, |planes| match plan.unit {
+            let planes = planes.packed(recorder, packing, None)?;
+            match plan.unit {
                 Unit::Matrices(fragment) => {
-                    self_test::launch(call, &mut planes.on_matrices(call, &plan.tile, fragment)?)
+                    recorder.launch(&mut planes.on_matrices(recorder, &plan.tile, fragment)?)
                 }
-                Unit::NarrowingMatrices => planes.launch_narrowing(call, &plan.tile),
-                _ => self_test::launch(call, &mut planes.on_registers(call, &plan.tile)),
-            })
-        });
-        match outcome {
-            // A kernel that does not build has written nothing.
-            Err(Error::Compile { kernel, cause, .. })
-                if kernel.starts_with("matmul/cooperative") && self.forced.is_none() =>
-            {
-                log::warn!("{kernel} did not build, so the portable kernel is used: {cause}");
-                call.gpu.verdicts().matrices_failed_to_build.store(true, Ordering::Relaxed);
-                self.record_tiles(call)
+                Unit::NarrowingMatrices => planes.launch_narrowing(recorder, &plan.tile),
+                _ => recorder.launch(&mut planes.on_registers(recorder, &plan.tile)),
             }
-            outcome => outcome,
-        }
+        })
     }
 }
 
-impl Planes<'_> {
-    pub(super) fn on_registers(&self, call: &Call, tile: &Tile) -> Launch<'_> {
+impl Planes {
+    pub(super) fn on_registers(&self, recorder: &Recorder, tile: &Tile) -> Launch<'_> {
         let product = &self.product;
         let input = |name, operand| {
             let (place, side) = product.operand(operand);
@@ -142,15 +128,22 @@ impl Planes<'_> {
         let mut launch = Launch::new("matmul/tiled", "", product.accumulator);
         self.bind(&mut launch, 4, self.output_fetch(4), [input("a", A), input("b", B)]);
         launch.define("THREADS", tile.shares());
-        let is_unrolled = call.profile.class != Class::Software && product.accumulator != DType::U64;
+        let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
         launch.define("UNROLL", if is_unrolled { tile.size[2] } else { 2 });
         self.on_tiles(launch, tile)
     }
 
-    pub(super) fn on_matrices(&self, call: &Call, tile: &Tile, fragment: DType) -> Result<Launch<'_>> {
+    pub(super) fn on_matrices(
+        &self,
+        recorder: &Recorder,
+        tile: &Tile,
+        fragment: DType,
+    ) -> Result<Launch<'_>> {
         let product = &self.product;
-        let matrices =
-            call.profile.matrices.ok_or_else(|| call.broke("matrices are used only where offered"))?;
+        let matrices = recorder
+            .profile
+            .matrices
+            .ok_or_else(|| recorder.broke("matrices are used only where offered"))?;
         let input = |name, operand| {
             let (place, _) = product.operand(operand);
             let (lanes, fetch) = product.staged_vectors(operand);
@@ -159,6 +152,7 @@ impl Planes<'_> {
                 .along(product.runs_along_depth(operand).into())
         };
         let mut launch = Launch::new("matmul/cooperative", fragment.name(), DType::F32);
+        launch.kernel.has_fallback = product.forced.is_none();
         let lanes = 16 / product.dst.dtype.size() as u32;
         let fetch = self.output_fetch(lanes);
         self.bind(

@@ -2,35 +2,40 @@
 
 use super::table::{Plan, Tile, Unit, tiles};
 use super::{Matmul, OP};
-use crate::gpu::{Call, Mode};
-use crate::{DType, Result, Tensor};
+use crate::kernel::Recorder;
+use crate::ops::run::known;
+use crate::{DType, Result};
 
 /// A tile as the table writes it: size, share, and stages with reads ahead.
 pub type Row = ([u32; 3], [u32; 2], [u32; 2]);
 
-fn unit(call: &Call, matmul: &Matmul) -> Result<Unit> {
-    let out = Tensor::unwritten(call, &matmul.result_shape()?, DType::F32)?;
-    Ok(matmul.product(&out)?.matrix_unit(call).unwrap_or(Unit::Registers))
+fn unit(matmul: &Matmul) -> Result<Unit> {
+    // This holds the self-tests that the product needs.
+    matmul.explain()?;
+    let gpu = matmul.a.gpu();
+    let recorder = Recorder::new(OP, gpu.engine.profile(), known(gpu));
+    let out = recorder.scratch_view(&matmul.result_shape()?, DType::F32)?;
+    Ok(matmul.product(&recorder, &out)?.matrix_unit(&recorder).unwrap_or(Unit::Registers))
 }
 
 /// Whether `matmul` would use cooperative matrices, and the table's rows for it on this device.
 pub fn table(matmul: &Matmul) -> Result<(bool, Vec<Row>)> {
-    let call = Call::new(matmul.a.gpu(), OP, Mode::Explain);
-    let unit = unit(&call, matmul)?;
+    let profile = matmul.a.gpu().engine.profile();
+    let unit = unit(matmul)?;
     let rows =
-        tiles(&call.profile, unit, DType::F32).map(|tile| (tile.size, tile.share, [tile.stages, tile.ahead]));
+        tiles(&profile, unit, DType::F32).map(|tile| (tile.size, tile.share, [tile.stages, tile.ahead]));
     Ok((unit != Unit::Registers, rows.collect()))
 }
 
 /// The number of cores that the table's rates assume.
 pub fn cores(matmul: &Matmul) -> u64 {
-    Call::new(matmul.a.gpu(), OP, Mode::Explain).profile.cores()
+    matmul.a.gpu().engine.profile().cores()
 }
 
 /// `matmul` held to one tile and at most `parts` parts of K, if the device has room for that tile.
 pub fn with_tile(matmul: &Matmul, (size, share, [stages, ahead]): Row, parts: u64) -> Result<Option<Matmul>> {
-    let call = Call::new(matmul.a.gpu(), OP, Mode::Explain);
-    let plan = Plan { unit: unit(&call, matmul)?, tile: Tile { size, share, stages, ahead }, parts };
-    let fits = plan.tile.fits(&call.profile, plan.unit, DType::F32);
+    let profile = matmul.a.gpu().engine.profile();
+    let plan = Plan { unit: unit(matmul)?, tile: Tile { size, share, stages, ahead }, parts };
+    let fits = plan.tile.fits(&profile, plan.unit, DType::F32);
     Ok(fits.then(|| Matmul { forced: Some(plan), ..matmul.clone() }))
 }

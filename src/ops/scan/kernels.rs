@@ -1,11 +1,9 @@
 //! Launches the scan kernels.
 
-use super::Kind;
-use super::lines::Lines;
+use super::lines::{Kind, Lines};
 use super::walk::{THREAD_SHARE, Walk, forwards, line_count, line_len};
-use crate::gpu::{Binding, Call, Fetch, Launch, Place};
+use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
 use crate::layout::Domain;
-use crate::ops::self_test;
 use crate::{DType, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,17 +13,17 @@ enum Pass {
 }
 
 /// Lines in one window, cut into chunks of `len`. With `totals`, operand 2 leads to each line's first.
-pub(super) struct Chunks<'a> {
+pub(super) struct Chunks {
     pub domain: Domain,
     pub len: u64,
-    pub totals: Option<Place<'a>>,
+    pub totals: Option<Place>,
 }
 
-impl Lines<'_> {
+impl Lines {
     /// Writes each chunk's total.
-    pub(super) fn total(&self, call: &Call, walk: Walk, chunks: &Chunks) -> Result<()> {
+    pub(super) fn total(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks) -> Result<()> {
         if !walk.is_rows {
-            return self.columns(call, walk, chunks, Pass::Totals);
+            return self.columns(recorder, walk, chunks, Pass::Totals);
         }
         let (domain, slots) = (&chunks.domain, chunks.slots());
         let mut launch = self.new_launch("scan/row_totals");
@@ -36,7 +34,7 @@ impl Lines<'_> {
             domain.rank() - 1,
             if walk.is_general || walk.bundle > 1 { 1 } else { 16 / self.src.dtype.size() as u32 },
         );
-        let is_backwards = lanes > 1 && domain.stride(1, axis) == -1 && self.src.storage.is_padded();
+        let is_backwards = lanes > 1 && domain.stride(1, axis) == -1 && self.src.is_padded;
         let fetch = if is_backwards { Fetch::Shifted } else { self.src.fetch(domain, 1, axis, lanes) };
         launch.bind(Binding::input("src", self.src, domain, 1).vectors(lanes, fetch));
         let unroll: u32 = match walk {
@@ -47,13 +45,13 @@ impl Lines<'_> {
         launch.define("TEAMS", walk.bundle);
         launch.define("UNROLL", unroll);
         launch.define("NARROW", self.is_narrow(walk));
-        self.launch(call, launch, walk, chunks, chunks.count().div_ceil(walk.bundle.into()))
+        self.launch(recorder, launch, walk, chunks, chunks.count().div_ceil(walk.bundle.into()))
     }
 
     /// Scans each chunk, from the total before it if there are totals.
-    pub(super) fn scan(&self, call: &Call, walk: Walk, chunks: &Chunks) -> Result<()> {
+    pub(super) fn scan(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks) -> Result<()> {
         if !walk.is_rows {
-            return self.columns(call, walk, chunks, Pass::Scan);
+            return self.columns(recorder, walk, chunks, Pass::Scan);
         }
         let (domain, axis, slots) = (&chunks.domain, chunks.domain.rank() - 1, chunks.slots());
         let forwards = forwards(domain);
@@ -96,10 +94,10 @@ impl Lines<'_> {
         } else {
             walk.bundles(domain) * chunks.per_line()
         };
-        self.launch(call, launch, walk, chunks, groups)
+        self.launch(recorder, launch, walk, chunks, groups)
     }
 
-    fn columns(&self, call: &Call, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
+    fn columns(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         let (domain, slots) = (&chunks.domain, chunks.slots());
         let inner = domain.rank() - 2;
         let lanes = self.lanes(walk, domain, inner);
@@ -120,7 +118,7 @@ impl Lines<'_> {
         );
         launch.define("LANES", lanes);
         launch.define("ITEMS", if walk.is_general { 4u32 } else { 8 });
-        self.launch(call, launch, walk, chunks, (chunks.count() / u64::from(lanes)).div_ceil(256))
+        self.launch(recorder, launch, walk, chunks, (chunks.count() / u64::from(lanes)).div_ceil(256))
     }
 
     /// Whether a tile's sums fit 32 bits, though the line's need 64.
@@ -137,7 +135,7 @@ impl Lines<'_> {
 
     fn launch(
         &self,
-        call: &Call,
+        recorder: &Recorder,
         mut launch: Launch,
         walk: Walk,
         chunks: &Chunks,
@@ -158,11 +156,11 @@ impl Lines<'_> {
         }
         launch.walk(domain, (0..axis).rev());
         launch.size(groups, domain.elements() * (self.src.dtype.bytes() + self.dst.dtype.bytes()));
-        self_test::launch(call, &mut launch)
+        recorder.launch(&mut launch)
     }
 }
 
-impl Chunks<'_> {
+impl Chunks {
     fn per_line(&self) -> u64 {
         line_len(&self.domain).div_ceil(self.len)
     }

@@ -2,20 +2,16 @@
 
 mod kernels;
 mod lines;
+mod passes;
 mod walk;
 
-use self::lines::Lines;
-use super::elementwise::copy_tensor;
-use super::op::{InPlace, Op, builder_methods};
-use crate::gpu::Call;
+use self::lines::{Kind, Lines, widened};
+use super::builder::builder_methods;
+use super::elementwise::copy_view;
+use super::op::{InPlace, Op};
+use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, Shape};
 use crate::{DType, Gpu, Result, Tensor};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Kind {
-    Sum,
-    Product,
-}
 
 /// A running sum or product along one axis, with options.
 ///
@@ -82,8 +78,8 @@ impl Scan {
     }
 
     /// The box [lines…, the axis], with the accesses of the output and the input.
-    fn domain(&self, out: &Tensor, x: &Tensor) -> Result<Domain> {
-        let mut domain = Domain::new(out.shape(), [out, x].map(|tensor| tensor.access(out.shape())));
+    fn domain(&self, out: &View, x: &View) -> Result<Domain> {
+        let mut domain = Domain::new(out.shape(), [out, x].map(|view| view.access(out.shape())));
         if domain.rank() == 0 {
             domain.insert(0);
         }
@@ -97,8 +93,6 @@ impl Scan {
 }
 
 impl Op for Scan {
-    const TAKES_SCRATCH: bool = true;
-
     fn name(&self) -> &'static str {
         match self.kind {
             Kind::Sum => "cumsum",
@@ -118,40 +112,32 @@ impl Op for Scan {
         self.dtype
     }
 
-    fn result(&self, chosen: Option<DType>) -> Result<(Shape, DType)> {
+    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
         self.axis()?;
         let result = chosen.unwrap_or(widened(self.x.dtype));
         result.accept(self.x.dtype, self.name())?;
-        Ok((self.x.layout.shape.clone(), result))
+        Ok([(self.x.layout.shape.clone(), result)])
     }
 
-    fn record(&self, call: &Call, out: &Tensor) -> Result<()> {
-        let mut x = &self.x;
+    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+        let mut x = &self.x.view(recorder);
         let mut domain = self.domain(out, x)?;
-        // The scan kernels read and write along one axis. An input that runs along another is turned
+        // The scan kernels read and write along one axis. An input that runs along another is transposed
         // by the copy kernel first, where the output can hold it exactly.
-        let holds_input = out.dtype == x.dtype || out.dtype == DType::F32 || !out.dtype.is_float();
-        let is_turned = domain.finest_axis(1).is_some_and(|axis| {
+        let holds_input =
+            out.place.dtype == x.place.dtype || out.place.dtype == DType::F32 || !out.place.dtype.is_float();
+        let is_transposed = domain.finest_axis(1).is_some_and(|axis| {
             domain
                 .finest_axis(0)
                 .is_some_and(|own| domain.stride(1, own).abs() > 16 * domain.stride(1, axis).abs())
         });
-        if holds_input && is_turned && !call.profile.is_small(out.elements()) {
-            copy_tensor(call, out, x)?;
+        if holds_input && is_transposed && !recorder.profile.is_small(out.layout.elements()) {
+            copy_view(recorder, out, x)?;
             (x, domain) = (out, self.domain(out, out)?);
         }
-        let accumulator = out.dtype.sum_accumulator(domain.shape[domain.rank() - 1]);
-        Lines { kind: self.kind, exclusive: self.exclusive, accumulator, dst: out.place(), src: x.place() }
-            .record(call, domain)
-    }
-}
-
-/// The dtype that a scan gives unless another is chosen.
-fn widened(input: DType) -> DType {
-    if input.is_float() {
-        input
-    } else {
-        DType::integer(8, input.is_signed_integer() || input == DType::Bool)
+        let accumulator = out.place.dtype.sum_accumulator(domain.shape[domain.rank() - 1]);
+        Lines { kind: self.kind, exclusive: self.exclusive, accumulator, dst: out.place, src: x.place }
+            .record(recorder, domain)
     }
 }
 

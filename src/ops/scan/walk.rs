@@ -1,9 +1,8 @@
 //! Chooses how threads move over a scan's lines, and how long its chunks are.
 
-use super::lines::Lines;
-use super::widened;
+use super::lines::{Lines, widened};
 use crate::DType;
-use crate::gpu::Call;
+use crate::kernel::Recorder;
 use crate::layout::{Access, Domain, elements};
 
 /// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
@@ -58,9 +57,9 @@ impl Walk {
     }
 
     /// The length of a chunk, where no segment of a line is longer than `longest`.
-    pub fn chunk_len(self, call: &Call, domain: &Domain, longest: u64) -> u64 {
+    pub fn chunk_len(self, recorder: &Recorder, domain: &Domain, longest: u64) -> u64 {
         let (bundles, steps, cores) =
-            (self.bundles(domain), longest.div_ceil(self.step()), call.profile.cores());
+            (self.bundles(domain), longest.div_ceil(self.step()), recorder.profile.cores());
         // How many chunks keep the device busy, and how many even out its last wave.
         let (enough, plenty) =
             if self.is_rows { (2 * cores, 250 * cores) } else { (640 * cores, 32768 * cores) };
@@ -87,13 +86,13 @@ impl Walk {
     }
 }
 
-impl Lines<'_> {
-    pub(super) fn walk(&self, call: &Call, domain: &Domain) -> Walk {
+impl Lines {
+    pub(super) fn walk(&self, recorder: &Recorder, domain: &Domain) -> Walk {
         let (src, dst, axis) = (self.src.dtype, self.dst.dtype, domain.rank() - 1);
         let is_common =
             src == dst || dst == widened(src) || (src.is_float() && dst.is_float()) || dst == DType::I32;
         let is_along = domain.finest_axis(0).is_none_or(|finest| finest == axis);
-        if call.profile.is_general(domain.elements(), is_common) {
+        if recorder.profile.is_general(domain.elements(), is_common) {
             // A few interleaved lines are too few for neighbouring threads to take one each.
             let is_interleaved = domain.stride(0, axis).abs() <= 4 && line_len(domain) >= 1024;
             return Walk {
@@ -103,24 +102,24 @@ impl Lines<'_> {
                 has_edges: false,
             };
         }
-        let bundle = if is_along { 1 } else { self.bundle(call, domain) };
+        let bundle = if is_along { 1 } else { self.bundle(recorder, domain) };
         let (forwards, lanes) = (forwards(domain), self.most_lanes());
         let has_edges = is_along
             && line_len(domain) >= MIN_EDGED_VECTORS * u64::from(lanes)
             && !self.dst.stores_whole_vectors(&forwards, axis, lanes)
-            && self.dst.can_store_between_edges(call, &forwards, axis, lanes);
+            && self.dst.can_store_between_edges(&recorder.profile, &forwards, axis, lanes);
         Walk { is_rows: is_along || bundle > 1, is_general: false, bundle, has_edges }
     }
 
     /// How many lines that run across memory a workgroup should take together. 1 leaves each to a thread,
     /// which is quicker for short lines, and for narrow elements that it can take in vectors.
-    fn bundle(&self, call: &Call, domain: &Domain) -> u32 {
+    fn bundle(&self, recorder: &Recorder, domain: &Domain) -> u32 {
         let (inner, len, lines) = (domain.rank() - 2, line_len(domain), line_count(domain));
         let (width, size) = (domain.shape[inner] as u64, self.dst.dtype.bytes());
         let are_few_abreast = width * size < 64
             || (width <= 32 && !self.dst.stores_whole_vectors(domain, inner, self.most_lanes()));
         // The most lines that leave enough workgroups for one pass. Thin bundles read memory poorly.
-        let most = 1 << (lines / (2 * call.profile.cores())).max(1).ilog2();
+        let most = 1 << (lines / (2 * recorder.profile.cores())).max(1).ilog2();
         let takes_one_pass = size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
         if len < 8 || !(are_few_abreast || takes_one_pass) {
             return 1;

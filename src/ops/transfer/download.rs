@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use wgpu::BufferUsages;
 
-use super::{check_length, for_each_block};
-use crate::gpu::{Call, Download, Mode, Storage, check_can_block};
-use crate::ops::elementwise::copy_tensor;
+use super::blocks::{check_length, copy_tensor, for_each_block};
+use crate::device::check_can_block;
+use crate::memory::Storage;
+use crate::queue::{Call, Download};
 use crate::{Element, Error, Result, Tensor};
 
 /// With this many chunks on their way, the bus and the host's copying overlap.
@@ -38,7 +39,7 @@ impl Stream {
 
     /// Streams a row-major copy of `tensor` as it is now.
     pub fn of_copy(call: &Call, tensor: &Tensor) -> Result<Self> {
-        let copy = Tensor::unwritten(call, tensor.shape(), tensor.dtype)?;
+        let copy = Tensor::unwritten(tensor.gpu(), tensor.shape(), tensor.dtype, call.op)?;
         copy_tensor(call, &copy, tensor)?;
         Ok(Self::new(&copy))
     }
@@ -50,7 +51,7 @@ impl Stream {
             let room = self.storage.page_size - *start % self.storage.page_size;
             let stop = (*end).min(*start + room.min(call.chunk_bytes()));
             self.in_flight.push_back(call.download(&self.storage, *start..stop)?);
-            call.gpu.flush_during(call.op)?;
+            call.engine.flush(call.op)?;
             *start = stop;
         }
         Ok(self.in_flight.front().map(|download| download.serial))
@@ -69,7 +70,7 @@ fn read<T: Element>(call: &Call, tensor: &Tensor, values: &mut [T]) -> Result<()
     let mut filled = 0;
     let mut drain = |mut stream: Stream| {
         while let Some(serial) = stream.request(call)? {
-            call.gpu.block_until(serial, call.op)?;
+            call.engine.block_until(serial, call.op)?;
             filled += stream.receive(&mut values[filled..], call.op)?;
         }
         Ok(())
@@ -82,7 +83,7 @@ fn read<T: Element>(call: &Call, tensor: &Tensor, values: &mut [T]) -> Result<()
 
 /// Whether `tensor` is a broadcast view that is larger than any real tensor could be.
 pub(crate) fn is_too_large_to_read(tensor: &Tensor) -> bool {
-    tensor.bytes() > tensor.gpu().largest_tensor().max(tensor.storage.bytes)
+    tensor.bytes() > tensor.gpu.engine.memory.pool.largest_tensor().max(tensor.storage.bytes)
 }
 
 /// Host memory for all of `tensor`. An overcommitting system would grant any size, and then kill
@@ -128,7 +129,7 @@ impl Tensor {
     /// Reads the values into `values`, which must have exactly their number. Memory that is in use
     /// already fills several times faster than a new `Vec`.
     pub fn read_into<T: Element>(&self, values: &mut [T]) -> Result<()> {
-        let call = Call::new(self.gpu(), "read_into", Mode::Run);
+        let call = self.gpu().call("read_into");
         self.check_dtype(T::DTYPE, call.op)?;
         check_length(call.op, self.shape(), self.elements(), values.len(), "elements")?;
         read(&call, self, values)
@@ -146,7 +147,7 @@ impl Tensor {
 
     pub(crate) fn read_new<T: Element>(&self, op: &'static str) -> Result<Vec<T>> {
         let mut values = host_memory(self, op)?;
-        read(&Call::new(self.gpu(), op, Mode::Run), self, &mut values)?;
+        read(&self.gpu().call(op), self, &mut values)?;
         Ok(values)
     }
 }

@@ -1,50 +1,13 @@
 //! Moving tensors between the host and the device.
 
+mod blocks;
 mod download;
 mod readback;
 mod upload;
 
 #[cfg(feature = "npy")]
+pub(crate) use blocks::for_each_block;
+#[cfg(feature = "npy")]
 pub(crate) use download::is_too_large_to_read;
 pub use readback::Readback;
 pub(crate) use upload::from_chunks;
-
-use crate::gpu::Call;
-use crate::layout::{Access, Domain, Layout};
-use crate::plan::{Space, split};
-use crate::{Error, Result, Tensor};
-
-/// The most that a strided transfer packs at a time.
-const MAX_BLOCK_BYTES: u64 = 64 << 20;
-
-/// Calls `visit` on bounded views that cover `tensor` in row-major order.
-pub(crate) fn for_each_block(
-    call: &Call,
-    tensor: &Tensor,
-    mut visit: impl FnMut(Tensor) -> Result<()>,
-) -> Result<()> {
-    if tensor.elements() == 0 {
-        return Ok(());
-    }
-    let shape = tensor.shape();
-    let bound = [Space::at_most(MAX_BLOCK_BYTES.min(call.profile.scratch()), tensor.dtype.bytes())];
-    split(Domain::new(shape, [Access::dense(shape, |_| true), tensor.access(shape)]), &bound).try_for_each(
-        |piece| {
-            let Access { offset, strides } = piece.domain.accesses[1].clone();
-            visit(tensor.with_layout(Layout { shape: piece.domain.shape, strides, offset }))
-        },
-    )
-}
-
-fn check_length(
-    op: &'static str,
-    shape: &[usize],
-    expected: u64,
-    found: usize,
-    unit: &'static str,
-) -> Result<()> {
-    if found as u64 == expected {
-        return Ok(());
-    }
-    Err(Error::DataLength { op, shape: shape.to_vec(), expected, found: found as u64, unit })
-}

@@ -3,7 +3,8 @@
 use std::fmt;
 
 use super::download::{CHUNKS_IN_FLIGHT, Stream, host_memory};
-use crate::gpu::{CAN_BLOCK, Call, Mode};
+use crate::device::CAN_BLOCK;
+use crate::queue::Call;
 use crate::{Element, Error, Gpu, Result, Tensor};
 
 /// Copying more than this would hold up an executor's thread.
@@ -57,17 +58,17 @@ impl<T: Element> Readback<T> {
 
     fn finish(mut self, op: &'static str) -> Result<Vec<T>> {
         while let Some(serial) = self.advance(op)? {
-            self.gpu.block_until(serial, op)?;
+            self.gpu.engine.block_until(serial, op)?;
         }
         Ok(self.values)
     }
 
     async fn finish_async(mut self, op: &'static str) -> Result<Vec<T>> {
         if CAN_BLOCK && size_of_val(&self.values[self.filled..]) > MAX_INLINE_BYTES {
-            return self.gpu.clone().on_helper(op, move || self.finish(op)).await;
+            return self.gpu.engine.clone().on_helper(op, move || self.finish(op)).await;
         }
         while let Some(serial) = self.advance(op)? {
-            self.gpu.until(serial, op).await?;
+            self.gpu.engine.until(serial, op).await?;
         }
         Ok(self.values)
     }
@@ -80,12 +81,12 @@ impl<T: Element> Readback<T> {
         if self.filled == self.values.len() {
             return Ok(None);
         }
-        self.gpu.check_usable(op)?;
-        let call = impatient_call(&self.gpu, op);
+        self.gpu.engine.device.check_usable(op)?;
+        let call = self.gpu.call(op).non_blocking();
         let mut take_in = || {
             // Bounded, so that one frame is not spent on a whole large tensor.
             for _ in 0..CHUNKS_IN_FLIGHT {
-                if !self.stream.request(&call)?.is_some_and(|serial| call.gpu.has_finished(serial)) {
+                if !self.stream.request(&call)?.is_some_and(|serial| call.engine.has_finished(serial)) {
                     break;
                 }
                 self.filled += self.stream.receive(&mut self.values[self.filled..], op)?;
@@ -102,12 +103,6 @@ impl<T> fmt::Debug for Readback<T> {
     }
 }
 
-fn impatient_call<'a>(gpu: &'a Gpu, op: &'static str) -> Call<'a> {
-    let mut call = Call::new(gpu, op, Mode::Run);
-    call.patient = false;
-    call
-}
-
 /// # To the host, without waiting
 impl Tensor {
     /// Starts reading the values, for a frame loop to check on. A tensor that is strided, or larger
@@ -122,7 +117,7 @@ impl Tensor {
         const OP: &str = "readback";
         self.check_dtype(T::DTYPE, OP)?;
         self.storage.check(OP)?;
-        self.gpu().free_abandoned();
+        self.gpu.engine.free_abandoned();
         self.start_readback(OP)
     }
 
@@ -147,11 +142,11 @@ impl Tensor {
 
     async fn read_async<T: Element>(&self, op: &'static str) -> Result<Vec<T>> {
         self.storage.check(op)?;
-        if CAN_BLOCK && !self.is_requested_at_once(&impatient_call(self.gpu(), op)) {
+        if CAN_BLOCK && !self.is_requested_at_once(&self.gpu().call(op).non_blocking()) {
             let tensor = self.clone();
-            return self.gpu().on_helper(op, move || tensor.read_new(op)).await;
+            return self.gpu.engine.on_helper(op, move || tensor.read_new(op)).await;
         }
-        self.gpu().free_abandoned_async(op).await?;
+        self.gpu.engine.free_abandoned_async(op).await?;
         self.start_readback(op)?.finish_async(op).await
     }
 
@@ -162,7 +157,7 @@ impl Tensor {
     }
 
     fn start_readback<T: Element>(&self, op: &'static str) -> Result<Readback<T>> {
-        let (values, call) = (host_memory(self, op)?, impatient_call(self.gpu(), op));
+        let (values, call) = (host_memory(self, op)?, self.gpu().call(op).non_blocking());
         let mut stream =
             if self.is_requested_at_once(&call) { Stream::new(self) } else { Stream::of_copy(&call, self)? };
         stream.request(&call)?;

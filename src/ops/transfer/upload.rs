@@ -2,10 +2,8 @@
 
 use wgpu::{BufferUsages, COPY_BUFFER_ALIGNMENT as WORD};
 
-use super::{check_length, for_each_block};
-use crate::gpu::{Call, Mode};
+use super::blocks::{check_length, copy_tensor, for_each_block};
 use crate::layout::Layout;
-use crate::ops::elementwise::copy_tensor;
 use crate::{DType, Element, Gpu, Result, Tensor};
 
 /// # From the host
@@ -24,18 +22,23 @@ use crate::{DType, Element, Gpu, Result, Tensor};
 impl Tensor {
     /// A tensor of `shape` that holds `data`, with the matching dtype.
     pub fn from_slice<T: Element>(gpu: &Gpu, data: &[T], shape: &[usize]) -> Result<Self> {
-        let call = Call::new(gpu, "from_slice", Mode::Run);
+        let call = gpu.call("from_slice");
         let layout = Layout::dense(shape, call.op)?;
         check_length(call.op, shape, layout.elements(), data.len(), "elements")?;
-        Ok(Self { storage: call.upload_new(bytemuck::cast_slice(data))?, layout, dtype: T::DTYPE })
+        Ok(Self {
+            storage: call.upload_new(bytemuck::cast_slice(data))?,
+            gpu: gpu.clone(),
+            layout,
+            dtype: T::DTYPE,
+        })
     }
 
     /// A tensor of `shape` and `dtype` that holds these little-endian `bytes`.
     pub fn from_bytes(gpu: &Gpu, bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
-        let call = Call::new(gpu, "from_bytes", Mode::Run);
+        let call = gpu.call("from_bytes");
         let layout = Layout::dense(shape, call.op)?;
         check_length(call.op, shape, layout.elements() * dtype.bytes(), bytes.len(), "bytes")?;
-        Ok(Self { storage: call.upload_new(bytes)?, layout, dtype })
+        Ok(Self { storage: call.upload_new(bytes)?, gpu: gpu.clone(), layout, dtype })
     }
 
     /// Writes `data` into this view. Nothing outside the view changes.
@@ -44,14 +47,14 @@ impl Tensor {
     /// [`DTypeMismatch`](crate::Error::DTypeMismatch) if `T` is not this tensor's dtype, and
     /// [`SelfOverlap`](crate::Error::SelfOverlap) if this is a broadcast view.
     pub fn write<T: Element>(&self, data: &[T]) -> Result<()> {
-        let call = Call::new(self.gpu(), "write", Mode::Run);
+        let call = self.gpu().call("write");
         self.check_dtype(T::DTYPE, call.op)?;
         check_length(call.op, self.shape(), self.elements(), data.len(), "elements")?;
         self.check_writable(call.op)?;
         let mut bytes: &[u8] = bytemuck::cast_slice(data);
         let start = self.layout.offset * self.dtype.bytes();
         let is_whole_words = start.is_multiple_of(WORD) && self.bytes().is_multiple_of(WORD);
-        call.writing(&self.storage, || {
+        call.writing(&[&self.storage], || {
             if self.is_contiguous() && is_whole_words && self.storage.allows(BufferUsages::COPY_DST) {
                 return call.upload(&self.storage, start, bytes);
             }
@@ -62,7 +65,12 @@ impl Tensor {
                 copy_tensor(
                     &call,
                     &block,
-                    &Self { storage: call.upload_new(part)?, layout, dtype: self.dtype },
+                    &Self {
+                        storage: call.upload_new(part)?,
+                        gpu: self.gpu.clone(),
+                        layout,
+                        dtype: self.dtype,
+                    },
                 )
             })
         })
@@ -72,12 +80,13 @@ impl Tensor {
 /// A new tensor whose bytes `next` supplies in order, whole elements at a time, so that the host
 /// never holds them all.
 pub(crate) fn from_chunks(
-    call: &Call,
+    gpu: &Gpu,
+    op: &'static str,
     shape: &[usize],
     dtype: DType,
     mut next: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Tensor> {
-    let tensor = Tensor::unwritten(call, shape, dtype)?;
+    let (call, tensor) = (gpu.call(op), Tensor::unwritten(gpu, shape, dtype, op)?);
     let mut chunk = vec![0; tensor.bytes().min(call.chunk_bytes()) as usize];
     for start in (0..tensor.bytes()).step_by(call.chunk_bytes() as usize) {
         chunk.truncate((tensor.bytes() - start).min(call.chunk_bytes()) as usize);

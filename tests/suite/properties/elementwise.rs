@@ -2,6 +2,7 @@ use widetile::ops::Elementwise;
 use widetile::{DType, Operand};
 
 use super::{Target, factor, run_on};
+use crate::support::assert_refused;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::numbers::{Expected, FLOATS, Number, may_give, promote};
 use crate::support::reference::{self, Array, broadcast};
@@ -52,8 +53,11 @@ pub async fn check_arithmetic(draw: &mut Draw) {
     let shape = broadcast(&[&a.shape, &b.shape]);
     let target = Target::draw(draw, &shape, result, promoted != Some(result), Some(&placed));
     let made = run_on!(draw, op, &target);
-    if !promoted.is_some_and(|promoted| may_give(promoted, result)) {
-        return assert!(made.is_err());
+    match (promote(a_dtype, b_dtype), promoted) {
+        (None, _) => return assert_refused!(made, Promotion),
+        (_, None) => return assert_refused!(made, UnsupportedDType),
+        (_, Some(promoted)) if !may_give(promoted, result) => return assert_refused!(made, ResultDType),
+        _ => {}
     }
 
     let scale = match (kind, alpha.unwrap_or(Number::Whole(1))) {

@@ -6,7 +6,7 @@ use crate::support::devices::Profile;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::numbers::{Expected, FLOATS, Number, is_signed, may_give, promote};
 use crate::support::reference::{self, Array};
-use crate::support::{assert_matrices_are_not_passed_over, kernels};
+use crate::support::{assert_matrices_are_not_passed_over, assert_refused, kernels};
 
 /// The batch, M, K and N of each family of shapes that has a kernel of its own.
 fn lens(draw: &mut Draw) -> [usize; 4] {
@@ -118,7 +118,10 @@ async fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [u
         Target::draw(draw, &shape, result, default != Some(result), addend.as_ref().map(|(c, ..)| c));
     let made = run_on!(draw, op.clone(), &target);
     if !promote(a_dtype, b_dtype).is_some_and(|promoted| may_give(promoted, result)) {
-        assert!(made.is_err());
+        match promote(a_dtype, b_dtype) {
+            None => assert_refused!(made, Promotion),
+            Some(_) => assert_refused!(made, ResultDType),
+        }
         return Vec::new();
     }
 

@@ -2,6 +2,7 @@ use widetile::DType;
 use widetile::ops::Scan;
 
 use super::{Target, run_on};
+use crate::support::assert_refused;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::numbers::{Number, is_signed, may_give};
 use crate::support::reference::{self, Array, ScanOptions};
@@ -45,7 +46,7 @@ pub async fn check_scan(draw: &mut Draw) {
     let target = Target::draw(draw, &shape, result, default != result, Some(&placed));
     let made = run_on!(draw, op, &target);
     if !may_give(dtype, result) {
-        return assert!(made.is_err());
+        return assert_refused!(made, ResultDType);
     }
     target.check(made, &shape, result, &reference::scan(&x, axis, options, result)).await;
 }

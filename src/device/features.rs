@@ -1,0 +1,102 @@
+//! The optional features that must prove themselves before their first use, and what is known of each.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::profile::Profile;
+use crate::DType;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Feature {
+    F16Conversions,
+    /// Cooperative matrices with fragments of this dtype. bf16 is narrowed to f16 fragments.
+    Matrices(DType),
+}
+
+impl Feature {
+    pub const ALL: [Self; 4] = [
+        Self::F16Conversions,
+        Self::Matrices(DType::F16),
+        Self::Matrices(DType::BF16),
+        Self::Matrices(DType::F32),
+    ];
+
+    fn index(self) -> usize {
+        match self {
+            Self::F16Conversions => 0,
+            Self::Matrices(DType::F16) => 1,
+            Self::Matrices(DType::BF16) => 2,
+            Self::Matrices(_) => 3,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::F16Conversions => "f16 conversions",
+            Self::Matrices(DType::F16) => "f16 cooperative matrices",
+            Self::Matrices(DType::BF16) => "bf16 on f16 cooperative matrices",
+            Self::Matrices(_) => "f32 cooperative matrices",
+        }
+    }
+
+    pub fn is_offered(self, profile: &Profile) -> bool {
+        match self {
+            Self::F16Conversions => profile.f16_conversions,
+            Self::Matrices(DType::F16) => profile.matrices.is_some_and(|matrices| matrices.f16),
+            Self::Matrices(DType::BF16) => {
+                profile.matrices.is_some_and(|matrices| matrices.f16 && !matrices.f32)
+                    && profile.storage_bindings >= 5
+            }
+            Self::Matrices(_) => profile.matrices.is_some_and(|matrices| matrices.f32),
+        }
+    }
+}
+
+/// For each feature, whether it may be used, or `None` while that is not known.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Known([Option<bool>; Feature::ALL.len()]);
+
+impl Known {
+    pub fn get(&self, feature: Feature) -> Option<bool> {
+        self.0[feature.index()]
+    }
+
+    pub fn set(&mut self, feature: Feature, is_usable: bool) {
+        self.0[feature.index()] = Some(is_usable);
+    }
+
+    pub fn rule_out_matrices(&mut self) {
+        let matrices = Feature::ALL.into_iter().filter(|feature| matches!(feature, Feature::Matrices(_)));
+        matrices.for_each(|feature| self.set(feature, false));
+    }
+
+    pub fn rule_out_untested(&mut self) {
+        self.0 = self.0.map(|known| known.or(Some(false)));
+    }
+}
+
+/// The outcomes of one device's self-tests.
+#[derive(Default)]
+pub(crate) struct Verdicts {
+    passed: [OnceLock<bool>; Feature::ALL.len()],
+    /// Set when a cooperative kernel fails to build, even though its self-test passed.
+    matrices_failed_to_build: AtomicBool,
+}
+
+impl Verdicts {
+    pub fn of(&self, feature: Feature) -> &OnceLock<bool> {
+        &self.passed[feature.index()]
+    }
+
+    pub fn give_up_matrices(&self) {
+        self.matrices_failed_to_build.store(true, Ordering::Relaxed);
+    }
+
+    pub fn known(&self) -> Known {
+        let mut known = Known(self.passed.each_ref().map(|passed| passed.get().copied()));
+        if self.matrices_failed_to_build.load(Ordering::Relaxed) {
+            known.rule_out_matrices();
+        }
+        known
+    }
+}

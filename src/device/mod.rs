@@ -1,0 +1,19 @@
+//! The device: choosing it, what it offers, and its errors as values.
+
+mod adapter;
+mod fault;
+mod features;
+mod guard;
+mod late;
+mod profile;
+#[cfg(any(test, apple_stand_in))]
+pub(crate) mod stand_in;
+
+pub(crate) use adapter::{best_adapter, descriptor};
+pub(crate) use fault::Fault;
+pub(crate) use features::{Feature, Known, Verdicts};
+pub(crate) use guard::{CAN_BLOCK, Device, check_can_block, check_outside_callback};
+pub(crate) use late::Late;
+#[cfg(test)]
+pub(crate) use profile::Matrices;
+pub(crate) use profile::{Class, MAX_PARAMS_BYTES, Profile, UNIFORM_BYTES};

@@ -1,0 +1,203 @@
+//! What the planner knows of a device, as plain data.
+
+use wgpu::{Backend, CooperativeScalarType, DeviceType, Features};
+
+use crate::{Error, Result};
+
+pub(crate) const MATRIX_FEATURES: Features =
+    Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
+
+/// The buffer that holds the parameters of one batch's dispatches.
+pub(crate) const UNIFORM_BYTES: u64 = 64 << 10;
+/// The most that one dispatch's parameters take.
+pub(crate) const MAX_PARAMS_BYTES: u64 = 1536;
+/// Pages and windows stop here on every device, which keeps a kernel's indices under 2^30.
+const MAX_PAGE: u64 = 1 << 30;
+/// The bound on one scratch tensor.
+const MAX_SCRATCH: u64 = 240 << 20;
+
+/// The families of device that have their own rows in the kernel tables.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Apple,
+    Discrete,
+    Integrated,
+    Software,
+}
+
+impl Class {
+    fn of(info: &wgpu::AdapterInfo) -> Self {
+        match info.device_type {
+            DeviceType::Cpu => Self::Software,
+            _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Self::Apple,
+            DeviceType::DiscreteGpu => Self::Discrete,
+            _ => Self::Integrated,
+        }
+    }
+}
+
+/// The cooperative matrices that a device offers, all with f32 sums.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Matrices {
+    pub side: u32,
+    pub subgroup: u32,
+    pub f16: bool,
+    pub f32: bool,
+}
+
+impl Matrices {
+    /// Whether fragments can be loaded from arrays of vectors. Metal's cannot, and they are all 8x8.
+    pub fn takes_vectors(&self) -> bool {
+        self.side == 16
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Profile {
+    pub class: Class,
+    /// The size of a storage's pages, a power of two.
+    pub page: u64,
+    /// The most bytes in one binding.
+    pub window: u64,
+    /// Where a binding may start: at least the widest access that a kernel makes.
+    pub align: u64,
+    pub grid_side: u32,
+    /// The most work in one pass. A byte moved costs 1, and a multiply-add 1/8.
+    pub pass_cost: u64,
+    pub workgroup_bytes: u32,
+    pub storage_bindings: u32,
+    /// Whether one buffer may be bound twice for writing. Browsers refuse it, and Metal's language
+    /// does not promise that it works.
+    pub may_bind_twice: bool,
+    /// Whether the host can write straight into a page.
+    pub mappable_pages: bool,
+    /// Whether kernels can address 16 bits at a time.
+    pub half_words: bool,
+    /// Whether the device's own f16 conversions may be tried.
+    pub f16_conversions: bool,
+    pub matrices: Option<Matrices>,
+}
+
+impl Profile {
+    pub(crate) fn of(adapter: &wgpu::Adapter, device: &wgpu::Device, op: &'static str) -> Result<Self> {
+        let (info, limits, features) = (adapter.get_info(), device.limits(), device.features());
+        check_limits(&limits, op)?;
+        let class = Class::of(&info);
+        let page = MAX_PAGE.min(1 << limits.max_buffer_size.ilog2());
+        let align = u64::from(limits.min_storage_buffer_offset_alignment).max(32);
+        Ok(Self {
+            class,
+            page,
+            window: page.min(limits.max_storage_buffer_binding_size) / align * align,
+            align,
+            grid_side: limits.max_compute_workgroups_per_dimension.min(65535),
+            // 2^31 is about 30 ms on the smallest Apple GPU, where macOS kills long passes.
+            pass_cost: if class == Class::Discrete && info.backend != Backend::Metal {
+                1 << 36
+            } else {
+                1 << 31
+            },
+            workgroup_bytes: limits.max_compute_workgroup_storage_size,
+            storage_bindings: limits
+                .max_storage_buffers_per_shader_stage
+                .min(limits.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(1))
+                .min(limits.max_bindings_per_bind_group),
+            may_bind_twice: info.backend != Backend::BrowserWebGpu,
+            mappable_pages: has_unified_memory(&info)
+                && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS),
+            half_words: features.contains(Features::SHADER_I16),
+            f16_conversions: true,
+            matrices: features.contains(MATRIX_FEATURES).then(|| matrices(adapter)).flatten(),
+        })
+    }
+
+    /// The same device, held to the kernels that run everywhere.
+    pub fn portable(self) -> Self {
+        Self { may_bind_twice: false, half_words: false, f16_conversions: false, matrices: None, ..self }
+    }
+
+    /// Roughly how many workgroups run side by side, counting one to a core. wgpu does not say.
+    pub fn cores(&self) -> u64 {
+        match self.class {
+            Class::Discrete => 132,
+            Class::Apple => 32,
+            Class::Integrated => 16,
+            Class::Software => 4,
+        }
+    }
+
+    /// The most bytes in one scratch tensor, which then lies in one window.
+    pub fn scratch(&self) -> u64 {
+        self.window.min(MAX_SCRATCH)
+    }
+
+    /// Work smaller than this goes to the general kernels: a specialised one would cost a
+    /// pipeline and save nothing. Small windows lower it, or no piece would ever reach it.
+    pub fn is_small(&self, elements: u64) -> bool {
+        elements < (self.window / 32).min(1 << 16)
+    }
+
+    /// Whether work takes a general kernel. A rare mix of dtypes does up to a far larger size, since
+    /// there are over a thousand of them to build.
+    pub fn is_general(&self, elements: u64, has_common_dtypes: bool) -> bool {
+        self.is_small(if has_common_dtypes { elements } else { elements / 64 })
+    }
+}
+
+pub(crate) fn has_unified_memory(info: &wgpu::AdapterInfo) -> bool {
+    matches!(info.device_type, DeviceType::IntegratedGpu | DeviceType::Cpu)
+}
+
+/// Those that the kernel could use, if the device were given their features.
+pub(crate) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
+    let info = adapter.get_info();
+    // The kernel is laid out for one subgroup width, which wgpu cannot pin. Metal reports a range
+    // for every GPU; there the self-test and each pipeline's own report confirm the width.
+    let subgroup = match Class::of(&info) {
+        Class::Apple => 32,
+        // At any other width lavapipe still lists its shapes, and crashes when they are used.
+        Class::Software if info.subgroup_max_size != 8 => return None,
+        _ if info.subgroup_min_size == info.subgroup_max_size && info.subgroup_max_size <= 32 => {
+            info.subgroup_max_size
+        }
+        _ => return None,
+    };
+    let offered = adapter.cooperative_matrix_properties();
+    let offers = |side, inputs| {
+        offered.iter().any(|shape| {
+            [shape.m_size, shape.n_size, shape.k_size] == [side; 3]
+                && (shape.ab_type, shape.cr_type) == (inputs, CooperativeScalarType::F32)
+        })
+    };
+    [16, 8]
+        .map(|side| Matrices {
+            side,
+            subgroup,
+            f16: offers(side, CooperativeScalarType::F16),
+            f32: offers(side, CooperativeScalarType::F32),
+        })
+        .into_iter()
+        .find(|matrices| matrices.f16 || matrices.f32)
+}
+
+fn check_limits(limits: &wgpu::Limits, op: &'static str) -> Result<()> {
+    macro_rules! at_least {
+        ($($limit:ident: $needed:expr,)*) => {[$((stringify!($limit), $needed, u64::from(limits.$limit))),*]};
+    }
+    let minimums = at_least! {
+        max_buffer_size: UNIFORM_BYTES,
+        max_storage_buffer_binding_size: 16 << 10,
+        max_uniform_buffer_binding_size: MAX_PARAMS_BYTES,
+        max_storage_buffers_per_shader_stage: 4,
+        max_dynamic_uniform_buffers_per_pipeline_layout: 1,
+        max_bind_groups: 2,
+        max_compute_invocations_per_workgroup: 256,
+        max_compute_workgroup_size_x: 256,
+        max_compute_workgroup_storage_size: 16352,
+        max_compute_workgroups_per_dimension: 1,
+    };
+    match minimums.into_iter().find(|&(_, needed, found)| found < needed) {
+        Some((limit, needed, found)) => Err(Error::DeviceLimit { op, limit, needed, found }),
+        None => Ok(()),
+    }
+}

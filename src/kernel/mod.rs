@@ -1,0 +1,17 @@
+//! Kernels: how a launch is described and recorded, and how its template becomes a pipeline.
+
+mod launch;
+mod pipelines;
+mod place;
+mod precompile;
+mod recorder;
+pub(crate) mod render;
+mod variant;
+
+pub(crate) use launch::{Binding, Input, Launch};
+pub(crate) use pipelines::{Pipeline, Pipelines};
+pub(crate) use place::{Place, View};
+pub(crate) use recorder::{Recorder, Recording};
+#[cfg(test)]
+pub(crate) use variant::Variant;
+pub(crate) use variant::{Fetch, Kernel};

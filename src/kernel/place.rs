@@ -1,0 +1,86 @@
+//! Memory as a plan sees it.
+
+use super::variant::Fetch;
+use crate::DType;
+use crate::device::Profile;
+use crate::layout::{Access, Domain, Layout};
+use crate::plan::Space;
+
+/// One of a recording's buffers, read as one dtype.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    /// Its index among the buffers.
+    pub buffer: u32,
+    pub(super) page_size: u64,
+    pub dtype: DType,
+    /// The size of the whole buffer.
+    pub bytes: u64,
+    /// Whether the widest access around any element stays in the buffer.
+    pub is_padded: bool,
+}
+
+/// A tensor or scratch, in a recording.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub place: Place,
+    pub layout: Layout,
+}
+
+impl View {
+    pub fn shape(&self) -> &[usize] {
+        &self.layout.shape
+    }
+
+    /// Its way through its buffer, broadcast to `shape`.
+    pub fn access(&self, shape: &[usize]) -> Access {
+        Access::of(&self.layout, shape)
+    }
+}
+
+impl Place {
+    pub fn space(&self, profile: &Profile) -> Space {
+        Space {
+            element: self.dtype.bytes(),
+            page: self.page_size,
+            window: profile.window,
+            align: profile.align,
+        }
+    }
+
+    /// The same bytes, as the unsigned dtype that moves them unchanged.
+    pub fn as_bits(self) -> Self {
+        Self { dtype: self.dtype.as_bits(), ..self }
+    }
+
+    /// The quickest way to read vectors of this operand along `axis`.
+    pub fn fetch(&self, domain: &Domain, operand: usize, axis: usize, lanes: u32) -> Fetch {
+        let is_wide = (2..=32).contains(&(u64::from(lanes) * self.dtype.bytes())) && self.is_padded;
+        match domain.stride(operand, axis) {
+            _ if lanes == 1 => Fetch::Strided,
+            0 => Fetch::Broadcast,
+            1 if is_wide && domain.is_aligned(operand, axis, lanes) => Fetch::Aligned,
+            1 if is_wide => Fetch::Shifted,
+            _ => Fetch::Strided,
+        }
+    }
+
+    /// Whether `axis` of this output, which is operand 0, is made of whole aligned vectors.
+    pub fn stores_whole_vectors(&self, domain: &Domain, axis: usize, lanes: u32) -> bool {
+        self.fetch(domain, 0, axis, lanes) == Fetch::Aligned
+            && domain.shape[axis].is_multiple_of(lanes as usize)
+    }
+
+    /// Whether `axis` of this output can be stored in aligned vectors wherever its lines start, with a
+    /// second binding for the elements at their edges.
+    pub fn can_store_between_edges(
+        &self,
+        profile: &Profile,
+        domain: &Domain,
+        axis: usize,
+        lanes: u32,
+    ) -> bool {
+        matches!(self.fetch(domain, 0, axis, lanes), Fetch::Aligned | Fetch::Shifted)
+            && profile.may_bind_twice
+            && profile.storage_bindings >= 5
+    }
+}

@@ -1,0 +1,226 @@
+//! What an op plans into. It sees the device only as a [`Profile`].
+//!
+//! Kernels run without naga's bounds checks. They guard their own edges, and here each operand's
+//! reach is checked against the window that will be bound for it.
+
+use std::cell::{Cell as Flag, RefCell};
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::launch::{Launch, Source};
+use super::place::{Place, View};
+use super::variant::{Cell, Kernel, Role, Slot};
+use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
+use crate::layout::{Access, Domain, Layout};
+use crate::memory::Storage;
+use crate::plan::{self, Buffer, MAX_PIECES, Operand, Pieces, Space, Window, fits, split};
+use crate::{DType, Error, Result};
+
+pub(crate) type Recording = plan::Recording<Kernel, Arc<Storage>>;
+
+/// Bounds a recording's own size, where each piece takes many launches.
+const MAX_LAUNCHES: u64 = 8 * MAX_PIECES;
+
+pub(crate) struct Recorder {
+    /// The public name, for errors.
+    pub op: &'static str,
+    pub profile: Profile,
+    known: Known,
+    assumed: Flag<Known>,
+    recording: RefCell<Recording>,
+}
+
+/// An operand in memory, with its window.
+struct Located<'a> {
+    place: Place,
+    access: &'a Access,
+    window: Window,
+}
+
+impl Recorder {
+    pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
+        Self { op, profile, known, assumed: Flag::default(), recording: RefCell::default() }
+    }
+
+    pub fn finish(self) -> Recording {
+        self.recording.into_inner()
+    }
+
+    /// Whether the plan may lean on `feature`. One that is untested is assumed to pass.
+    pub fn may_use(&self, feature: Feature) -> bool {
+        let assume = || {
+            let mut assumed = self.assumed.get();
+            assumed.set(feature, true);
+            self.assumed.set(assumed);
+            true
+        };
+        feature.is_offered(&self.profile) && self.known.get(feature).unwrap_or_else(assume)
+    }
+
+    /// The features that must pass their self-tests before the recording may run.
+    pub fn assumed(&self) -> SmallVec<[Feature; 4]> {
+        Feature::ALL.into_iter().filter(|&feature| self.assumed.get().get(feature).is_some()).collect()
+    }
+
+    pub fn broke(&self, invariant: &'static str) -> Error {
+        Error::Internal { op: self.op, invariant }
+    }
+
+    /// Refuses work of too many pieces, before any of them is planned.
+    pub fn admit(&self, domain: &Domain, spaces: &[Space]) -> Result<()> {
+        if fits(domain, spaces) { Ok(()) } else { self.admit_pieces(split(domain.clone(), spaces)) }
+    }
+
+    pub fn admit_pieces(&self, pieces: Pieces) -> Result<()> {
+        if pieces.exceed(MAX_PIECES) { Err(self.too_many_pieces()) } else { Ok(()) }
+    }
+
+    fn too_many_pieces(&self) -> Error {
+        Error::TooManyPieces { op: self.op, limit: MAX_PIECES }
+    }
+
+    pub fn place(&self, storage: &Arc<Storage>, dtype: DType) -> Place {
+        let buffers = &mut self.recording.borrow_mut().buffers;
+        let is_it =
+            |buffer: &Buffer<_>| matches!(buffer, Buffer::Given(given) if Arc::ptr_eq(given, storage));
+        let buffer = buffers.iter().position(is_it).unwrap_or_else(|| {
+            buffers.push(Buffer::Given(storage.clone()));
+            buffers.len() - 1
+        }) as u32;
+        Place {
+            buffer,
+            page_size: storage.page_size,
+            dtype,
+            bytes: storage.bytes,
+            is_padded: storage.is_padded(),
+        }
+    }
+
+    /// Room for `len` elements, with any contents.
+    pub fn scratch(&self, len: u64, dtype: DType) -> Place {
+        let (buffers, bytes) = (&mut self.recording.borrow_mut().buffers, len * dtype.bytes());
+        buffers.push(Buffer::Scratch(bytes));
+        Place {
+            buffer: buffers.len() as u32 - 1,
+            page_size: self.profile.page,
+            dtype,
+            bytes,
+            is_padded: true,
+        }
+    }
+
+    /// Row-major [`Self::scratch`].
+    pub fn scratch_view(&self, shape: &[usize], dtype: DType) -> Result<View> {
+        let layout = Layout::dense(shape, self.op)?;
+        Ok(View { place: self.scratch(layout.elements(), dtype), layout })
+    }
+
+    /// Whether one piece may take this much scratch. One that would take more is halved.
+    pub fn has_scratch_for(&self, len: u64, dtype: DType) -> bool {
+        len.saturating_mul(dtype.bytes()) <= self.profile.scratch()
+    }
+
+    pub fn launch(&self, launch: &mut Launch) -> Result<()> {
+        launch.kernel.variant.native_f16 = launch.converts_f16() && self.may_use(Feature::F16Conversions);
+        let located = self.locate(launch)?;
+        let groups =
+            u32::try_from(launch.groups).map_err(|_| self.broke("a piece has under 2^32 workgroups"))?;
+
+        // The layout of `params` in wgsl/common/prelude.wgsl, which is generated from the same lists.
+        let mut words: SmallVec<[u32; 64]> = SmallVec::from_slice(&[0, 0, 0, launch.rank]);
+        let mut operands = SmallVec::<[Operand; 4]>::new();
+        for (binding, located) in launch.bindings.iter().zip(located) {
+            match (&binding.source, located) {
+                (_, Some(located)) => {
+                    words.extend([0, located.place.dtype as u32]);
+                    operands.push(located.into_operand(&binding.slot, words.len() - 2));
+                }
+                (Source::Constant(bits), _) => words.extend([*bits as u32, (bits >> 32) as u32]),
+                (Source::Memory { .. }, None) => return Err(self.broke("every operand in memory is located")),
+            }
+        }
+        words.extend_from_slice(&launch.params);
+        words.resize(words.len().next_multiple_of(4), 0);
+        words.extend_from_slice(launch.axes.as_flattened());
+        if 4 * words.len() as u64 > MAX_PARAMS_BYTES {
+            return Err(self.broke("a kernel's parameters fit their binding"));
+        }
+
+        let recording = &mut *self.recording.borrow_mut();
+        if recording.commands.len() as u64 >= MAX_LAUNCHES {
+            return Err(self.too_many_pieces());
+        }
+        let known = recording.kernels.iter().position(|kernel| kernel.variant == launch.kernel.variant);
+        let kernel = known.unwrap_or_else(|| {
+            recording.kernels.push(launch.kernel.clone());
+            recording.kernels.len() - 1
+        });
+        debug_assert_eq!(recording.kernels[kernel].fields, launch.kernel.fields);
+        recording.push(kernel, groups, launch.cost, &words, &operands);
+        Ok(())
+    }
+
+    /// Finds each operand's window, and from those settles the variant's slots.
+    fn locate<'a>(&self, launch: &mut Launch<'a>) -> Result<SmallVec<[Option<Located<'a>>; 4]>> {
+        let mut located = SmallVec::<[Option<Located>; 4]>::new();
+        let slots = &mut launch.kernel.variant.slots;
+        slots.clear();
+        for binding in &mut launch.bindings {
+            binding.slot.cell = binding.choose_cell(self.profile.half_words);
+            let mut operand = None;
+            if let Source::Memory { place, access, reach } = &binding.source {
+                let window = place.space(&self.profile).window_of(reach.clone());
+                let window =
+                    window.ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
+                let this = Located { place: *place, access, window };
+                let outputs = slots.iter().zip(&located).filter(|(slot, _)| slot.role == Role::Output);
+                for (slot, output) in outputs.filter_map(|(slot, output)| Some((slot, output.as_ref()?))) {
+                    if !this.shares_page_with(output) {
+                        continue;
+                    }
+                    let is_input = binding.slot.role != Role::Output;
+                    if is_input
+                        && this.access == output.access
+                        && this.place.dtype.size() == output.place.dtype.size()
+                    {
+                        (binding.slot.role, binding.slot.cell) = (Role::InPlace(slot.name), slot.cell);
+                        break;
+                    }
+                    if !self.profile.may_bind_twice {
+                        return Err(self.broke("a written buffer is bound twice only where that is allowed"));
+                    }
+                    if is_input {
+                        binding.slot.role = Role::InputBesideOutput;
+                    }
+                }
+                operand = Some(this);
+            }
+            slots.push(binding.slot);
+            located.push(operand);
+        }
+        Ok(located)
+    }
+}
+
+impl Located<'_> {
+    fn shares_page_with(&self, other: &Self) -> bool {
+        self.place.buffer == other.place.buffer && self.window.page == other.window.page
+    }
+
+    fn into_operand(self, slot: &Slot, origin_word: usize) -> Operand {
+        let Self { place, access, mut window } = self;
+        let element = place.dtype.bytes();
+        let vector_bytes = if slot.cell == Cell::Quad { u64::from(slot.lanes) * element } else { 0 };
+        window.bytes.end = window.bytes.end.next_multiple_of(vector_bytes.max(slot.cell.bytes()).max(4));
+        Operand {
+            buffer: place.buffer,
+            origin: access.offset - window.page as u64 * place.page_size / element,
+            window,
+            element_bytes: element as u8,
+            origin_word: origin_word as u16,
+            is_output: slot.role == Role::Output,
+            is_bound: slot.is_bound(),
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Generates a kernel's WGSL from its template.
+//!
+//! naga does not unroll loops, so register tiles have to be written out. Template statements are
+//! lines that start with `//%`, which leaves each file readable as WGSL.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{Environment, UndefinedBehavior, Value, context};
+
+use super::variant::{Cell, Kernel, Role, Slot};
+use crate::DType;
+
+macro_rules! templates {
+    ($($name:literal,)*) => {
+        &[$(($name, include_str!(concat!("../../wgsl/", $name, ".wgsl")))),*]
+    };
+}
+
+pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
+    "common/prelude",
+    "common/integers",
+    "common/u32",
+    "common/u64",
+    "common/f32",
+    "common/f16",
+    "common/any_dtype",
+    "common/load",
+    "common/store",
+    "common/edges",
+    "elementwise/formulas",
+    "elementwise/aligned",
+    "elementwise/ragged",
+    "elementwise/transpose_tiles",
+    "elementwise/transpose_blocks",
+    "elementwise/broadcast",
+    "matmul/block",
+    "matmul/first_steps",
+    "matmul/steps",
+    "matmul/tiled",
+    "matmul/cooperative",
+    "matmul/direct",
+    "matmul/few_rows",
+    "matmul/scales",
+    "matmul/narrowing",
+    "matmul/rescale",
+    "scan/carry",
+    "scan/part",
+    "scan/rows",
+    "scan/row_totals",
+    "scan/columns",
+];
+
+static ENVIRONMENT: LazyLock<Result<Environment<'static>, String>> =
+    LazyLock::new(|| environment(TEMPLATES.iter().copied()).map_err(|error| format!("{error:#}")));
+
+pub(crate) fn environment<'a>(
+    templates: impl Iterator<Item = (&'a str, &'a str)>,
+) -> Result<Environment<'a>, minijinja::Error> {
+    let mut environment = Environment::new();
+    environment.set_syntax(
+        SyntaxConfig::builder().line_statement_prefix("//%").keep_trailing_newline(true).build()?,
+    );
+    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    for (name, source) in templates {
+        environment.add_template(name, source)?;
+    }
+    Ok(environment)
+}
+
+pub(crate) fn render(kernel: &Kernel) -> Result<String, String> {
+    let environment = ENVIRONMENT.as_ref().map_err(String::clone)?;
+    render_in(environment, kernel).map_err(|error| format!("{error:#}"))
+}
+
+pub(crate) fn render_in(
+    environment: &Environment,
+    Kernel { variant, fields, .. }: &Kernel,
+) -> Result<String, minijinja::Error> {
+    let lowercase = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
+    let operand = |(index, slot): (usize, &Slot)| {
+        let size = slot.dtype.map_or(0, DType::size) as u32;
+        context! {
+            name => slot.name,
+            buffer => if let Role::InPlace(output) = slot.role { output } else { slot.name },
+            bound => slot.is_bound(),
+            binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
+            constant => slot.role == Role::Constant,
+            output => slot.role == Role::Output,
+            access => if slot.role == Role::Input { "read" } else { "read_write" },
+            cell => lowercase(&slot.cell),
+            cell_words => slot.cell.bytes().div_ceil(4),
+            dtype => slot.dtype.map_or("", DType::name),
+            size,
+            lanes => slot.lanes,
+            lane_axis => slot.lane_axis,
+            words => (size * slot.lanes).div_ceil(4),
+            fetch => lowercase(&slot.fetch),
+        }
+    };
+    let operands: Vec<Value> = variant.slots.iter().enumerate().map(operand).collect();
+    let is_used = |dtype: &DType| {
+        variant
+            .slots
+            .iter()
+            .any(|slot| slot.role != Role::Constant && slot.dtype.is_none_or(|own| own == *dtype))
+    };
+    let describe = |dtype: DType| {
+        context! {
+            name => dtype.name(),
+            code => dtype as u32,
+            size => dtype.size(),
+            float => dtype.is_float(),
+            signed => dtype.is_signed_integer(),
+        }
+    };
+    let computes_floats = variant.accumulator.is_float();
+    let dtypes = DType::ALL.into_iter().filter(is_used).filter(|dtype| computes_floats || !dtype.is_float());
+    let consts = variant.consts.iter().map(|&(name, value)| context! { name, value });
+
+    let shared = [
+        ("formula", variant.formula.into()),
+        ("accumulator", variant.accumulator.name().into()),
+        ("native_f16", variant.native_f16.into()),
+        ("half_words", variant.slots.iter().any(|slot| slot.cell == Cell::Half).into()),
+        ("dtypes", dtypes.map(describe).collect()),
+        ("consts", consts.collect()),
+        ("fields", fields.iter().copied().collect()),
+        ("operands", operands.iter().cloned().collect()),
+    ];
+    let by_name = variant.slots.iter().map(|slot| slot.name).zip(operands.iter().cloned());
+    let consts = variant.consts.iter().map(|&(name, value)| (name, Value::from(value)));
+    let values = Value::from_pairs(shared.into_iter().chain(by_name).chain(consts));
+    Ok(expand_aliases(&environment.get_template(variant.template)?.render(values)?))
+}
+
+/// Writes each alias out where it is used. naga makes an alias a type of its own, and the Metal
+/// compiler would then refuse to pass one array for its equal.
+fn expand_aliases(source: &str) -> String {
+    let mut aliases = HashMap::<&str, String>::new();
+    let mut expanded = String::with_capacity(source.len());
+    let is_separator = |c: char| !c.is_alphanumeric() && c != '_';
+    let expand = |text: &str, aliases: &HashMap<&str, String>, into: &mut String| {
+        for token in text.split_inclusive(is_separator) {
+            let word = token.trim_end_matches(is_separator);
+            into.extend([aliases.get(word).map_or(word, String::as_str), &token[word.len()..]]);
+        }
+    };
+    for line in source.split_inclusive('\n') {
+        if let Some((name, meaning)) = line.strip_prefix("alias ").and_then(|rest| rest.split_once(" = ")) {
+            let mut full = String::new();
+            expand(meaning.trim_end().trim_end_matches(';'), &aliases, &mut full);
+            aliases.insert(name, full);
+        } else {
+            expand(line, &aliases, &mut expanded);
+        }
+    }
+    expanded
+}

@@ -1,0 +1,124 @@
+//! What tells one compiled kernel from another. Shapes are never part of it.
+
+use std::fmt;
+
+use smallvec::SmallVec;
+
+use crate::DType;
+
+/// How a kernel gets a vector of elements from an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Fetch {
+    /// One access: the vector is contiguous and starts at a multiple of its length.
+    Aligned,
+    /// Two accesses and a shift: the vector is contiguous and starts anywhere.
+    Shifted,
+    /// One element, repeated.
+    Broadcast,
+    /// An access for each element, at any stride.
+    Strided,
+}
+
+/// The element type of a binding's WGSL array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Cell {
+    Half,
+    Word,
+    Atomic,
+    Pair,
+    Quad,
+}
+
+impl Cell {
+    pub fn bytes(self) -> u64 {
+        match self {
+            Self::Half => 2,
+            Self::Word | Self::Atomic => 4,
+            Self::Pair => 8,
+            Self::Quad => 16,
+        }
+    }
+}
+
+/// Where an operand's values come from, or go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Role {
+    Output,
+    Input,
+    /// An input in the same buffer as an output. wgpu then needs it bound as writable.
+    InputBesideOutput,
+    /// An input that is exactly this output, and is read through its binding.
+    InPlace(&'static str),
+    /// One value, in the parameters.
+    Constant,
+}
+
+/// One operand of a kernel.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Slot {
+    pub name: &'static str,
+    pub role: Role,
+    pub cell: Cell,
+    /// `None` in a general kernel, which takes the dtype as data.
+    pub dtype: Option<DType>,
+    /// How many elements it takes at a time, as one vector.
+    pub lanes: u32,
+    /// Which of the kernel's two axes those lie along.
+    pub lane_axis: u32,
+    pub fetch: Fetch,
+}
+
+impl Slot {
+    pub fn is_bound(&self) -> bool {
+        !matches!(self.role, Role::InPlace(_) | Role::Constant)
+    }
+}
+
+/// Everything that goes into a kernel's text: the key of the pipeline cache.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Variant {
+    /// The path under `wgsl/`, without its extension.
+    pub template: &'static str,
+    /// Which of the template's formulas to use.
+    pub formula: &'static str,
+    /// The type that the kernel computes in: `F32`, `U32` or `U64`.
+    pub accumulator: DType,
+    pub consts: SmallVec<[(&'static str, u32); 12]>,
+    /// Whether f16 is converted by the device's instructions, and not by integer code.
+    pub native_f16: bool,
+    pub(super) slots: SmallVec<[Slot; 4]>,
+}
+
+/// A variant, and what else is needed to build it.
+#[derive(Clone)]
+pub(crate) struct Kernel {
+    pub variant: Variant,
+    /// The names of its own parameters. One variant must always be given the same, in the same order.
+    pub fields: SmallVec<[&'static str; 20]>,
+    /// Whether it uses cooperative matrices, and the op can be planned again without them.
+    pub has_fallback: bool,
+}
+
+impl Variant {
+    pub(crate) fn constant(&self, name: &str) -> Option<u32> {
+        self.consts.iter().find(|(known, _)| *known == name).map(|&(_, value)| value)
+    }
+}
+
+/// The GPU label, such as `elementwise/aligned add (dst: f16x8, a: f16x8, b: f16x8) LANES=8`.
+impl fmt::Display for Variant {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.lanes) {
+            (Role::Constant, ..) => format!("{}: scalar", slot.name),
+            (_, None, _) => format!("{}: any", slot.name),
+            (_, Some(dtype), 1) => format!("{}: {dtype}", slot.name),
+            (_, Some(dtype), lanes) => format!("{}: {dtype}x{lanes}", slot.name),
+        };
+        let operands: Vec<_> = self.slots.iter().map(operand).collect();
+        write!(f, "{} ({})", format!("{} {}", self.template, self.formula).trim_end(), operands.join(", "))?;
+        self.consts
+            .iter()
+            .filter(|(_, value)| *value != 0)
+            .try_for_each(|(name, value)| write!(f, " {name}={value}"))
+    }
+}

@@ -1,0 +1,218 @@
+//! The pool of pages, and the memory budget.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use smallvec::SmallVec;
+use wgpu::BufferUsages;
+
+use super::bind_groups::BindGroups;
+use super::page::Page;
+use crate::device::{Device, Fault};
+use crate::lock::lock;
+use crate::{Error, Result};
+
+/// More than any device holds. A larger budget counts as this, so that an absurd request is still
+/// refused at once, and not planned or granted page by page.
+const MAX_BUDGET: u64 = 1 << 42;
+/// The pool may always grow to this, since small tensors come in many sizes and cost little.
+const MIN_POOL_BOUND: u64 = 16 << 20;
+
+/// A [`Gpu`](crate::Gpu)'s memory at one moment, in bytes. Staging for transfers is bounded apart from this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUsage {
+    /// Held by tensors and scratch. Buffers that you wrapped are not counted.
+    pub in_use: u64,
+    /// Freed, and kept for the next allocation of that size. With `in_use`, it stays within twice the
+    /// most that has been in use since the last [`Gpu::trim`](crate::Gpu::trim), or 16 MiB if that is more.
+    pub pooled: u64,
+    /// The most that `in_use` may reach.
+    pub budget: u64,
+}
+
+/// Freed pages, kept because making a large buffer takes far longer than an op on it.
+///
+/// A page can be handed out again while queued work still uses it: all work runs in queue order.
+pub(crate) struct Pool {
+    pub device: Device,
+    pub page_size: u64,
+    pub bind_groups: Arc<BindGroups>,
+    books: Mutex<Books>,
+}
+
+struct Books {
+    usage: MemoryUsage,
+    /// By size, each with the time that it was freed, oldest first.
+    idle: BTreeMap<u64, VecDeque<(u64, Arc<Page>)>>,
+    clock: u64,
+    /// The most in use before any release since the last trim.
+    peak: u64,
+}
+
+impl Books {
+    fn new(budget: u64) -> Self {
+        Self { usage: MemoryUsage { in_use: 0, pooled: 0, budget }, idle: BTreeMap::new(), clock: 0, peak: 0 }
+    }
+
+    /// Takes `charged` bytes off the books, and keeps `pages`.
+    fn release(&mut self, charged: u64, pages: impl IntoIterator<Item = Arc<Page>>) {
+        self.peak = self.peak.max(self.usage.in_use);
+        self.usage.in_use -= charged;
+        for page in pages {
+            self.clock += 1;
+            self.usage.pooled += page.size;
+            self.idle.entry(page.size).or_default().push_back((self.clock, page));
+        }
+    }
+
+    fn limit(&self) -> u64 {
+        self.usage.budget.min(MAX_BUDGET)
+    }
+
+    fn take(&mut self, size: u64) -> Option<Arc<Page>> {
+        loop {
+            let (_, page) = self.idle.get_mut(&size)?.pop_back()?;
+            self.usage.pooled -= size;
+            // A browser may have said by now that it could not make this one.
+            if page.made.fault().is_none() {
+                return Some(page);
+            }
+        }
+    }
+
+    /// Drops the oldest pages until at most `keep` bytes are left. Returns whether it dropped any.
+    fn shrink(&mut self, keep: u64) -> bool {
+        let before = self.usage.pooled;
+        while self.usage.pooled > keep {
+            let queues = self.idle.values_mut().filter(|pages| !pages.is_empty());
+            let Some((_, page)) = queues.min_by_key(|pages| pages[0].0).and_then(VecDeque::pop_front) else {
+                break;
+            };
+            self.usage.pooled -= page.size;
+        }
+        self.usage.pooled < before
+    }
+}
+
+/// The pages of a new storage. `mapped` lists those that were made open for the host to write.
+#[derive(Default)]
+pub(crate) struct Allocation {
+    pub pages: SmallVec<[Arc<Page>; 1]>,
+    pub charged: u64,
+    pub mapped: Vec<usize>,
+}
+
+/// Eight sizes to each power of two, so that near sizes share pages and waste at most an eighth.
+fn size_class(bytes: u64) -> u64 {
+    match bytes {
+        0 => 0,
+        _ => bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(256)),
+    }
+}
+
+impl Pool {
+    pub fn new(device: Device, page_size: u64, budget: u64) -> Self {
+        Self { device, page_size, bind_groups: Arc::default(), books: Mutex::new(Books::new(budget)) }
+    }
+
+    /// Pages for `bytes`, with any contents. With `map`, new pages come mapped for writing. `settle`
+    /// lets queued work finish, so that the buffers which it alone still holds are freed.
+    pub fn allocate(&self, bytes: u64, map: bool, op: &'static str, settle: &dyn Fn()) -> Result<Allocation> {
+        let (pool, page) = (&self.books, self.page_size);
+        let (whole, tail) = (bytes / page, size_class(bytes % page));
+        let charged = whole * page + tail;
+
+        let mut books = lock(pool);
+        let (in_use, budget) = (books.usage.in_use, books.limit());
+        let refused = || Error::OutOfMemory { op, requested: bytes, in_use, budget };
+        let Some(room) = budget.checked_sub(in_use + charged) else {
+            drop(books);
+            if charged <= budget {
+                self.shrink(0);
+            }
+            return Err(refused());
+        };
+        books.usage.in_use += charged;
+        let pages = (0..whole).map_while(|_| books.take(page)).collect();
+        let mut allocation = Allocation { pages, charged, mapped: Vec::new() };
+        let last = (tail > 0).then(|| (tail, books.take(tail)));
+        let (crowded, peak) = (books.usage.pooled > room, books.peak.max(in_use + charged));
+        drop(books);
+
+        let missing = whole - allocation.pages.len() as u64;
+        // Only new pages add to the total, so this is the one place that has to bound it.
+        if missing > 0 || matches!(last, Some((_, None))) {
+            let spare = (2 * peak).max(MIN_POOL_BOUND) - (in_use + charged);
+            self.shrink(spare.min(room).min(budget / 4));
+            if crowded {
+                settle();
+            }
+        }
+        for (size, found) in (0..missing).map(|_| (page, None)).chain(last) {
+            if found.is_none() && map {
+                allocation.mapped.push(allocation.pages.len());
+            }
+            match found.map_or_else(|| self.new_page(size, map, settle), Ok) {
+                Ok(page) => allocation.pages.push(page),
+                Err(fault) => {
+                    drop(allocation);
+                    // What was never had does not count towards the peak.
+                    lock(pool).usage.in_use -= charged;
+                    self.bind_groups.forget();
+                    return Err(if matches!(fault, Fault::OutOfMemory) {
+                        refused()
+                    } else {
+                        fault.during(op)
+                    });
+                }
+            }
+        }
+        Ok(allocation)
+    }
+
+    pub fn release(&self, charged: u64, pages: impl IntoIterator<Item = Arc<Page>>) {
+        lock(&self.books).release(charged, pages);
+    }
+
+    pub fn usage(&self) -> MemoryUsage {
+        lock(&self.books).usage
+    }
+
+    pub fn set_budget(&self, bytes: u64) {
+        let mut books = lock(&self.books);
+        books.usage.budget = bytes;
+        let room = bytes.saturating_sub(books.usage.in_use);
+        drop(books);
+        self.shrink(room);
+    }
+
+    /// Drops every idle page, and forgets the peak.
+    pub fn trim(&self) {
+        lock(&self.books).peak = 0;
+        self.shrink(0);
+    }
+
+    /// The most bytes that any tensor could have.
+    pub fn largest_tensor(&self) -> u64 {
+        lock(&self.books).limit()
+    }
+
+    fn shrink(&self, keep: u64) {
+        if lock(&self.books).shrink(keep) {
+            self.bind_groups.forget();
+        }
+    }
+
+    fn new_page(&self, size: u64, map: bool, settle: &dyn Fn()) -> Result<Arc<Page>, Fault> {
+        let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+        usage.set(BufferUsages::MAP_WRITE, map);
+        let create = || self.device.buffer("widetile page", size, usage);
+        let buffer = create().or_else(|_| {
+            self.shrink(0);
+            settle();
+            create()
+        });
+        buffer.map(Page::own)
+    }
+}

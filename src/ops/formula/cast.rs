@@ -1,0 +1,89 @@
+//! Copies and casts.
+
+use crate::kernel::{Recorder, View};
+use crate::layout::Shape;
+use crate::ops::elementwise::copy_view;
+use crate::ops::op::{InPlace, Op};
+use crate::ops::run::{run, run_into};
+use crate::{DType, Gpu, Result, Tensor};
+
+struct Cast<'a> {
+    name: &'static str,
+    src: &'a Tensor,
+    dtype: DType,
+}
+
+impl Op for Cast<'_> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.src.gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        std::iter::once((self.src, InPlace::Safe))
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        Some(self.dtype)
+    }
+
+    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
+        Ok([(self.src.layout.shape.clone(), self.dtype)])
+    }
+
+    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+        copy_view(recorder, out, &self.src.view(recorder))
+    }
+}
+
+/// # Copies and casts
+///
+/// ```
+/// # use widetile::{DType, Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// let t = Tensor::from_slice(&gpu, &[-1.5f32, 2.9, 300.0, f32::NAN], &[2, 2])?;
+/// assert_eq!(t.cast(DType::U8)?.to_vec::<u8>()?, [0, 2, 255, 0]);
+///
+/// let kept = t.transpose(0, 1)?.contiguous()?;
+/// t.copy_from(&Tensor::from_slice(&gpu, &[7, 8], &[2])?)?;
+/// assert_eq!(t.copy()?.to_vec::<f32>()?, [7.0, 8.0, 7.0, 8.0]);
+/// assert_eq!(kept.select(0, 0)?.to_vec::<f32>()?, [-1.5, 300.0]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// This tensor if it is row-major already, and otherwise a row-major copy.
+    pub fn contiguous(&self) -> Result<Self> {
+        if self.is_contiguous() {
+            return Ok(self.clone());
+        }
+        run(&Cast { name: "contiguous", src: self, dtype: self.dtype }).map(|[copy]| copy)
+    }
+
+    /// A row-major copy in new storage.
+    pub fn copy(&self) -> Result<Self> {
+        run(&Cast { name: "copy", src: self, dtype: self.dtype }).map(|[copy]| copy)
+    }
+
+    /// A row-major copy in new storage, converted to `dtype`.
+    ///
+    /// As with Rust's `as`, a float to an integer truncates and saturates, NaN gives 0, and an
+    /// integer to an integer wraps. Anything but zero is true.
+    pub fn cast(&self, dtype: DType) -> Result<Self> {
+        run(&Cast { name: "cast", src: self, dtype }).map(|[copy]| copy)
+    }
+
+    /// Writes `src` into this view, broadcast to its shape and [cast](Self::cast) to its dtype.
+    /// The two may overlap.
+    ///
+    /// # Errors
+    /// [`ShapeMismatch`](crate::Error::ShapeMismatch) if `src` does not broadcast to this shape,
+    /// and [`SelfOverlap`](crate::Error::SelfOverlap) if this is a broadcast view.
+    pub fn copy_from(&self, src: &Self) -> Result<()> {
+        let name = "copy_from";
+        let src = src.with_layout(src.layout.broadcast_to(self.shape(), name)?);
+        run_into(&Cast { name, src: &src, dtype: self.dtype }, [self])
+    }
+}

@@ -1,0 +1,128 @@
+//! Planning an op for its device, and running or warming up what was planned.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::op::{self, Op, Targets, try_map};
+use crate::device::{CAN_BLOCK, Fault, Known};
+use crate::kernel::{Pipeline, Recorder, Recording, View};
+use crate::memory::Storage;
+use crate::plan::Buffer;
+use crate::queue::Call;
+use crate::{Gpu, Result, Tensor};
+
+/// A recording, and a pipeline for each of its kernels if those were asked for.
+pub(crate) struct Planned<const N: usize> {
+    pub recording: Recording,
+    pipelines: SmallVec<[Arc<Pipeline>; 2]>,
+    outputs: [View; N],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pipelines {
+    Build,
+    Skip,
+}
+
+pub(crate) fn run<const N: usize>(op: &impl Op<N>) -> Result<[Tensor; N]> {
+    plan(op, None, Pipelines::Build)?.run_new(op.gpu(), op.name())
+}
+
+pub(crate) fn run_into<const N: usize>(op: &impl Op<N>, targets: [&Tensor; N]) -> Result<()> {
+    let planned = plan(op, Some(targets), Pipelines::Build)?;
+    planned.run_on(&op.gpu().call(op.name()), targets.map(|target| &*target.storage))
+}
+
+pub(super) fn warm_up<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> Result<()> {
+    plan(op, targets, Pipelines::Build).map(drop)
+}
+
+/// Plans `op` once, on the guess that untested features work. Only a failed self-test or a failed build
+/// of a kernel that can be done without plans it again, and each rules a feature out.
+pub(super) fn plan<const N: usize>(
+    op: &impl Op<N>,
+    targets: Targets<N>,
+    wanted: Pipelines,
+) -> Result<Planned<N>> {
+    let (gpu, name) = (op.gpu(), op.name());
+    let mut known = known(gpu);
+    loop {
+        let recorder = Recorder::new(name, gpu.engine.profile(), known);
+        let outputs = op::record(op, &recorder, targets)?;
+        let (assumed, recording) = (recorder.assumed(), recorder.finish());
+        let kernels = if wanted == Pipelines::Build { &recording.kernels[..] } else { &[] };
+        let ready = kernels.iter().map(|kernel| gpu.engine.pipelines.ready(kernel));
+        if assumed.is_empty()
+            && let Some(pipelines) = ready.collect()
+        {
+            return Ok(Planned { recording, pipelines, outputs });
+        }
+
+        let tests = || assumed.iter().for_each(|&feature| known.set(feature, (gpu.self_test)(gpu, feature)));
+        gpu.engine.pipelines.precompile(kernels, (!assumed.is_empty()).then_some(tests));
+        if assumed.iter().any(|&feature| known.get(feature) == Some(false)) {
+            continue;
+        }
+        let built =
+            kernels.iter().map(|kernel| gpu.engine.pipelines.get(kernel).map_err(|fault| (kernel, fault)));
+        match built.collect() {
+            Ok(pipelines) => return Ok(Planned { recording, pipelines, outputs }),
+            Err((kernel, Fault::Compile { cause, .. })) if kernel.has_fallback => {
+                log::warn!("{} did not build, so the portable kernel is used: {cause}", kernel.variant);
+                gpu.engine.verdicts.give_up_matrices();
+                known.rule_out_matrices();
+            }
+            Err((_, fault)) => return Err(fault.during(name)),
+        }
+    }
+}
+
+/// What is known of the device's features. A browser cannot wait for a test, so it tries none.
+pub(crate) fn known(gpu: &Gpu) -> Known {
+    let mut known = gpu.engine.verdicts.known();
+    if !CAN_BLOCK {
+        known.rule_out_untested();
+    }
+    known
+}
+
+/// Runs `op` as `recorder` plans it, with no self-test. This is how a self-test runs.
+pub(crate) fn run_untested(op: &impl Op, recorder: Recorder) -> Result<Tensor> {
+    let (outputs, name) = (op::record(op, &recorder, None)?, recorder.op);
+    let (recording, gpu) = (recorder.finish(), op.gpu());
+    let pipelines = build(&gpu.call(name), &recording)?;
+    Planned { recording, pipelines, outputs }.run_new(gpu, name).map(|[result]| result)
+}
+
+/// Plans and runs work that leans on no optional feature, as a part of `call`.
+pub(super) fn run_plain(call: &Call, record: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
+    let mut known = Known::default();
+    known.rule_out_untested();
+    let recorder = Recorder::new(call.op, call.profile, known);
+    record(&recorder)?;
+    let recording = recorder.finish();
+    call.run(&recording, &build(call, &recording)?)
+}
+
+fn build(call: &Call, recording: &Recording) -> Result<SmallVec<[Arc<Pipeline>; 2]>> {
+    let built = recording.kernels.iter().map(|kernel| call.engine.pipelines.get(kernel));
+    built.collect::<Result<_, _>>().map_err(|fault| fault.during(call.op))
+}
+
+impl<const N: usize> Planned<N> {
+    fn run_new(mut self, gpu: &Gpu, name: &'static str) -> Result<[Tensor; N]> {
+        let call = gpu.call(name);
+        let results = try_map(self.outputs.each_ref(), |View { place, layout }| {
+            let storage = call.storage(place.bytes)?;
+            self.recording.buffers[place.buffer as usize] = Buffer::Given(storage.clone());
+            Ok(Tensor { storage, gpu: gpu.clone(), layout: layout.clone(), dtype: place.dtype })
+        })?;
+        self.run_on(&call, results.each_ref().map(|result| &*result.storage))?;
+        Ok(results)
+    }
+
+    fn run_on(&self, call: &Call, outputs: [&Storage; N]) -> Result<()> {
+        call.writing(&outputs, || call.run(&self.recording, &self.pipelines))
+    }
+}

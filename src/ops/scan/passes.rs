@@ -1,0 +1,98 @@
+//! Plans a scan: one pass where there are enough lines, and otherwise reduce-then-scan.
+//!
+//! A line is cut into segments where it leaves a window, and those into chunks for parallelism. One
+//! pass takes each chunk's total, those totals are scanned in the same way, and a second pass scans
+//! each chunk from the total before it. No workgroup waits for another, and the order of additions
+//! is fixed.
+
+use super::kernels::Chunks;
+use super::lines::{Kind, Lines};
+use crate::kernel::Recorder;
+use crate::layout::{Access, Domain, elements};
+use crate::ops::elementwise::fill;
+use crate::plan::{Piece, split};
+use crate::{Result, Scalar};
+
+impl Lines {
+    pub fn record(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
+        domain.simplify(1);
+        let axis = domain.rank() - 1;
+        if domain.stride(0, axis) < 0 && domain.finest_axis(0) == Some(axis) {
+            // The lines of a reversed scan then follow one another as its elements do.
+            (0..axis).for_each(|other| domain.flip(other));
+        }
+        let spaces = [self.dst.space(&recorder.profile), self.src.space(&recorder.profile)];
+        recorder.admit(&domain, &spaces)?;
+        split(domain, &spaces).holding(axis).try_for_each(|piece| self.record_lines(recorder, piece.domain))
+    }
+
+    /// Records whole lines, which may cross windows.
+    fn record_lines(&self, recorder: &Recorder, domain: Domain) -> Result<()> {
+        let axis = domain.rank() - 1;
+        let spaces = [self.dst.space(&recorder.profile), self.src.space(&recorder.profile)];
+        let pieces = || split(domain.clone(), &spaces);
+        let mut cuts: Vec<usize> =
+            pieces().map(|piece| piece.start[axis]).chain([domain.shape[axis]]).collect();
+        cuts.sort_unstable();
+        cuts.dedup();
+        let longest = cuts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(1);
+        let walk = self.walk(recorder, &domain);
+        // One segment's totals must lie in one window, even where a line's do not.
+        let most_slots = (1 << recorder.profile.window.ilog2()) / self.accumulator.bytes();
+        let chunk_len = walk
+            .chunk_len(recorder, &domain, longest as u64)
+            .max((longest as u64).div_ceil(most_slots).next_multiple_of(walk.step()));
+        let chunks = longest.div_ceil(chunk_len as usize);
+        if cuts.len() == 2 && chunks == 1 {
+            return pieces().try_for_each(|piece| {
+                self.scan(recorder, walk, &Chunks { domain: piece.domain, len: chunk_len, totals: None })
+            });
+        }
+
+        let slots = if cuts.len() == 2 { chunks } else { chunks.next_power_of_two() };
+        let mut shape = domain.shape.clone();
+        shape[axis] = slots * (cuts.len() - 1);
+        if !recorder.has_scratch_for(elements(&shape), self.accumulator)
+            && let Some(halves) = domain.halves(0..axis)
+        {
+            return halves.into_iter().try_for_each(|half| self.record_lines(recorder, half));
+        }
+        let totals = recorder.scratch_view(&shape, self.accumulator)?;
+        let slot_box = Domain::new(&shape, [walk.totals_access(&shape)]);
+        if cuts.len() > 2 {
+            // Short segments leave slots unused.
+            fill(
+                recorder,
+                &totals,
+                if self.kind == Kind::Sum { 0 } else { Scalar::one_bits(self.accumulator) },
+            )?;
+        }
+        let segments = || {
+            let of_piece = |piece: Piece| segments(piece, &cuts, slots, slot_box.accesses[0].clone());
+            pieces().flat_map(of_piece).map(|domain| Chunks {
+                domain,
+                len: chunk_len,
+                totals: Some(totals.place),
+            })
+        };
+        segments().try_for_each(|chunks| self.total(recorder, walk, &chunks))?;
+        let in_place = Lines { exclusive: true, dst: totals.place, src: totals.place, ..*self };
+        in_place.record(recorder, slot_box.with_operands(&[0, 0]))?;
+        segments().try_for_each(|chunks| self.scan(recorder, walk, &chunks))
+    }
+}
+
+/// Cuts `piece` at every one of `cuts`. Each segment gains a third access, to its first total.
+fn segments(piece: Piece, cuts: &[usize], slots: usize, totals: Access) -> impl Iterator<Item = Domain> {
+    let axis = piece.domain.rank() - 1;
+    let start = piece.start[axis];
+    let [first, end] =
+        [start, start + piece.domain.shape[axis]].map(|at| cuts.partition_point(|&cut| cut < at));
+    (first..end).map(move |segment| {
+        let mut domain = piece.domain.narrowed(axis, cuts[segment] - start..cuts[segment + 1] - start);
+        let index = piece.start[..axis].iter().copied().chain([segment * slots]);
+        let offset = index.zip(&totals.strides).map(|(at, &stride)| at as u64 * stride as u64).sum();
+        domain.accesses.push(Access { offset, strides: totals.strides.clone() });
+        domain
+    })
+}

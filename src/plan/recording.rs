@@ -1,0 +1,123 @@
+//! What an op is planned into: its launches and its scratch, as plain data.
+//!
+//! Running, explaining, warming up and checking the budget all read it. It knows of kernels and
+//! storages only that they are some `K` and some `S`.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::space::Window;
+
+pub(crate) enum Buffer<S> {
+    /// A storage that exists already.
+    Given(S),
+    /// This many bytes, needed from the first command that names them to the last.
+    Scratch(u64),
+}
+
+/// One operand in memory of one command.
+#[derive(Clone, Debug)]
+pub(crate) struct Operand {
+    /// Its index in [`Recording::buffers`].
+    pub buffer: u32,
+    /// Rounded out to the kernel's widest access.
+    pub window: Window,
+    /// Where in its page the first element lies, in elements of `element_bytes`.
+    pub origin: u64,
+    pub element_bytes: u8,
+    /// The word of the parameters that is to hold the origin, counted from the binding's start.
+    pub origin_word: u16,
+    pub is_output: bool,
+    /// If not, it is read through an output's binding.
+    pub is_bound: bool,
+}
+
+/// One launch.
+pub(crate) struct Command {
+    /// Its index in [`Recording::kernels`].
+    pub kernel: usize,
+    pub groups: u32,
+    pub cost: u64,
+    params: Range<u32>,
+    operands: Range<u32>,
+}
+
+pub(crate) struct Recording<K, S> {
+    /// In the order of first use.
+    pub kernels: SmallVec<[K; 1]>,
+    pub buffers: SmallVec<[Buffer<S>; 4]>,
+    pub commands: SmallVec<[Command; 1]>,
+    params: SmallVec<[u32; 64]>,
+    operands: SmallVec<[Operand; 4]>,
+}
+
+/// Where the scratch lies. Buffers that are never needed at once share a slot.
+#[derive(Default)]
+pub(crate) struct ScratchSlots {
+    /// The bytes of each slot.
+    pub sizes: Vec<u64>,
+    /// The slot of each buffer, where that is scratch.
+    pub of_buffer: Vec<usize>,
+}
+
+impl<K, S> Default for Recording<K, S> {
+    fn default() -> Self {
+        let (kernels, buffers, commands, params, operands) = Default::default();
+        Self { kernels, buffers, commands, params, operands }
+    }
+}
+
+impl<K, S> Recording<K, S> {
+    pub fn push(&mut self, kernel: usize, groups: u32, cost: u64, params: &[u32], operands: &[Operand]) {
+        fn append<T: Clone, A: smallvec::Array<Item = T>>(all: &mut SmallVec<A>, more: &[T]) -> Range<u32> {
+            all.extend(more.iter().cloned());
+            (all.len() - more.len()) as u32..all.len() as u32
+        }
+        // A long plan repeats a few launches, which differ only in their operands.
+        let same = self.commands.iter().rev().take(8).find(|earlier| self.params(earlier) == params);
+        let params = same.map(|same| same.params.clone()).unwrap_or_else(|| append(&mut self.params, params));
+        let operands = append(&mut self.operands, operands);
+        self.commands.push(Command { kernel, groups, cost, params, operands });
+    }
+
+    pub fn params(&self, command: &Command) -> &[u32] {
+        &self.params[command.params.start as usize..command.params.end as usize]
+    }
+
+    pub fn operands(&self, command: &Command) -> &[Operand] {
+        &self.operands[command.operands.start as usize..command.operands.end as usize]
+    }
+
+    /// Gives each scratch buffer the smallest idle slot that holds it, or else enlarges the largest.
+    pub fn scratch_slots(&self) -> ScratchSlots {
+        if !self.buffers.iter().any(|buffer| matches!(buffer, Buffer::Scratch(_))) {
+            return ScratchSlots::default();
+        }
+        let uses = || {
+            let numbered = self.commands.iter().enumerate();
+            numbered
+                .flat_map(|(at, command)| self.operands(command).iter().map(move |used| (at, used.buffer)))
+        };
+        let mut last_use = vec![0; self.buffers.len()];
+        uses().for_each(|(at, buffer)| last_use[buffer as usize] = at);
+
+        let (mut sizes, mut of_buffer) = (Vec::<u64>::new(), vec![None; self.buffers.len()]);
+        let mut busy_until = Vec::new();
+        for (at, buffer) in uses().map(|(at, buffer)| (at, buffer as usize)) {
+            let (&Buffer::Scratch(bytes), None) = (&self.buffers[buffer], of_buffer[buffer]) else {
+                continue;
+            };
+            let idle = (0..sizes.len()).filter(|&slot| busy_until[slot] < at);
+            let best = idle.min_by_key(|&slot| (sizes[slot] < bytes, sizes[slot].abs_diff(bytes)));
+            let slot = best.unwrap_or_else(|| {
+                sizes.push(0);
+                busy_until.push(0);
+                sizes.len() - 1
+            });
+            (sizes[slot], busy_until[slot]) = (sizes[slot].max(bytes), last_use[buffer]);
+            of_buffer[buffer] = Some(slot);
+        }
+        ScratchSlots { sizes, of_buffer: of_buffer.into_iter().map(Option::unwrap_or_default).collect() }
+    }
+}

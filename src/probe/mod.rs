@@ -1,0 +1,8 @@
+//! What runs ops in order to learn about a device, or to ready it: self-tests and warm-up.
+
+mod known_conversions;
+mod known_product;
+mod self_test;
+mod warm_up;
+
+pub(crate) use self_test::self_test;

@@ -1,0 +1,81 @@
+//! Building pipelines ahead of their first use.
+
+use crate::ops::{Elementwise, Matmul, OpKind, Scan};
+use crate::{DType, Gpu, Result, Tensor};
+
+const OP: &str = "warm_up";
+
+impl Gpu {
+    /// Runs the self-tests, and builds the pipelines that `ops` use on small and on large row-major
+    /// tensors of each of `dtypes`. A pipeline takes from 20 ms to a second to build.
+    ///
+    /// Other layouts, odd sizes and work in place have kernels of their own. A builder's
+    /// [`warm_up`](Matmul::warm_up) or [`warm_up_into`](Matmul::warm_up_into) builds exactly those of one call.
+    ///
+    /// # Errors
+    /// [`Error::Compile`](crate::Error::Compile) and [`Error::DeviceLost`](crate::Error::DeviceLost).
+    ///
+    /// ```
+    /// use widetile::{DType, Gpu, ops::OpKind};
+    ///
+    /// let gpu = Gpu::new()?;
+    /// gpu.warm_up(&[OpKind::Add], &[DType::F32])?;
+    /// assert!(gpu.pipeline_count() > 0);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn warm_up(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        self.self_tests().and_then(|_| self.compile_typical(ops, dtypes)).map_err(|error| error.renamed(OP))
+    }
+
+    /// [`warm_up`](Self::warm_up), without blocking the executor's thread. In a browser, ops use
+    /// only the portable kernels until this has run.
+    ///
+    /// # Errors
+    /// As [`warm_up`](Self::warm_up).
+    pub async fn warm_up_async(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        self.warm_up_aside(ops, dtypes).await.map_err(|error| error.renamed("warm_up_async"))
+    }
+
+    #[cfg(not(target_family = "wasm"))]
+    async fn warm_up_aside(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        let (gpu, ops, dtypes) = (self.clone(), ops.to_vec(), dtypes.to_vec());
+        crate::queue::off_thread(OP, move || gpu.warm_up(&ops, &dtypes)).await
+    }
+
+    #[cfg(target_family = "wasm")]
+    async fn warm_up_aside(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        super::self_test::run_all(self).await?;
+        self.compile_typical(ops, dtypes)?;
+        self.engine.pipelines_built().await;
+        // This time a kernel that the browser rejected is an error.
+        self.compile_typical(ops, dtypes)
+    }
+
+    fn compile_typical(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        // No tensor is allocated, but a result that the budget could never hold would be refused.
+        let sides =
+            [4, 256, 2048].into_iter().filter(|&side| 8 * (side * side) as u64 <= self.memory().budget);
+        for (side, &dtype) in sides.flat_map(|side| dtypes.iter().map(move |dtype| (side, dtype))) {
+            let square = Tensor::imagined(self, &[side, side], dtype, OP)?;
+            let row = square.narrow(0, 0, 1)?;
+            for kind in ops {
+                match kind {
+                    OpKind::Matmul => {
+                        [&square, &row].into_iter().try_for_each(|a| Matmul::new(a, &square).warm_up())
+                    }
+                    OpKind::Add => {
+                        Elementwise::add(&square, &row).warm_up().and(Elementwise::add(&square, 1).warm_up())
+                    }
+                    OpKind::Mul => {
+                        Elementwise::mul(&square, &row).warm_up().and(Elementwise::mul(&square, 1).warm_up())
+                    }
+                    OpKind::Lerp if dtype.is_float() => Elementwise::lerp(&square, &row, 0.5).warm_up(),
+                    OpKind::Lerp => Ok(()),
+                    OpKind::Cumsum => (0..2).try_for_each(|axis| Scan::sum(&square, axis).warm_up()),
+                    OpKind::Cumprod => (0..2).try_for_each(|axis| Scan::product(&square, axis).warm_up()),
+                }?;
+            }
+        }
+        Ok(())
+    }
+}

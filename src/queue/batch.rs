@@ -1,0 +1,104 @@
+//! The work of one submission, as plain data.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use crate::device::{Late, MAX_PARAMS_BYTES, UNIFORM_BYTES};
+use crate::kernel::Pipeline;
+use crate::memory::{Page, Span, Staging};
+
+/// The most bytes in one staging buffer, and about the most that one batch stages.
+pub(crate) const MAX_STAGED_BYTES: u64 = 16 << 20;
+const MAX_COPIES: usize = 32;
+
+pub(crate) struct Dispatch {
+    pub pipeline: Arc<Pipeline>,
+    pub spans: SmallVec<[Span; 4]>,
+    pub grid: [u32; 2],
+}
+
+pub(crate) enum Work<'a> {
+    /// Zeros for bytes that no earlier work has touched.
+    Clear(Span),
+    Upload(Arc<Staging>, Span),
+    /// A dispatch and its parameters.
+    Dispatch(Dispatch, &'a [u32]),
+    Download(Arc<Staging>, Span),
+}
+
+impl Work<'_> {
+    /// A page that must be filled further before this work, and up to which byte.
+    pub fn unfilled(&self) -> Option<(&Arc<Page>, u64)> {
+        let is_unfilled = |(page, end): &(&Arc<Page>, u64)| page.filled() < *end;
+        // A copy is small, and its cost covers whatever wgpu fills for it in a caller's buffer.
+        let is_ours = |(page, _): &(&Arc<Page>, u64)| !page.is_foreign;
+        match self {
+            Self::Clear(_) => None,
+            Self::Upload(_, span) => Some((&span.page, span.offset)).filter(is_unfilled).filter(is_ours),
+            Self::Dispatch(dispatch, _) => {
+                dispatch.spans.iter().map(|span| (&span.page, span.end())).find(is_unfilled)
+            }
+            Self::Download(_, span) => Some((&span.page, span.end())).filter(is_unfilled).filter(is_ours),
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub clears: Vec<Span>,
+    pub uploads: Vec<(Arc<Staging>, Span)>,
+    /// Each with the byte offset of its parameters.
+    pub dispatches: Vec<(Dispatch, u32)>,
+    pub downloads: Vec<(Arc<Staging>, Span)>,
+    /// Word 0 is kept for the completion mark.
+    pub params: Vec<u32>,
+    staged_bytes: u64,
+}
+
+impl Batch {
+    /// A batch runs its stages in a fixed order, so work of an earlier stage starts a new batch.
+    pub fn has_room_for(&self, work: &Work) -> bool {
+        let can_stage =
+            self.staged_bytes < MAX_STAGED_BYTES && self.uploads.len() + self.downloads.len() < MAX_COPIES;
+        match work {
+            // It may run before all the rest, none of which touches its bytes.
+            Work::Clear(_) => true,
+            Work::Upload(..) => can_stage && self.dispatches.is_empty() && self.downloads.is_empty(),
+            Work::Dispatch(..) => {
+                self.downloads.is_empty()
+                    && 4 * self.params.len() as u64 + 256 + MAX_PARAMS_BYTES <= UNIFORM_BYTES
+            }
+            Work::Download(..) => can_stage,
+        }
+    }
+
+    /// Whether its pipelines and pages could be made.
+    pub fn lates(&self) -> impl Iterator<Item = &Late> {
+        let dispatches = || self.dispatches.iter().map(|(dispatch, _)| dispatch);
+        let copied = self.uploads.iter().chain(&self.downloads).map(|(_, span)| span);
+        let spans = dispatches().flat_map(|dispatch| &dispatch.spans).chain(copied);
+        dispatches().map(|dispatch| &dispatch.pipeline.built).chain(spans.map(|span| &span.page.made))
+    }
+
+    pub fn push(&mut self, work: Work, alignment: usize) {
+        match work {
+            Work::Clear(span) => self.clears.push(span),
+            Work::Upload(staging, span) => {
+                span.note_filled();
+                self.staged_bytes += span.size;
+                self.uploads.push((staging, span));
+            }
+            Work::Dispatch(dispatch, params) => {
+                let offset = (4 * self.params.len()).max(4).next_multiple_of(alignment);
+                self.params.resize(offset / 4, 0);
+                self.params.extend_from_slice(params);
+                self.dispatches.push((dispatch, offset as u32));
+            }
+            Work::Download(staging, span) => {
+                self.staged_bytes += span.size;
+                self.downloads.push((staging, span));
+            }
+        }
+    }
+}

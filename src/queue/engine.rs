@@ -1,0 +1,77 @@
+//! All that belongs to one open device.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::flights::Queue;
+use crate::Result;
+use crate::device::{Device, Fault, Profile, Verdicts};
+use crate::kernel::Pipelines;
+use crate::memory::{Memory, Pool, StagingPool, Storage, default_budget};
+
+pub(crate) struct Engine {
+    /// First, so that its thread has ended before the device is dropped.
+    #[cfg(not(target_family = "wasm"))]
+    pub(super) helper: super::helper::Helper,
+    pub info: wgpu::AdapterInfo,
+    pub device: Device,
+    pub queue: Queue,
+    pub pipelines: Pipelines,
+    pub memory: Arc<Memory>,
+    pub verdicts: Verdicts,
+    pub portable: AtomicBool,
+    pub(super) staging: Arc<StagingPool>,
+    profile: Profile,
+}
+
+impl Engine {
+    pub fn new(adapter: &wgpu::Adapter, device: Device, profile: Profile) -> Result<Self, Fault> {
+        let staging = Arc::new(StagingPool::new(device.clone()));
+        let pipelines = Pipelines::new(device.clone())?;
+        let pool = Pool::new(device.clone(), profile.page, default_budget(adapter, &device.raw));
+        Ok(Self {
+            #[cfg(not(target_family = "wasm"))]
+            helper: Default::default(),
+            info: adapter.get_info(),
+            queue: Queue::new(
+                device.clone(),
+                staging.clone(),
+                pool.bind_groups.clone(),
+                &pipelines,
+                &profile,
+            )?,
+            memory: Arc::new(Memory { pool, loans: Default::default() }),
+            verdicts: Verdicts::default(),
+            portable: false.into(),
+            device,
+            pipelines,
+            staging,
+            profile,
+        })
+    }
+
+    /// What ops may use of the device just now.
+    pub fn profile(&self) -> Profile {
+        if self.portable.load(Ordering::Relaxed) { self.profile.portable() } else { self.profile }
+    }
+
+    /// Submits the open batch, and returns the number of the last one submitted.
+    pub fn submit(&self, op: &'static str) -> Result<u64> {
+        self.device.check_usable(op).map(|()| self.queue.submit())
+    }
+
+    pub fn flush(&self, op: &'static str) -> Result<()> {
+        self.submit(op)?;
+        self.device.check_usable(op)
+    }
+
+    /// Readies `storage` to be given to a caller, and submits the work on it.
+    pub fn lend(&self, storage: &Arc<Storage>, op: &'static str) -> Result<()> {
+        storage.check(op)?;
+        // Filling them later would wipe what the caller had written.
+        storage.pages.iter().for_each(|page| self.queue.fill_whole(page));
+        storage.lend();
+        self.queue.submit();
+        storage.check(op)
+    }
+}

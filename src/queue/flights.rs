@@ -1,0 +1,257 @@
+//! The one way into the device's queue, and the bookkeeping of what failed.
+//!
+//! Work gathers in a batch, as plain data. Batches are numbered, and retire in order. When one
+//! retires, its failure spoils all that it wrote, and a spoiled input spoils what was made from it.
+
+use std::collections::VecDeque;
+use std::mem;
+use std::sync::{Arc, Mutex};
+use std::thread::ThreadId;
+
+use smallvec::SmallVec;
+
+use super::batch::{Batch, Work};
+use super::encode::Encoder;
+use super::receipt::Receipt;
+use crate::device::{Device, Fault, Profile};
+use crate::kernel::Pipelines;
+use crate::lock::lock;
+use crate::memory::{BindGroups, Health, Page, Span, StagingPool};
+
+/// An op waits for the oldest submission beyond this many.
+const MAX_IN_FLIGHT: u64 = 8;
+/// What any piece of work costs at least, for its launch alone.
+const MIN_COST: u64 = 1 << 22;
+/// The first batch after a wait goes out at this cost, to get an idle device started. Later ones
+/// grow, since each submission costs the device some microseconds.
+const FIRST_PACE: u64 = 1 << 26;
+
+/// The storages that one piece of work reads and writes.
+#[derive(Default)]
+pub(crate) struct Effect {
+    pub reads: SmallVec<[Health; 3]>,
+    pub writes: SmallVec<[Health; 1]>,
+}
+
+struct Flight {
+    receipt: Result<Receipt, Fault>,
+    effects: Vec<Effect>,
+}
+
+pub(crate) struct Queue {
+    device: Device,
+    pass_cost: u64,
+    /// The most bytes to fill at once: within one pass's cost, and a range that can be bound.
+    fill_step: u64,
+    state: Mutex<State>,
+    bind_groups: Arc<BindGroups>,
+}
+
+struct State {
+    encoder: Encoder,
+    batch: Batch,
+    /// The thread that has the open batch to itself.
+    owner: Option<ThreadId>,
+    effects: Vec<Effect>,
+    cost: u64,
+    pace: u64,
+    /// Batches `retired + 1` to `submitted`.
+    in_flight: VecDeque<Flight>,
+    submitted: u64,
+    retired: u64,
+    unreported: Option<Fault>,
+}
+
+impl Queue {
+    pub fn new(
+        device: Device,
+        staging: Arc<StagingPool>,
+        bind_groups: Arc<BindGroups>,
+        pipelines: &Pipelines,
+        profile: &Profile,
+    ) -> Result<Self, Fault> {
+        let state = State {
+            encoder: Encoder::new(device.clone(), staging, bind_groups.clone(), pipelines)?,
+            batch: Batch::default(),
+            owner: None,
+            effects: Vec::new(),
+            cost: 0,
+            pace: FIRST_PACE,
+            in_flight: VecDeque::new(),
+            submitted: 0,
+            retired: 0,
+            unreported: None,
+        };
+        let (pass_cost, fill_step) = (profile.pass_cost, 1 << profile.pass_cost.min(profile.window).ilog2());
+        let pages = state.encoder.pages();
+        let queue = Self { device, pass_cost, fill_step, state: Mutex::new(state), bind_groups };
+        pages.iter().for_each(|page| queue.fill_whole(page));
+        Ok(queue)
+    }
+
+    /// Queues `work`, and returns the number of its batch. Work of different owners never shares one.
+    pub fn enqueue(&self, work: Work, cost: u64, effect: Effect, owner: Option<ThreadId>) -> u64 {
+        self.enqueue_locked(&mut lock(&self.state), work, cost, effect, owner)
+    }
+
+    /// Queues one step towards having `page` filled up to byte `end`.
+    pub fn fill(&self, page: &Arc<Page>, end: u64, owner: Option<ThreadId>) {
+        let mut state = lock(&self.state);
+        let filled = page.filled();
+        if filled >= end {
+            return;
+        }
+        let step = filled / self.fill_step * self.fill_step;
+        let span = |start, end: u64| Span {
+            page: page.clone(),
+            offset: start,
+            size: end.min(step + self.fill_step) - start,
+        };
+        // Only wgpu knows which bytes of a caller's buffer were never written, so it must do the filling.
+        let span = if page.is_foreign { span(step, page.size / 4 * 4) } else { span(filled, end) };
+        span.note_filled();
+        let cost = span.size;
+        let work =
+            if page.is_foreign { Work::Dispatch(state.encoder.touch(span), &[]) } else { Work::Clear(span) };
+        self.enqueue_locked(&mut state, work, cost, Effect::default(), owner);
+    }
+
+    /// Queues all that is left to fill of a page of our own.
+    pub fn fill_whole(&self, page: &Arc<Page>) {
+        while !page.is_foreign && page.filled() < page.size {
+            self.fill(page, page.size, None);
+        }
+    }
+
+    fn enqueue_locked(
+        &self,
+        state: &mut State,
+        work: Work,
+        cost: u64,
+        effect: Effect,
+        owner: Option<ThreadId>,
+    ) -> u64 {
+        let cost = cost.max(MIN_COST);
+        if state.owner != owner
+            || !state.batch.has_room_for(&work)
+            || state.cost.saturating_add(cost) > self.pass_cost
+        {
+            self.submit_locked(state);
+        }
+        state.owner = owner;
+        state.batch.push(work, state.encoder.alignment);
+        state.effects.push(effect);
+        state.cost = state.cost.saturating_add(cost);
+        let serial = state.submitted + 1;
+        if state.cost >= state.pace {
+            state.pace = state.cost.saturating_mul(2).min(self.pass_cost);
+            self.submit_locked(state);
+        }
+        serial
+    }
+
+    /// Submits the open batch, and returns the number of the last one submitted.
+    pub fn submit(&self) -> u64 {
+        let mut state = lock(&self.state);
+        self.submit_locked(&mut state);
+        state.pace = FIRST_PACE;
+        state.submitted
+    }
+
+    /// The batch to wait for before more is queued, if too many are in flight.
+    pub fn congestion(&self) -> Option<u64> {
+        let state = lock(&self.state);
+        (state.submitted - state.retired >= MAX_IN_FLIGHT).then_some(state.retired + 1)
+    }
+
+    /// The batch to wait for before another readback, if too many in flight bring what nobody will read.
+    pub fn abandonment(&self) -> Option<u64> {
+        let mut state = lock(&self.state);
+        // Or each readback would look through all those before it that are still held.
+        state.retire(self.device.check_alive());
+        let abandoned =
+            state.in_flight.iter().filter(|flight| flight.receipt.as_ref().is_ok_and(Receipt::is_abandoned));
+        (abandoned.count() as u64 >= MAX_IN_FLIGHT).then_some(state.retired + 1)
+    }
+
+    /// Retires what has finished. If batch `serial` has not, returns what `pending` makes of the
+    /// receipt that it is waiting on.
+    pub fn progress<T>(&self, serial: u64, pending: impl FnOnce(&Receipt) -> T) -> Option<T> {
+        let mut state = lock(&self.state);
+        if serial > state.submitted {
+            self.submit_locked(&mut state);
+        }
+        state.retire(self.device.check_alive());
+        if state.in_flight.is_empty() {
+            state.pace = FIRST_PACE;
+        }
+        let unfinished = state.in_flight.iter().take(serial.saturating_sub(state.retired) as usize);
+        unfinished
+            .filter_map(|flight| flight.receipt.as_ref().ok())
+            .find(|receipt| !receipt.has_arrived())
+            .map(pending)
+            .or_else(|| {
+                // Whatever is left arrived just now, on another thread.
+                state.retire(self.device.check_alive());
+                None
+            })
+    }
+
+    /// The first failure since this was last called.
+    pub fn take_failure(&self) -> Option<Fault> {
+        lock(&self.state).unreported.take()
+    }
+
+    fn submit_locked(&self, state: &mut State) {
+        state.submit();
+        self.bind_groups.after_submission();
+    }
+
+    #[cfg(test)]
+    pub fn drop_next(&self, stage: super::encode::Stage) {
+        lock(&self.state).encoder.dropped = Some(stage);
+    }
+
+    #[cfg(test)]
+    pub fn take_log(&self) -> Vec<crate::tests::Touched> {
+        mem::take(&mut lock(&self.state).encoder.log)
+    }
+
+    #[cfg(test)]
+    pub fn in_flight(&self) -> usize {
+        lock(&self.state).in_flight.len()
+    }
+}
+
+impl State {
+    fn submit(&mut self) {
+        if self.effects.is_empty() {
+            return;
+        }
+        self.submitted += 1;
+        self.cost = 0;
+        let effects = mem::take(&mut self.effects);
+        let receipt = self.encoder.submit(mem::take(&mut self.batch), self.submitted);
+        if let Err(fault) = &receipt {
+            // Known at once, so that a call which must submit before it returns can say so.
+            effects.iter().flat_map(|effect| &effect.writes).for_each(|health| health.spoil(fault));
+        }
+        self.in_flight.push_back(Flight { receipt, effects });
+    }
+
+    fn retire(&mut self, alive: Result<(), Fault>) {
+        let is_over =
+            |flight: &Flight| alive.is_err() || flight.receipt.as_ref().map_or(true, Receipt::has_arrived);
+        while self.in_flight.front().is_some_and(is_over) {
+            let Some(Flight { receipt, effects }) = self.in_flight.pop_front() else { break };
+            self.retired += 1;
+            let fault = alive.clone().and(receipt).and_then(Receipt::check).err();
+            for Effect { reads, writes } in &effects {
+                if let Some(fault) = fault.as_ref().or_else(|| reads.iter().find_map(Health::fault)) {
+                    writes.iter().for_each(|health| health.spoil(fault));
+                }
+            }
+            self.unreported = self.unreported.take().or(fault);
+        }
+    }
+}

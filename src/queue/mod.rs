@@ -1,0 +1,23 @@
+//! Runs recordings and transfers: batches, completion marks and waiting.
+
+mod batch;
+mod call;
+mod encode;
+mod engine;
+mod flights;
+#[cfg(not(target_family = "wasm"))]
+mod helper;
+mod receipt;
+mod run;
+mod transfer;
+mod wait;
+
+#[cfg(test)]
+pub(crate) use batch::Batch;
+pub(crate) use call::Call;
+#[cfg(test)]
+pub(crate) use encode::Stage;
+pub(crate) use engine::Engine;
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use helper::off_thread;
+pub(crate) use transfer::Download;

@@ -1,0 +1,73 @@
+//! From a recording to its dispatches.
+
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::batch::{Dispatch, Work};
+use super::call::Call;
+use super::flights::Effect;
+use crate::kernel::{Pipeline, Recording};
+use crate::memory::{Span, Storage};
+use crate::plan::{Buffer, Command, Grid, Operand, grids};
+use crate::{Error, Result};
+
+impl Call<'_> {
+    /// Queues `recording`, which has one of `pipelines` for each kernel. All its scratch is taken first,
+    /// so a refusal comes before any write.
+    pub fn run(&self, recording: &Recording, pipelines: &[Arc<Pipeline>]) -> Result<()> {
+        let slots = recording.scratch_slots();
+        let scratch = slots.sizes.iter().map(|&bytes| self.storage(bytes)).collect::<Result<Vec<_>>>()?;
+        let storage_of = |operand: &Operand| match &recording.buffers[operand.buffer as usize] {
+            Buffer::Given(storage) => &**storage,
+            Buffer::Scratch(_) => &*scratch[slots.of_buffer[operand.buffer as usize]],
+        };
+        recording.commands.iter().try_for_each(|command| {
+            let operands = recording.operands(command).iter().map(|operand| (operand, storage_of(operand)));
+            self.dispatch(command, &pipelines[command.kernel], recording.params(command), operands)
+        })
+    }
+
+    fn dispatch<'s>(
+        &self,
+        command: &Command,
+        pipeline: &Arc<Pipeline>,
+        params: &[u32],
+        operands: impl Iterator<Item = (&'s Operand, &'s Storage)> + Clone,
+    ) -> Result<()> {
+        let mut words = SmallVec::<[u32; 64]>::from_slice(params);
+        let mut spans = SmallVec::<[Span; 4]>::new();
+        for (operand, storage) in operands.clone() {
+            let span = self.span(operand, storage)?;
+            let origin = operand.origin - span.offset / u64::from(operand.element_bytes);
+            words[usize::from(operand.origin_word)] = origin as u32;
+            spans.extend(operand.is_bound.then_some(span));
+        }
+        let touches_lent = operands.clone().any(|(_, storage)| storage.is_lent());
+        let grids = grids(command.groups, command.cost, self.profile.grid_side, self.profile.pass_cost);
+        let last = grids.len().saturating_sub(1);
+        for (index, Grid { groups, width, height, cost }) in grids.enumerate() {
+            words[..3].copy_from_slice(&[groups.start, groups.end, width]);
+            let mut effect = Effect::default();
+            for (operand, storage) in operands.clone() {
+                let health = storage.health.clone();
+                if operand.is_output { effect.writes.push(health) } else { effect.reads.push(health) }
+            }
+            let spans = if index == last { std::mem::take(&mut spans) } else { spans.clone() };
+            let dispatch = Dispatch { pipeline: pipeline.clone(), spans, grid: [width, height] };
+            self.enqueue(Work::Dispatch(dispatch, &words), cost, effect, touches_lent);
+        }
+        Ok(())
+    }
+
+    /// The bytes to bind.
+    fn span(&self, Operand { window, .. }: &Operand, storage: &Storage) -> Result<Span> {
+        let Some(page) = storage.pages.get(window.page).filter(|page| window.bytes.end <= page.size) else {
+            return Err(Error::Internal { op: self.op, invariant: "every access lies in its buffer" });
+        };
+        // Binding a small page whole lets all its views share one cached bind group.
+        let bytes =
+            if page.size <= self.profile.window { 0..page.size / 4 * 4 } else { window.bytes.clone() };
+        Ok(Span { page: page.clone(), offset: bytes.start, size: bytes.end - bytes.start })
+    }
+}

@@ -1,0 +1,111 @@
+//! All waiting for the device.
+//!
+//! On native targets someone must poll the device. A blocking call does that itself, and an async
+//! one hands it to the helper thread. A browser polls by itself, and nothing there may block.
+
+use std::sync::Arc;
+
+use super::engine::Engine;
+use crate::Result;
+use crate::device::{CAN_BLOCK, check_can_block};
+
+impl Engine {
+    /// Whether batch `serial` has retired. It is submitted if it was not yet.
+    pub fn has_finished(&self, serial: u64) -> bool {
+        self.device.poll(None);
+        self.queue.progress(serial, |_| ()).is_none()
+    }
+
+    /// Blocks until batch `serial` has retired, whether it succeeded or not.
+    pub fn block_until(&self, serial: u64, op: &'static str) -> Result<()> {
+        check_can_block(op)?;
+        self.block_if_allowed(serial);
+        Ok(())
+    }
+
+    /// [`Self::block_until`], as a future.
+    pub async fn until(self: &Arc<Self>, serial: u64, op: &'static str) -> Result<()> {
+        if CAN_BLOCK && !self.has_finished(serial) {
+            let engine = self.clone();
+            return self.on_helper(op, move || engine.block_until(serial, op)).await;
+        }
+        while let Some(arrival) = self.queue.progress(serial, |receipt| receipt.arrival.clone()) {
+            arrival.wait().await;
+        }
+        Ok(())
+    }
+
+    /// Holds an op back while too many submissions are in flight.
+    pub fn make_room(&self) {
+        while self.queue.congestion().is_some_and(|serial| self.block_if_allowed(serial)) {}
+    }
+
+    /// Holds a readback back while too many that were dropped still have their staging.
+    pub fn free_abandoned(&self) {
+        while self.queue.abandonment().is_some_and(|serial| self.block_if_allowed(serial)) {}
+    }
+
+    /// [`Self::free_abandoned`], as a future.
+    pub async fn free_abandoned_async(self: &Arc<Self>, op: &'static str) -> Result<()> {
+        while let Some(serial) = self.queue.abandonment() {
+            self.until(serial, op).await?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work`, which waits for this device, off the executor's thread.
+    #[cfg(not(target_family = "wasm"))]
+    pub async fn on_helper<T: Send + 'static>(
+        &self,
+        op: &'static str,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.helper.run(op, work).await
+    }
+
+    /// A browser has no threads to spare, and there `work` is refused any wait.
+    #[cfg(target_family = "wasm")]
+    pub async fn on_helper<T>(&self, _op: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        work()
+    }
+
+    /// Resolves once it is known which of the pipelines made so far were built.
+    #[cfg(target_family = "wasm")]
+    pub async fn pipelines_built(&self) {
+        for late in self.pipelines.unanswered() {
+            late.answered().await;
+        }
+    }
+
+    /// Waits for queued work, then gives the pooled pages and idle staging back to the device.
+    pub fn trim(&self, op: &'static str) -> Result<()> {
+        self.device.check_usable(op)?;
+        self.memory.pool.trim();
+        self.settle();
+        self.staging.trim();
+        self.device.check_usable(op)
+    }
+
+    /// Lets queued work finish, so that the buffers it alone still holds are freed.
+    pub fn settle(&self) {
+        self.block_if_allowed(self.queue.submit());
+        self.device.poll(None);
+    }
+
+    /// Returns whether batch `serial` has retired.
+    fn block_if_allowed(&self, serial: u64) -> bool {
+        let mut waited_for = None;
+        while let Some(index) = self.queue.progress(serial, |receipt| receipt.index) {
+            if !CAN_BLOCK {
+                return false;
+            }
+            if waited_for == Some(index) {
+                // Another thread's poll took our callbacks, and has yet to run them.
+                std::thread::yield_now();
+            }
+            self.device.poll(index);
+            waited_for = Some(index);
+        }
+        true
+    }
+}

@@ -1,0 +1,195 @@
+//! Every branch of every template, through naga to the languages of devices that are not here.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
+
+use naga::back::{hlsl, msl};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+use naga::{AddressSpace, Expression, Module, Statement, TypeInner};
+
+use super::workload::kernels_for;
+use crate::Gpu;
+use crate::device::stand_in::APPLE;
+use crate::device::{Class, Matrices, Profile};
+use crate::kernel::render::{TEMPLATES, environment, render_in};
+
+const BRANCH: &str = "// branch ";
+
+/// The templates, with a comment that names each branch at its head.
+fn marked_templates() -> Vec<(&'static str, String)> {
+    let mark =
+        |name: &str, (number, line): (usize, &str)| match ["//% if ", "//% elif ", "//% else", "//% for "]
+            .iter()
+            .any(|head| line.starts_with(head))
+        {
+            true => format!("{line}\n{BRANCH}{name}:{}\n", number + 1),
+            false => format!("{line}\n"),
+        };
+    TEMPLATES
+        .iter()
+        .map(|&(name, source)| (name, source.lines().enumerate().map(|line| mark(name, line)).collect()))
+        .collect()
+}
+
+fn branches(source: &str) -> impl Iterator<Item = String> {
+    source.lines().filter_map(|line| Some(line.split_once(BRANCH)?.1.to_owned()))
+}
+
+struct Kernel<'a> {
+    label: String,
+    source: &'a str,
+    module: Module,
+    info: ModuleInfo,
+}
+
+/// Validates each kernel that `profile` needs, hands it to `emit`, and returns the branches taken.
+fn translate(
+    profile: Profile,
+    capabilities: Capabilities,
+    mut emit: impl FnMut(&Kernel),
+) -> BTreeSet<String> {
+    let templates = marked_templates();
+    let environment = environment(templates.iter().map(|(name, source)| (*name, source.as_str()))).unwrap();
+    let mut taken = BTreeSet::new();
+    for kernel in kernels_for(&Gpu::for_test(), profile) {
+        let variant = &kernel.variant;
+        let source = render_in(&environment, &kernel).unwrap_or_else(|error| panic!("{variant}: {error:#}"));
+        let module = naga::front::wgsl::parse_str(&source);
+        let module = module.unwrap_or_else(|error| panic!("{variant}: {}", error.emit_to_string(&source)));
+        let info = Validator::new(ValidationFlags::all(), capabilities).validate(&module);
+        let info = info.unwrap_or_else(|error| panic!("{variant}: {}", error.emit_to_string(&source)));
+        assert!(workgroup_bytes(&module) <= profile.workgroup_bytes, "{variant}");
+        let takes_vectors = profile.matrices.is_some_and(|matrices| matrices.side == 16);
+        assert!(takes_vectors || matrices_point_at_scalars(&module, &info), "{variant}");
+        let types: HashSet<_> = module.types.iter().map(|(_, ty)| &ty.inner).collect();
+        assert_eq!(types.len(), module.types.len(), "{variant} has two names for one type");
+        emit(&Kernel { label: variant.to_string(), source: &source, module, info });
+        taken.extend(branches(&source));
+    }
+    taken
+}
+
+/// Whether a branch is the one that stages fragments as vectors, which is never taken on Metal.
+fn stores_vectors(branch: &str) -> bool {
+    <[_; 2]>::from(lines_at(branch)).contains(&"//% if VECTORS")
+}
+
+/// The line that opens a branch, and the one before it.
+fn lines_at(branch: &str) -> (&'static str, &'static str) {
+    let (name, line) = branch.split_once(':').unwrap();
+    let (_, source) = TEMPLATES.iter().find(|(own, _)| *own == name).unwrap();
+    let at = |number: usize| source.lines().nth(number - 1).unwrap();
+    let line = line.parse::<usize>().unwrap();
+    (at(line), at(line - 1))
+}
+
+fn workgroup_bytes(module: &Module) -> u32 {
+    let shared = module.global_variables.iter().filter(|(_, global)| global.space == AddressSpace::WorkGroup);
+    shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx()).next_multiple_of(16)).sum()
+}
+
+fn matrices_point_at_scalars(module: &Module, info: &ModuleInfo) -> bool {
+    let helpers = module.functions.iter().map(|(handle, function)| (function, &info[handle]));
+    helpers.chain([(&module.entry_points[0].function, info.get_entry_point(0))]).all(|(function, info)| {
+        let loads = function.expressions.iter().filter_map(|(_, expression)| match expression {
+            Expression::CooperativeLoad { data, .. } => Some(data.pointer),
+            _ => None,
+        });
+        let stores = function.body.iter().filter_map(|statement| match statement {
+            Statement::CooperativeStore { data, .. } => Some(data.pointer),
+            _ => None,
+        });
+        loads.chain(stores).all(|pointer| {
+            let target = info[pointer].ty.inner_with(&module.types).pointer_base_type().unwrap();
+            matches!(target.inner_with(&module.types), TypeInner::Scalar(_))
+        })
+    })
+}
+
+fn emit_msl(Kernel { module, info, .. }: &Kernel) {
+    let options = msl::Options { lang_version: (3, 0), ..Default::default() };
+    let (text, entries) = msl::write_string(module, info, &options, &Default::default()).unwrap();
+    assert!(entries.entry_point_names[0].is_ok() && text.contains("kernel void"));
+}
+
+fn emit_hlsl(Kernel { module, info, .. }: &Kernel) {
+    let (mut text, options, stage) =
+        (String::new(), hlsl::Options::default(), hlsl::PipelineOptions::default());
+    let entries = hlsl::Writer::new(&mut text, &options, &stage).write(module, info, None).unwrap();
+    assert!(entries.entry_point_names[0].is_ok() && text.contains("numthreads"));
+}
+
+#[test]
+fn every_template_branch_becomes_msl() {
+    // The second is a Mac without Apple silicon, on which all but one of the self-tests fail.
+    let f16_only = APPLE.matrices.map(|matrices| Matrices { f32: false, ..matrices });
+    let profiles = [
+        APPLE,
+        Profile {
+            class: Class::Discrete,
+            matrices: f16_only,
+            f16_conversions: false,
+            half_words: false,
+            ..APPLE
+        },
+    ];
+    let capabilities = msl::supported_capabilities();
+    let taken: BTreeSet<_> =
+        profiles.into_iter().flat_map(|profile| translate(profile, capabilities, emit_msl)).collect();
+    assert_all_taken(&taken, stores_vectors);
+}
+
+/// `tests/browser/run tint` hands these to Tint.
+#[test]
+fn the_browsers_kernels_take_every_branch_that_a_browser_can() {
+    let (folder, mut count) = (std::env::var_os("WIDETILE_WGSL_FOLDER").map(PathBuf::from), 0);
+    let mut save = |Kernel { label, source, .. }: &Kernel| {
+        count += 1;
+        if let Some(folder) = &folder {
+            std::fs::write(folder.join(format!("{count}.wgsl")), format!("// {label}\n{source}")).unwrap();
+        }
+    };
+    // A browser tells a software adapter from the rest, and no more. Its limits may be the defaults.
+    let roomy = Profile { class: Class::Integrated, f16_conversions: true, ..APPLE.portable() };
+    let plain = Profile {
+        class: Class::Software,
+        workgroup_bytes: 16 << 10,
+        storage_bindings: 8,
+        ..APPLE.portable()
+    };
+    let taken = [roomy, plain].map(|profile| translate(profile, Capabilities::default(), &mut save));
+    assert_all_taken(&taken.into_iter().flatten().collect(), is_native_only);
+}
+
+fn assert_all_taken(taken: &BTreeSet<String>, is_exempt: fn(&str) -> bool) {
+    let all: BTreeSet<_> = marked_templates().iter().flat_map(|(_, source)| branches(source)).collect();
+    let missed = all.difference(taken).filter(|branch| !is_exempt(branch));
+    assert_eq!(missed.collect::<Vec<_>>(), [""; 0], "the workload misses these branches");
+}
+
+/// Whether a branch needs cooperative matrices, 16-bit storage or a buffer that is bound twice.
+fn is_native_only(branch: &str) -> bool {
+    let templates = ["matmul/cooperative:", "matmul/narrowing:", "matmul/rescale:", "elementwise/broadcast:"];
+    let features =
+        ["edges is defined", "half_words", r#"== "half""#, "scales is defined", "misfits is defined"];
+    // Only the matrices' tiles narrow, or read several steps ahead.
+    let matrix_steps = ["narrows is defined", "range(down)", "ahead > 0", "range(1, AHEAD)"];
+    let (head, _) = lines_at(branch);
+    templates.iter().any(|name| branch.starts_with(name))
+        || features.iter().chain(&matrix_steps).any(|condition| head.contains(condition))
+}
+
+#[test]
+fn the_portable_kernels_need_no_features_and_become_hlsl() {
+    let profile =
+        Profile { class: Class::Discrete, workgroup_bytes: 16352, storage_bindings: 8, ..APPLE.portable() };
+    assert!(!translate(profile, Capabilities::empty(), emit_hlsl).is_empty());
+}
+
+#[test]
+fn the_kernels_for_16_by_16_matrices_fit_their_device() {
+    let matrices = Some(Matrices { side: 16, subgroup: 32, f16: true, f32: false });
+    let profile = Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, matrices, ..APPLE };
+    let taken = translate(profile, Capabilities::all(), |_| ());
+    assert!(taken.iter().any(|branch| stores_vectors(branch)));
+}

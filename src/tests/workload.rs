@@ -1,0 +1,134 @@
+//! Plans a wide spread of calls for a described device, and collects the kernels that they need.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use crate::DType::{self, *};
+use crate::device::{Known, Profile};
+use crate::kernel::{Kernel, Recorder, Variant};
+use crate::ops::elementwise::copy_view;
+use crate::ops::op::{Op, record};
+use crate::ops::{Elementwise, Matmul, Scan};
+use crate::{Gpu, Result, Tensor};
+
+pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
+    let planner = Planner { gpu, profile, kernels: RefCell::default() };
+    planner.elementwise();
+    planner.matmul();
+    planner.scan();
+    planner.kernels.take().into_values().collect()
+}
+
+struct Planner<'a> {
+    gpu: &'a Gpu,
+    profile: Profile,
+    kernels: RefCell<HashMap<Variant, Kernel>>,
+}
+
+impl Planner<'_> {
+    fn dense(&self, shape: &[usize], dtype: DType) -> Tensor {
+        Tensor::imagined(self.gpu, shape, dtype, "test").unwrap()
+    }
+
+    /// Row-major, column-major, offset by one element, and stepped.
+    fn layouts(&self, rows: usize, cols: usize, dtype: DType) -> [Tensor; 4] {
+        [
+            self.dense(&[rows, cols], dtype),
+            self.dense(&[cols, rows], dtype).transpose(0, 1).unwrap(),
+            self.dense(&[rows, cols + 33], dtype).narrow(1, 1, cols).unwrap(),
+            self.dense(&[rows, 2 * cols], dtype).step(1, 2).unwrap(),
+        ]
+    }
+
+    fn plan(&self, op: impl Op, out: &Tensor) {
+        self.note(|recorder| record(&op, recorder, Some([out])).map(drop));
+    }
+
+    fn copy(&self, dst: &Tensor, src: &Tensor) {
+        self.note(|recorder| copy_view(recorder, &dst.view(recorder), &src.view(recorder)));
+    }
+
+    fn note(&self, plan: impl FnOnce(&Recorder) -> Result<()>) {
+        let recorder = Recorder::new("test", self.profile, Known::default());
+        plan(&recorder).unwrap();
+        for kernel in recorder.finish().kernels {
+            let mut kernels = self.kernels.borrow_mut();
+            let first = kernels.entry(kernel.variant.clone()).or_insert_with(|| kernel.clone());
+            assert_eq!(first.fields, kernel.fields, "{} was given two sets of parameters", kernel.variant);
+        }
+    }
+
+    fn elementwise(&self) {
+        for dtype in DType::ALL {
+            let (small, large) = (self.dense(&[3], dtype), self.dense(&[512, 512], dtype));
+            self.plan(Elementwise::mul(&small, 1), &small);
+            for other in [F32, F16, I64].map(|other| self.dense(&[512, 512], other)) {
+                self.copy(&other, &large);
+                self.copy(&large, &other);
+            }
+        }
+        for dtype in [U8, F16, F32, I64] {
+            let column = self.dense(&[512, 1], dtype);
+            for (a, out) in self.layouts(512, 512, dtype).iter().zip(self.layouts(512, 512, dtype).iter()) {
+                self.plan(Elementwise::add(a, &column), &self.dense(&[512, 512], dtype));
+                self.plan(Elementwise::add(&self.dense(&[512, 512], dtype), a), out);
+            }
+        }
+        let (odd, turned) =
+            (self.dense(&[511, 511], U8), self.dense(&[511, 511], U8).transpose(0, 1).unwrap());
+        self.plan(Elementwise::add(&odd, &turned), &odd);
+        let points = self.dense(&[1 << 16, 3], F16);
+        self.plan(Elementwise::add(&points, self.dense(&[3], F16)), &points);
+        let odd = self.dense(&[511, 1023], F16);
+        self.plan(Elementwise::add(&odd, self.dense(&[1023], F16)), &odd);
+        let (batch, shared) = (self.dense(&[11, 1 << 24], F16), self.dense(&[1 << 24], F16));
+        self.plan(Elementwise::add(&batch, &shared), &batch);
+        self.plan(Elementwise::lerp(&shared, &batch, 0.5), &self.dense(batch.shape(), F16));
+    }
+
+    fn matmul(&self) {
+        let shapes = [
+            [3, 4, 5],
+            [2048, 1024, 2048],
+            [64, 65536, 64],
+            [40, 100, 4000],
+            [1, 4096, 4096],
+            [4096, 1, 4096],
+            [40, 3, 50_001],
+            [96, 128, 96],
+            [512, 512, 512],
+        ];
+        for (dtype, result) in [(F32, F32), (F16, F16), (BF16, BF16), (I8, I32), (I64, I64)] {
+            for (index, [m, k, n]) in shapes.into_iter().enumerate() {
+                let [a, b, out] = [(m, k, dtype), (k, n, dtype), (m, n, result)]
+                    .map(|(rows, cols, dtype)| self.layouts(rows, cols, dtype));
+                self.plan(Matmul::new(&a[0], &b[0]), &out[0]);
+                self.plan(Matmul::new(&a[index % 4], &b[1]).addend(&out[0], 1), &out[2]);
+            }
+        }
+        let large = self.layouts(4096, 4096, BF16);
+        self.plan(Matmul::new(&large[0], &large[0]), &self.dense(&[4096, 4096], BF16));
+        let (a, b) = (self.layouts(1024, 1024, F16), self.layouts(1024, 1024, F32));
+        self.plan(Matmul::new(&a[2], &b[3]), &b[0]);
+    }
+
+    fn scan(&self) {
+        for (dtype, result) in [(F32, F32), (F16, F16), (Bool, I64), (I8, I64), (I32, I32)] {
+            for [rows, cols] in [
+                [2, 3],
+                [1, 50_000],
+                [1, 1 << 22],
+                [3, 1 << 22 | 1],
+                [1 << 16, 16],
+                [1 << 16, 2],
+                [4096, 4096],
+            ] {
+                let (x, out) = (self.layouts(rows, cols, dtype), self.dense(&[rows, cols], result));
+                self.plan(Scan::sum(&x[0], 1), &out);
+                self.plan(Scan::sum(&x[0], 0), &out);
+                self.plan(Scan::sum(&x[0], 1).reverse(), &out);
+                self.plan(Scan::product(&x[2], 1).reverse(), &out);
+            }
+        }
+    }
+}
