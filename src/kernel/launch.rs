@@ -53,6 +53,8 @@ pub(super) enum Source<'a> {
 pub(crate) struct Binding<'a> {
     pub(super) slot: Slot,
     pub(super) source: Source<'a>,
+    /// The accumulator's, if there is none.
+    kind: Option<DType>,
 }
 
 impl<'a> Binding<'a> {
@@ -75,8 +77,18 @@ impl<'a> Binding<'a> {
 
     fn new(name: &'static str, role: Role, dtype: Option<DType>, source: Source<'a>) -> Self {
         Self {
-            slot: Slot { name, role, cell: Cell::Word, dtype, lanes: 1, lane_axis: 0, fetch: Fetch::Strided },
+            slot: Slot {
+                name,
+                role,
+                cell: Cell::Word,
+                dtype,
+                kind: DType::U32,
+                lanes: 1,
+                lane_axis: 0,
+                fetch: Fetch::Strided,
+            },
             source,
+            kind: None,
         }
     }
 
@@ -97,6 +109,11 @@ impl<'a> Binding<'a> {
     pub fn along(mut self, lane_axis: u32) -> Self {
         self.slot.lane_axis = lane_axis;
         self
+    }
+
+    /// Gives its values another type in the kernel than the accumulator's.
+    pub fn of_kind(self, kind: DType) -> Self {
+        Self { kind: Some(kind), ..self }
     }
 
     /// Makes its words atomic, for workgroups that combine their findings.
@@ -127,7 +144,7 @@ pub(crate) struct Launch<'a> {
     pub kernel: Kernel,
     pub(super) bindings: SmallVec<[Binding<'a>; 4]>,
     pub(super) params: SmallVec<[u32; 20]>,
-    pub(super) axes: SmallVec<[[u32; 8]; 4]>,
+    pub(super) axes: SmallVec<[u32; 32]>,
     pub(super) rank: u32,
     pub(super) groups: u64,
     pub(super) cost: u64,
@@ -136,7 +153,7 @@ pub(crate) struct Launch<'a> {
 impl<'a> Launch<'a> {
     pub fn new(template: &'static str, formula: &'static str, accumulator: DType) -> Self {
         let (consts, slots) = Default::default();
-        let variant = Variant { template, formula, accumulator, consts, native_f16: false, slots };
+        let variant = Variant { template, formula, accumulator, consts, native_f16: false, quads: 1, slots };
         Self {
             kernel: Kernel { variant, fields: SmallVec::new(), has_fallback: false },
             bindings: SmallVec::new(),
@@ -149,7 +166,8 @@ impl<'a> Launch<'a> {
     }
 
     /// Outputs go first.
-    pub fn bind(&mut self, binding: Binding<'a>) {
+    pub fn bind(&mut self, mut binding: Binding<'a>) {
+        binding.slot.kind = binding.kind.unwrap_or(self.kernel.variant.accumulator);
         self.bindings.push(binding);
     }
 
@@ -187,20 +205,29 @@ impl<'a> Launch<'a> {
         self.param(high, value >> 32);
     }
 
-    /// Fills `params.axes` and `params.rank` from these axes, and the domain's first four operands.
+    /// Fills `params.axes` and `params.rank` from these axes of the domain.
     pub fn walk(&mut self, domain: &Domain, axes: impl IntoIterator<Item = usize>) {
-        axes.into_iter().for_each(|axis| self.append_axis(domain, axis));
-        if self.axes.is_empty() {
-            self.axes.push([0, 0, 0, 0, 1, 0, 0, 0]);
+        self.kernel.variant.quads = domain.accesses.len().div_ceil(4) as u32;
+        for axis in axes {
+            self.append_axis(domain, axis);
+            self.rank += 1;
         }
-        self.rank = self.axes.len() as u32;
+        if self.rank == 0 {
+            self.push_axis(1, std::iter::empty());
+            self.rank = 1;
+        }
     }
 
     /// Adds an axis after those of [`Self::walk`], for the kernel to step along by itself.
     pub fn append_axis(&mut self, domain: &Domain, axis: usize) {
-        let stride =
-            |operand: usize| domain.accesses.get(operand).map_or(0, |access| access.strides[axis] as u32);
-        self.axes.push([stride(0), stride(1), stride(2), stride(3), domain.shape[axis] as u32, 0, 0, 0]);
+        self.push_axis(domain.shape[axis], domain.accesses.iter().map(|access| access.strides[axis]));
+    }
+
+    fn push_axis(&mut self, len: usize, strides: impl Iterator<Item = i64>) {
+        let end = self.axes.len() + 4 * self.kernel.variant.quads as usize;
+        self.axes.extend(strides.map(|stride| stride as u32));
+        self.axes.resize(end, 0);
+        self.axes.extend_from_slice(&[len as u32, 0, 0, 0]);
     }
 
     /// The number of workgroups, and the cost of them all; see `Profile::pass_cost`.
@@ -210,7 +237,6 @@ impl<'a> Launch<'a> {
 
     /// Whether the kernel converts to or from f16 as a known dtype.
     pub fn converts_f16(&self) -> bool {
-        self.kernel.variant.accumulator == DType::F32
-            && self.bindings.iter().any(|binding| binding.slot.dtype == Some(DType::F16))
+        self.bindings.iter().any(|binding| binding.slot.dtype == Some(DType::F16))
     }
 }

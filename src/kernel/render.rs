@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
-use super::variant::{Cell, Kernel, Role, Slot};
+use super::variant::{Cell, Kernel, Role, Slot, most_axes};
 use crate::DType;
 
 macro_rules! templates {
@@ -20,6 +20,7 @@ macro_rules! templates {
 
 pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "common/prelude",
+    "common/accumulator",
     "common/integers",
     "common/u32",
     "common/u64",
@@ -82,22 +83,23 @@ pub(crate) fn render_in(
     let operand = |(index, slot): (usize, &Slot)| {
         let size = slot.dtype.map_or(0, DType::size) as u32;
         context! {
-            name => slot.name,
-            buffer => if let Role::InPlace(output) = slot.role { output } else { slot.name },
-            bound => slot.is_bound(),
-            binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
-            constant => slot.role == Role::Constant,
-            output => slot.role == Role::Output,
-            access => if slot.role == Role::Input { "read" } else { "read_write" },
-            cell => lowercase(&slot.cell),
-            cell_words => slot.cell.bytes().div_ceil(4),
-            dtype => slot.dtype.map_or("", DType::name),
-            size,
-            lanes => slot.lanes,
-            lane_axis => slot.lane_axis,
-            words => (size * slot.lanes).div_ceil(4),
-            fetch => lowercase(&slot.fetch),
-        }
+                    name => slot.name,
+                    buffer => if let Role::InPlace(output) = slot.role { output } else { slot.name },
+                    bound => slot.is_bound(),
+                    binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
+                    constant => slot.role == Role::Constant,
+                    output => slot.role == Role::Output,
+                    access => if slot.role == Role::Input { "read" } else { "read_write" },
+                    cell => lowercase(&slot.cell),
+                    cell_words => slot.cell.bytes().div_ceil(4),
+                    dtype => slot.dtype.map_or("", DType::name),
+                    size,
+        kind => slot.kind.name(),
+                    lanes => slot.lanes,
+                    lane_axis => slot.lane_axis,
+                    words => (size * slot.lanes).div_ceil(4),
+                    fetch => lowercase(&slot.fetch),
+                }
     };
     let operands: Vec<Value> = variant.slots.iter().enumerate().map(operand).collect();
     let is_used = |dtype: &DType| {
@@ -115,13 +117,25 @@ pub(crate) fn render_in(
             signed => dtype.is_signed_integer(),
         }
     };
-    let computes_floats = variant.accumulator.is_float();
-    let dtypes = DType::ALL.into_iter().filter(is_used).filter(|dtype| computes_floats || !dtype.is_float());
+    let has_kind =
+        |kind: &DType| variant.accumulator == *kind || variant.slots.iter().any(|slot| slot.kind == *kind);
+    let kinds = [DType::U32, DType::U64, DType::F32].into_iter().filter(has_kind);
+    let dtypes = DType::ALL.into_iter().filter(is_used);
+    let quads = variant.quads as usize;
+    let pick = |operand| match quads {
+        1 => format!("[{operand}]"),
+        _ => format!("[{}][{}]", operand / 4, operand % 4),
+    };
     let consts = variant.consts.iter().map(|&(name, value)| context! { name, value });
 
     let shared = [
         ("formula", variant.formula.into()),
         ("accumulator", variant.accumulator.name().into()),
+        ("kinds", kinds.map(DType::name).collect()),
+        ("types", context! { u32 => "u32", u64 => "vec2<u32>", f32 => "f32" }),
+        ("quads", quads.into()),
+        ("pick", (0..4 * quads).map(pick).collect()),
+        ("most_axes", most_axes(variant.slots.len(), fields.len(), 4 * quads).into()),
         ("native_f16", variant.native_f16.into()),
         ("half_words", variant.slots.iter().any(|slot| slot.cell == Cell::Half).into()),
         ("dtypes", dtypes.map(describe).collect()),

@@ -5,6 +5,7 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use crate::DType;
+use crate::device::MAX_PARAMS_BYTES;
 
 /// How a kernel gets a vector of elements from an operand.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -61,6 +62,8 @@ pub(crate) struct Slot {
     pub cell: Cell,
     /// `None` in a general kernel, which takes the dtype as data.
     pub dtype: Option<DType>,
+    /// The type that its values have in the kernel: `F32`, `U32` or `U64`.
+    pub kind: DType,
     /// How many elements it takes at a time, as one vector.
     pub lanes: u32,
     /// Which of the kernel's two axes those lie along.
@@ -81,11 +84,13 @@ pub(crate) struct Variant {
     pub template: &'static str,
     /// Which of the template's formulas to use.
     pub formula: &'static str,
-    /// The type that the kernel computes in: `F32`, `U32` or `U64`.
+    /// The type that the kernel sums in, and that its operands have unless they say otherwise.
     pub accumulator: DType,
     pub consts: SmallVec<[(&'static str, u32); 12]>,
     /// Whether f16 is converted by the device's instructions, and not by integer code.
     pub native_f16: bool,
+    /// How many fours of operands have a stride along each axis.
+    pub(super) quads: u32,
     pub(super) slots: SmallVec<[Slot; 4]>,
 }
 
@@ -121,4 +126,11 @@ impl fmt::Display for Variant {
             .filter(|(_, value)| *value != 0)
             .try_for_each(|(name, value)| write!(f, " {name}={value}"))
     }
+}
+
+/// The most axes that the parameters have room for, beside `slots` operands and `fields` of the kernel's
+/// own, if each axis has a stride for `strided` operands.
+pub(crate) fn most_axes(slots: usize, fields: usize, strided: usize) -> usize {
+    let header = (4 + 2 * slots + fields).div_ceil(4);
+    (MAX_PARAMS_BYTES as usize / 16).saturating_sub(header) / (strided.div_ceil(4) + 1)
 }

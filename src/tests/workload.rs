@@ -77,6 +77,11 @@ impl Planner<'_> {
         let (odd, turned) =
             (self.dense(&[511, 511], U8), self.dense(&[511, 511], U8).transpose(0, 1).unwrap());
         self.plan(Elementwise::add(&odd, &turned), &odd);
+        self.note(|recorder| {
+            let (place, shape) = (odd.place(recorder), odd.shape());
+            let five_operands = crate::layout::Domain::new(shape, vec![odd.access(shape); 5]);
+            crate::ops::elementwise::copy(recorder, place, place, five_operands)
+        });
         let points = self.dense(&[1 << 16, 3], F16);
         self.plan(Elementwise::add(&points, self.dense(&[3], F16)), &points);
         let odd = self.dense(&[511, 1023], F16);

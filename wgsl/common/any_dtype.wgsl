@@ -8,20 +8,23 @@ const SIZES = 0u{% for dtype in dtypes %} | ({{ {1: 0, 2: 1, 4: 2, 8: 3}[dtype.s
 
 fn size_of(dtype: u32) -> u32 { return 1u << ((SIZES >> (2u * dtype)) & 3u); }
 
-fn decode_any(raw: Raw, dtype: u32) -> Acc {
-//% for dtype in dtypes | reverse
+//% for kind in kinds
+//% set own = dtypes | reverse | list if kind == "f32" else dtypes | rejectattr("float") | reverse | list
+fn decode_any_to_{{ kind }}(raw: Raw, dtype: u32) -> {{ types[kind] }} {
+//% for dtype in own
     if dtype == {{ dtype.code }}u {
-        return decode_{{ dtype.name }}(raw);
+        return decode_{{ dtype.name }}_to_{{ kind }}(raw);
     }
 //% endfor
-    return ZERO;
+    return {{ types[kind] }}();
 }
 
-fn encode_any(value: Acc, dtype: u32) -> Raw {
-//% for dtype in dtypes | reverse
+fn encode_{{ kind }}_to_any(value: {{ types[kind] }}, dtype: u32) -> Raw {
+//% for dtype in own
     if dtype == {{ dtype.code }}u {
-        return encode_{{ dtype.name }}(value);
+        return encode_{{ kind }}_to_{{ dtype.name }}(value);
     }
 //% endfor
     return Raw();
 }
+//% endfor

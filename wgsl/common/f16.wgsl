@@ -1,7 +1,7 @@
 // f16 to and from f32. WGSL leaves the device's own rounding, subnormals and overflow open, so its
 // instructions are used only after a self-test. They lose a NaN's payload, which a cast keeps.
 
-fn decode_f16(raw: Raw) -> Acc {
+fn decode_f16_to_f32(raw: Raw) -> f32 {
     let magnitude = raw.x & 0x7fffu;
     let sign_bit = (raw.x & 0x8000u) << 16u;
     let unbounded = (magnitude << 13u) | INFINITY_BITS;
@@ -16,7 +16,7 @@ fn decode_f16(raw: Raw) -> Acc {
 //% endif
 }
 
-fn encode_f16(value: Acc) -> Raw {
+fn encode_f32_to_f16(value: f32) -> Raw {
     let magnitude = magnitude_bits(value);
     let sign_bit = (bitcast<u32>(value) >> 16u) & 0x8000u;
     let not_a_number = sign_bit | 0x7e00u | ((magnitude >> 13u) & 0x3ffu);

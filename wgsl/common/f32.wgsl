@@ -1,22 +1,12 @@
-// Float arithmetic, and conversions between f32 and every dtype.
+// Conversions between f32 and every dtype.
 // Metal compiles with fast math, so NaN and infinity are only ever recognised by their bits.
-alias Acc = f32;
-alias Quad = vec4<f32>;
-const ZERO = 0f;
-const ONE = 1f;
 const INFINITY_BITS = 0x7f800000u;
 
-fn from_words(low: u32, high: u32) -> Acc { return bitcast<f32>(low); }
-fn plus(a: Acc, b: Acc) -> Acc { return a + b; }
-fn times(a: Acc, b: Acc) -> Acc { return a * b; }
-fn times_plus(a: Acc, b: Acc, c: Acc) -> Acc { return fma(a, b, c); }
-fn quad_times_plus(a: Acc, b: Quad, c: Quad) -> Quad { return fma(Quad(a), b, c); }
-
+fn f32_from_words(low: u32, high: u32) -> f32 { return bitcast<f32>(low); }
 fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
 // The same value, of which a compiler knows nothing. The rank is at most 32.
 fn opaque(value: f32) -> f32 { return bitcast<f32>(bitcast<u32>(value) | (params.rank >> 8u)); }
 fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }
-fn negate_64(value: vec2<u32>) -> vec2<u32> { return vec2(0u - value.x, ~value.y + u32(value.x == 0u)); }
 
 fn u64_to_f32(value: vec2<u32>) -> f32 {
     if value.y == 0u {
@@ -48,12 +38,12 @@ fn truncate_64(magnitude: u32) -> vec2<u32> {
 
 //% for dtype in dtypes
 //% if dtype.name == "f32"
-fn decode_f32(raw: Raw) -> Acc { return bitcast<f32>(raw.x); }
-fn encode_f32(value: Acc) -> Raw { return vec2(bitcast<u32>(value), 0u); }
+fn decode_f32_to_f32(raw: Raw) -> f32 { return bitcast<f32>(raw.x); }
+fn encode_f32_to_f32(value: f32) -> Raw { return vec2(bitcast<u32>(value), 0u); }
 //% elif dtype.name == "bf16"
-fn decode_bf16(raw: Raw) -> Acc { return bitcast<f32>(raw.x << 16u); }
+fn decode_bf16_to_f32(raw: Raw) -> f32 { return bitcast<f32>(raw.x << 16u); }
 
-fn encode_bf16(value: Acc) -> Raw {
+fn encode_f32_to_bf16(value: f32) -> Raw {
     let bits = bitcast<u32>(value);
     let rounded = bits + 0x7fffu + ((bits >> 16u) & 1u);
     return vec2(select(rounded, bits | 0x400000u, magnitude_bits(value) > INFINITY_BITS) >> 16u, 0u);
@@ -62,34 +52,34 @@ fn encode_bf16(value: Acc) -> Raw {
 //% include "common/f16"
 //% elif dtype.name == "bool"
 // A compiler that sees a factor of 0 or 1 turns the product into a select, which loses NaN times 0.
-fn decode_bool(raw: Raw) -> Acc { return opaque(bitcast<f32>(widen_bool(raw).x * 0x3f800000u)); }
-fn encode_bool(value: Acc) -> Raw { return vec2(u32(magnitude_bits(value) != 0u), 0u); }
+fn decode_bool_to_f32(raw: Raw) -> f32 { return opaque(bitcast<f32>(widen_bool(raw).x * 0x3f800000u)); }
+fn encode_f32_to_bool(value: f32) -> Raw { return vec2(u32(magnitude_bits(value) != 0u), 0u); }
 //% elif dtype.name == "u64"
-fn decode_u64(raw: Raw) -> Acc { return u64_to_f32(raw); }
-fn encode_u64(value: Acc) -> Raw { return select(truncate_64(magnitude_bits(value)), vec2(0u), is_negative(value)); }
+fn decode_u64_to_f32(raw: Raw) -> f32 { return u64_to_f32(raw); }
+fn encode_f32_to_u64(value: f32) -> Raw { return select(truncate_64(magnitude_bits(value)), vec2(0u), is_negative(value)); }
 //% elif dtype.name == "i64"
-fn decode_i64(raw: Raw) -> Acc {
+fn decode_i64_to_f32(raw: Raw) -> f32 {
     let negative = bitcast<i32>(raw.y) < 0;
     let magnitude = u64_to_f32(select(raw, negate_64(raw), negative));
     return select(magnitude, -magnitude, negative);
 }
 
-fn encode_i64(value: Acc) -> Raw {
+fn encode_f32_to_i64(value: f32) -> Raw {
     let whole = truncate_64(magnitude_bits(value));
     let limit = select(vec2(0xffffffffu, 0x7fffffffu), vec2(0u, 0x80000000u), is_negative(value));
     return select(select(whole, negate_64(whole), is_negative(value)), limit, whole.y >= 0x80000000u);
 }
 //% elif dtype.signed
-fn decode_{{ dtype.name }}(raw: Raw) -> Acc { return f32(bitcast<i32>(widen_{{ dtype.name }}(raw).x)); }
+fn decode_{{ dtype.name }}_to_f32(raw: Raw) -> f32 { return f32(bitcast<i32>(widen_{{ dtype.name }}(raw).x)); }
 
-fn encode_{{ dtype.name }}(value: Acc) -> Raw {
+fn encode_f32_to_{{ dtype.name }}(value: f32) -> Raw {
     let whole = min(truncate_32(magnitude_bits(value)), {{ 256 ** dtype.size // 2 - 1 }}u + u32(is_negative(value)));
     return vec2(select(whole, 0u - whole, is_negative(value)), 0u);
 }
 //% else
-fn decode_{{ dtype.name }}(raw: Raw) -> Acc { return f32(widen_{{ dtype.name }}(raw).x); }
+fn decode_{{ dtype.name }}_to_f32(raw: Raw) -> f32 { return f32(widen_{{ dtype.name }}(raw).x); }
 
-fn encode_{{ dtype.name }}(value: Acc) -> Raw {
+fn encode_f32_to_{{ dtype.name }}(value: f32) -> Raw {
     let whole = min(truncate_32(magnitude_bits(value)), {{ 256 ** dtype.size - 1 }}u);
     return vec2(select(whole, 0u, is_negative(value)), 0u);
 }

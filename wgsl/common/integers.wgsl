@@ -17,6 +17,17 @@ fn widen_{{ dtype.name }}(raw: Raw) -> vec2<u32> {
 }
 //% endfor
 
+fn negate_64(value: vec2<u32>) -> vec2<u32> { return vec2(0u - value.x, ~value.y + u32(value.x == 0u)); }
+
+// The upper word of a times b. WGSL has no high multiply, so it comes from their 16-bit halves.
+fn high_product(a: u32, b: u32) -> u32 {
+    let x = vec2(a & 0xffffu, a >> 16u);
+    let y = vec2(b & 0xffffu, b >> 16u);
+    let first = x.y * y.x + ((x.x * y.x) >> 16u);
+    let second = x.x * y.y + (first & 0xffffu);
+    return x.y * y.y + (first >> 16u) + (second >> 16u);
+}
+
 // The bits of a vector's word that lie below byte `limit` of the vector.
 fn bytes_below(limit: u32, word: u32) -> u32 {
     let count = max(limit, 4u * word) - 4u * word;

@@ -6,8 +6,10 @@
 //% set cells = o.buffer ~ "_cells"
 //% set cell_type = {"half": "u16", "word": "u32", "atomic": "atomic<u32>", "pair": "vec2<u32>", "quad": "vec4<u32>"}[o.cell]
 
+alias {{ x }}_Value = {{ types[o.kind] }};
+
 //% if o.constant
-fn {{ x }}_load(at: u32) -> Acc { return from_words(params.{{ x }}_low, params.{{ x }}_high); }
+fn {{ x }}_load(at: u32) -> {{ x }}_Value { return {{ o.kind }}_from_words(params.{{ x }}_low, params.{{ x }}_high); }
 //% else
 //% if o.bound
 @group(1) @binding({{ o.binding }}) var<storage, {{ o.access }}> {{ cells }}: array<{{ cell_type }}>;
@@ -49,23 +51,23 @@ fn {{ x }}_raw(at: u32) -> Raw {
 //% endif
 }
 
-fn {{ x }}_decode(raw: Raw) -> Acc {
+fn {{ x }}_decode(raw: Raw) -> {{ x }}_Value {
 //% if o.dtype
-    return decode_{{ o.dtype }}(raw);
+    return decode_{{ o.dtype }}_to_{{ o.kind }}(raw);
 //% else
-    return decode_any(raw, params.{{ x }}_dtype);
+    return decode_any_to_{{ o.kind }}(raw, params.{{ x }}_dtype);
 //% endif
 }
 
-fn {{ x }}_load(at: u32) -> Acc { return {{ x }}_decode({{ x }}_raw(at)); }
+fn {{ x }}_load(at: u32) -> {{ x }}_Value { return {{ x }}_decode({{ x }}_raw(at)); }
 //% endif
 
 // A vector of elements, `stride` apart. `fetch` starts the reads and `values` converts them, so that a
 // kernel can work between the two.
-alias {{ x }}_Values = array<Acc, {{ o.lanes }}>;
+alias {{ x }}_Values = array<{{ x }}_Value, {{ o.lanes }}>;
 
 //% if o.constant or o.fetch == "broadcast"
-alias {{ x }}_Fetched = Acc;
+alias {{ x }}_Fetched = {{ x }}_Value;
 
 fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched { return {{ x }}_load(at); }
 

@@ -1,4 +1,4 @@
-// What every kernel starts with: its constants, parameters, number type and operands.
+// What every kernel starts with: its constants, parameters, number types and operands.
 //% if half_words
 enable wgpu_int16;
 //% endif
@@ -7,10 +7,23 @@ enable wgpu_int16;
 const {{ each.name }} = {{ each.value }}u;
 //% endfor
 
-// One axis of the work, with a stride for each of the first four operands. Indices wrap, so a
-// negative stride is its two's complement.
+// A number for each operand that has strides, in fours. A template finds operand i's by `pick[i]`.
+// Indices wrap, so a negative stride is its two's complement.
+//% if quads == 1
+alias Offsets = vec4<u32>;
+
+fn moved(at: Offsets, steps: u32, strides: Offsets) -> Offsets { return at + steps * strides; }
+//% else
+alias Offsets = array<vec4<u32>, {{ quads }}>;
+
+fn moved(at: Offsets, steps: u32, strides: Offsets) -> Offsets {
+    return array({% for q in range(quads) %}at[{{ q }}] + steps * strides[{{ q }}], {% endfor %});
+}
+//% endif
+
+// One axis of the work.
 struct Axis {
-    strides: vec4<u32>,
+    strides: Offsets,
     len: u32,
 }
 
@@ -33,7 +46,7 @@ struct Params {
     {{ field }}: u32,
 //% endfor
     // Innermost first.
-    axes: array<Axis, 32>,
+    axes: array<Axis, {{ most_axes }}>,
 }
 
 @group(0) @binding(0) var<uniform> params: Params;
@@ -44,20 +57,23 @@ fn group_number(id: vec3<u32>) -> u32 {
 }
 
 // Where element `index` of the axes lies in each operand, counted from the operand's origin.
-fn offsets(index: u32) -> vec4<u32> {
+fn offsets(index: u32) -> Offsets {
     var rest = index;
-    var at = vec4(0u);
+    var at = Offsets();
     for (var axis = 0u; axis + 1u < params.rank; axis++) {
         let len = params.axes[axis].len;
         let outer = rest / len;
-        at += (rest - outer * len) * params.axes[axis].strides;
+        at = moved(at, rest - outer * len, params.axes[axis].strides);
         rest = outer;
     }
-    return at + rest * params.axes[params.rank - 1u].strides;
+    return moved(at, rest, params.axes[params.rank - 1u].strides);
 }
 
 //% include "common/integers"
-//% include "common/" ~ accumulator
+//% for kind in kinds
+//% include "common/" ~ kind
+//% endfor
+//% include "common/accumulator"
 //% if operands | rejectattr("constant") | rejectattr("dtype") | list
 //% include "common/any_dtype"
 //% endif

@@ -1,16 +1,16 @@
 // Writing operand `o`. Nothing is checked here: the kernel guards each store.
 //% set x = o.name
 
-fn {{ x }}_encode(value: Acc) -> Raw {
+fn {{ x }}_encode(value: {{ x }}_Value) -> Raw {
 //% if o.dtype
-    return encode_{{ o.dtype }}(value);
+    return encode_{{ o.kind }}_to_{{ o.dtype }}(value);
 //% else
-    return encode_any(value, params.{{ x }}_dtype);
+    return encode_{{ o.kind }}_to_any(value, params.{{ x }}_dtype);
 //% endif
 }
 
 //% if o.fetch == "strided"
-fn {{ x }}_store(at: u32, value: Acc) {
+fn {{ x }}_store(at: u32, value: {{ x }}_Value) {
     let index = params.{{ x }}_origin + at;
     let raw = {{ x }}_encode(value);
 //% if o.cell == "atomic"

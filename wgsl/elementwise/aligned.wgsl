@@ -19,13 +19,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% for u in range(UNROLL)
     let results{{ u }} = apply_to_vector(
 //% for o in operands[1:]
-        {{ o.name }}_vector(at{{ u }}[{{ loop.index }}], strides[{{ loop.index }}]),
+        {{ o.name }}_vector(at{{ u }}{{ pick[loop.index] }}, strides{{ pick[loop.index] }}),
 //% endfor
     );
 //% endfor
 //% for u in range(UNROLL)
     if item{{ u }} < params.items {
-        dst_store_vector(at{{ u }}.x, strides.x, results{{ u }});
+        dst_store_vector(at{{ u }}{{ pick[0] }}, strides{{ pick[0] }}, results{{ u }});
     }
 //% endfor
 }

@@ -10,7 +10,7 @@
 // Steps through the elements in order, and divides only when the second axis wraps.
 struct Cursor {
     index: u32,
-    at: vec4<u32>,
+    at: Offsets,
     // The indices that remain on the first two axes.
     left: vec2<u32>,
 }
@@ -27,9 +27,9 @@ fn advance(cursor: Cursor) -> Cursor {
     if row_ends && cursor.left.y == 1u {
         return cursor_at(cursor.index + 1u);
     }
-    let step = select(inner.strides, params.axes[1].strides - (inner.len - 1u) * inner.strides, row_ends);
+    let at = moved(moved(cursor.at, select(1u, 1u - inner.len, row_ends), inner.strides), u32(row_ends), params.axes[1].strides);
     let left = select(cursor.left - vec2(1u, 0u), vec2(inner.len, cursor.left.y - 1u), row_ends);
-    return Cursor(cursor.index + 1u, cursor.at + step, left);
+    return Cursor(cursor.index + 1u, at, left);
 }
 
 @compute @workgroup_size(256)
@@ -43,7 +43,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     var lead = params.dst_origin % LANES;
     if item >= params.stretch_vectors {
         stretch = item / params.stretch_vectors;
-        lead = (params.dst_origin + offsets(stretch * params.stretch_len).x) % LANES;
+        lead = (params.dst_origin + offsets(stretch * params.stretch_len){{ pick[0] }}) % LANES;
     }
     // The vector's elements from `begin` to `end` belong to the stretch.
     let start = (item - stretch * params.stretch_vectors) * LANES;
@@ -58,22 +58,22 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% set gathered = operands[1:] | rejectattr("constant") | selectattr("fetch", "eq", "strided") | list
 //% if gathered
     var cursor = cursor_at(index);
-    let at = cursor.at - begin * strides;
-    var each: array<vec4<u32>, LANES>;
+    let at = moved(cursor.at, 0u - begin, strides);
+    var each: array<Offsets, LANES>;
 //% if WRAPS
     let row_len = params.axes[0].len;
     if begin == 0u && cursor.left.x + (cursor.left.y - 1u) * row_len >= LANES {
         // Only the first axis wraps. `per_row` is 2^16 over its length, which counts as LANES at most.
         let short_len = min(row_len, LANES);
         let done = (short_len - min(cursor.left.x, short_len)) * params.per_row;
-        let wrap = params.axes[1].strides - row_len * strides;
+        let wrap = moved(params.axes[1].strides, 0u - row_len, strides);
 //% for i in range(LANES)
-        each[{{ i }}] = at + {{ i }}u * strides + ((done + {{ i }}u * params.per_row) >> 16u) * wrap;
+        each[{{ i }}] = moved(moved(at, {{ i }}u, strides), (done + {{ i }}u * params.per_row) >> 16u, wrap);
 //% endfor
 //% else
     if begin == 0u && cursor.left.x >= LANES {
 //% for i in range(LANES)
-        each[{{ i }}] = at + {{ i }}u * strides;
+        each[{{ i }}] = moved(at, {{ i }}u, strides);
 //% endfor
 //% endif
     } else {
@@ -86,24 +86,24 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
     }
 //% else
-    let at = offsets(index) - begin * strides;
+    let at = moved(offsets(index), 0u - begin, strides);
 //% endif
     var words = dst_words(apply_to_vector(
 //% for o in operands[1:]
 //% set operand = loop.index
 //% if o in gathered
-        array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}][{{ operand }}]), {% endfor %}),
+        array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}]{{ pick[operand] }}), {% endfor %}),
 //% else
-        {{ o.name }}_vector(at[{{ operand }}], 1u),
+        {{ o.name }}_vector(at{{ pick[operand] }}, 1u),
 //% endif
 //% endfor
     ));
     if end - begin < LANES {
-        let old = dst_fetch(at.x, 1u);
+        let old = dst_fetch(at{{ pick[0] }}, 1u);
 //% for w in range(dst.words)
         let mask{{ w }} = bytes_below(end * {{ dst.size }}u, {{ w }}u) & ~bytes_below(begin * {{ dst.size }}u, {{ w }}u);
         words[{{ w }}] = (words[{{ w }}] & mask{{ w }}) | (old[{{ w }}] & ~mask{{ w }});
 //% endfor
     }
-    dst_store_words(at.x, words);
+    dst_store_words(at{{ pick[0] }}, words);
 }

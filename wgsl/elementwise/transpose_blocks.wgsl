@@ -22,13 +22,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     if group >= params.end_group || x >= x_axis.len || y >= y_axis.len {
         return;
     }
-    let corner = offsets(plane) + x * x_axis.strides + y * y_axis.strides;
+    let corner = moved(moved(offsets(plane), x, x_axis.strides), y, y_axis.strides);
 
 //% for o in inputs
 //% set operand = loop.index
 //% set along, across = ("y", "x") if o.lane_axis == 1 else ("x", "y")
 //% for i in range(LANES)
-    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner[{{ operand }}] + {{ i }}u * {{ across }}_axis.strides[{{ operand }}], {{ along }}_axis.strides[{{ operand }}]);
+    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner{{ pick[operand] }} + {{ i }}u * {{ across }}_axis.strides{{ pick[operand] }}, {{ along }}_axis.strides{{ pick[operand] }});
 //% endfor
 //% endfor
 //% for o in inputs
@@ -38,7 +38,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
 //% for row in range(LANES)
     if y + {{ row }}u < y_axis.len {
-        dst_store_vector(corner.x + {{ row }}u * y_axis.strides.x, 1u, apply_to_vector(
+        dst_store_vector(corner{{ pick[0] }} + {{ row }}u * y_axis.strides{{ pick[0] }}, 1u, apply_to_vector(
 //% for o in inputs
 //% if o.lane_axis == 1
             array({% for i in range(LANES) %}{{ o.name }}_line{{ i }}[{{ row }}], {% endfor %}),

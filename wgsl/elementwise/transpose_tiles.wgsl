@@ -15,7 +15,7 @@ const MARGIN = {{ LANES if edges is defined else 0 }}u;
 const PITCH = HEIGHT + 1u;
 
 //% for o in inputs if o.lane_axis == 1
-var<workgroup> {{ o.name }}_tile: array<Acc, WIDTH * PITCH>;
+var<workgroup> {{ o.name }}_tile: array<{{ o.name }}_Value, WIDTH * PITCH>;
 //% endfor
 
 @compute @workgroup_size(256)
@@ -32,21 +32,21 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     // The axes before `rank` count the planes. x and y follow them.
     let x_axis = params.axes[params.rank];
     let y_axis = params.axes[params.rank + 1u];
-    let corner = offsets(plane) + x_start * x_axis.strides + y_start * y_axis.strides;
+    let corner = moved(moved(offsets(plane), x_start, x_axis.strides), y_start, y_axis.strides);
 
 //% for s in range(steps)
     let first{{ s }} = (thread + {{ 256 * s }}u) * LANES;
     let read{{ s }} = vec2(first{{ s }} / HEIGHT, first{{ s }} % HEIGHT);
-    let transposed{{ s }} = corner + read{{ s }}.x * x_axis.strides + read{{ s }}.y * y_axis.strides;
+    let transposed{{ s }} = moved(moved(corner, read{{ s }}.x, x_axis.strides), read{{ s }}.y, y_axis.strides);
     let y{{ s }} = first{{ s }} / WIDTH;
-    let row{{ s }} = corner + y{{ s }} * y_axis.strides;
-    let x{{ s }} = first{{ s }} % WIDTH + MARGIN - (params.dst_origin + row{{ s }}.x) % LANES;
-    let straight{{ s }} = row{{ s }} + x{{ s }} * x_axis.strides;
+    let row{{ s }} = moved(corner, y{{ s }}, y_axis.strides);
+    let x{{ s }} = first{{ s }} % WIDTH + MARGIN - (params.dst_origin + row{{ s }}{{ pick[0] }}) % LANES;
+    let straight{{ s }} = moved(row{{ s }}, x{{ s }}, x_axis.strides);
 //% for o in inputs
 //% if o.lane_axis == 1
-    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(transposed{{ s }}[{{ loop.index }}], y_axis.strides[{{ loop.index }}]);
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(transposed{{ s }}{{ pick[loop.index] }}, y_axis.strides{{ pick[loop.index] }});
 //% else
-    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(straight{{ s }}[{{ loop.index }}], x_axis.strides[{{ loop.index }}]);
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(straight{{ s }}{{ pick[loop.index] }}, x_axis.strides{{ pick[loop.index] }});
 //% endif
 //% endfor
 //% endfor
@@ -71,7 +71,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endif
 //% endfor
         );
-        dst_store_within(straight{{ s }}.x, x_start + x{{ s }}, x_axis.len, results);
+        dst_store_within(straight{{ s }}{{ pick[0] }}, x_start + x{{ s }}, x_axis.len, results);
     }
 //% endfor
 }
