@@ -78,6 +78,7 @@ fn first_results(gpu: &Gpu) -> widetile::Result<Value> {
     let square = [2048; 2];
     let cases = [
         rows::add(DType::F32, &square, &square),
+        rows::gelu(DType::F32, &square),
         rows::cumsum(DType::F32, &[1 << 22], 0),
         rows::product(DType::F32, [2048; 3]),
         rows::product(DType::F16, [2048; 3]),

@@ -108,6 +108,16 @@ pub enum Error {
     #[non_exhaustive]
     UnsupportedDType { op: &'static str, dtype: DType },
 
+    /// A formula holds no tensor, so it has no device to run on.
+    #[error("{op}: a formula needs at least one tensor; use Tensor::full() for a constant")]
+    #[non_exhaustive]
+    NoTensor { op: &'static str },
+
+    /// A formula has more than `limit` functions and casts.
+    #[error("{op}: the formula has more than {limit} operations; run() part of it first")]
+    #[non_exhaustive]
+    FormulaSize { op: &'static str, limit: usize },
+
     /// The op was given an `option` that it has no use for.
     #[error("{op}: takes no {option}")]
     #[non_exhaustive]
@@ -222,6 +232,8 @@ impl Error {
         | Self::Promotion { op, .. }
         | Self::ResultDType { op, .. }
         | Self::UnsupportedDType { op, .. }
+        | Self::NoTensor { op, .. }
+        | Self::FormulaSize { op, .. }
         | Self::UnusedOption { op, .. }
         | Self::ScalarValue { op, .. }
         | Self::SelfOverlap { op, .. }

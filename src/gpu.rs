@@ -70,14 +70,15 @@ impl Gpu {
     }
 
     /// With `true`, later ops use only plain WebGPU kernels: no cooperative matrices, no 16-bit
-    /// storage, f16 conversions in integer code, and no buffer bound twice where it is written. They are
+    /// storage or 64-bit multiplies, f16 conversions in integer code, and no buffer bound twice where it is written. They are
     /// slower, and ask less of a driver. An output that shares storage with an input then takes a
     /// temporary, unless it is the very same view.
     pub fn set_portable_kernels(&self, portable: bool) {
         self.engine.portable.store(portable, Ordering::Relaxed);
     }
 
-    /// How many kernel variants have been built on this device.
+    /// How many kernel variants are built on this device. Past 1,024, those that were used longest ago
+    /// are dropped, and built again if they are needed.
     pub fn pipeline_count(&self) -> usize {
         self.engine.pipelines.len()
     }

@@ -49,7 +49,7 @@ pub use half;
 pub use memory::MemoryUsage;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
-pub use ops::formula::Operand;
+pub use ops::formula::{Expr, Operand};
 #[cfg(feature = "unstable-tuning")]
 #[doc(hidden)]
 pub use ops::matmul::tuning;

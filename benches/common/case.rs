@@ -25,6 +25,17 @@ pub enum Op {
     Sub,
     Mul,
     Lerp,
+    Div,
+    Gt,
+    IfElse,
+    Exp,
+    Tanh,
+    /// GELU's tanh form, written out.
+    Gelu,
+    SumOfProducts,
+    /// These two take only their shape and dtype from their input.
+    Uniform,
+    Normal,
     Cast(DType),
     Copy,
     Cumsum(isize),
@@ -91,6 +102,21 @@ impl Case {
             Op::Sub => Elementwise::sub(a, b).alpha(2).run(),
             Op::Mul => a.mul(b),
             Op::Lerp => a.lerp(b, 0.25),
+            Op::Div => a.div(b),
+            Op::Gt => a.gt(b),
+            Op::IfElse => a.if_else(&inputs[1], b),
+            Op::Exp => a.exp(),
+            Op::Tanh => a.tanh(),
+            Op::Gelu => {
+                let inner = 0.797_884_6 * (a.expr() + 0.044_715 * a.expr() * a * a);
+                (0.5 * a.expr() * (1 + inner.tanh())).run()
+            }
+            Op::SumOfProducts => {
+                let product = |first: usize| inputs[first].expr() * &inputs[first + 1];
+                (product(0) + product(2) + product(4)).run()
+            }
+            Op::Uniform => Tensor::uniform(a.gpu(), a.shape(), 1, a.dtype()),
+            Op::Normal => Tensor::normal(a.gpu(), a.shape(), 1, a.dtype()),
             Op::Cast(dtype) => a.cast(dtype),
             Op::Copy => a.copy(),
             Op::Cumsum(axis) => a.cumsum(axis),
@@ -103,8 +129,9 @@ impl Case {
     pub fn prepare(&self, inputs: Vec<Tensor>) -> Result<(impl FnMut() -> Result<()>, u64)> {
         let result = self.call(&inputs, None)?;
         result.gpu().sync()?;
+        let read = if matches!(self.op, Op::Uniform | Op::Normal) { &[] } else { &inputs[..] };
         let bytes =
-            inputs.iter().chain([&result]).map(|each| each.elements() * each.dtype().size() as u64).sum();
+            read.iter().chain([&result]).map(|each| each.elements() * each.dtype().size() as u64).sum();
         let kept = matches!(self.op, Op::MatmulIntoColumns).then_some(result);
         Ok((move || self.call(&inputs, kept.as_ref()).map(drop), bytes))
     }
@@ -117,6 +144,15 @@ impl Case {
             Op::Sub => ("sub", Value::Null),
             Op::Mul => ("mul", Value::Null),
             Op::Lerp => ("lerp", Value::Null),
+            Op::Div => ("div", Value::Null),
+            Op::Gt => ("gt", Value::Null),
+            Op::IfElse => ("if_else", Value::Null),
+            Op::Exp => ("exp", Value::Null),
+            Op::Tanh => ("tanh", Value::Null),
+            Op::Gelu => ("gelu", Value::Null),
+            Op::SumOfProducts => ("sum_of_products", Value::Null),
+            Op::Uniform => ("uniform", Value::Null),
+            Op::Normal => ("normal", Value::Null),
             Op::Cast(dtype) => ("cast", dtype.to_string().into()),
             Op::Copy => ("copy", Value::Null),
             Op::Cumsum(axis) => ("cumsum", axis.into()),

@@ -39,6 +39,16 @@ fn single(word: &str, op: Op, dtype: DType, shape: &[usize]) -> Case {
     case(format!("{word} {dtype} {}", tuple(shape)), op, dtype, &[shape])
 }
 
+fn if_else(dtype: DType, shape: &[usize]) -> Case {
+    let mut case = single("if_else", Op::IfElse, dtype, shape);
+    case.inputs = [Bool, dtype, dtype].map(|dtype| Input::new(shape, dtype)).into();
+    case
+}
+
+pub fn gelu(dtype: DType, shape: &[usize]) -> Case {
+    single("GELU formula", Op::Gelu, dtype, shape)
+}
+
 pub fn cumsum(dtype: DType, shape: &[usize], axis: isize) -> Case {
     let case = single("cumsum", Op::Cumsum(axis), dtype, shape);
     if shape.len() == 1 { case } else { case.noting(&format!("axis {axis}")) }
@@ -80,6 +90,16 @@ pub fn headline() -> Vec<(Case, f64)> {
         (add(F32, &SQUARE, &SQUARE), 0.95),
         (add(F32, &SQUARE, &[SIDE]), 0.9),
         (add(F32, &SQUARE, &SQUARE).transposed(1), 0.75),
+        (single("exp", Op::Exp, F32, &[LINE]), 0.92),
+        (if_else(F32, &[LINE]), 0.92),
+        (pair("gt", Op::Gt, F32, &SQUARE, &[SIDE]), 0.85),
+        (pair("div", Op::Div, F32, &SQUARE, &[SIDE]), 0.88),
+        (single("tanh", Op::Tanh, F16, &[LINE]), 0.7),
+        (gelu(F32, &[LINE]), 0.9),
+        (gelu(F16, &[LINE]), 0.65),
+        (case("ab + cd + ef f32 (2^28)".into(), Op::SumOfProducts, F32, &[&[LINE][..]; 6]), 0.9),
+        (single("uniform", Op::Uniform, F32, &[LINE]), 0.5),
+        (single("normal", Op::Normal, F32, &[LINE]), 0.35),
         (cumsum(F32, &[LINE], 0), 0.62),
         (cumsum(F32, &SQUARE, 1), 0.85),
         (cumsum(F32, &SQUARE, 0), 0.6),
@@ -151,6 +171,16 @@ pub fn memory_survey() -> Vec<Case> {
         pair("sub", Op::Sub, F32, &SQUARE, &[SIDE]),
         pair("mul", Op::Mul, F32, &SQUARE, &[SIDE, 1]),
         pair("lerp", Op::Lerp, F16, &SQUARE, &SQUARE),
+        single("exp", Op::Exp, BF16, &[LINE]),
+        if_else(F16, &[LINE]),
+        pair("gt", Op::Gt, F16, &SQUARE, &SQUARE),
+        pair("div", Op::Div, F16, &SQUARE, &[SIDE]),
+        pair("div", Op::Div, F32, &odd, &odd[1..]),
+        gelu(BF16, &[LINE]),
+        gelu(F16, &[LINE - 1]).offset(),
+        gelu(F32, &SQUARE).transposed(0),
+        single("uniform", Op::Uniform, F16, &[LINE]),
+        single("normal", Op::Normal, F16, &[LINE]),
         single("to f16", Op::Cast(F16), F32, &SQUARE),
         single("to i64", Op::Cast(I64), U8, &SQUARE),
         single("to f32", Op::Cast(F32), U8, &SQUARE),

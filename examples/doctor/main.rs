@@ -4,8 +4,10 @@
 //! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits.
 
 mod floats;
+mod functions;
 #[path = "../tour/pattern.rs"]
 mod pattern;
+mod reference;
 
 use std::time::{Duration, Instant};
 
@@ -49,6 +51,7 @@ fn main() -> Result<(), String> {
     outcomes.extend([-1, 0].map(|axis| scan(&gpu, side, axis)));
     outcomes.push(matrices_are_used(&gpu));
     outcomes.push(floats::check(&gpu));
+    outcomes.push(functions::check(&gpu));
 
     // One failure must not hide the rest, so they are told last.
     let failures = outcomes.iter().filter(|outcome| !matches!(outcome, Ok(true))).count();

@@ -6,7 +6,7 @@ use super::profile;
 
 /// The features and limits that give full speed.
 pub(crate) fn descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
-    let mut wanted = Features::SHADER_I16;
+    let mut wanted = Features::SHADER_I16 | Features::SHADER_INT64;
     if profile::matrices(adapter).is_some() {
         wanted |= profile::MATRIX_FEATURES | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE;
     }

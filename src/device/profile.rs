@@ -64,6 +64,8 @@ pub(crate) struct Profile {
     pub grid_side: u32,
     /// The most work in one pass. A byte moved costs 1, and a multiply-add 1/8.
     pub pass_cost: u64,
+    /// The most pipelines to keep. A program can write any number of formulas, and each has its own.
+    pub most_pipelines: usize,
     pub workgroup_bytes: u32,
     pub storage_bindings: u32,
     /// Whether one buffer may be bound twice for writing. Browsers refuse it, and Metal's language
@@ -73,6 +75,8 @@ pub(crate) struct Profile {
     pub mappable_pages: bool,
     /// Whether kernels can address 16 bits at a time.
     pub half_words: bool,
+    /// Whether kernels can multiply 64-bit integers.
+    pub int64: bool,
     /// Whether the device's own f16 conversions may be tried.
     pub f16_conversions: bool,
     pub matrices: Option<Matrices>,
@@ -97,6 +101,7 @@ impl Profile {
             } else {
                 1 << 31
             },
+            most_pipelines: 1024,
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             storage_bindings: limits
                 .max_storage_buffers_per_shader_stage
@@ -106,6 +111,7 @@ impl Profile {
             mappable_pages: has_unified_memory(&info)
                 && features.contains(Features::MAPPABLE_PRIMARY_BUFFERS),
             half_words: features.contains(Features::SHADER_I16),
+            int64: features.contains(Features::SHADER_INT64),
             f16_conversions: true,
             matrices: features.contains(MATRIX_FEATURES).then(|| matrices(adapter)).flatten(),
         })
@@ -113,7 +119,14 @@ impl Profile {
 
     /// The same device, held to the kernels that run everywhere.
     pub fn portable(self) -> Self {
-        Self { may_bind_twice: false, half_words: false, f16_conversions: false, matrices: None, ..self }
+        Self {
+            may_bind_twice: false,
+            half_words: false,
+            int64: false,
+            f16_conversions: false,
+            matrices: None,
+            ..self
+        }
     }
 
     /// Roughly how many workgroups run side by side, counting one to a core. wgpu does not say.

@@ -10,11 +10,13 @@ pub(crate) const APPLE: Profile = Profile {
     align: 32,
     grid_side: 65535,
     pass_cost: 1 << 31,
+    most_pipelines: 1024,
     workgroup_bytes: 32 << 10,
     storage_bindings: 28,
     may_bind_twice: true,
     mappable_pages: true,
     half_words: true,
+    int64: true,
     f16_conversions: true,
     matrices: Some(Matrices { side: 8, subgroup: 32, f16: true, f32: true }),
 };

@@ -15,6 +15,7 @@ pub struct Scalar(Value);
 
 #[derive(Clone, Copy)]
 enum Value {
+    Bool(bool),
     Integer(i128),
     Float(f64),
 }
@@ -28,12 +29,18 @@ impl Scalar {
         if accumulator.is_float() { 1f32.to_bits().into() } else { 1 }
     }
 
-    pub(crate) fn is_float(self) -> bool {
-        matches!(self.0, Value::Float(_))
+    /// The dtype that it has with no tensor beside it.
+    pub(crate) fn own_dtype(self) -> DType {
+        match self.0 {
+            Value::Bool(_) => DType::Bool,
+            Value::Integer(_) => DType::I64,
+            Value::Float(_) => DType::F32,
+        }
     }
 
     pub(crate) fn to_f64(self) -> f64 {
         match self.0 {
+            Value::Bool(value) => u8::from(value).into(),
             Value::Integer(value) => value as f64,
             Value::Float(value) => value,
         }
@@ -42,6 +49,7 @@ impl Scalar {
     /// The value, if it is a whole number of at most 64 bits.
     pub(crate) fn to_integer(self) -> Option<i128> {
         match self.0 {
+            Value::Bool(value) => Some(value.into()),
             Value::Integer(value) => Some(value),
             Value::Float(value) if value.fract() == 0.0 && value.abs() <= u64::MAX as f64 => {
                 Some(value as i128)
@@ -59,7 +67,7 @@ impl Scalar {
         let width = 8 * dtype.size();
         let range = match (dtype, self.0) {
             (DType::F32, Value::Integer(value)) => return Ok((value as f32).to_bits().into()),
-            (DType::F32, Value::Float(value)) => return Ok((value as f32).to_bits().into()),
+            (DType::F32, _) => return Ok((self.to_f64() as f32).to_bits().into()),
             (DType::F16, _) => return Ok(f16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
             (DType::BF16, _) => return Ok(bf16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
             (DType::Bool, _) => 0..2,
@@ -99,6 +107,7 @@ fn round_to_odd(value: f64) -> f32 {
 impl fmt::Debug for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0 {
+            Value::Bool(value) => value.fmt(f),
             Value::Integer(value) => value.fmt(f),
             Value::Float(value) => value.fmt(f),
         }
@@ -115,6 +124,7 @@ macro_rules! conversions {
     )*};
 }
 
-conversions!(Integer, i128::from, bool, u8, i8, u16, i16, u32, i32, u64, i64);
+conversions!(Bool, bool::from, bool);
+conversions!(Integer, i128::from, u8, i8, u16, i16, u32, i32, u64, i64);
 conversions!(Integer, |value| value as i128, usize, isize);
 conversions!(Float, f64::from, f16, bf16, f32, f64);

@@ -44,7 +44,7 @@ impl Input {
     }
 }
 
-pub(super) enum Source<'a> {
+pub(super) enum Data<'a> {
     Memory { place: Place, access: &'a Access, reach: Range<u64> },
     Constant(u64),
 }
@@ -52,16 +52,15 @@ pub(super) enum Source<'a> {
 /// One operand of a launch. By default the kernel takes it an element at a time.
 pub(crate) struct Binding<'a> {
     pub(super) slot: Slot,
-    pub(super) source: Source<'a>,
+    pub(super) data: Data<'a>,
     /// The accumulator's, if there is none.
     kind: Option<DType>,
 }
 
 impl<'a> Binding<'a> {
     pub fn input(name: &'static str, place: Place, domain: &'a Domain, operand: usize) -> Self {
-        let source =
-            Source::Memory { place, access: &domain.accesses[operand], reach: domain.reach(operand) };
-        Self::new(name, Role::Input, Some(place.dtype), source)
+        let data = Data::Memory { place, access: &domain.accesses[operand], reach: domain.reach(operand) };
+        Self::new(name, Role::Input, Some(place.dtype), data)
     }
 
     pub fn output(name: &'static str, place: Place, domain: &'a Domain, operand: usize) -> Self {
@@ -72,10 +71,10 @@ impl<'a> Binding<'a> {
 
     /// An operand that is one value everywhere, given as the accumulator's bits.
     pub fn constant(name: &'static str, bits: u64, lanes: u32) -> Self {
-        Self::new(name, Role::Constant, None, Source::Constant(bits)).vectors(lanes, Fetch::Broadcast)
+        Self::new(name, Role::Constant, None, Data::Constant(bits)).vectors(lanes, Fetch::Broadcast)
     }
 
-    fn new(name: &'static str, role: Role, dtype: Option<DType>, source: Source<'a>) -> Self {
+    fn new(name: &'static str, role: Role, dtype: Option<DType>, data: Data<'a>) -> Self {
         Self {
             slot: Slot {
                 name,
@@ -87,7 +86,7 @@ impl<'a> Binding<'a> {
                 lane_axis: 0,
                 fetch: Fetch::Strided,
             },
-            source,
+            data,
             kind: None,
         }
     }
@@ -152,8 +151,9 @@ pub(crate) struct Launch<'a> {
 
 impl<'a> Launch<'a> {
     pub fn new(template: &'static str, formula: &'static str, accumulator: DType) -> Self {
-        let (consts, slots) = Default::default();
-        let variant = Variant { template, formula, accumulator, consts, native_f16: false, quads: 1, slots };
+        let (steps, consts, slots) = Default::default();
+        let variant =
+            Variant { template, formula, steps, accumulator, consts, native_f16: false, quads: 1, slots };
         Self {
             kernel: Kernel { variant, fields: SmallVec::new(), has_fallback: false },
             bindings: SmallVec::new(),

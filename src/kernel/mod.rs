@@ -6,12 +6,14 @@ mod place;
 mod precompile;
 mod recorder;
 pub(crate) mod render;
+mod steps;
 mod variant;
 
 pub(crate) use launch::{Binding, Input, Launch};
 pub(crate) use pipelines::{Pipeline, Pipelines};
 pub(crate) use place::{Place, View};
 pub(crate) use recorder::{Recorder, Recording};
+pub(crate) use steps::{MAX_SCALAR_WORDS, Source, Step, scalar_field};
 #[cfg(test)]
 pub(crate) use variant::Variant;
-pub(crate) use variant::{Fetch, Kernel};
+pub(crate) use variant::{Fetch, Kernel, most_axes};

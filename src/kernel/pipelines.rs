@@ -1,4 +1,4 @@
-//! Builds each kernel variant once.
+//! Builds kernel variants, and keeps those that were used last.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -23,26 +23,56 @@ pub(crate) struct Pipeline {
 /// Built outside the cache's lock, so that one thread's compile does not hold up the others' ops.
 type Entry = Arc<OnceLock<Result<Arc<Pipeline>, Fault>>>;
 
+#[derive(Default)]
+struct Cache {
+    /// Each with the time of its last use.
+    entries: HashMap<Variant, (Entry, u64)>,
+    clock: u64,
+}
+
+impl Cache {
+    fn touch(&mut self, variant: &Variant) -> Option<&Entry> {
+        let (entry, used) = self.entries.get_mut(variant)?;
+        self.clock += 1;
+        *used = self.clock;
+        Some(entry)
+    }
+
+    /// Queued work holds its own pipelines, so any may be dropped to make room.
+    fn entry(&mut self, variant: &Variant, capacity: usize) -> Entry {
+        if let Some(entry) = self.touch(variant) {
+            return entry.clone();
+        }
+        if self.entries.len() >= capacity {
+            let oldest = self.entries.values().map(|&(_, used)| used).min();
+            self.entries.retain(|_, &mut (_, used)| Some(used) != oldest);
+        }
+        self.clock += 1;
+        self.entries.entry(variant.clone()).or_insert((Entry::default(), self.clock)).0.clone()
+    }
+}
+
 pub(crate) struct Pipelines {
     device: Device,
     pub uniforms_layout: BindGroupLayout,
-    built: Mutex<HashMap<Variant, Entry>>,
+    built: Mutex<Cache>,
+    capacity: usize,
 }
 
 impl Pipelines {
-    pub fn new(device: Device) -> Result<Self, Fault> {
+    pub fn new(device: Device, capacity: usize) -> Result<Self, Fault> {
         let uniforms_layout = device.guarded(|| layout(&device, [BufferBindingType::Uniform]))?;
-        Ok(Self { device, uniforms_layout, built: Mutex::default() })
+        Ok(Self { device, uniforms_layout, built: Mutex::default(), capacity })
     }
 
     pub fn len(&self) -> usize {
-        lock(&self.built).len()
+        lock(&self.built).entries.len()
     }
 
     /// The pipeline, if it has been built.
     pub fn ready(&self, kernel: &Kernel) -> Option<Arc<Pipeline>> {
-        let built = lock(&self.built);
-        let pipeline = built.get(&kernel.variant)?.get()?.as_ref().ok()?;
+        let mut built = lock(&self.built);
+        let pipeline = built.touch(&kernel.variant)?.get()?.as_ref().ok()?;
         pipeline.built.fault().is_none().then(|| pipeline.clone())
     }
 
@@ -53,17 +83,14 @@ impl Pipelines {
 
     pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>, Fault> {
         let variant = &kernel.variant;
-        let mut built = lock(&self.built);
-        let entry =
-            built.get(variant).cloned().unwrap_or_else(|| built.entry(variant.clone()).or_default().clone());
-        drop(built);
+        let entry = lock(&self.built).entry(variant, self.capacity);
         let build = || self.build_kernel(kernel).map_err(|fault| fault.in_kernel(&variant.to_string()));
         let pipeline = entry.get_or_init(build).clone();
         let checked = pipeline.and_then(|pipeline| pipeline.built.fault().cloned().map_or(Ok(pipeline), Err));
         checked.inspect_err(|fault| {
             // Any other fault may pass.
             if !matches!(fault, Fault::Compile { .. }) {
-                lock(&self.built).remove(variant);
+                lock(&self.built).entries.remove(variant);
             }
         })
     }
@@ -71,7 +98,7 @@ impl Pipelines {
     #[cfg(target_family = "wasm")]
     pub fn unanswered(&self) -> Vec<Late> {
         let built = lock(&self.built);
-        let lates = built.values().filter_map(|entry| Some(&entry.get()?.as_ref().ok()?.built));
+        let lates = built.entries.values().filter_map(|(entry, _)| Some(&entry.get()?.as_ref().ok()?.built));
         lates.filter(|late| !late.has_answered()).cloned().collect()
     }
 

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::launch::{Launch, Source};
+use super::launch::{Data, Launch};
 use super::place::{Place, View};
 use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
@@ -76,6 +76,10 @@ impl Recorder {
         if pieces.exceed(MAX_PIECES) { Err(self.too_many_pieces()) } else { Ok(()) }
     }
 
+    pub fn admit_count(&self, pieces: u64) -> Result<()> {
+        if pieces > MAX_PIECES { Err(self.too_many_pieces()) } else { Ok(()) }
+    }
+
     fn too_many_pieces(&self) -> Error {
         Error::TooManyPieces { op: self.op, limit: MAX_PIECES }
     }
@@ -131,13 +135,13 @@ impl Recorder {
         let mut words: SmallVec<[u32; 64]> = SmallVec::from_slice(&[0, 0, 0, launch.rank]);
         let mut operands = SmallVec::<[Operand; 4]>::new();
         for (binding, located) in launch.bindings.iter().zip(located) {
-            match (&binding.source, located) {
+            match (&binding.data, located) {
                 (_, Some(located)) => {
                     words.extend([0, located.place.dtype as u32]);
                     operands.push(located.into_operand(&binding.slot, words.len() - 2));
                 }
-                (Source::Constant(bits), _) => words.extend([*bits as u32, (bits >> 32) as u32]),
-                (Source::Memory { .. }, None) => return Err(self.broke("every operand in memory is located")),
+                (Data::Constant(bits), _) => words.extend([*bits as u32, (bits >> 32) as u32]),
+                (Data::Memory { .. }, None) => return Err(self.broke("every operand in memory is located")),
             }
         }
         words.extend_from_slice(&launch.params);
@@ -169,7 +173,7 @@ impl Recorder {
         for binding in &mut launch.bindings {
             binding.slot.cell = binding.choose_cell(self.profile.half_words);
             let mut operand = None;
-            if let Source::Memory { place, access, reach } = &binding.source {
+            if let Data::Memory { place, access, reach } = &binding.data {
                 let window = place.space(&self.profile).window_of(reach.clone());
                 let window =
                     window.ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;

@@ -9,6 +9,7 @@ use std::sync::LazyLock;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
+use super::steps::{self, Source, Step};
 use super::variant::{Cell, Kernel, Role, Slot, most_axes};
 use crate::DType;
 
@@ -30,12 +31,17 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "common/load",
     "common/store",
     "common/edges",
-    "elementwise/formulas",
+    "elementwise/formula",
+    "elementwise/integers",
+    "elementwise/floats",
+    "elementwise/transcendental",
     "elementwise/aligned",
     "elementwise/ragged",
     "elementwise/transpose_tiles",
     "elementwise/transpose_blocks",
     "elementwise/broadcast",
+    "create/arange",
+    "random/philox",
     "matmul/block",
     "matmul/first_steps",
     "matmul/steps",
@@ -102,12 +108,16 @@ pub(crate) fn render_in(
                 }
     };
     let operands: Vec<Value> = variant.slots.iter().enumerate().map(operand).collect();
+    let has_step = |is_it: &dyn Fn(&Step) -> bool| variant.steps.iter().any(is_it);
     let is_used = |dtype: &DType| {
-        variant
-            .slots
-            .iter()
-            .any(|slot| slot.role != Role::Constant && slot.dtype.is_none_or(|own| own == *dtype))
+        let holds = |slot: &Slot| slot.role != Role::Constant && slot.dtype.is_none_or(|own| own == *dtype);
+        variant.slots.iter().any(holds) || has_step(&|step| step.source == Source::Through(*dtype))
     };
+    let is_class = |dtype: &DType| {
+        has_step(&|step| matches!(step.source, Source::Call { class, .. } if class == *dtype))
+    };
+    let steps = variant.steps.iter().zip(steps::expressions(&variant.steps));
+    let inputs = variant.steps.iter().filter(|step| step.source == Source::Input);
     let describe = |dtype: DType| {
         context! {
             name => dtype.name(),
@@ -117,8 +127,11 @@ pub(crate) fn render_in(
             signed => dtype.is_signed_integer(),
         }
     };
-    let has_kind =
-        |kind: &DType| variant.accumulator == *kind || variant.slots.iter().any(|slot| slot.kind == *kind);
+    let has_kind = |kind: &DType| {
+        variant.accumulator == *kind
+            || variant.slots.iter().any(|slot| slot.kind == *kind)
+            || has_step(&|step| step.kind == *kind)
+    };
     let kinds = [DType::U32, DType::U64, DType::F32].into_iter().filter(has_kind);
     let dtypes = DType::ALL.into_iter().filter(is_used);
     let quads = variant.quads as usize;
@@ -131,6 +144,9 @@ pub(crate) fn render_in(
     let shared = [
         ("formula", variant.formula.into()),
         ("accumulator", variant.accumulator.name().into()),
+        ("steps", steps.map(|(step, value)| context! { value, kind => step.kind.name() }).collect()),
+        ("input_kinds", inputs.map(|step| step.kind.name()).collect()),
+        ("classes", DType::ALL.into_iter().filter(is_class).map(DType::name).collect()),
         ("kinds", kinds.map(DType::name).collect()),
         ("types", context! { u32 => "u32", u64 => "vec2<u32>", f32 => "f32" }),
         ("quads", quads.into()),

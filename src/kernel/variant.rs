@@ -4,6 +4,7 @@ use std::fmt;
 
 use smallvec::SmallVec;
 
+use super::steps::Step;
 use crate::DType;
 use crate::device::MAX_PARAMS_BYTES;
 
@@ -82,8 +83,10 @@ impl Slot {
 pub(crate) struct Variant {
     /// The path under `wgsl/`, without its extension.
     pub template: &'static str,
-    /// Which of the template's formulas to use.
+    /// What the kernel computes, where its template offers a choice.
     pub formula: &'static str,
+    /// The formula itself, in an elementwise kernel.
+    pub steps: SmallVec<[Step; 4]>,
     /// The type that the kernel sums in, and that its operands have unless they say otherwise.
     pub accumulator: DType,
     pub consts: SmallVec<[(&'static str, u32); 12]>,
@@ -110,7 +113,7 @@ impl Variant {
     }
 }
 
-/// The GPU label, such as `elementwise/aligned add (dst: f16x8, a: f16x8, b: f16x8) LANES=8`.
+/// The GPU label, such as `elementwise/aligned add (dst: f16x8, x0: f16x8, x1: f16x8) LANES=8`.
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.lanes) {

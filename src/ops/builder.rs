@@ -1,7 +1,7 @@
 //! The methods that all builders share.
 
-/// The methods that every builder has. It needs a field `dtype: Option<DType>`, and `Op`.
-macro_rules! builder_methods {
+/// `dtype`, for a builder with a field `dtype: Option<DType>`.
+macro_rules! dtype_method {
     () => {
         /// Picks the result's dtype. Integers are exact and then wrap to it; floats are computed in
         /// f32 and rounded once to it.
@@ -9,13 +9,21 @@ macro_rules! builder_methods {
             self.dtype = Some(dtype);
             self
         }
+    };
+}
+pub(super) use dtype_method;
 
+/// The `run`, `explain` and `warm_up` families. The closure gives the `Op`, from the builder and the view
+/// that it is to write into, if there is one.
+macro_rules! run_methods {
+    (|$builder:ident, $out:pat_param| $op:expr) => {
         /// Queues the op, and returns its result as a new row-major tensor.
         ///
         /// # Errors
         /// Those of the op, and [`OutOfMemory`](crate::Error::OutOfMemory).
         pub fn run(&self) -> $crate::Result<$crate::Tensor> {
-            $crate::ops::run::run(self).map(|[result]| result)
+            let ($builder, $out) = (self, None::<&$crate::Tensor>);
+            $crate::ops::run::run($op).map(|[result]| result)
         }
 
         /// Queues the op to write into `out`, any view of the result's shape. Its dtype is the
@@ -25,7 +33,8 @@ macro_rules! builder_methods {
         /// Those of the op, [`ShapeMismatch`](crate::Error::ShapeMismatch) for another shape, and
         /// [`SelfOverlap`](crate::Error::SelfOverlap) for a broadcast view.
         pub fn run_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            $crate::ops::run::run_into(self, [out])
+            let ($builder, $out) = (self, Some(out));
+            $crate::ops::run::run_into($op, [out])
         }
 
         /// Says which kernels [`run`](Self::run) would use, and in how many pieces.
@@ -33,7 +42,8 @@ macro_rules! builder_methods {
         /// # Errors
         /// As [`run`](Self::run).
         pub fn explain(&self) -> $crate::Result<$crate::ops::Explanation> {
-            $crate::ops::explain::explain(self, None)
+            let ($builder, $out) = (self, None::<&$crate::Tensor>);
+            $crate::ops::explain::explain($op, None)
         }
 
         /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
@@ -41,7 +51,8 @@ macro_rules! builder_methods {
         /// # Errors
         /// As [`run_into`](Self::run_into).
         pub fn explain_into(&self, out: &$crate::Tensor) -> $crate::Result<$crate::ops::Explanation> {
-            $crate::ops::explain::explain(self, Some([out]))
+            let ($builder, $out) = (self, Some(out));
+            $crate::ops::explain::explain($op, Some([out]))
         }
 
         /// Builds exactly the pipelines that [`run`](Self::run) would use, and does not run it.
@@ -49,7 +60,8 @@ macro_rules! builder_methods {
         /// # Errors
         /// As [`run`](Self::run).
         pub fn warm_up(&self) -> $crate::Result<()> {
-            $crate::ops::run::warm_up(self, None)
+            let ($builder, $out) = (self, None::<&$crate::Tensor>);
+            $crate::ops::run::warm_up($op, None)
         }
 
         /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
@@ -57,8 +69,9 @@ macro_rules! builder_methods {
         /// # Errors
         /// As [`run_into`](Self::run_into).
         pub fn warm_up_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            $crate::ops::run::warm_up(self, Some([out]))
+            let ($builder, $out) = (self, Some(out));
+            $crate::ops::run::warm_up($op, Some([out]))
         }
     };
 }
-pub(super) use builder_methods;
+pub(super) use run_methods;

@@ -1,7 +1,7 @@
 //! New tensors from a rule.
 
 use super::elementwise::fill;
-use super::generate::Generate;
+use super::generate::{Generate, record_in_order};
 use super::transfer::from_chunks;
 use crate::kernel::{Recorder, View};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
@@ -38,8 +38,8 @@ impl Tensor {
         filled(gpu, "full", shape, value.into(), dtype)
     }
 
-    /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact; others
-    /// are computed in f64 and then rounded.
+    /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact, and
+    /// are computed on the device. Others are computed on the host in f64, and then rounded.
     ///
     /// # Errors
     /// [`Error::ZeroStep`], and [`Error::ScalarValue`] for an argument that is not finite or a value
@@ -80,15 +80,16 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
         _ => ((end - start) / step).ceil() as u64,
     };
     let len = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
-    let bits_at = |index: usize| {
-        let value = match whole {
-            [Some(start), _, Some(step)] => {
-                Scalar::from_integer(start.saturating_add(step.saturating_mul(index as i128)))
-            }
-            _ => (start + step * index as f64).into(),
-        };
-        value.bits(dtype, "a value of the range", op)
-    };
+    let check = |value: Scalar| value.bits(dtype, "a value of the range", op);
+    if let [Some(start), _, Some(step)] = whole {
+        // The ends bound all the values between.
+        for index in [len.checked_sub(1), (len > 0).then_some(0)].into_iter().flatten() {
+            check(Scalar::from_integer(start.saturating_add(step.saturating_mul(index as i128))))?;
+        }
+        let record = |recorder: &Recorder, out: &View| record_arange(recorder, out, start, step);
+        return Generate { gpu, op, shape: &[len], dtype, record }.run();
+    }
+    let bits_at = |index: usize| check((start + step * index as f64).into());
     if let Some(last) = len.checked_sub(1) {
         bits_at(last)?;
     }
@@ -98,5 +99,16 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
             element.copy_from_slice(&bits_at(index)?.to_le_bytes()[..dtype.size()]);
             Ok(())
         })
+    })
+}
+
+pub(crate) fn record_arange(recorder: &Recorder, out: &View, start: i128, step: i128) -> Result<()> {
+    record_in_order(recorder, out, ("create/arange", "", DType::U64), |launch, first| {
+        let values = [start + step * i128::from(first), step];
+        let names = [["start_low", "start_high", "start_top"], ["step_low", "step_high", "step_top"]];
+        for (value, [low, high, top]) in values.into_iter().zip(names) {
+            launch.wide_param([low, high], value as u64);
+            launch.param(top, ((value >> 64) as u32).into());
+        }
     })
 }

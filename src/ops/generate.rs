@@ -2,8 +2,8 @@
 
 use super::op::{InPlace, Op};
 use super::run::run;
-use crate::kernel::{Recorder, View};
-use crate::layout::Shape;
+use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::layout::{Access, Domain, Shape};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// A new tensor, which `record` writes.
@@ -45,4 +45,34 @@ impl<F: Fn(&Recorder, &View) -> Result<()>> Op for Generate<'_, F> {
     fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
         (self.record)(recorder, out)
     }
+}
+
+/// Writes `out`, a new tensor, with a kernel whose threads each compute 16 bytes. `prepare` sets
+/// up the launch of the piece that starts at a given element, which is a multiple of those.
+pub(super) fn record_in_order(
+    recorder: &Recorder,
+    out: &View,
+    (template, formula, accumulator): (&'static str, &'static str, DType),
+    prepare: impl Fn(&mut Launch, u64),
+) -> Result<()> {
+    /// About the instructions for one element, in the units of `Profile::pass_cost`.
+    const COST: u64 = 8;
+    let (place, len) = (out.place, out.layout.elements());
+    // A power of two divides the page.
+    let most = (1 << recorder.profile.window.ilog2()) / place.dtype.bytes();
+    recorder.admit_count(len.div_ceil(most))?;
+    let kind = if place.dtype.is_float() { DType::F32 } else { DType::U64 };
+    (0..len).step_by(most as usize).try_for_each(|first| {
+        let (count, lanes) = (most.min(len - first), 16 / place.dtype.size() as u32);
+        let domain =
+            Domain::new(&[count as usize], [Access { offset: first, strides: [1].as_slice().into() }]);
+        let mut launch = Launch::new(template, formula, accumulator);
+        prepare(&mut launch, first);
+        // Our own last page is padded, so the last vector has room.
+        launch.bind(Binding::output("dst", place, &domain, 0).vectors(lanes, Fetch::Aligned).of_kind(kind));
+        let items = count.div_ceil(lanes.into());
+        launch.param("items", items);
+        launch.size(items.div_ceil(256), count * COST);
+        recorder.launch(&mut launch)
+    })
 }

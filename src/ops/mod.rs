@@ -4,7 +4,7 @@
 //! [`Tensor`](crate::Tensor)'s own methods are these with no options.
 
 mod builder;
-mod create;
+pub(crate) mod create;
 mod display;
 pub(crate) mod elementwise;
 mod explain;
@@ -13,6 +13,7 @@ mod generate;
 pub(crate) mod matmul;
 pub(crate) mod op;
 mod probing;
+pub(crate) mod random;
 pub(crate) mod run;
 mod scan;
 pub(crate) mod transfer;

@@ -10,7 +10,7 @@ pub struct SelfTest {
     pub passed: bool,
 }
 
-/// A family of ops that share their kernels, for [`Gpu::warm_up`](crate::Gpu::warm_up).
+/// A family of ops, for [`Gpu::warm_up`](crate::Gpu::warm_up).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum OpKind {

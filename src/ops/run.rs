@@ -96,7 +96,7 @@ pub(crate) fn run_untested(op: &impl Op, recorder: Recorder) -> Result<Tensor> {
 }
 
 /// Plans and runs work that leans on no optional feature, as a part of `call`.
-pub(super) fn run_plain(call: &Call, record: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
+pub(crate) fn run_plain(call: &Call, record: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
     let mut known = Known::default();
     known.rule_out_untested();
     let recorder = Recorder::new(call.op, call.profile, known);

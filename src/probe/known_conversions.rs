@@ -3,7 +3,6 @@
 use half::f16;
 
 use crate::kernel::Recorder;
-use crate::ops::Elementwise;
 use crate::ops::run::run_untested;
 use crate::{DType, Gpu, Result, Tensor};
 
@@ -26,7 +25,7 @@ pub(super) fn known_conversions(
     // Small work takes the general kernels, which never use the device's conversions.
     let through = |source: Tensor, dtype| {
         let repeated = source.broadcast_to(&[1024, values.len()])?;
-        let result = run_untested(&Elementwise::mul(&repeated, 1).dtype(dtype), recorder())?;
+        let result = run_untested(&(repeated.expr() * 1).fused(Some(dtype))?, recorder())?;
         Ok((result.select(0, 0)?, expected.clone()))
     };
     Ok(vec![

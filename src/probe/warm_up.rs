@@ -1,7 +1,7 @@
 //! Building pipelines ahead of their first use.
 
 use crate::ops::{Elementwise, Matmul, OpKind, Scan};
-use crate::{DType, Gpu, Result, Tensor};
+use crate::{DType, Gpu, Operand, Result, Tensor};
 
 const OP: &str = "warm_up";
 
@@ -63,12 +63,8 @@ impl Gpu {
                     OpKind::Matmul => {
                         [&square, &row].into_iter().try_for_each(|a| Matmul::new(a, &square).warm_up())
                     }
-                    OpKind::Add => {
-                        Elementwise::add(&square, &row).warm_up().and(Elementwise::add(&square, 1).warm_up())
-                    }
-                    OpKind::Mul => {
-                        Elementwise::mul(&square, &row).warm_up().and(Elementwise::mul(&square, 1).warm_up())
-                    }
+                    OpKind::Add => warm_up_sums(&square, &row),
+                    OpKind::Mul => (square.expr() * &row).warm_up().and((square.expr() * 1).warm_up()),
                     OpKind::Lerp if dtype.is_float() => Elementwise::lerp(&square, &row, 0.5).warm_up(),
                     OpKind::Lerp => Ok(()),
                     OpKind::Cumsum => (0..2).try_for_each(|axis| Scan::sum(&square, axis).warm_up()),
@@ -78,4 +74,16 @@ impl Gpu {
         }
         Ok(())
     }
+}
+
+/// `add` and `sub`, with a tensor or a scalar, and with or without `alpha`.
+fn warm_up_sums(a: &Tensor, b: &Tensor) -> Result<()> {
+    for other in [Operand::from(b), 1.into()] {
+        Elementwise::add(a, other.clone()).warm_up()?;
+        Elementwise::add(a, other.clone()).alpha(1).warm_up()?;
+        if a.dtype != DType::Bool {
+            Elementwise::sub(a, other).warm_up()?;
+        }
+    }
+    if a.dtype == DType::Bool { Ok(()) } else { (1 - a.expr()).warm_up() }
 }

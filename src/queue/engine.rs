@@ -27,7 +27,7 @@ pub(crate) struct Engine {
 impl Engine {
     pub fn new(adapter: &wgpu::Adapter, device: Device, profile: Profile) -> Result<Self, Fault> {
         let staging = Arc::new(StagingPool::new(device.clone()));
-        let pipelines = Pipelines::new(device.clone())?;
+        let pipelines = Pipelines::new(device.clone(), profile.most_pipelines)?;
         let pool = Pool::new(device.clone(), profile.page, default_budget(adapter, &device.raw));
         Ok(Self {
             #[cfg(not(target_family = "wasm"))]

@@ -2,6 +2,7 @@
 
 mod failures;
 mod filling;
+mod formulas;
 mod helpers;
 mod holding;
 mod recordings;

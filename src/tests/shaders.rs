@@ -130,6 +130,7 @@ fn every_template_branch_becomes_msl() {
             matrices: f16_only,
             f16_conversions: false,
             half_words: false,
+            int64: false,
             ..APPLE
         },
     ];
@@ -170,8 +171,14 @@ fn assert_all_taken(taken: &BTreeSet<String>, is_exempt: fn(&str) -> bool) {
 /// Whether a branch needs cooperative matrices, 16-bit storage or a buffer that is bound twice.
 fn is_native_only(branch: &str) -> bool {
     let templates = ["matmul/cooperative:", "matmul/narrowing:", "matmul/rescale:", "elementwise/broadcast:"];
-    let features =
-        ["edges is defined", "half_words", r#"== "half""#, "scales is defined", "misfits is defined"];
+    let features = [
+        "edges is defined",
+        "INT64",
+        "half_words",
+        r#"== "half""#,
+        "scales is defined",
+        "misfits is defined",
+    ];
     // Only the matrices' tiles narrow, or read several steps ahead.
     let matrix_steps = ["narrows is defined", "range(down)", "ahead > 0", "range(1, AHEAD)"];
     let (head, _) = lines_at(branch);

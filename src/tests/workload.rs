@@ -6,14 +6,18 @@ use std::collections::HashMap;
 use crate::DType::{self, *};
 use crate::device::{Known, Profile};
 use crate::kernel::{Kernel, Recorder, Variant};
+use crate::ops::create::record_arange;
 use crate::ops::elementwise::copy_view;
 use crate::ops::op::{Op, record};
-use crate::ops::{Elementwise, Matmul, Scan};
-use crate::{Gpu, Result, Tensor};
+use crate::ops::random::record_random;
+use crate::ops::{Matmul, Scan};
+use crate::{Expr, Gpu, Result, Tensor};
 
 pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     let planner = Planner { gpu, profile, kernels: RefCell::default() };
     planner.elementwise();
+    planner.functions();
+    planner.generators();
     planner.matmul();
     planner.scan();
     planner.kernels.take().into_values().collect()
@@ -58,37 +62,57 @@ impl Planner<'_> {
         }
     }
 
+    fn formula(&self, formula: Expr, out: &Tensor) {
+        self.plan(formula.fused(Some(out.dtype)).unwrap(), out);
+    }
+
     fn elementwise(&self) {
         for dtype in DType::ALL {
             let (small, large) = (self.dense(&[3], dtype), self.dense(&[512, 512], dtype));
-            self.plan(Elementwise::mul(&small, 1), &small);
+            self.formula(small.expr() * 1, &small);
             for other in [F32, F16, I64].map(|other| self.dense(&[512, 512], other)) {
                 self.copy(&other, &large);
                 self.copy(&large, &other);
             }
         }
         for dtype in [U8, F16, F32, I64] {
-            let column = self.dense(&[512, 1], dtype);
+            let (column, dense) = (self.dense(&[512, 1], dtype), self.dense(&[512, 512], dtype));
+            let others = self.layouts(512, 512, dtype);
             for (a, out) in self.layouts(512, 512, dtype).iter().zip(self.layouts(512, 512, dtype).iter()) {
-                self.plan(Elementwise::add(a, &column), &self.dense(&[512, 512], dtype));
-                self.plan(Elementwise::add(&self.dense(&[512, 512], dtype), a), out);
+                self.formula(a.expr() + &column, &self.dense(&[512, 512], dtype));
+                self.formula(dense.expr() + a, out);
+                self.formula(others.iter().fold(a.expr(), |sum, other| sum + other), out);
             }
         }
         let (odd, turned) =
             (self.dense(&[511, 511], U8), self.dense(&[511, 511], U8).transpose(0, 1).unwrap());
-        self.plan(Elementwise::add(&odd, &turned), &odd);
-        self.note(|recorder| {
-            let (place, shape) = (odd.place(recorder), odd.shape());
-            let five_operands = crate::layout::Domain::new(shape, vec![odd.access(shape); 5]);
-            crate::ops::elementwise::copy(recorder, place, place, five_operands)
-        });
+        self.formula(odd.expr() + &turned, &odd);
         let points = self.dense(&[1 << 16, 3], F16);
-        self.plan(Elementwise::add(&points, self.dense(&[3], F16)), &points);
+        self.formula(points.expr() + self.dense(&[3], F16), &points);
         let odd = self.dense(&[511, 1023], F16);
-        self.plan(Elementwise::add(&odd, self.dense(&[1023], F16)), &odd);
+        self.formula(odd.expr() + self.dense(&[1023], F16), &odd);
         let (batch, shared) = (self.dense(&[11, 1 << 24], F16), self.dense(&[1 << 24], F16));
-        self.plan(Elementwise::add(&batch, &shared), &batch);
-        self.plan(Elementwise::lerp(&shared, &batch, 0.5), &self.dense(batch.shape(), F16));
+        self.formula(batch.expr() + &shared, &batch);
+        self.formula(shared.expr().lerp(&batch, 0.5), &self.dense(batch.shape(), F16));
+    }
+
+    /// Every row of the table, on every class of dtype that it takes.
+    fn functions(&self) {
+        for dtype in [Bool, U8, I32, U64, I64, F16] {
+            let (x, out) = (self.dense(&[512, 512], dtype), self.dense(&[512, 512], F32));
+            let each = Expr::of_each_function(&x).into_iter().filter(|formula| formula.fused(None).is_ok());
+            self.formula(each.fold(x.expr(), |sum, next| sum + next.cast(F32)), &out);
+        }
+    }
+
+    fn generators(&self) {
+        for dtype in [U8, I64, F16, BF16, F32] {
+            let out = self.dense(&[100], dtype);
+            self.note(|recorder| record_arange(recorder, &out.view(recorder), 0, 1));
+            for distribution in ["uniform", "normal"].into_iter().filter(|_| dtype.is_float()) {
+                self.note(|recorder| record_random(recorder, &out.view(recorder), distribution, 0, 0));
+            }
+        }
     }
 
     fn matmul(&self) {

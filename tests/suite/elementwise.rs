@@ -2,7 +2,7 @@ use widetile::DType::*;
 use widetile::Tensor;
 use widetile::ops::{Elementwise, Scan};
 
-use crate::support::devices::{Profile, gpus};
+use crate::support::devices::{Profile, gpus, is_portable};
 use crate::support::draw::has_strict_floats;
 use crate::support::numbers::{DTYPES, Expected, Number, promote};
 use crate::support::reference::{Array, lerp};
@@ -179,6 +179,8 @@ fn portable_kernels_bind_no_written_buffer_twice() {
 fn a_batch_against_a_shared_operand_on_either_side() {
     let gpu = Profile::Lowered.gpu();
     let (batch, shared) = (counting(gpu, &[13, 6000]), counting(gpu, &[6000]));
+    let kernel = if is_portable() { "elementwise/aligned" } else { "elementwise/broadcast" };
+    assert_eq!(kernels(Elementwise::sub(&batch, &shared).explain())[0], kernel);
     let rows = |scale: f64| (0..13 * 6000).map(move |index| f64::from(index / 6000 * 6000) * scale);
     assert!(reals(&batch.sub(&shared).unwrap()).into_iter().eq(rows(1.0)));
     assert!(reals(&shared.sub(&batch).unwrap()).into_iter().eq(rows(-1.0)));
@@ -216,9 +218,14 @@ fn rare_mixes_of_dtypes_at_length() {
     let (gpu, len) = (Profile::Native.gpu(), (1 << 22) + 3);
     let bytes = Vec::from_iter((0..len).map(|index| (index % 251) as u8));
     let x = Tensor::from_slice(gpu, &bytes, &[len]).unwrap();
-    let sums = Elementwise::add(&x, x.cast(I8).unwrap()).run().unwrap().to_vec::<i16>().unwrap();
+    let (add, scan) = (Elementwise::add(&x, x.cast(I8).unwrap()), Scan::sum(&x, 0).dtype(I64));
+    assert!(
+        add.explain().unwrap().to_string().contains("i8x")
+            && scan.explain().unwrap().to_string().contains("u8x")
+    );
+    let sums = add.run().unwrap().to_vec::<i16>().unwrap();
     assert!(sums.into_iter().eq(bytes.iter().map(|&byte| i16::from(byte) + i16::from(byte as i8))));
     let running =
         bytes.iter().scan(0, |sum, &byte| Some(*sum + i64::from(byte)).inspect(|&next| *sum = next));
-    assert!(Scan::sum(&x, 0).dtype(I64).run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(running));
+    assert!(scan.run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(running));
 }

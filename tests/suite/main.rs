@@ -1,12 +1,16 @@
 //! The library as a user sees it. One binary, so that all tests share their pipelines.
 
+mod accuracy;
 mod buffers;
 mod casts;
 mod display;
 mod elementwise;
 mod files;
+mod formulas;
+mod functions;
 mod matmul;
 mod properties;
+mod random;
 mod refusals;
 mod reliability;
 #[cfg(all(unix, feature = "npy"))]

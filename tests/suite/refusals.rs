@@ -6,6 +6,7 @@ use widetile::{Gpu, Result, Scalar, Tensor};
 
 use crate::support::devices::{ADAPTER, Profile, open_with};
 use crate::support::draw::Draw;
+use crate::support::functions::FUNCTIONS;
 use crate::support::{assert_refused, counting, reals};
 
 #[test]
@@ -198,7 +199,7 @@ impl Fuzz {
         let ([start, len], [x, y, z]) = ([(); 2].map(|()| self.len()), [(); 3].map(|()| self.scalar()));
         let shape: Vec<_> = (0..self.draw.pick(&[0, 1, 2, 2, 3, 33])).map(|_| self.len()).collect();
         let strides: Vec<_> = shape.iter().map(|_| self.axis() as i64).collect();
-        let (gpu, dtype, choice) = (t.gpu(), self.draw.dtype(), self.draw.rng.u32(..33));
+        let (gpu, dtype, choice) = (t.gpu(), self.draw.dtype(), self.draw.rng.u32(..36));
         // A product over a broadcast K of 2^40 is legal, and takes as long as it sounds.
         let is_quick = t.shape().last().is_none_or(|&depth| depth < 100);
         let keep = |()| t.clone();
@@ -266,6 +267,16 @@ impl Fuzz {
                 std::fs::write(&path, bytes).unwrap();
                 Tensor::load_npy(gpu, &path).or(Tensor::load_npy_as_f32(gpu, &path))
             }
+            32 => {
+                let function = &FUNCTIONS[self.draw.rng.usize(..FUNCTIONS.len())];
+                let mut arguments = [t.expr(), u.expr().cast(dtype), x.into(), y.into()];
+                self.draw.rng.shuffle(&mut arguments);
+                // Most are only planned, since each would build a pipeline of its own.
+                let formula = (function.formula)(&arguments[..function.arity]);
+                formula.explain_into(&v).or(formula.explain()).map(|_| t.clone())
+            }
+            33 => t.gt(x).and_then(|mask| mask.if_else(&u, y)),
+            34 => Tensor::uniform(gpu, &shape, len as u64, dtype).and(Tensor::normal(gpu, &shape, 0, dtype)),
             _ => t.to_bytes().map(|_| assert!(!format!("{t} {t:?}").is_empty())).map(keep),
         }
     }

@@ -5,7 +5,8 @@ const INFINITY_BITS = 0x7f800000u;
 fn f32_from_words(low: u32, high: u32) -> f32 { return bitcast<f32>(low); }
 fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
 // The same value, of which a compiler knows nothing. The rank is at most 32.
-fn opaque(value: f32) -> f32 { return bitcast<f32>(bitcast<u32>(value) | (params.rank >> 8u)); }
+fn opaque_bits(bits: u32) -> u32 { return bits | (params.rank >> 8u); }
+fn opaque(value: f32) -> f32 { return bitcast<f32>(opaque_bits(bitcast<u32>(value))); }
 fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }
 
 fn u64_to_f32(value: vec2<u32>) -> f32 {

@@ -2,7 +2,7 @@
 // The host guarantees that LANES divides that axis, and that the output's vectors are aligned.
 // With a LANES of 1 this serves any layout.
 //% include "common/prelude"
-//% include "elementwise/formulas"
+//% include "elementwise/formula"
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {

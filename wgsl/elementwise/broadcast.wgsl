@@ -2,7 +2,7 @@
 // one vector of it once, and applies it to ITEMS batch items. Each item has bindings of its own, since a
 // large batch spans many pages. The host guarantees that all vectors are whole and aligned.
 //% include "common/prelude"
-//% include "elementwise/formulas"
+//% include "elementwise/formula"
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -20,7 +20,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let for_one{{ i }} = own{{ i }}_values(fetched{{ i }});
     dst{{ i }}_store_vector(at.x, 1u, apply_to_vector(
         {{ "for_all, for_one" ~ i if FIRST_IS_SHARED else "for_one" ~ i ~ ", for_all" }},
-        {{ "c_vector(0u, 0u)" if INPUTS == 3 else "" }}
     ));
 //% endfor
 }

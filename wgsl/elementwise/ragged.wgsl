@@ -5,7 +5,7 @@
 // touches two stretches, and that every input but a gathered one is dense or still over a stretch.
 // There are at least two axes.
 //% include "common/prelude"
-//% include "elementwise/formulas"
+//% include "elementwise/formula"
 
 // Steps through the elements in order, and divides only when the second axis wraps.
 struct Cursor {
@@ -55,7 +55,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 
     let index = stretch * params.stretch_len + start + begin - lead;
     let strides = params.axes[0].strides;
-//% set gathered = operands[1:] | rejectattr("constant") | selectattr("fetch", "eq", "strided") | list
+//% set gathered = operands[1:] | selectattr("fetch", "eq", "strided") | list
 //% if gathered
     var cursor = cursor_at(index);
     let at = moved(cursor.at, 0u - begin, strides);

@@ -6,7 +6,7 @@
 // stored in aligned vectors wherever it starts, so a tile holds one vector more than it stores.
 //% include "common/prelude"
 //% include "common/edges"
-//% include "elementwise/formulas"
+//% include "elementwise/formula"
 //% set inputs = operands[2 if edges is defined else 1:]
 //% set steps = WIDTH * HEIGHT // (256 * LANES)
 

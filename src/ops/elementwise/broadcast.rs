@@ -24,14 +24,10 @@ const OUTPUTS: [&str; MAX_ITEMS] = numbered!("dst");
 const OWN_INPUTS: [&str; MAX_ITEMS] = numbered!("own");
 
 impl Map<'_> {
-    /// Which of the first two inputs the outermost axis shares, if reading it once for several items would pay.
+    /// Which of two inputs the outermost axis shares, if reading it once for several items would pay.
     pub(super) fn shared_input(&self, recorder: &Recorder, domain: &Domain) -> Option<usize> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
-        if inner == 0 || self.inputs.len() < 2 || self.inputs[2..].iter().any(|input| input.place().is_some())
-        {
-            return None;
-        }
-        let places = [self.inputs[0].place()?, self.inputs[1].place()?];
+        let places = <&[_; 2]>::try_from(self.inputs).ok().filter(|_| inner > 0)?;
         let shared = (0..2).find(|&input| domain.stride(1 + input, 0) == 0)?;
         let moving = (1..domain.rank()).filter(|&axis| domain.stride(1 + shared, axis) != 0);
         let bytes =
@@ -39,13 +35,20 @@ impl Map<'_> {
         let is_whole = |input: usize| {
             matches!(places[input].fetch(domain, 1 + input, inner, lanes), Fetch::Aligned | Fetch::Broadcast)
         };
-        let pays = bytes >= MIN_SHARED_BYTES.min(recorder.profile.window / 8) && most_items(recorder) >= 2;
+        let pays =
+            bytes >= MIN_SHARED_BYTES.min(recorder.profile.window / 8) && self.most_items(recorder) >= 2;
         (pays
             && self.is_common()
             && self.dst.stores_whole_vectors(domain, inner, lanes)
             && is_whole(0)
             && is_whole(1))
         .then_some(shared)
+    }
+
+    /// How many batch items one launch can take.
+    pub(super) fn most_items(&self, recorder: &Recorder) -> usize {
+        let bindings = if recorder.profile.may_bind_twice { recorder.profile.storage_bindings } else { 3 };
+        MAX_ITEMS.min(((bindings - 1) / 2).min(self.most_results() / self.lanes()) as usize)
     }
 
     /// Each batch item becomes operands of its own, so that one piece may span many pages.
@@ -69,12 +72,9 @@ impl Map<'_> {
                 launch.bind(Binding::output(name, self.dst, domain, item).vectors(lanes, Fetch::Aligned));
             }
             for (item, name) in OWN_INPUTS[..count].iter().enumerate() {
-                launch.bind(self.inputs[own].bind(name, domain, count + item, inner, lanes));
+                launch.bind(self.bind(name, own, (domain, count + item), inner, lanes));
             }
-            launch.bind(self.inputs[shared].bind("whole", domain, 2 * count, inner, lanes));
-            if let Some(constant) = self.inputs.get(2) {
-                launch.bind(constant.bind("c", domain, 0, inner, lanes));
-            }
+            launch.bind(self.bind("whole", shared, (domain, 2 * count), inner, lanes));
             let vectors = domain.elements() / u64::from(lanes);
             launch.define("ITEMS", count as u32);
             launch.define("AHEAD", READS_AHEAD);
@@ -84,13 +84,5 @@ impl Map<'_> {
             launch.size(vectors.div_ceil(256), self.cost(domain) * count as u64);
             recorder.launch(&mut launch)
         })
-    }
-}
-
-pub(super) fn most_items(recorder: &Recorder) -> usize {
-    if recorder.profile.may_bind_twice {
-        MAX_ITEMS.min((recorder.profile.storage_bindings as usize - 1) / 2)
-    } else {
-        1
     }
 }

@@ -1,8 +1,5 @@
 //! Cuts elementwise work into pieces, and chooses the kernel for each.
 
-use smallvec::SmallVec;
-
-use super::broadcast::most_items;
 use super::map::Map;
 use crate::Result;
 use crate::kernel::Recorder;
@@ -14,20 +11,17 @@ use crate::plan::{Space, split};
 const MIN_FAR_BYTES: u64 = 4 << 30;
 
 impl Map<'_> {
-    pub fn record(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
-        domain.simplify(0);
-        let mut spaces = SmallVec::<[Space; 4]>::from_slice(&[self.dst.space(&recorder.profile)]);
-        spaces.extend(self.inputs.iter().map(|input| input.space(&recorder.profile)));
-        recorder.admit(&domain, &spaces)?;
+    /// For a formula that fits one kernel, over a simplified domain with one of `spaces` for each operand.
+    pub fn record(&self, recorder: &Recorder, domain: Domain, spaces: &[Space]) -> Result<()> {
         let Some(shared) = self.shared_input(recorder, &domain) else {
-            return self.record_pieces(recorder, domain, &spaces);
+            return self.record_pieces(recorder, domain, spaces);
         };
         let batch = domain.shape[0];
-        let each = batch.div_ceil(batch.div_ceil(most_items(recorder)));
+        let each = batch.div_ceil(batch.div_ceil(self.most_items(recorder)));
         (0..batch).step_by(each).try_for_each(|first| {
             let items = domain.narrowed(0, first..batch.min(first + each));
             if items.shape[0] == 1 {
-                self.record_pieces(recorder, items, &spaces)
+                self.record_pieces(recorder, items, spaces)
             } else {
                 self.record_items(recorder, &items, shared)
             }
@@ -43,21 +37,24 @@ impl Map<'_> {
 
     fn launch_piece(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
+        let unroll = |lanes| if 4 * lanes <= self.most_results() { 4 } else { 1 };
         let mut launch = if recorder.profile.is_general(domain.elements(), self.is_common()) {
             let mut launch = self.aligned(&domain, 1, 1);
             launch.generalise();
             launch
         } else if let Some(transpose) = self.transpose(recorder, &domain) {
             self.transposed(&domain, transpose)
+        } else if lanes == 1 {
+            self.aligned(&domain, 1, 1)
         } else if self.dst.stores_whole_vectors(&domain, inner, lanes) {
-            self.aligned(&domain, lanes, if self.dst.bytes >= MIN_FAR_BYTES { 4 } else { 1 })
+            self.aligned(&domain, lanes, if self.dst.bytes >= MIN_FAR_BYTES { unroll(lanes) } else { 1 })
         } else if let Some(stretch) = self.stretch(&domain, lanes) {
             if inner == 0 {
                 domain.insert(0);
             }
             self.ragged(&domain, &stretch, lanes)
         } else {
-            self.aligned(&domain, 1, 4)
+            self.aligned(&domain, 1, unroll(1))
         };
         recorder.launch(&mut launch)
     }

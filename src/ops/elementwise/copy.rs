@@ -1,8 +1,9 @@
 //! Copies, casts and fills.
 
-use super::map::{Formula, Map};
-use crate::kernel::{Input, Place, Recorder, View};
-use crate::layout::{Access, Domain};
+use super::apply::apply;
+use super::formula::Formula;
+use crate::kernel::{Place, Recorder, View};
+use crate::layout::Domain;
 use crate::{DType, Result};
 
 /// Copies operand 1 of `domain` into operand 0, converting the dtype.
@@ -12,8 +13,9 @@ pub(crate) fn copy(recorder: &Recorder, mut dst: Place, mut src: Place, domain: 
         (dst, src) = (dst.as_bits(), src.as_bits());
     }
     let decides = if src.dtype.is_float() || dst.dtype == DType::Bool { src.dtype } else { dst.dtype };
-    Map { formula: Formula::Copy, accumulator: decides.accumulator(), dst, inputs: &[Input::Memory(src)] }
-        .record(recorder, domain)
+    let mut formula = Formula::default();
+    formula.input(decides.accumulator());
+    apply(recorder, &formula, dst, &[src], domain)
 }
 
 pub(crate) fn copy_view(recorder: &Recorder, dst: &View, src: &View) -> Result<()> {
@@ -24,11 +26,7 @@ pub(crate) fn copy_view(recorder: &Recorder, dst: &View, src: &View) -> Result<(
 /// Sets every element of `dst`, which is not empty, to these bits of its dtype.
 pub(crate) fn fill(recorder: &Recorder, dst: &View, bits: u64) -> Result<()> {
     let (shape, place) = (dst.shape(), dst.place.as_bits());
-    Map {
-        formula: Formula::Copy,
-        accumulator: place.dtype.accumulator(),
-        dst: place,
-        inputs: &[Input::Constant(bits)],
-    }
-    .record(recorder, Domain::new(shape, [dst.access(shape), Access::still(shape.len())]))
+    let mut formula = Formula::default();
+    formula.scalar(bits, place.dtype.accumulator());
+    apply(recorder, &formula, place, &[], Domain::new(shape, [dst.access(shape)]))
 }

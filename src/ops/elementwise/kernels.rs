@@ -1,10 +1,9 @@
 //! The kernels for inputs that lie as the output does, or are read where they lie.
 
 use super::map::Map;
-use crate::kernel::{Binding, Fetch, Input, Launch};
+use crate::kernel::{Binding, Fetch, Launch};
 use crate::layout::Domain;
 
-const NAMES: [&str; 3] = ["a", "b", "c"];
 /// The inner axes that lie densely in the output.
 pub(super) struct Stretch {
     first_axis: usize,
@@ -19,15 +18,11 @@ impl<'a> Map<'a> {
         launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, fetch));
     }
 
-    pub(super) fn numbered_inputs(&self) -> impl Iterator<Item = (&'static str, usize, Input)> {
-        self.inputs.iter().enumerate().map(|(index, &input)| (NAMES[index], index + 1, input))
-    }
-
     pub(super) fn aligned(&self, domain: &'a Domain, lanes: u32, unroll: u32) -> Launch<'a> {
         let mut launch = self.new_launch("elementwise/aligned", lanes);
         self.bind_output(&mut launch, domain, lanes);
-        for (name, operand, input) in self.numbered_inputs() {
-            launch.bind(input.bind(name, domain, operand, domain.rank() - 1, lanes));
+        for input in 0..self.inputs.len() {
+            launch.bind(self.bind_input(input, domain, domain.rank() - 1, lanes));
         }
         let items = domain.elements() / u64::from(lanes);
         launch.define("UNROLL", unroll);
@@ -65,10 +60,10 @@ impl<'a> Map<'a> {
         let mut launch = self.new_launch("elementwise/ragged", lanes);
         self.bind_output(&mut launch, domain, lanes);
         let within = || (stretch.first_axis..domain.rank()).filter(|&axis| domain.shape[axis] > 1);
-        for (name, operand, input) in self.numbered_inputs() {
+        for (input, place) in self.inputs.iter().enumerate() {
+            let operand = input + 1;
             let lag = |axis| domain.stride(operand, axis) - domain.stride(0, axis);
-            let is_dense =
-                within().all(|axis| lag(axis) == 0) && input.place().is_some_and(|place| place.is_padded);
+            let is_dense = within().all(|axis| lag(axis) == 0) && place.is_padded;
             let keeps_step = domain.accesses[operand]
                 .offset
                 .abs_diff(domain.accesses[0].offset)
@@ -80,7 +75,7 @@ impl<'a> Map<'a> {
                 _ if within().all(|axis| domain.stride(operand, axis) == 0) => Fetch::Broadcast,
                 _ => Fetch::Strided,
             };
-            launch.bind(input.bind(name, domain, operand, 0, lanes).vectors(lanes, fetch));
+            launch.bind(self.bind_input(input, domain, 0, lanes).vectors(lanes, fetch));
         }
         let items = domain.elements() / stretch.len * stretch.vectors;
         launch.param("items", items);

@@ -1,65 +1,96 @@
-//! One formula over a box of indices: the engine behind arithmetic, copies and fills.
+//! One formula over a domain, as plain data.
 
+use std::sync::LazyLock;
+
+use super::formula::Formula;
 use crate::DType;
-use crate::kernel::{Input, Launch, Place};
+use crate::kernel::{Binding, Input, Launch, Place, Source, Step, scalar_field};
 use crate::layout::Domain;
 
-/// A branch of `wgsl/elementwise/formulas.wgsl`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Formula {
-    Copy,
-    /// The sum of two inputs, each times its factor, given as the accumulator's bits.
-    Add([u64; 2]),
-    Mul,
-    Lerp,
-}
+/// A pipeline tells its writable bindings by the bits of a u64.
+pub(super) const MAX_INPUTS: usize = 62;
+/// The instructions that a kernel may write its formula out to. Longer kernels are slow to build.
+const UNROLLED_COST: u32 = 3072;
 
 /// Its domain has the output's access, and then one for each input.
 #[derive(Clone, Copy)]
-pub(crate) struct Map<'a> {
-    pub formula: Formula,
-    pub accumulator: DType,
+pub(super) struct Map<'a> {
+    pub formula: &'a Formula,
     pub dst: Place,
-    pub inputs: &'a [Input],
+    pub inputs: &'a [Place],
+    /// About how many instructions one result takes.
+    instructions: u32,
 }
 
 impl<'a> Map<'a> {
+    pub fn new(formula: &'a Formula, dst: Place, inputs: &'a [Place]) -> Self {
+        Self { formula, dst, inputs, instructions: formula.steps.iter().map(Step::cost).sum() }
+    }
+
     fn dtypes(&self) -> impl Iterator<Item = DType> {
-        self.inputs.iter().filter_map(|input| input.place()).chain([self.dst]).map(|place| place.dtype)
+        self.inputs.iter().chain([&self.dst]).map(|place| place.dtype)
     }
 
     /// Whether these dtypes are on the short list that gets kernels of its own.
-    pub(super) fn is_common(&self) -> bool {
-        let mut integers = self.dtypes().filter(|dtype| !dtype.is_float());
+    pub fn is_common(&self) -> bool {
+        let is_copy = self.formula.is_copy();
+        // Masks and comparisons put bools beside every dtype.
+        let mut integers =
+            self.dtypes().filter(|&dtype| !dtype.is_float() && (is_copy || dtype != DType::Bool));
         let first = integers.next();
         integers.all(|dtype| Some(dtype) == first)
-            || (self.formula == Formula::Copy
-                && self.dtypes().any(|dtype| matches!(dtype, DType::I32 | DType::I64)))
+            || (is_copy && self.dtypes().any(|dtype| matches!(dtype, DType::I32 | DType::I64)))
+    }
+
+    /// How many results one thread may compute.
+    pub fn most_results(&self) -> u32 {
+        (UNROLLED_COST / self.instructions.max(1)).max(1)
     }
 
     /// The elements in one access: 16 bytes of the output, as far as every input's vector stays within 32.
-    pub(super) fn lanes(&self) -> u32 {
-        self.dtypes().map(|dtype| 32 / dtype.size()).fold(16 / self.dst.dtype.size(), usize::min) as u32
+    /// A long formula takes fewer, and 1 where they would not fill a word.
+    pub fn lanes(&self) -> u32 {
+        let size = self.dst.dtype.size();
+        let widest = self.dtypes().map(|dtype| 32 / dtype.size()).fold(16 / size, usize::min);
+        let lanes = widest.min(1 << self.most_results().ilog2());
+        if lanes * size >= 4 { lanes as u32 } else { 1 }
     }
 
-    pub(super) fn cost(&self, domain: &Domain) -> u64 {
-        domain.elements() * self.dtypes().map(DType::bytes).sum::<u64>()
+    /// See `Profile::pass_cost`.
+    pub fn cost(&self, domain: &Domain) -> u64 {
+        domain.elements() * self.dtypes().map(DType::bytes).sum::<u64>().max((self.instructions / 8).into())
+    }
+
+    /// Binds `input`, which is this operand of `domain`, to be read in vectors along `axis`.
+    pub fn bind(
+        &self,
+        name: &'static str,
+        input: usize,
+        (domain, operand): (&'a Domain, usize),
+        axis: usize,
+        lanes: u32,
+    ) -> Binding<'a> {
+        let kind = self.formula.input_kinds().nth(input).unwrap_or(self.formula.result_kind());
+        Input::Memory(self.inputs[input]).bind(name, domain, operand, axis, lanes).of_kind(kind)
+    }
+
+    /// [`Self::bind`], under its own name and number.
+    pub fn bind_input(&self, input: usize, domain: &'a Domain, axis: usize, lanes: u32) -> Binding<'a> {
+        static NAMES: LazyLock<[String; MAX_INPUTS]> =
+            LazyLock::new(|| std::array::from_fn(|input| format!("x{input}")));
+        self.bind(&NAMES[input], input, (domain, input + 1), axis, lanes)
     }
 
     /// A launch of `template` with this formula, on vectors of `lanes`.
-    pub(super) fn new_launch(&self, template: &'static str, lanes: u32) -> Launch<'a> {
-        let name = match self.formula {
-            Formula::Copy => "copy",
-            Formula::Add(_) => "add",
-            Formula::Mul => "mul",
-            Formula::Lerp => "lerp",
-        };
-        let mut launch = Launch::new(template, name, self.accumulator);
+    pub fn new_launch(&self, template: &'static str, lanes: u32) -> Launch<'a> {
+        let Formula { steps, scalars } = self.formula;
+        let mut launch = Launch::new(template, self.formula.name(), self.formula.result_kind());
+        launch.kernel.variant.steps.clone_from(steps);
         launch.define("LANES", lanes);
-        launch.define("INPUTS", self.inputs.len() as u32);
-        if let Formula::Add(factors) = self.formula {
-            launch.factors(factors);
-        }
+        let own = steps.iter().filter(|step| step.source == Source::Scalar).zip(scalars);
+        let words =
+            own.flat_map(|(step, &bits)| [bits & 0xffff_ffff, bits >> 32].into_iter().take(step.words()));
+        words.enumerate().for_each(|(index, word)| launch.param(scalar_field(index), word));
         launch
     }
 }

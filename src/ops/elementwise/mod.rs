@@ -1,11 +1,15 @@
 //! The kernels that apply one formula to every element. Other ops copy and fill with them too.
 
+mod apply;
 mod broadcast;
 mod choose;
 mod copy;
+mod cut;
+mod formula;
 mod kernels;
 mod map;
 mod transpose;
 
+pub(crate) use apply::apply;
 pub(crate) use copy::{copy, copy_view, fill};
-pub(crate) use map::{Formula, Map};
+pub(crate) use formula::Formula;

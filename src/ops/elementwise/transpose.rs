@@ -27,17 +27,17 @@ enum Way {
 impl<'a> Map<'a> {
     pub(super) fn transpose(&self, recorder: &Recorder, domain: &Domain) -> Option<Transpose> {
         let x = domain.rank() - 1;
-        let transposed =
-            |y| (1..domain.accesses.len()).filter(move |&operand| is_transposed(domain, operand, y)).count();
+        let is_read_along = |y| (1..domain.accesses.len()).any(|operand| is_transposed(domain, operand, y));
         let mut axes = (1..domain.accesses.len()).filter_map(|operand| domain.finest_axis(operand));
-        let y = axes.find(|&y| y != x && transposed(y) > 0).filter(|_| domain.shape[x] >= MIN_TILED_LEN)?;
+        let y = axes.find(|&y| y != x && is_read_along(y)).filter(|_| domain.shape[x] >= MIN_TILED_LEN)?;
         let [x_len, y_len] = [x, y].map(|axis| domain.shape[axis] as u64);
 
         // A thread holds the square of its vector, and long vectors leave threads idle in a small plane.
         let widest = self.lanes().min(if x_len * y_len < 1 << 14 { 4 } else { 8 });
-        if let Some(lanes) =
-            [widest, widest.min(4)].into_iter().find(|&lanes| self.dst.stores_whole_vectors(domain, x, lanes))
-        {
+        let suits = |&lanes: &u32| {
+            lanes * lanes <= self.most_results() && self.dst.stores_whole_vectors(domain, x, lanes)
+        };
+        if let Some(lanes) = [widest, widest.min(4)].into_iter().find(suits) {
             let threads = |len: u64| len.div_ceil(lanes.into()).next_power_of_two().min(256) as u32;
             let down = threads(y_len).min(16.max(256 / threads(x_len)));
             if y_len >= MIN_TILED_LEN as u64
@@ -50,14 +50,17 @@ impl<'a> Map<'a> {
         let lanes = self.lanes().min(4);
         let has_edges = (self.inputs.len() == 1 || self.dst.dtype.size() < 4)
             && x_len >= 48
+            && self.most_results() >= 8
+            && self.inputs.len() + 2 <= recorder.profile.storage_bindings as usize
             && self.dst.can_store_between_edges(&recorder.profile, domain, x, lanes);
         let (lanes, size) = if has_edges { (lanes, [64, 32]) } else { (1, [32, 32]) };
-        let bytes = transposed(y) as u32 * size[0] * (size[1] + 1) * self.accumulator.size() as u32;
-        (y_len >= MIN_TILED_LEN as u64 && bytes <= recorder.profile.workgroup_bytes).then_some(Transpose {
-            y,
-            lanes,
-            way: Way::Tiles(size),
-        })
+        let kinds =
+            (1..).zip(self.formula.input_kinds()).filter(|&(operand, _)| is_transposed(domain, operand, y));
+        let bytes = kinds.map(|(_, kind)| kind.size() as u32).sum::<u32>() * size[0] * (size[1] + 1);
+        (y_len >= MIN_TILED_LEN as u64
+            && self.most_results() >= 4
+            && bytes <= recorder.profile.workgroup_bytes)
+            .then_some(Transpose { y, lanes, way: Way::Tiles(size) })
     }
 
     pub(super) fn transposed(
@@ -89,9 +92,9 @@ impl<'a> Map<'a> {
                 [(x_len + u64::from(lanes) - 1).div_ceil(stored.into()), y_len.div_ceil(height.into())]
             }
         };
-        for (name, operand, input) in self.numbered_inputs() {
-            let is_transposed = is_transposed(domain, operand, y);
-            let binding = input.bind(name, domain, operand, if is_transposed { y } else { x }, lanes);
+        for input in 0..self.inputs.len() {
+            let is_transposed = is_transposed(domain, input + 1, y);
+            let binding = self.bind_input(input, domain, if is_transposed { y } else { x }, lanes);
             let starts_anywhere = matches!(way, Way::Tiles(_)) && !is_transposed;
             launch.bind(
                 if starts_anywhere { binding.starting_anywhere() } else { binding }

@@ -1,7 +1,16 @@
-//! The public elementwise ops: arithmetic, casts and copies.
+//! The public elementwise ops: formulas, their twins on `Tensor`, casts and copies.
+//!
+//! `table` lists the functions, and `rules` gives their dtypes. `lower` turns an `Expr` into steps for
+//! the kernels of `ops/elementwise`.
 
 mod builder;
 mod cast;
+mod expr;
+mod lower;
 mod operators;
+mod rules;
+mod run;
+mod table;
 
-pub use builder::{Elementwise, Operand};
+pub use builder::Elementwise;
+pub use expr::{Expr, Operand};

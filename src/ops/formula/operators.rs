@@ -1,37 +1,99 @@
-//! `+`, `-` and `*`, each giving a `Result`.
+//! The operators. On tensors each runs at once and gives a `Result`; on formulas each adds a step.
+//!
+//! A scalar on the left has one float type and one integer type, so that a literal there needs no suffix.
 
-use super::builder::{Elementwise, Kind, Operand};
+use std::ops;
+
+use super::expr::{Expr, Operand};
 use crate::{Result, Tensor};
 
-// A scalar on the left has one float type and one integer type, so that a literal there needs no suffix.
-macro_rules! operator {
-    ($name:ident, $method:ident, $scalar_first:ident) => {
-        operator!($name, $method, $scalar_first, Tensor);
-        operator!($name, $method, $scalar_first, &Tensor);
-    };
-    ($name:ident, $method:ident, $scalar_first:ident, $tensor:ty) => {
-        impl<T: Into<Operand>> std::ops::$name<T> for $tensor {
+macro_rules! on_tensors {
+    ($($name:ident $method:ident |$scalar:ident, $tensor:ident| $scalar_first:expr;)*) => {$(
+        on_tensors!(@one $name $method Tensor, |$scalar, $tensor| $scalar_first);
+        on_tensors!(@one $name $method &Tensor, |$scalar, $tensor| $scalar_first);
+    )*};
+    (@one $name:ident $method:ident $type:ty, |$scalar:ident, $tensor:ident| $scalar_first:expr) => {
+        impl<T: Into<Operand>> ops::$name<T> for $type {
             type Output = Result<Tensor>;
 
             fn $method(self, other: T) -> Result<Tensor> {
-                Elementwise::$method(&self, other).run()
+                Tensor::$method(&self, other)
             }
         }
 
-        operator!($name, $method, $scalar_first, $tensor, f32);
-        operator!($name, $method, $scalar_first, $tensor, i64);
+        on_tensors!(@left $name $method $type, f32, |$scalar, $tensor| $scalar_first);
+        on_tensors!(@left $name $method $type, i64, |$scalar, $tensor| $scalar_first);
     };
-    ($name:ident, $method:ident, $scalar_first:ident, $tensor:ty, $scalar:ty) => {
-        impl std::ops::$name<$tensor> for $scalar {
+    (@left $name:ident $method:ident $type:ty, $left:ty, |$scalar:ident, $tensor:ident| $scalar_first:expr) => {
+        impl ops::$name<$type> for $left {
             type Output = Result<Tensor>;
 
-            fn $method(self, tensor: $tensor) -> Result<Tensor> {
-                Elementwise::new(Kind::$scalar_first, &tensor, self.into()).run()
+            fn $method(self, tensor: $type) -> Result<Tensor> {
+                let ($scalar, $tensor) = (Expr::from(self), tensor.expr());
+                $scalar_first.run()
             }
         }
     };
 }
 
-operator!(Add, add, Add);
-operator!(Sub, sub, SubFrom);
-operator!(Mul, mul, Mul);
+// Where the order does not matter, a scalar on either side shares one pipeline.
+on_tensors! {
+    Add add |scalar, tensor| tensor + scalar;
+    Sub sub |scalar, tensor| scalar - tensor;
+    Mul mul |scalar, tensor| tensor * scalar;
+}
+
+macro_rules! on_formulas {
+    ($($name:ident $method:ident $function:ident [$($left:ty),*];)*) => {$(
+        on_formulas!(@one $name $method $function Expr, [$($left),*]);
+        on_formulas!(@one $name $method $function &Expr, [$($left),*]);
+    )*};
+    (@one $name:ident $method:ident $function:ident $type:ty, [$($left:ty),*]) => {
+        impl<T: Into<Expr>> ops::$name<T> for $type {
+            type Output = Expr;
+
+            fn $method(self, other: T) -> Expr {
+                Expr::$function(self.into(), other)
+            }
+        }
+
+        $(impl ops::$name<$type> for $left {
+            type Output = Expr;
+
+            fn $method(self, formula: $type) -> Expr {
+                Expr::$function(self.into(), formula)
+            }
+        })*
+    };
+}
+
+on_formulas! {
+    Add add add [f32, i64, bool];
+    Sub sub sub [f32, i64, bool];
+    Mul mul mul [f32, i64, bool];
+    Div div div [f32, i64, bool];
+    BitAnd bitand and [i64, bool];
+    BitOr bitor or [i64, bool];
+    BitXor bitxor xor [i64, bool];
+    Shl shl shl [i64, bool];
+    Shr shr shr [i64, bool];
+}
+
+macro_rules! unary {
+    ($($name:ident $method:ident $type:ty;)*) => {$(
+        impl ops::$name for $type {
+            type Output = Expr;
+
+            fn $method(self) -> Expr {
+                Expr::$method(self.into())
+            }
+        }
+    )*};
+}
+
+unary! {
+    Neg neg Expr;
+    Neg neg &Expr;
+    Not not Expr;
+    Not not &Expr;
+}

@@ -61,7 +61,7 @@ impl Planes {
         let misfits = recorder.scratch_view(&shape, DType::U32)?;
         let domain = Domain::new(&shape, [misfits.access(&shape)]);
         let mut launch = self.on_matrices(recorder, tile, DType::F16)?;
-        launch.bind(Binding::output("misfits", misfits.place, &domain, 0).of_kind(DType::U32));
+        launch.bind(Binding::output("misfits", misfits.place, &domain, 0));
         recorder.launch(&mut launch)?;
 
         // The same blocks, so that the two kernels number them alike.
@@ -70,7 +70,7 @@ impl Planes {
         let depth = if recorder.profile.workgroup_bytes >= 32 << 10 { 16 } else { 8 };
         let mut launch =
             self.on_registers(recorder, &Tile { size: [m, n, depth], share, stages: 1, ahead: 1 });
-        launch.bind(Binding::input("misfits", misfits.place, &domain, 0).of_kind(DType::U32));
+        launch.bind(Binding::input("misfits", misfits.place, &domain, 0));
         recorder.launch(&mut launch)
     }
 }

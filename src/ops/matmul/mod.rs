@@ -19,8 +19,8 @@ pub mod tuning;
 
 use self::product::Product;
 use self::table::{Plan, Tile, Unit};
-use super::builder::builder_methods;
-use super::elementwise::{Formula, Map, fill};
+use super::builder::{dtype_method, run_methods};
+use super::elementwise::{Formula, apply, fill};
 use super::op::{InPlace, Op};
 use crate::device::Profile;
 use crate::kernel::{Input, Recorder, View};
@@ -82,7 +82,8 @@ impl Matmul {
         self
     }
 
-    builder_methods!();
+    dtype_method!();
+    run_methods!(|op, _| op);
 
     /// For a self-test: held to the smallest tile on `fragment` matrices, if the device has room for one.
     pub(crate) fn on_smallest_tile(self, profile: &Profile, fragment: DType) -> Option<Self> {
@@ -163,16 +164,13 @@ impl Matmul {
     /// With no terms to sum, only the addend is left.
     fn record_addend(&self, recorder: &Recorder, out: &View, beta: u64) -> Result<()> {
         let Some(c) = self.read_addend() else { return fill(recorder, out, 0) };
-        let (shape, inputs) = (out.shape(), [Input::Memory(c.place(recorder)), Input::Constant(beta)]);
-        Map {
-            formula: Formula::Mul,
-            accumulator: out.place.dtype.accumulator(),
-            dst: out.place,
-            inputs: &inputs,
-        }
-        .record(
+        let (shape, formula) = (out.shape(), Formula::linear(out.place.dtype.accumulator(), beta, None));
+        apply(
             recorder,
-            Domain::new(shape, [out.access(shape), c.access(shape), Access::still(shape.len())]),
+            &formula,
+            out.place,
+            &[c.place(recorder)],
+            Domain::new(shape, [out.access(shape), c.access(shape)]),
         )
     }
 }

@@ -3,7 +3,7 @@
 use super::table::{Plan, Unit};
 use crate::kernel::{Input, Place, Recorder};
 use crate::layout::{Access, Domain, elements};
-use crate::ops::elementwise::{Formula, Map};
+use crate::ops::elementwise::{Formula, apply};
 use crate::plan::{Pieces, Space, fits, split};
 use crate::{DType, Result, Scalar};
 
@@ -179,14 +179,11 @@ impl Product {
     }
 
     fn finish_sums(&self, recorder: &Recorder, sums: Place, access: Access) -> Result<()> {
-        let mut domain = self.domain.with_operands(&[DST, DST, C]);
+        let inputs = Vec::from_iter(std::iter::once(sums).chain(self.c));
+        let mut domain = self.domain.with_operands(&[DST, DST, C][..=inputs.len()]);
         domain.accesses[1] = access;
         domain.remove(self.axes()[2]);
-        let (formula, second) = match self.c {
-            Some(c) => (Formula::Add(self.factors), Input::Memory(c)),
-            None => (Formula::Mul, Input::Constant(self.factors[0])),
-        };
-        Map { formula, accumulator: self.accumulator, dst: self.dst, inputs: &[Input::Memory(sums), second] }
-            .record(recorder, domain)
+        let formula = Formula::linear(self.accumulator, self.factors[0], self.c.map(|_| self.factors[1]));
+        apply(recorder, &formula, self.dst, &inputs, domain)
     }
 }

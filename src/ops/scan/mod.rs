@@ -6,7 +6,7 @@ mod passes;
 mod walk;
 
 use self::lines::{Kind, Lines, widened};
-use super::builder::builder_methods;
+use super::builder::{dtype_method, run_methods};
 use super::elementwise::copy_view;
 use super::op::{InPlace, Op};
 use crate::kernel::{Recorder, View};
@@ -67,7 +67,8 @@ impl Scan {
         self
     }
 
-    builder_methods!();
+    dtype_method!();
+    run_methods!(|op, _| op);
 
     fn axis(&self) -> Result<usize> {
         if self.x.rank() == 0 && matches!(self.axis, -1 | 0) {

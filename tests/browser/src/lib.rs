@@ -12,7 +12,7 @@ mod support;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
-use crate::properties::{elementwise, matmul, scan};
+use crate::properties::{elementwise, formula, generators, matmul, scan};
 use crate::support::devices;
 use crate::support::draw::Draw;
 
@@ -55,6 +55,9 @@ cases! {
         elementwise::check_arithmetic,
         elementwise::check_lerp,
         elementwise::check_copy,
+        formula::check_formula,
+        generators::check_random,
+        generators::check_arange,
         matmul::check_any_product,
         scan::check_scan,
     ],

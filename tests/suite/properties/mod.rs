@@ -3,6 +3,8 @@
 //! The cases are async so that `tests/browser` can run them too.
 
 pub mod elementwise;
+pub mod formula;
+pub mod generators;
 pub mod matmul;
 pub mod scan;
 

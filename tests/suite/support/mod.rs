@@ -3,9 +3,12 @@
 #[cfg_attr(target_family = "wasm", path = "../../browser/src/devices.rs")]
 pub mod devices;
 pub mod draw;
+#[path = "../../../examples/doctor/reference.rs"]
+pub mod functions;
 pub mod numbers;
 #[path = "../../../examples/tour/pattern.rs"]
 pub mod pattern;
+pub mod philox;
 pub mod reference;
 pub mod views;
 

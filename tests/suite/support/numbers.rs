@@ -105,6 +105,15 @@ impl Expected {
     }
 }
 
+/// The binary digits of a float dtype.
+pub fn digits(dtype: DType) -> u32 {
+    match dtype {
+        F16 => 11,
+        BF16 => 8,
+        _ => 24,
+    }
+}
+
 pub fn is_signed(dtype: DType) -> bool {
     matches!(dtype, I8 | I16 | I32 | I64)
 }

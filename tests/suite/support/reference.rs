@@ -88,14 +88,9 @@ pub fn sum_of_products(result: DType, pairs: impl Iterator<Item = (Number, Numbe
 }
 
 pub fn lerp(a: f64, b: f64, weight: f64) -> Expected {
-    match weight {
-        0.0 => Expected::near(a, 0.0),
-        1.0 => Expected::near(b, 0.0),
-        _ if a.is_infinite() || b.is_infinite() => Expected::near((1.0 - weight) * a + weight * b, 0.0),
-        _ => {
-            Expected::near(a + weight * (b - a), 5.0 * ROUNDING * (a.abs() + b.abs()) * (1.0 + weight.abs()))
-        }
-    }
+    let is_exact = weight == 0.0 || weight == 1.0;
+    let slack = 5.0 * ROUNDING * (a.abs() + b.abs()) * (1.0 + weight.abs());
+    Expected::near(super::functions::lerp(a, b, weight), if is_exact { 0.0 } else { slack })
 }
 
 /// The shape and the values of `a @ b`.

@@ -1,0 +1,83 @@
+//! A formula as a kernel holds it: its structure, without its scalars' values.
+
+use std::sync::LazyLock;
+
+use smallvec::SmallVec;
+
+use crate::DType;
+
+/// The most words of scalars in one kernel's parameters.
+pub(crate) const MAX_SCALAR_WORDS: usize = 128;
+
+/// One value. It names earlier ones by their index, and the last is the formula's result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Step {
+    pub source: Source,
+    pub arguments: SmallVec<[u32; 3]>,
+    /// Its type in the kernel: `F32`, `U32` or `U64`.
+    pub kind: DType,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Source {
+    /// The next input.
+    Input,
+    /// The next scalar.
+    Scalar,
+    /// The argument, as it would be read back once stored as this dtype.
+    Through(DType),
+    /// The WGSL function `{name}_{class}`, which takes about `cost` instructions.
+    Call { name: &'static str, class: DType, cost: u16 },
+}
+
+impl Step {
+    /// How many words of the parameters it takes.
+    pub fn words(&self) -> usize {
+        if self.source == Source::Scalar { self.kind.size() / 4 } else { 0 }
+    }
+
+    /// About how many instructions it takes.
+    pub fn cost(&self) -> u32 {
+        match self.source {
+            Source::Input => 8,
+            Source::Scalar => 0,
+            Source::Through(_) => 4,
+            Source::Call { cost, .. } => cost.into(),
+        }
+    }
+}
+
+/// The parameter that holds this word of the scalars.
+pub(crate) fn scalar_field(word: usize) -> &'static str {
+    static NAMES: LazyLock<[String; MAX_SCALAR_WORDS]> =
+        LazyLock::new(|| std::array::from_fn(|word| format!("scalar{word}")));
+    &NAMES[word]
+}
+
+/// Each step as a WGSL expression. Input i is `x{i}`, and step i is `v{i}`.
+pub(super) fn expressions(steps: &[Step]) -> impl Iterator<Item = String> {
+    let (mut inputs, mut words) = (0.., 0..);
+    steps.iter().map(move |Step { source, arguments, kind }| match *source {
+        Source::Input => format!("x{}", inputs.next().unwrap_or_default()),
+        Source::Scalar => {
+            let mut own =
+                words.by_ref().take(kind.size() / 4).map(|word| format!("params.{}", scalar_field(word)));
+            let [low, high] = [(); 2].map(|()| own.next().unwrap_or("0u".into()));
+            format!("{kind}_from_words({low}, {high})")
+        }
+        Source::Through(dtype) => {
+            let stored =
+                format!("encode_{}_to_{dtype}(v{})", steps[arguments[0] as usize].kind, arguments[0]);
+            // A compiler may take the device's two conversions for no change at all.
+            let stored =
+                if dtype == DType::F16 { format!("vec2(opaque_bits({stored}.x), 0u)") } else { stored };
+            format!("decode_{dtype}_to_{kind}({stored})")
+        }
+        Source::Call { name, class, .. } => {
+            format!(
+                "{name}_{class}({})",
+                Vec::from_iter(arguments.iter().map(|step| format!("v{step}"))).join(", ")
+            )
+        }
+    })
+}

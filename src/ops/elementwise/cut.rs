@@ -1,0 +1,231 @@
+//! Cuts a formula that is too much for one kernel into parts, each of which stores one value.
+
+use smallvec::SmallVec;
+
+use super::formula::Formula;
+use super::map::MAX_INPUTS;
+use crate::device::Profile;
+use crate::kernel::{MAX_SCALAR_WORDS, Source, Step, most_axes};
+
+/// The most instructions in one kernel, which bounds its time to build and one thread's time to run.
+const MAX_COST: u32 = 8192;
+/// The most parameters that a kernel has beside the scalars.
+const OWN_FIELDS: usize = 4;
+
+/// What one kernel has room for.
+#[derive(Clone, Copy)]
+pub(super) struct Room {
+    /// The inputs that it can bind: at least 3, which is as many as any function takes.
+    inputs: usize,
+    rank: usize,
+}
+
+impl Room {
+    pub fn new(profile: &Profile, rank: usize) -> Self {
+        // The transposing kernels have at least three axes.
+        Self { inputs: profile.storage_bindings as usize - 1, rank: rank.max(3) }
+    }
+
+    pub fn with_more_inputs(self, more: usize) -> Self {
+        Self { inputs: self.inputs + more, ..self }
+    }
+
+    pub fn holds<'a>(&self, steps: impl Iterator<Item = &'a Step>) -> bool {
+        let (mut inputs, mut words, mut cost) = (0, 0, 0);
+        for step in steps {
+            inputs += usize::from(step.source == Source::Input);
+            (words, cost) = (words + step.words(), cost + step.cost());
+        }
+        inputs <= self.inputs.min(MAX_INPUTS)
+            && words <= MAX_SCALAR_WORDS
+            && cost <= MAX_COST
+            && most_axes(inputs + 2, words + OWN_FIELDS, inputs + 1) >= self.rank
+    }
+}
+
+/// Where an input of a part comes from.
+#[derive(Clone, Copy)]
+pub(super) enum Feed {
+    /// This input of the whole formula.
+    Input(usize),
+    /// The result of this earlier part.
+    Part(usize),
+}
+
+pub(super) struct Part {
+    pub formula: Formula,
+    pub feeds: SmallVec<[Feed; 4]>,
+}
+
+/// The parts in the order that they must run. Each step is computed in just one, and the last gives the result.
+pub(super) fn cut(whole: &Formula, room: Room) -> Vec<Part> {
+    let mut cutter = Cutter::new(whole, room);
+    for step in 0..whole.steps.len() {
+        while let Some(argument) = cutter.excess(&cutter.cone(step)) {
+            cutter.store(argument);
+        }
+    }
+    cutter.store(whole.steps.len() - 1);
+    cutter.parts
+}
+
+struct Cutter {
+    room: Room,
+    /// A step that has been stored is an input from then on.
+    steps: Vec<Step>,
+    /// For each step, what it stands for if it is an input, and its bits if it is a scalar.
+    feeds: Vec<Option<Feed>>,
+    scalars: Vec<u64>,
+    /// How often each step is an argument.
+    uses: Vec<u32>,
+    parts: Vec<Part>,
+}
+
+impl Cutter {
+    fn new(whole: &Formula, room: Room) -> Self {
+        let (mut inputs, mut bits) = ((0..).map(Feed::Input), whole.scalars.iter().copied());
+        let feed = |step: &Step| if step.source == Source::Input { inputs.next() } else { None };
+        let scalar = |step: &Step| if step.source == Source::Scalar { bits.next().unwrap_or(0) } else { 0 };
+        let mut uses = vec![0; whole.steps.len()];
+        whole.steps.iter().flat_map(|step| &step.arguments).for_each(|&used| uses[used as usize] += 1);
+        Self {
+            room,
+            steps: whole.steps.to_vec(),
+            feeds: whole.steps.iter().map(feed).collect(),
+            scalars: whole.steps.iter().map(scalar).collect(),
+            uses,
+            parts: Vec::new(),
+        }
+    }
+
+    fn arguments(&self, step: usize) -> impl Iterator<Item = usize> {
+        self.steps[step].arguments.iter().map(|&argument| argument as usize)
+    }
+
+    fn is_computed(&self, step: usize) -> bool {
+        !self.steps[step].arguments.is_empty()
+    }
+
+    /// `root`, and then the steps that it needs, back to inputs and scalars.
+    fn cone(&self, root: usize) -> Vec<usize> {
+        let (mut cone, mut seen, mut next) = (vec![root], vec![false; root], 0);
+        while let Some(&step) = cone.get(next) {
+            cone.extend(
+                self.arguments(step).filter(|&argument| !std::mem::replace(&mut seen[argument], true)),
+            );
+            next += 1;
+        }
+        cone
+    }
+
+    /// If `cone` is too much for one kernel, the largest argument of its root.
+    fn excess(&self, cone: &[usize]) -> Option<usize> {
+        if self.room.holds(cone.iter().map(|&step| &self.steps[step])) {
+            return None;
+        }
+        let computed = self.arguments(cone[0]).filter(|&argument| self.is_computed(argument));
+        computed.max_by_key(|&argument| self.cone(argument).len())
+    }
+
+    /// A step below the root of `cone` that is needed outside it too.
+    fn shared(&self, cone: &[usize]) -> Option<usize> {
+        let mut inside = vec![0; cone[0]];
+        cone.iter().flat_map(|&step| self.arguments(step)).for_each(|argument| inside[argument] += 1);
+        cone[1..]
+            .iter()
+            .copied()
+            .filter(|&step| self.is_computed(step) && inside[step] < self.uses[step])
+            .max()
+    }
+
+    /// Makes a part of `root`, after those that must be made first.
+    fn store(&mut self, root: usize) {
+        let mut waiting = vec![root];
+        while let Some(&step) = waiting.last() {
+            let cone = self.cone(step);
+            match self.shared(&cone).or_else(|| self.excess(&cone)) {
+                Some(first) => waiting.push(first),
+                None => {
+                    self.add_part(cone);
+                    waiting.pop();
+                }
+            }
+        }
+    }
+
+    fn add_part(&mut self, mut cone: Vec<usize>) {
+        let root = cone[0];
+        cone.sort_unstable();
+        let mut part = Part { formula: Formula::default(), feeds: SmallVec::new() };
+        for &index in &cone {
+            let Step { source, kind, .. } = self.steps[index];
+            let renumbered = |argument| cone.partition_point(|&step| step < argument) as u32;
+            part.formula.push(source, &Vec::from_iter(self.arguments(index).map(renumbered)), kind);
+            part.formula.scalars.extend((source == Source::Scalar).then_some(self.scalars[index]));
+            part.feeds.extend(self.feeds[index]);
+        }
+        (self.steps[root].source, self.feeds[root]) = (Source::Input, Some(Feed::Part(self.parts.len())));
+        self.steps[root].arguments.clear();
+        self.parts.push(part);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::DType::U32;
+
+    /// Stands for any function: the result tells each argument and its place.
+    fn evaluate(formula: &Formula, inputs: impl IntoIterator<Item = u64>) -> u64 {
+        let (mut inputs, mut scalars, mut values) =
+            (inputs.into_iter(), formula.scalars.iter(), Vec::<u64>::new());
+        for step in &formula.steps {
+            let mix = |all: u64, &argument: &u32| {
+                (all ^ values[argument as usize]).wrapping_mul(0x9e37_79b9).rotate_left(23)
+            };
+            values.push(match step.source {
+                Source::Input => inputs.next().unwrap(),
+                Source::Scalar => *scalars.next().unwrap(),
+                _ => step.arguments.iter().fold(1, mix),
+            });
+        }
+        values[values.len() - 1]
+    }
+
+    #[test]
+    fn parts_fit_and_compute_each_step_once() {
+        let computed =
+            |formula: &Formula| formula.steps.iter().filter(|step| !step.arguments.is_empty()).count();
+        for seed in 0..300 {
+            let (mut random, mut whole) = (fastrand::Rng::with_seed(seed), Formula::default());
+            let mut unused = vec![whole.input(U32)];
+            let (len, costliest) = (random.usize(2..400), 1 << random.u32(1..12));
+            while whole.steps.len() < len || unused.len() > 1 {
+                let is_ending = whole.steps.len() >= len;
+                let argument = |_| match random.u32(..5) {
+                    _ if is_ending => unused.pop().unwrap_or(0),
+                    0 => whole.input(U32),
+                    1 => whole.scalar(random.u64(..), U32),
+                    2 => random.u32(..whole.steps.len() as u32),
+                    _ => unused.pop().unwrap_or(0),
+                };
+                let arguments = Vec::from_iter((0..2 + seed % 2).map(argument));
+                let call = Source::Call { name: "", class: U32, cost: random.u16(..costliest) };
+                unused.push(whole.push(call, &arguments, U32));
+            }
+
+            let room = Room { inputs: random.usize(3..10), rank: random.usize(3..=32) };
+            let (parts, mut results) = (cut(&whole, room), Vec::new());
+            for Part { formula, feeds } in &parts {
+                assert!(room.holds(formula.steps.iter()), "seed {seed}");
+                let value = |feed: &Feed| match *feed {
+                    Feed::Input(input) => input as u64,
+                    Feed::Part(part) => results[part],
+                };
+                results.push(evaluate(formula, feeds.iter().map(value)));
+            }
+            assert_eq!(results.last(), Some(&evaluate(&whole, 0..)), "seed {seed}");
+            assert_eq!(parts.iter().map(|part| computed(&part.formula)).sum::<usize>(), computed(&whole));
+        }
+    }
+}

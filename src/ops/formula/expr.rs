@@ -1,0 +1,174 @@
+//! A formula as the caller builds it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::rules::Function;
+use crate::{DType, Scalar, Tensor};
+
+/// A formula over tensors and scalars, which runs as one pass over memory.
+///
+/// Building one runs nothing and cannot fail. Each method has a twin on [`Tensor`], which runs at once,
+/// and gives the dtype that the twin would. Integers wrap at each step. Floats stay in f32 from step to
+/// step, and are rounded only at a [`cast`](Self::cast), at a comparison and at the end.
+///
+/// Clones are cheap, and a part that is cloned is still computed once. Scalars travel as data, so a new
+/// value builds no new pipeline. The operators are `+ - * / & | ^ << >>`, and unary `-` and `!`. A scalar on
+/// their left is an `f32`, an `i64` or a `bool`.
+///
+/// # Errors
+/// Running it gives [`ShapeMismatch`](crate::Error::ShapeMismatch) if its tensors do not broadcast
+/// together, [`UnsupportedDType`](crate::Error::UnsupportedDType) or [`Promotion`](crate::Error::Promotion)
+/// where a function does not take its dtypes, [`ScalarValue`](crate::Error::ScalarValue) for a scalar that
+/// its step's dtype cannot hold, [`NoTensor`](crate::Error::NoTensor) for scalars alone, and
+/// [`FormulaSize`](crate::Error::FormulaSize) past 4,096 functions and casts.
+///
+/// ```
+/// use widetile::{Gpu, Tensor};
+///
+/// let gpu = Gpu::new()?;
+/// let x = Tensor::from_slice(&gpu, &[-3.0f32, 0.0, 4.0], &[3])?;
+/// let length = (x.expr().square() + 9).sqrt();
+/// x.expr().gt(0).if_else(length, -x.expr() / 2).run_into(&x)?;
+/// assert_eq!(x.to_vec::<f32>()?, [1.5, 0.0, 5.0]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use = "nothing happens until run() or run_into()"]
+pub struct Expr(pub(super) Tree);
+
+#[derive(Clone)]
+pub(super) enum Tree {
+    Leaf(Leaf),
+    Node(Arc<Node>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Leaf {
+    Tensor(Tensor),
+    Scalar(Scalar),
+}
+
+pub(super) struct Node {
+    pub operation: Operation,
+    pub arguments: SmallVec<[Tree; 3]>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Operation {
+    Call(&'static Function),
+    Cast(DType),
+}
+
+impl Node {
+    /// Whether all its arguments are tensors and scalars.
+    pub fn is_over_leaves(&self) -> bool {
+        self.arguments.iter().all(|tree| matches!(tree, Tree::Leaf(_)))
+    }
+}
+
+impl Operation {
+    pub fn name(self) -> &'static str {
+        if let Self::Call(function) = self { function.name } else { "cast" }
+    }
+}
+
+/// A long chain would overflow the stack if each node dropped the next.
+impl Drop for Node {
+    fn drop(&mut self) {
+        fn owned(arguments: &mut SmallVec<[Tree; 3]>) -> impl Iterator<Item = Node> {
+            arguments
+                .drain(..)
+                .filter_map(|tree| if let Tree::Node(node) = tree { Arc::into_inner(node) } else { None })
+        }
+        if self.is_over_leaves() {
+            return;
+        }
+        let mut waiting = Vec::from_iter(owned(&mut self.arguments));
+        while let Some(mut node) = waiting.pop() {
+            waiting.extend(owned(&mut node.arguments));
+        }
+    }
+}
+
+impl Expr {
+    pub(super) fn node(operation: Operation, arguments: impl IntoIterator<Item = Self>) -> Self {
+        let arguments = arguments.into_iter().map(|argument| argument.0).collect();
+        Self(Tree::Node(Arc::new(Node { operation, arguments })))
+    }
+
+    pub(super) fn of(operand: impl Into<Operand>) -> Self {
+        Self(Tree::Leaf(operand.into().0))
+    }
+
+    /// The value converted to `dtype`, as by [`Tensor::cast`].
+    pub fn cast(self, dtype: DType) -> Self {
+        Self::node(Operation::Cast(dtype), [self])
+    }
+}
+
+impl Tensor {
+    /// This tensor as the start of a [formula](Expr).
+    pub fn expr(&self) -> Expr {
+        Expr::of(self)
+    }
+}
+
+/// Only the last step, since a formula with shared parts may be astronomically long when written out.
+impl fmt::Debug for Expr {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Tree::Leaf(Leaf::Tensor(tensor)) => write!(f, "Expr({tensor:?})"),
+            Tree::Leaf(Leaf::Scalar(scalar)) => write!(f, "Expr({scalar:?})"),
+            Tree::Node(node) => write!(f, "Expr({}(..))", node.operation.name()),
+        }
+    }
+}
+
+impl From<&Expr> for Expr {
+    fn from(expr: &Expr) -> Self {
+        expr.clone()
+    }
+}
+
+impl From<Tensor> for Expr {
+    fn from(tensor: Tensor) -> Self {
+        Self::of(tensor)
+    }
+}
+
+impl From<&Tensor> for Expr {
+    fn from(tensor: &Tensor) -> Self {
+        Self::of(tensor)
+    }
+}
+
+impl<T: Into<Scalar>> From<T> for Expr {
+    fn from(scalar: T) -> Self {
+        Self::of(scalar)
+    }
+}
+
+/// A tensor or a scalar, as an operand of an elementwise op.
+#[derive(Clone, Debug)]
+pub struct Operand(Leaf);
+
+impl From<Tensor> for Operand {
+    fn from(tensor: Tensor) -> Self {
+        Self(Leaf::Tensor(tensor))
+    }
+}
+
+impl From<&Tensor> for Operand {
+    fn from(tensor: &Tensor) -> Self {
+        tensor.clone().into()
+    }
+}
+
+impl<T: Into<Scalar>> From<T> for Operand {
+    fn from(scalar: T) -> Self {
+        Self(Leaf::Scalar(scalar.into()))
+    }
+}

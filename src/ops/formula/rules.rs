@@ -1,0 +1,137 @@
+//! Which dtypes a function takes, and which it gives.
+
+use crate::{DType, Error, Result, Scalar};
+
+/// A row of the table.
+#[derive(Debug)]
+pub(crate) struct Function {
+    pub name: &'static str,
+    pub rule: Rule,
+    /// About how many instructions it takes, on floats or on 32-bit integers, whichever is more.
+    pub cost: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Rule {
+    /// The arguments promote, and the result has their dtype.
+    Keeps(Takes),
+    /// The same, and a chosen dtype is the one that it is computed in. A third argument scales the second.
+    Wraps(Takes),
+    /// Integers and bools give f32.
+    Float,
+    /// It gives a bool.
+    Tests,
+    /// It gives a bool: these, where the first argument is less than, equal to and greater than the second.
+    Compares([bool; 3]),
+    /// The first argument is a bool, and the others promote.
+    Selects,
+    /// The first two arguments are floats and promote. The third is a weight of any dtype.
+    Blends,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Takes {
+    Any,
+    /// All but bools.
+    Numbers,
+    /// Integers and bools.
+    Bits,
+    Integers,
+}
+
+/// What the rules see of an argument.
+#[derive(Clone, Copy)]
+pub(super) enum Argument {
+    Typed(DType),
+    /// It takes the dtype of what stands beside it.
+    Scalar(Scalar),
+}
+
+impl Argument {
+    pub fn own_dtype(self) -> DType {
+        match self {
+            Self::Typed(dtype) => dtype,
+            Self::Scalar(scalar) => scalar.own_dtype(),
+        }
+    }
+}
+
+impl Function {
+    /// The dtype that `arguments` are taken as. `chosen` is the result's, if this is the last node.
+    pub fn dtype_of(&self, arguments: &[Argument], chosen: Option<DType>) -> Result<DType> {
+        let op = self.name;
+        let promoting = match self.rule {
+            Rule::Selects if arguments[0].own_dtype() != DType::Bool => {
+                return Err(Error::DTypeMismatch {
+                    op,
+                    expected: DType::Bool,
+                    found: arguments[0].own_dtype(),
+                });
+            }
+            Rule::Selects => &arguments[1..],
+            Rule::Wraps(_) | Rule::Blends => &arguments[..2],
+            _ => arguments,
+        };
+        let mut dtype = match float_among(promoting, op)? {
+            Some(float) => float,
+            None if self.rule == Rule::Float => DType::F32,
+            None => integer_among(promoting, op)?,
+        };
+        for argument in promoting {
+            if let Argument::Scalar(scalar) = *argument {
+                dtype = self.making_room_for(scalar, dtype, chosen)?;
+            }
+        }
+        let is_not_float = |argument: &&Argument| matches!(argument, Argument::Typed(own) if !own.is_float());
+        let unsupported = match self.rule {
+            Rule::Blends => promoting.iter().find(is_not_float).map(|argument| argument.own_dtype()),
+            _ => None,
+        };
+        match unsupported.or(Some(dtype).filter(|&dtype| !self.takes(dtype))) {
+            Some(dtype) => Err(Error::UnsupportedDType { op, dtype }),
+            None => Ok(dtype),
+        }
+    }
+
+    fn takes(&self, dtype: DType) -> bool {
+        let (is_bool, is_float) = (dtype == DType::Bool, dtype.is_float());
+        match self.rule {
+            Rule::Keeps(Takes::Numbers) | Rule::Wraps(Takes::Numbers) => !is_bool,
+            Rule::Keeps(Takes::Bits) => !is_float,
+            Rule::Keeps(Takes::Integers) => !is_bool && !is_float,
+            Rule::Blends => is_float,
+            _ => true,
+        }
+    }
+
+    /// `dtype` if it holds `scalar`. Otherwise the scalar counts as one of the `chosen` dtype, if that does.
+    fn making_room_for(&self, scalar: Scalar, dtype: DType, chosen: Option<DType>) -> Result<DType> {
+        let check = |dtype| scalar.bits(dtype, "the scalar operand", self.name).map(|_| dtype);
+        check(dtype).or_else(|refusal| match (chosen.filter(|&chosen| self.takes(chosen)), self.rule) {
+            (Some(chosen), Rule::Wraps(_)) => check(chosen),
+            (Some(chosen), _) => dtype.promote(check(chosen)?, self.name),
+            (None, _) => Err(refusal),
+        })
+    }
+}
+
+fn typed(arguments: &[Argument]) -> impl Iterator<Item = DType> {
+    arguments
+        .iter()
+        .filter_map(|argument| if let Argument::Typed(dtype) = argument { Some(*dtype) } else { None })
+}
+
+fn promoted(mut dtypes: impl Iterator<Item = DType>, op: &'static str) -> Result<Option<DType>> {
+    dtypes.next().map(|first| dtypes.try_fold(first, |all, next| all.promote(next, op))).transpose()
+}
+
+/// The float dtype that `arguments` promote to, if any of them is a float.
+pub(super) fn float_among(arguments: &[Argument], op: &'static str) -> Result<Option<DType>> {
+    let has_float = arguments.iter().any(|argument| argument.own_dtype().is_float());
+    Ok(promoted(typed(arguments).filter(|dtype| dtype.is_float()), op)?.or(has_float.then_some(DType::F32)))
+}
+
+fn integer_among(arguments: &[Argument], op: &'static str) -> Result<DType> {
+    let all_bools = arguments.iter().all(|argument| argument.own_dtype() == DType::Bool);
+    Ok(promoted(typed(arguments), op)?.unwrap_or(if all_bools { DType::Bool } else { DType::I64 }))
+}

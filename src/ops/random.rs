@@ -1,0 +1,57 @@
+//! Random tensors.
+
+use super::generate::{Generate, record_in_order};
+use crate::kernel::{Recorder, View};
+use crate::{DType, Error, Gpu, Result, Tensor};
+
+/// # Random tensors
+///
+/// Both use Philox4x32-10, with `seed` as its key. Row-major element i takes word i mod 4 of counter i / 4,
+/// so a seed gives the same stream for any shape.
+///
+/// # Errors
+/// [`Error::UnsupportedDType`] unless `dtype` is a float, and those of [`zeros`](Self::zeros).
+///
+/// ```
+/// # use widetile::{DType, Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// let draws = Tensor::uniform(&gpu, &[1000], 7, DType::F32)?.to_vec::<f32>()?;
+/// assert!(draws.iter().all(|draw| (0.0..1.0).contains(draw)));
+/// assert_eq!(Tensor::uniform(&gpu, &[2, 5], 7, DType::F32)?.to_vec::<f32>()?, draws[..10]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// Uniform in [0, 1), with the same bits on every device. Each value is the top bits of its word, as many
+    /// as `dtype` has digits.
+    pub fn uniform(gpu: &Gpu, shape: &[usize], seed: u64, dtype: DType) -> Result<Self> {
+        random(gpu, "uniform", shape, seed, dtype)
+    }
+
+    /// Normal, with mean 0 and deviation 1, and always finite. Its last bits may differ between devices.
+    pub fn normal(gpu: &Gpu, shape: &[usize], seed: u64, dtype: DType) -> Result<Self> {
+        random(gpu, "normal", shape, seed, dtype)
+    }
+}
+
+fn random(gpu: &Gpu, op: &'static str, shape: &[usize], seed: u64, dtype: DType) -> Result<Tensor> {
+    if !dtype.is_float() {
+        return Err(Error::UnsupportedDType { op, dtype });
+    }
+    let record = |recorder: &Recorder, out: &View| record_random(recorder, out, op, seed, 0);
+    Generate { gpu, op, shape, dtype, record }.run()
+}
+
+/// `distribution` is `uniform` or `normal`. The first four elements take `counter`.
+pub(crate) fn record_random(
+    recorder: &Recorder,
+    out: &View,
+    distribution: &'static str,
+    seed: u64,
+    counter: u64,
+) -> Result<()> {
+    record_in_order(recorder, out, ("random/philox", distribution, DType::F32), |launch, first| {
+        launch.define("INT64", recorder.profile.int64);
+        launch.wide_param(["seed_low", "seed_high"], seed);
+        launch.wide_param(["counter_low", "counter_high"], counter + first / 4);
+    })
+}

@@ -1,0 +1,225 @@
+//! Random formulas. Inner steps are those with an exact answer, so that the reference can follow them; the
+//! last may be any function.
+
+use widetile::DType::{self, *};
+use widetile::Expr;
+
+use super::Target;
+use crate::support::assert_refused;
+use crate::support::draw::{Draw, for_seeds, has_strict_floats};
+use crate::support::functions::{FUNCTIONS, Function};
+use crate::support::numbers::{Expected, Number, may_give, promote, range};
+use crate::support::reference::broadcast;
+
+const COMPARISONS: [&str; 6] = ["eq", "ne", "lt", "le", "gt", "ge"];
+
+/// A formula and its values over the whole shape. Floats are f32, whatever the dtype.
+#[derive(Clone)]
+struct Node {
+    expr: Expr,
+    /// `None` for a scalar.
+    dtype: Option<DType>,
+    shape: Vec<usize>,
+    values: Vec<Number>,
+    slacks: Vec<f64>,
+}
+
+impl Node {
+    fn at(&self, index: usize) -> Number {
+        self.values[index % self.values.len()]
+    }
+
+    fn is_float(&self) -> bool {
+        self.dtype.map_or_else(|| matches!(self.values[0], Number::Real(_)), DType::is_float)
+    }
+}
+
+fn scalar(draw: &mut Draw) -> Node {
+    let value = match draw.rng.u32(..4) {
+        0 => Number::Real(draw.pick(&[0.5, -1.25, 0.1, 3.0])).cast(F32),
+        _ => Number::Whole(draw.pick(&[0, 1, 1, 2, 3, 5, -1, -3, 300])),
+    };
+    Node { expr: value.scalar().into(), dtype: None, shape: vec![], values: vec![value], slacks: vec![] }
+}
+
+/// The dtype that the function is computed in, or the name of its refusal.
+fn working_dtype(function: &Function, arguments: &[Node]) -> Result<DType, &'static str> {
+    let name = function.name;
+    let promoting = match name {
+        "if_else" if arguments[0].dtype != Some(Bool) => return Err("DTypeMismatch"),
+        "if_else" => &arguments[1..],
+        "lerp" => &arguments[..2],
+        _ => arguments,
+    };
+    let mut typed = Vec::from_iter(promoting.iter().filter_map(|node| node.dtype));
+    let is_float = promoting.iter().any(Node::is_float) || (function.whole.is_none() && name != "lerp");
+    let has_integer = typed.iter().any(|dtype| !dtype.is_float());
+    typed.retain(|dtype| dtype.is_float() == is_float);
+    if COMPARISONS.contains(&name) && !is_float {
+        return Ok(I64);
+    }
+    let first = typed.first().copied().unwrap_or(if is_float { F32 } else { I64 });
+    let dtype = typed.into_iter().try_fold(first, promote).ok_or("Promotion")?;
+    let misfits =
+        |node: &Node| node.dtype.is_none() && !is_float && !range(dtype).contains(&node.at(0).whole());
+    let counts =
+        ["neg", "sign", "square", "sub", "floor_div", "remainder", "pow", "shl", "shr"].contains(&name);
+    if promoting.iter().any(misfits) {
+        Err("ScalarValue")
+    } else if (is_float && function.real.is_none())
+        || (dtype == Bool && counts)
+        || (name == "lerp" && (has_integer || !is_float))
+    {
+        Err("UnsupportedDType")
+    } else {
+        Ok(dtype)
+    }
+}
+
+/// `None` if it is refused, as it should be.
+fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DType>) -> Option<Node> {
+    let (name, expr) =
+        (function.name, (function.formula)(&Vec::from_iter(arguments.iter().map(|node| node.expr.clone()))));
+    let dtype = working_dtype(function, arguments).inspect_err(|refusal| {
+        let error = expr.explain().unwrap_err();
+        assert!(format!("{error:?}").starts_with(refusal), "{name} should give {refusal}, not {error:?}");
+    });
+    let dtype = dtype.ok()?;
+    let dtype = chosen
+        .filter(|&chosen| ["add", "sub", "mul"].contains(&name) && may_give(dtype, chosen))
+        .unwrap_or(dtype);
+    let is_comparison = COMPARISONS.contains(&name);
+    let result = if is_comparison || name.starts_with("is_") { Bool } else { dtype };
+    let (mut values, mut slacks, mut reals, mut wholes) = (vec![], vec![], vec![], vec![]);
+    for index in 0..len {
+        let numbers = arguments.iter().map(|node| node.at(index));
+        if dtype.is_float() {
+            reals.clear();
+            reals.extend(numbers.map(|number| number.cast(if is_comparison { dtype } else { F32 }).real()));
+            let value = function.real.unwrap()(&reals);
+            slacks.push(function.slack(&reals, value));
+            values.push(Number::Real(value).cast(if result == Bool { Bool } else { F32 }));
+        } else {
+            wholes.clear();
+            wholes.extend(numbers.map(Number::whole));
+            let value = function.whole.unwrap()(&wholes);
+            values.push(
+                Number::Whole(if name == "not" && dtype == Bool { value & 1 } else { value }).cast(result),
+            );
+        }
+    }
+    let shape = broadcast(&Vec::from_iter(arguments.iter().map(|node| &node.shape[..])));
+    Some(Node { expr, dtype: Some(result), shape, values, slacks })
+}
+
+fn cast(node: &Node, dtype: DType) -> Node {
+    let values = node.values.iter().map(|value| value.cast(dtype)).collect();
+    Node {
+        expr: node.expr.clone().cast(dtype),
+        dtype: Some(dtype),
+        shape: node.shape.clone(),
+        values,
+        slacks: vec![],
+    }
+}
+
+/// Draws steps on `nodes` until one is accepted. It takes the last of them, so that none is lost.
+fn grow(
+    draw: &mut Draw,
+    nodes: &[Node],
+    fresh: Option<&Node>,
+    len: usize,
+    last: Option<Option<DType>>,
+) -> Node {
+    let is_strict = has_strict_floats(draw.gpu());
+    loop {
+        let newest = &nodes[nodes.len() - 1];
+        if fresh.is_none() && draw.one_in(8) {
+            let dtype = draw.dtype();
+            draw.tell(("cast", dtype));
+            return cast(newest, dtype);
+        }
+        let function = &FUNCTIONS[draw.rng.usize(..FUNCTIONS.len())];
+        let mut arguments = Vec::from_iter([newest].into_iter().chain(fresh).cloned());
+        if arguments.len() > function.arity {
+            continue;
+        }
+        while arguments.len() < function.arity {
+            arguments.push(if draw.rng.bool() {
+                scalar(draw)
+            } else {
+                nodes[draw.rng.usize(..nodes.len())].clone()
+            });
+        }
+        draw.rng.shuffle(&mut arguments);
+        let Some(node) = call(function, &arguments, len, last.flatten()) else { continue };
+        // A device may flush what is subnormal, and lerp's bound is for finite weights.
+        let is_sure =
+            |value: &Number| (is_strict || value.real().is_finite()) && !(value.real() as f32).is_subnormal();
+        let is_wild = |node: &Node| node.values.iter().any(|value| !(..1e18).contains(&value.real().abs()));
+        let is_exact = node.slacks.iter().all(|&slack| slack == 0.0);
+        if node.values.iter().all(is_sure)
+            && (is_exact || last.is_some())
+            && !(function.name == "lerp" && arguments.iter().any(is_wild))
+        {
+            draw.tell((function.name, Vec::from_iter(arguments.iter().map(|node| (&node.expr, node.dtype)))));
+            return node;
+        }
+    }
+}
+
+#[test]
+fn formulas() {
+    for_seeds(100, check_formula);
+}
+
+pub async fn check_formula(draw: &mut Draw) {
+    let (full, usual) = (draw.shape(), draw.dtype());
+    let len = full.iter().product::<usize>();
+    let leaf = |draw: &mut Draw, shape: Vec<usize>| {
+        // Small integers make shifts, powers and comparisons worth checking.
+        let (dtype, reach) = (draw.dtype_near(usual), draw.pick(&[F32, I64]));
+        let array = draw.array(&shape, dtype, reach);
+        let placed = draw.place(&array);
+        let values = array.spread(&full);
+        (Node { expr: placed.tensor.expr(), dtype: Some(dtype), shape, values, slacks: vec![] }, placed)
+    };
+    let (first, placed) = leaf(draw, full.clone());
+    let (mut nodes, mut tensors) = (vec![first], draw.pick(&[0, 1, 2, 2, 4, 9]));
+    let mut steps = draw.rng.usize(..6);
+    while tensors + steps > 0 {
+        let fresh = (draw.rng.usize(..tensors + steps) < tensors).then(|| {
+            let shape = draw.within(&full);
+            leaf(draw, shape).0
+        });
+        *(if fresh.is_some() { &mut tensors } else { &mut steps }) -= 1;
+        let node = grow(draw, &nodes, fresh.as_ref(), len, None);
+        nodes.extend(fresh.into_iter().chain([node]));
+    }
+
+    let chosen = draw.one_in(4).then(|| draw.dtype());
+    let root = grow(draw, &nodes, None, len, Some(chosen));
+    let own = root.dtype.unwrap();
+    let result = chosen.unwrap_or(own);
+    let target = match Target::draw(draw, &full, result, false, Some(&placed)) {
+        Target::New(_) if chosen.is_some() => Target::Into(draw.output(&full, result).into()),
+        target => target,
+    };
+    let made = match &target {
+        Target::New(_) => root.expr.run().map(Some),
+        Target::Into(out) => {
+            draw.tell(root.expr.explain_into(&out.tensor).map(|plan| plan.to_string()));
+            root.expr.run_into(&out.tensor).map(|()| None)
+        }
+    };
+    if !may_give(own, result) {
+        return assert_refused!(made, ResultDType);
+    }
+    let expected = |(index, &value): (usize, &Number)| match value {
+        Number::Real(value) => Expected::near(value, root.slacks.get(index).copied().unwrap_or(0.0)),
+        whole => Expected::exactly(whole),
+    };
+    target
+        .check(made, &root.shape, result, &Vec::from_iter(root.values.iter().enumerate().map(expected)))
+        .await;
+}

@@ -1,0 +1,218 @@
+// The functions of floats that are exact or nearly so. They are written for fast math: special values
+// are told by their bits, and `opaque` stands wherever the order of operations matters.
+
+const SIGN_BIT = 0x80000000u;
+const NAN_BITS = 0x7fc00000u;
+const ONE_BITS = 0x3f800000u;
+const FRACTION_BITS = 0x7fffffu;
+// From 2^23, every float is whole.
+const WHOLE_BITS = 0x4b000000u;
+
+fn bits_of(x: f32) -> u32 { return bitcast<u32>(x); }
+fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+fn sign_bit_of(x: f32) -> u32 { return bits_of(x) & SIGN_BIT; }
+fn with_sign_of(x: f32, other: f32) -> f32 { return from_bits(magnitude_bits(x) | sign_bit_of(other)); }
+fn has_nan_bits(x: f32) -> bool { return magnitude_bits(x) > INFINITY_BITS; }
+// Whether `low <= bits < high`.
+fn is_between(bits: u32, low: u32, high: u32) -> bool { return bits - low < high - low; }
+// `x`, or else the float with these `bits`. A select of floats could be taken to hold no NaN.
+fn replaced(x: f32, is_special: bool, bits: u32) -> f32 { return from_bits(select(bits_of(x), bits, is_special)); }
+
+// A finite magnitude other than zero, as `fraction` in [1, 2) times 2^`exponent`.
+struct Parts {
+    fraction: f32,
+    exponent: i32,
+}
+
+fn parts_of(x: f32) -> Parts {
+    let magnitude = magnitude_bits(x);
+    let is_subnormal = magnitude <= FRACTION_BITS;
+    let normal = select(magnitude, bits_of(f32(magnitude)), is_subnormal);
+    return Parts(from_bits((normal & FRACTION_BITS) | ONE_BITS), i32(normal >> 23u) - select(127, 127 + 149, is_subnormal));
+}
+
+// The 24 digits of a normal float, as a whole number.
+fn digits_of(bits: u32) -> u32 { return (bits & FRACTION_BITS) | 0x800000u; }
+fn power_of_two(exponent: i32) -> f32 { return from_bits(u32(exponent + 127) << 23u); }
+
+// x·2^exponent, for an exponent from -250 to 250.
+fn scaled(x: f32, exponent: i32) -> f32 {
+    let first = exponent >> 1u;
+    return opaque(x * power_of_two(first)) * power_of_two(exponent - first);
+}
+
+// Each takes a one or a zero that the compiler cannot see through. It then neither fuses nor regroups
+// the steps of a formula, nor takes x - x for zero, and this costs no instruction.
+fn add_f32(a: f32, b: f32) -> f32 { return fma(a, opaque(1f), b); }
+fn sub_f32(a: f32, b: f32) -> f32 { return fma(b, opaque(-1f), a); }
+fn mul_f32(a: f32, b: f32) -> f32 { return fma(a, b, from_bits(opaque_bits(SIGN_BIT))); }
+fn square_f32(x: f32) -> f32 { return mul_f32(x, x); }
+fn add_scaled_f32(a: f32, b: f32, factor: f32) -> f32 { return fma(b, factor, a); }
+
+fn neg_f32(x: f32) -> f32 { return from_bits(bits_of(x) ^ opaque_bits(SIGN_BIT)); }
+fn abs_f32(x: f32) -> f32 { return from_bits(bits_of(x) & opaque_bits(~SIGN_BIT)); }
+
+fn sign_f32(x: f32) -> f32 {
+    return replaced(replaced(with_sign_of(1f, x), magnitude_bits(x) == 0u, 0u), has_nan_bits(x), bits_of(x));
+}
+
+fn lerp_f32(a: f32, b: f32, c: f32) -> f32 {
+    // From 2^100 the ends are halved, or the way between them could overflow where the result does not.
+    let larger = max(magnitude_bits(a), magnitude_bits(b));
+    let is_huge = larger >= 0x71800000u;
+    let scale = select(1f, 0.5f, is_huge);
+    // Fast math would otherwise be free to subtract first and halve afterwards.
+    let start = opaque(a * scale);
+    let end = b * scale;
+    let is_nearer_start = c < 0.5f;
+    let scaled = fma(select(c - 1f, c, is_nearer_start), end - start, select(end, start, is_nearer_start));
+    let between = select(scaled * select(1f, 2f, is_huge), (1f - c) * a + c * b, larger == INFINITY_BITS);
+    return select(select(between, b, bitcast<u32>(c) == 0x3f800000u), a, magnitude_bits(c) == 0u);
+}
+
+// Comparisons go by bits, which keeps subnormals. The two zeros have one rank.
+fn rank_of(x: f32) -> i32 {
+    let magnitude = i32(magnitude_bits(x));
+    return select(magnitude, -magnitude, is_negative(x));
+}
+
+fn are_numbers(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= INFINITY_BITS; }
+fn eq_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) == rank_of(b))); }
+fn ne_f32(a: f32, b: f32) -> u32 { return eq_f32(a, b) ^ 1u; }
+fn lt_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) < rank_of(b))); }
+fn le_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) <= rank_of(b))); }
+fn gt_f32(a: f32, b: f32) -> u32 { return lt_f32(b, a); }
+fn ge_f32(a: f32, b: f32) -> u32 { return le_f32(b, a); }
+fn is_nan_f32(x: f32) -> u32 { return u32(has_nan_bits(x)); }
+fn is_finite_f32(x: f32) -> u32 { return u32(magnitude_bits(x) < INFINITY_BITS); }
+
+fn if_else_f32(mask: u32, yes: f32, no: f32) -> f32 { return replaced(no, mask != 0u, bits_of(yes)); }
+// Here -0 is below 0.
+fn precedes(a: f32, b: f32) -> bool { return rank_of(a) - i32(is_negative(a)) < rank_of(b) - i32(is_negative(b)); }
+fn minimum_f32(a: f32, b: f32) -> f32 { return replaced(a, has_nan_bits(b) | (precedes(b, a) & !has_nan_bits(a)), bits_of(b)); }
+fn maximum_f32(a: f32, b: f32) -> f32 { return replaced(a, has_nan_bits(b) | (precedes(a, b) & !has_nan_bits(a)), bits_of(b)); }
+fn clamp_f32(x: f32, low: f32, high: f32) -> f32 { return minimum_f32(maximum_f32(x, low), high); }
+
+fn trunc_f32(x: f32) -> f32 {
+    let magnitude = magnitude_bits(x);
+    let fraction = FRACTION_BITS >> ((clamp(magnitude, ONE_BITS, WHOLE_BITS) - ONE_BITS) >> 23u);
+    return from_bits(bits_of(x) & select(~fraction, SIGN_BIT, magnitude < ONE_BITS));
+}
+
+// Away from zero if `grows`, and otherwise towards it.
+fn whole(x: f32, grows: bool) -> f32 {
+    let near = trunc_f32(x);
+    return replaced(near, grows & (bits_of(near) != bits_of(x)), bits_of(near + with_sign_of(1f, x)));
+}
+
+fn floor_f32(x: f32) -> f32 { return whole(x, is_negative(x)); }
+fn ceil_f32(x: f32) -> f32 { return whole(x, !is_negative(x)); }
+
+fn round_f32(x: f32) -> f32 {
+    let magnitude = magnitude_bits(x);
+    let nearest = opaque(from_bits(magnitude) + 0x1p23f) - 0x1p23f;
+    return replaced(with_sign_of(nearest, x), magnitude >= WHOLE_BITS, bits_of(x));
+}
+
+// The correctly rounded quotient of two normal magnitudes, where that is normal too. The device's own
+// division gives an estimate, and what is left over is found exactly in integers.
+fn quotient_bits(a: u32, b: u32) -> u32 {
+    let divisor = digits_of(b);
+    let is_less = u32(digits_of(a) < divisor);
+    let dividend = digits_of(a) << is_less;
+    let reciprocal = 1f / from_bits((b & FRACTION_BITS) | ONE_BITS);
+    var digits = u32(f32(dividend) * reciprocal);
+    digits += u32(i32(f32(i32((dividend << 23u) - digits * divisor)) * 0x1p-23f * reciprocal));
+    let twice_left = 2 * i32((dividend << 23u) - digits * divisor);
+    digits += u32(twice_left > i32(divisor)) - u32(twice_left < -i32(divisor));
+    return digits + (((a >> 23u) - (b >> 23u) + 126u - is_less) << 23u);
+}
+
+fn div_f32(a: f32, b: f32) -> f32 {
+    let sizes = vec2(magnitude_bits(a), magnitude_bits(b));
+    let sign_bit = sign_bit_of(a) ^ sign_bit_of(b);
+    // Between 2^-62 and 2^62, the quotient is normal.
+    let is_plain = is_between(sizes.x, 0x20800000u, 0x5e800000u) & is_between(sizes.y, 0x20800000u, 0x5e800000u);
+    var normal = sizes;
+    var exponent = 0;
+    if !is_plain {
+        let top = parts_of(a);
+        let bottom = parts_of(b);
+        normal = vec2(bits_of(top.fraction), bits_of(bottom.fraction));
+        exponent = clamp(top.exponent - bottom.exponent, -250, 250);
+    }
+    var size = quotient_bits(normal.x, normal.y);
+    if !is_plain {
+        let vanishes = (sizes.x == 0u) | (sizes.y == INFINITY_BITS);
+        let explodes = (sizes.x == INFINITY_BITS) | (sizes.y == 0u);
+        size = select(select(bits_of(scaled(from_bits(size), exponent)), 0u, vanishes), INFINITY_BITS, explodes);
+        size = select(size, NAN_BITS, (vanishes & explodes) | !are_numbers(a, b));
+    }
+    return from_bits(size | sign_bit);
+}
+
+// Correctly rounded, in the same way as a quotient.
+fn sqrt_f32(x: f32) -> f32 {
+    let parts = parts_of(x);
+    let square = digits_of(bits_of(parts.fraction)) << u32(parts.exponent & 1);
+    let reciprocal = inverseSqrt(f32(square) * 0x1p-23f);
+    var digits = u32(f32(square) * reciprocal);
+    digits += u32(i32(f32(i32((square << 23u) - digits * digits)) * 0x1p-24f * reciprocal));
+    let left = i32((square << 23u) - digits * digits);
+    digits += u32(left > i32(digits)) - u32(left <= -i32(digits));
+    let root = from_bits(digits + (u32(126 + (parts.exponent >> 1u)) << 23u));
+    return replaced(root, !is_between(bits_of(x), 1u, INFINITY_BITS), select(bits_of(x), NAN_BITS, bits_of(x) > SIGN_BIT));
+}
+
+fn rsqrt_f32(x: f32) -> f32 {
+    let parts = parts_of(x);
+    let square = parts.fraction * select(1f, 2f, (parts.exponent & 1) != 0);
+    let estimate = opaque(inverseSqrt(square));
+    let refined = fma(0.5f * estimate, opaque(1f - opaque(square * estimate) * estimate), estimate);
+    let root = from_bits(bits_of(refined) - (u32(parts.exponent >> 1u) << 23u));
+    // Zeros and infinity change places.
+    let special = select(bits_of(x) ^ INFINITY_BITS, NAN_BITS, (bits_of(x) > INFINITY_BITS) & (bits_of(x) != SIGN_BIT));
+    return replaced(root, !is_between(bits_of(x), 1u, INFINITY_BITS), special);
+}
+
+fn has_remainder(a: f32, b: f32) -> bool {
+    return (magnitude_bits(a) < INFINITY_BITS) & is_between(magnitude_bits(b), 1u, INFINITY_BITS + 1u);
+}
+
+// C's fmod, by long division of the digits, eight at a time.
+fn truncated_remainder(a: f32, b: f32) -> f32 {
+    if magnitude_bits(a) < magnitude_bits(b) {
+        return a;
+    }
+    let top = parts_of(a);
+    let bottom = parts_of(b);
+    let divisor = digits_of(bits_of(bottom.fraction));
+    var left = digits_of(bits_of(top.fraction)) % divisor;
+    for (var places = top.exponent - bottom.exponent; places > 0; places -= 8) {
+        left = (left << u32(min(places, 8))) % divisor;
+    }
+    return with_sign_of(scaled(f32(left), bottom.exponent - 23), a);
+}
+
+fn opposes(left: f32, b: f32) -> bool { return (magnitude_bits(left) != 0u) & (is_negative(left) != is_negative(b)); }
+
+fn remainder_f32(a: f32, b: f32) -> f32 {
+    if !has_remainder(a, b) {
+        return from_bits(opaque_bits(NAN_BITS));
+    }
+    let left = truncated_remainder(a, b);
+    return with_sign_of(replaced(left, opposes(left, b), bits_of(left + b)), b);
+}
+
+fn floor_div_f32(a: f32, b: f32) -> f32 {
+    var left = 0f;
+    if has_remainder(a, b) {
+        left = truncated_remainder(a, b);
+    }
+    // This is whole but for its rounding.
+    let near = sub_f32(div_f32(replaced(a - left, magnitude_bits(left) == 0u, bits_of(a)), b), f32(opposes(left, b)));
+    let below = floor_f32(near);
+    let quotient = replaced(below + f32(opaque(near - below) > 0.5f), magnitude_bits(near) >= WHOLE_BITS, bits_of(near));
+    let signed_zero = replaced(quotient, magnitude_bits(quotient) == 0u, sign_bit_of(a) ^ sign_bit_of(b));
+    return replaced(signed_zero, (magnitude_bits(a) == INFINITY_BITS) & (magnitude_bits(b) != 0u), NAN_BITS);
+}

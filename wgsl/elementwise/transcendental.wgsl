@@ -1,0 +1,234 @@
+// Exponentials, logarithms and their kin, within 4 ulp. WGSL promises far less of its own, so each is a
+// reduction to a short interval and a polynomial there, fitted for the least relative error.
+
+const LOG2_E = 1.442695f;
+// ln 2 in two parts. The first has 15 digits, so its product with an exponent is exact.
+const LN2_HIGH = 0x1.62e4p-1f;
+const LN2_LOW = 1.4286068e-6f;
+// Below 2^-25, a function that starts as x is x.
+const TINY_BITS = 0x33000000u;
+
+// a / b within an ulp, for values far from the ends of the range.
+fn near_quotient(a: f32, b: f32) -> f32 {
+    let reciprocal = 1f / b;
+    let estimate = opaque(a * reciprocal);
+    return fma(fma(-estimate, b, a), reciprocal, estimate);
+}
+
+// e^x - 1, for |x| up to 0.348.
+fn expm1_near_zero(x: f32) -> f32 {
+    var p = fma(0.0013870989f, x, 0.008366477f);
+    p = fma(p, x, 0.041667435f);
+    p = fma(p, x, 0.16666545f);
+    p = fma(p, x, 0.49999997f);
+    return fma(p, x * x, x);
+}
+
+// high + low - twos·ln 2.
+fn less_twos(high: f32, low: f32, twos: f32) -> f32 {
+    return opaque(fma(twos, -LN2_HIGH, high)) + fma(twos, -LN2_LOW, low);
+}
+
+// e^(high + low), for a sum within 120 of zero.
+fn exp_of_sum(high: f32, low: f32) -> f32 {
+    let twos = round((high + low) * LOG2_E);
+    return scaled(1f + expm1_near_zero(less_twos(high, low, twos)), i32(twos));
+}
+
+// 2^twos·e^rest - 1, for a whole `twos` within 126 of zero.
+fn expm1_of_parts(twos: f32, rest: f32) -> f32 {
+    // The sum's lowest bits are the biased exponent.
+    let power = from_bits(bits_of(twos + (0x1p23f + 127f)) << 23u);
+    return fma(power, expm1_near_zero(rest), opaque(power - 1f));
+}
+
+fn exp_f32(x: f32) -> f32 { return replaced(exp_of_sum(clamp(x, -110f, 90f), 0f), has_nan_bits(x), bits_of(x)); }
+
+fn expm1_f32(x: f32) -> f32 {
+    let bounded = clamp(x, -20f, 90f);
+    let twos = round(bounded * LOG2_E);
+    // So large a result has lost the 1, and gets the rest of its power of two afterwards.
+    let first = min(twos, 64f);
+    let result = opaque(expm1_of_parts(first, less_twos(bounded, 0f, twos))) * power_of_two(i32(twos - first));
+    return replaced(result, !is_between(magnitude_bits(x), TINY_BITS, INFINITY_BITS + 1u), bits_of(x));
+}
+
+fn tanh_f32(x: f32) -> f32 {
+    // From 10 it is 1. One part of ln 2 will do, since the error fades as it grows.
+    let twice = 2f * min(abs(x), 10f);
+    let twos = round(twice * LOG2_E);
+    let grown = expm1_of_parts(twos, fma(twos, -0.6931472f, twice));
+    let size = near_quotient(grown, grown + 2f);
+    return replaced(with_sign_of(size, x), !is_between(magnitude_bits(x), TINY_BITS, INFINITY_BITS + 1u), bits_of(x));
+}
+
+fn sigmoid_f32(x: f32) -> f32 {
+    let small = opaque(exp_of_sum(max(-abs(x), -110f), 0f));
+    return replaced(near_quotient(select(1f, small, is_negative(x)), 1f + small), has_nan_bits(x), bits_of(x));
+}
+
+// The logarithm of a finite magnitude other than zero, as a sum. Its first two terms are exact.
+fn log_terms(x: f32) -> vec3<f32> {
+    let parts = parts_of(x);
+    let is_high = parts.fraction > 1.4142135f;
+    let twos = f32(parts.exponent + i32(is_high));
+    let near = opaque(parts.fraction * select(1f, 0.5f, is_high) - 1f);
+    var p = fma(0.067492716f, near, -0.11670099f);
+    p = fma(p, near, 0.11883549f);
+    p = fma(p, near, -0.12406234f);
+    p = fma(p, near, 0.14220358f);
+    p = fma(p, near, -0.16667989f);
+    p = fma(p, near, 0.20002072f);
+    p = fma(p, near, -0.2500001f);
+    p = fma(p, near, 0.33333313f);
+    p = fma(p, near, -0.5f);
+    return vec3(opaque(twos * LN2_HIGH), near, opaque(fma(p, near * near, twos * LN2_LOW)));
+}
+
+// ln x + extra, where `extra` is small.
+fn log_plus(x: f32, extra: f32) -> f32 {
+    let terms = log_terms(x);
+    let at_zero = select(NAN_BITS, SIGN_BIT | INFINITY_BITS, magnitude_bits(x) == 0u);
+    let special = select(at_zero, INFINITY_BITS, bits_of(x) == INFINITY_BITS);
+    return replaced(terms.x + opaque(terms.y + (terms.z + extra)), !is_between(bits_of(x), 1u, INFINITY_BITS), special);
+}
+
+fn log_f32(x: f32) -> f32 { return log_plus(x, 0f); }
+
+fn log1p_f32(x: f32) -> f32 {
+    let sum = opaque(1f + x);
+    let lost = x - opaque(sum - 1f);
+    return replaced(log_plus(sum, lost / clamp(sum, 0x1p-30f, 0x1p120f)), magnitude_bits(x) < TINY_BITS, bits_of(x));
+}
+
+// An angle as whole quarter turns, of which only the lowest two bits count, and up to π/4 either way.
+struct Angle {
+    quarters: u32,
+    rest: f32,
+}
+
+// `turn` is a fraction of a full turn in 64 bits, the low word first.
+fn angle_of_turn(turn: vec2<u32>) -> Angle {
+    let rest = fma(f32(turn.x), 0x1p-30f, f32(i32(turn.y << 2u)));
+    return Angle((turn.y + 0x20000000u) >> 30u, opaque(rest * (1.5707963267948966 * 0x1p-32)));
+}
+
+fn angle_of(magnitude: u32) -> Angle {
+    // Under 4,096, the products with the first two parts of π/2 are exact.
+    if magnitude < 0x45800000u {
+        let quarters = round(from_bits(magnitude) * 0.63661975f);
+        let rest = opaque(fma(quarters, -0x1.fb4p-12f, opaque(fma(quarters, -0x1.92p0f, from_bits(magnitude)))));
+        return Angle(u32(quarters), fma(quarters, -7.54979e-8f, rest));
+    }
+    // Payne and Hanek's way: only 64 binary digits of 2/π bear on the fraction of a turn.
+    var words = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u);
+    let first = (magnitude >> 23u) - 120u;
+    let near = vec3(words[first / 32u + 2u], words[first / 32u + 1u], words[first / 32u]);
+    let window = (near.yz << vec2(first % 32u)) | ((near.xy >> vec2(1u)) >> vec2(31u - first % 32u));
+    let digits = digits_of(magnitude);
+    return angle_of_turn(vec2(digits * window.x, high_product(digits, window.x) + digits * window.y));
+}
+
+fn sine_of(angle: Angle) -> f32 {
+    let square = angle.rest * angle.rest;
+    let odd = fma(fma(fma(-0.00019507846f, square, 0.008332106f), square, -0.16666654f) * square, angle.rest, angle.rest);
+    let even = fma(fma(fma(fma(2.4431201e-5f, square, -0.0013887304f), square, 0.041666646f), square, -0.5f), square, 1f);
+    return from_bits(bits_of(select(odd, even, (angle.quarters & 1u) != 0u)) ^ ((angle.quarters & 2u) << 30u));
+}
+
+fn cosine_of(angle: Angle) -> f32 { return sine_of(Angle(angle.quarters + 1u, angle.rest)); }
+
+fn sin_f32(x: f32) -> f32 {
+    let magnitude = magnitude_bits(x);
+    let size = replaced(sine_of(angle_of(magnitude)), magnitude < TINY_BITS, magnitude);
+    return replaced(from_bits(bits_of(size) ^ sign_bit_of(x)), magnitude >= INFINITY_BITS, NAN_BITS);
+}
+
+fn cos_f32(x: f32) -> f32 {
+    return replaced(cosine_of(angle_of(magnitude_bits(x))), magnitude_bits(x) >= INFINITY_BITS, NAN_BITS);
+}
+
+// For |x| up to 1.
+fn erf_near_zero(x: f32) -> f32 {
+    let square = x * x;
+    var p = fma(7.806903e-5f, square, -0.0007997853f);
+    p = fma(p, square, 0.005187162f);
+    p = fma(p, square, -0.026853347f);
+    p = fma(p, square, 0.11283579f);
+    p = fma(p, square, -0.37612626f);
+    p = fma(p, square, 0.12837917f);
+    return fma(p, x, x);
+}
+
+// factor·erfc(x), for x from 1 to 10.5. The factor goes in first, since erfc alone may be subnormal.
+fn times_erfc(factor: f32, x: f32) -> f32 {
+    let near = 1f / (x + 1f);
+    var p = fma(0.054856803f, near, -1.1672052f);
+    p = fma(p, near, 2.442123f);
+    p = fma(p, near, -1.6751343f);
+    p = fma(p, near, -0.082250856f);
+    p = fma(p, near, 0.25863385f);
+    p = fma(p, near, 0.5656527f);
+    p = fma(p, near, 0.5641522f);
+    return opaque(factor * near * p) * opaque(exp_of_sum(-x * x, 0f));
+}
+
+fn erf_f32(x: f32) -> f32 {
+    if magnitude_bits(x) < ONE_BITS {
+        return with_sign_of(erf_near_zero(x), x);
+    }
+    return replaced(with_sign_of(1f - times_erfc(1f, min(abs(x), 10.5f)), x), has_nan_bits(x), bits_of(x));
+}
+
+fn gelu_f32(x: f32) -> f32 {
+    let narrowed = opaque(x * 0.70710677f);
+    if magnitude_bits(narrowed) < ONE_BITS {
+        return with_sign_of(x * opaque(fma(erf_near_zero(narrowed), 0.5f, 0.5f)), x);
+    }
+    // The tail is never found as 1 + erf, which would cancel.
+    let far = min(abs(narrowed), 10.5f);
+    let tail = times_erfc(far * 0.70710677f, far);
+    return replaced(replaced(x - tail, is_negative(x), bits_of(tail) | SIGN_BIT), has_nan_bits(x), bits_of(x));
+}
+
+// The first 12 digits. The product of two such is exact.
+fn upper_half(x: f32) -> f32 { return from_bits(bits_of(x) & 0xfffff000u); }
+
+// |x|^y, where both are finite and neither is zero.
+fn power_of_magnitude(x: f32, y: f32, is_whole: bool) -> f32 {
+    let parts = parts_of(x);
+    // Where f32 may hold a whole power, multiplying it out rounds at most twice, and then only if not.
+    let places = f32(23u - countTrailingZeros(digits_of(bits_of(parts.fraction))));
+    if is_whole & (abs(y) <= 256f) & (places * y < 24f) & (places * y >= 0f) {
+        var power = 1f;
+        var squared = parts.fraction;
+        for (var bit = 1u; bit < 32u; bit *= 2u) {
+            power *= select(1f, squared, (u32(abs(y)) & bit) != 0u);
+            squared *= squared;
+        }
+        return scaled(opaque(power), clamp(parts.exponent * i32(y), -250, 250));
+    }
+    // The exponential magnifies an error in y·ln x, so that is carried in two parts.
+    let terms = log_terms(x);
+    let log_high = upper_half(terms.x + terms.y + terms.z);
+    let log_low = opaque(opaque(opaque(terms.x - log_high) + terms.y) + terms.z);
+    let bounded = clamp(y, -0x1p40f, 0x1p40f);
+    let high = opaque(upper_half(bounded) * log_high);
+    let low = opaque(fma(opaque(bounded - upper_half(bounded)), log_high, bounded * log_low));
+    return exp_of_sum(clamp(high, -110f, 110f), clamp(low, -1f, 1f));
+}
+
+fn pow_f32(x: f32, y: f32) -> f32 {
+    let base = magnitude_bits(x);
+    let exponent = magnitude_bits(y);
+    let is_whole = bits_of(trunc_f32(y)) == bits_of(y);
+    // From 2^24, every float is even.
+    let is_odd = is_whole & ((u32(from_bits(min(exponent, 0x4b800000u))) & 1u) != 0u);
+    var size = select(0u, INFINITY_BITS, (base > ONE_BITS) != is_negative(y));
+    if is_between(base, 1u, INFINITY_BITS) & (exponent < INFINITY_BITS) {
+        size = select(bits_of(power_of_magnitude(x, y, is_whole)), NAN_BITS, is_negative(x) & !is_whole);
+    }
+    let power = replaced(from_bits(size | select(0u, sign_bit_of(x), is_odd)), !are_numbers(x, y), NAN_BITS);
+    let is_one = (exponent == 0u) | (bits_of(x) == ONE_BITS) | ((base == ONE_BITS) & (exponent == INFINITY_BITS));
+    return replaced(power, is_one, ONE_BITS);
+}
