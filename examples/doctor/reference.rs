@@ -182,6 +182,7 @@ impl Function {
                 | "maximum"
                 | "clamp"
                 | "if_else"
+                | "remainder"
                 | "neg"
                 | "abs"
         );

@@ -1,8 +1,8 @@
 //! Builds kernel variants, and keeps those that were used last.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
+use foldhash::HashMap;
 use wgpu::{BindGroupLayout, BufferBindingType};
 
 use super::render;

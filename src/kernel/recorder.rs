@@ -125,20 +125,20 @@ impl Recorder {
         len.saturating_mul(dtype.bytes()) <= self.profile.scratch()
     }
 
-    pub fn launch(&self, launch: &mut Launch) -> Result<()> {
+    pub fn launch(&self, mut launch: Launch) -> Result<()> {
         launch.kernel.variant.native_f16 = launch.converts_f16() && self.may_use(Feature::F16Conversions);
-        let located = self.locate(launch)?;
+        let located = self.locate(&mut launch)?;
         let groups =
             u32::try_from(launch.groups).map_err(|_| self.broke("a piece has under 2^32 workgroups"))?;
 
         // The layout of `params` in wgsl/common/prelude.wgsl, which is generated from the same lists.
         let mut words: SmallVec<[u32; 64]> = SmallVec::from_slice(&[0, 0, 0, launch.rank]);
         let mut operands = SmallVec::<[Operand; 4]>::new();
-        for (binding, located) in launch.bindings.iter().zip(located) {
+        for (binding, located) in launch.bindings.iter().zip(&located) {
             match (&binding.data, located) {
                 (_, Some(located)) => {
                     words.extend([0, located.place.dtype as u32]);
-                    operands.push(located.into_operand(&binding.slot, words.len() - 2));
+                    operands.push(located.operand(&binding.slot, words.len() - 2));
                 }
                 (Data::Constant(bits), _) => words.extend([*bits as u32, (bits >> 32) as u32]),
                 (Data::Memory { .. }, None) => return Err(self.broke("every operand in memory is located")),
@@ -156,11 +156,15 @@ impl Recorder {
             return Err(self.too_many_pieces());
         }
         let known = recording.kernels.iter().position(|kernel| kernel.variant == launch.kernel.variant);
-        let kernel = known.unwrap_or_else(|| {
-            recording.kernels.push(launch.kernel.clone());
-            recording.kernels.len() - 1
-        });
-        debug_assert_eq!(recording.kernels[kernel].fields, launch.kernel.fields);
+        let kernel = known.unwrap_or(recording.kernels.len());
+        match recording.kernels.get(kernel) {
+            Some(known) => debug_assert_eq!(known.fields, launch.kernel.fields),
+            None => {
+                // Most calls have just one.
+                recording.kernels.reserve_exact(1);
+                recording.kernels.push(launch.kernel);
+            }
+        }
         recording.push(kernel, groups, launch.cost, &words, &operands);
         Ok(())
     }
@@ -212,8 +216,8 @@ impl Located<'_> {
         self.place.buffer == other.place.buffer && self.window.page == other.window.page
     }
 
-    fn into_operand(self, slot: &Slot, origin_word: usize) -> Operand {
-        let Self { place, access, mut window } = self;
+    fn operand(&self, slot: &Slot, origin_word: usize) -> Operand {
+        let (place, access, mut window) = (self.place, self.access, self.window.clone());
         let element = place.dtype.bytes();
         let vector_bytes = if slot.cell == Cell::Quad { u64::from(slot.lanes) * element } else { 0 };
         window.bytes.end = window.bytes.end.next_multiple_of(vector_bytes.max(slot.cell.bytes()).max(4));

@@ -2,23 +2,22 @@
 
 use std::sync::LazyLock;
 
-use smallvec::SmallVec;
-
 use crate::DType;
 
 /// The most words of scalars in one kernel's parameters.
 pub(crate) const MAX_SCALAR_WORDS: usize = 128;
 
 /// One value. It names earlier ones by their index, and the last is the formula's result.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Step {
     pub source: Source,
-    pub arguments: SmallVec<[u32; 3]>,
+    arguments: [u32; 3],
+    arity: u8,
     /// Its type in the kernel: `F32`, `U32` or `U64`.
     pub kind: DType,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Source {
     /// The next input.
     Input,
@@ -31,6 +30,16 @@ pub(crate) enum Source {
 }
 
 impl Step {
+    /// There are at most three `arguments`.
+    pub fn new(source: Source, arguments: &[u32], kind: DType) -> Self {
+        let all = std::array::from_fn(|index| arguments.get(index).copied().unwrap_or(0));
+        Self { source, arguments: all, arity: arguments.len() as u8, kind }
+    }
+
+    pub fn arguments(&self) -> &[u32] {
+        &self.arguments[..self.arity.into()]
+    }
+
     /// How many words of the parameters it takes.
     pub fn words(&self) -> usize {
         if self.source == Source::Scalar { self.kind.size() / 4 } else { 0 }
@@ -57,7 +66,7 @@ pub(crate) fn scalar_field(word: usize) -> &'static str {
 /// Each step as a WGSL expression. Input i is `x{i}`, and step i is `v{i}`.
 pub(super) fn expressions(steps: &[Step]) -> impl Iterator<Item = String> {
     let (mut inputs, mut words) = (0.., 0..);
-    steps.iter().map(move |Step { source, arguments, kind }| match *source {
+    steps.iter().map(move |step @ Step { source, arguments, kind, .. }| match *source {
         Source::Input => format!("x{}", inputs.next().unwrap_or_default()),
         Source::Scalar => {
             let mut own =
@@ -76,7 +85,7 @@ pub(super) fn expressions(steps: &[Step]) -> impl Iterator<Item = String> {
         Source::Call { name, class, .. } => {
             format!(
                 "{name}_{class}({})",
-                Vec::from_iter(arguments.iter().map(|step| format!("v{step}"))).join(", ")
+                Vec::from_iter(step.arguments().iter().map(|index| format!("v{index}"))).join(", ")
             )
         }
     })

@@ -1,6 +1,7 @@
 //! What tells one compiled kernel from another. Shapes are never part of it.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
@@ -9,7 +10,7 @@ use crate::DType;
 use crate::device::MAX_PARAMS_BYTES;
 
 /// How a kernel gets a vector of elements from an operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fetch {
     /// One access: the vector is contiguous and starts at a multiple of its length.
     Aligned,
@@ -22,7 +23,7 @@ pub(crate) enum Fetch {
 }
 
 /// The element type of a binding's WGSL array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cell {
     Half,
     Word,
@@ -43,7 +44,7 @@ impl Cell {
 }
 
 /// Where an operand's values come from, or go.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Role {
     Output,
     Input,
@@ -56,7 +57,7 @@ pub(crate) enum Role {
 }
 
 /// One operand of a kernel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Slot {
     pub name: &'static str,
     pub role: Role,
@@ -79,7 +80,7 @@ impl Slot {
 }
 
 /// Everything that goes into a kernel's text: the key of the pipeline cache.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Variant {
     /// The path under `wgsl/`, without its extension.
     pub template: &'static str,
@@ -95,6 +96,20 @@ pub(crate) struct Variant {
     /// How many fours of operands have a stride along each axis.
     pub(super) quads: u32,
     pub(super) slots: SmallVec<[Slot; 4]>,
+}
+
+/// Every call hashes its variants, so the names that the template implies are left out.
+impl Hash for Variant {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.template, self.formula).hash(state);
+        self.consts.iter().for_each(|(_, value)| value.hash(state));
+        self.slots
+            .iter()
+            .for_each(|slot| (slot.dtype.map_or(0, |dtype| dtype as u8), slot.fetch as u8).hash(state));
+        self.steps
+            .iter()
+            .for_each(|step| (step.cost(), step.arguments().last().copied().unwrap_or(0)).hash(state));
+    }
 }
 
 /// A variant, and what else is needed to build it.

@@ -20,11 +20,22 @@ pub(crate) type Shape = SmallVec<[usize; 4]>;
 pub(crate) type Strides = SmallVec<[i64; 4]>;
 
 /// A shape, with a signed stride for each axis and the first element's offset, all in elements.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub shape: Shape,
     pub strides: Strides,
     pub offset: u64,
+}
+
+/// Every handle is cloned on its way into a call, and `SmallVec`'s own clone goes an element at a time.
+impl Clone for Layout {
+    fn clone(&self) -> Self {
+        Self {
+            shape: Shape::from_slice(&self.shape),
+            strides: Strides::from_slice(&self.strides),
+            offset: self.offset,
+        }
+    }
 }
 
 impl Layout {

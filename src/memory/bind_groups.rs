@@ -1,9 +1,9 @@
 //! Bind groups, kept for reuse. Each holds its buffers alive, so they are dropped when memory is freed.
 
-use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard};
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::page::Span;

@@ -73,6 +73,6 @@ pub(super) fn record_in_order(
         let items = count.div_ceil(lanes.into());
         launch.param("items", items);
         launch.size(items.div_ceil(256), count * COST);
-        recorder.launch(&mut launch)
+        recorder.launch(launch)
     })
 }

@@ -45,7 +45,7 @@ pub(crate) struct Command {
 
 pub(crate) struct Recording<K, S> {
     /// In the order of first use.
-    pub kernels: SmallVec<[K; 1]>,
+    pub kernels: Vec<K>,
     pub buffers: SmallVec<[Buffer<S>; 4]>,
     pub commands: SmallVec<[Command; 1]>,
     params: SmallVec<[u32; 64]>,
@@ -70,14 +70,15 @@ impl<K, S> Default for Recording<K, S> {
 
 impl<K, S> Recording<K, S> {
     pub fn push(&mut self, kernel: usize, groups: u32, cost: u64, params: &[u32], operands: &[Operand]) {
-        fn append<T: Clone, A: smallvec::Array<Item = T>>(all: &mut SmallVec<A>, more: &[T]) -> Range<u32> {
-            all.extend(more.iter().cloned());
-            (all.len() - more.len()) as u32..all.len() as u32
-        }
+        let last = |len: usize, count: usize| (len - count) as u32..len as u32;
         // A long plan repeats a few launches, which differ only in their operands.
         let same = self.commands.iter().rev().take(8).find(|earlier| self.params(earlier) == params);
-        let params = same.map(|same| same.params.clone()).unwrap_or_else(|| append(&mut self.params, params));
-        let operands = append(&mut self.operands, operands);
+        let params = same.map(|same| same.params.clone()).unwrap_or_else(|| {
+            self.params.extend_from_slice(params);
+            last(self.params.len(), params.len())
+        });
+        self.operands.extend(operands.iter().cloned());
+        let operands = last(self.operands.len(), operands.len());
         self.commands.push(Command { kernel, groups, cost, params, operands });
     }
 

@@ -57,6 +57,13 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
+    /// Takes its work, and leaves room for as much again.
+    pub fn take(&mut self) -> Self {
+        let (dispatches, params) =
+            (Vec::with_capacity(self.dispatches.len()), Vec::with_capacity(self.params.len()));
+        std::mem::replace(self, Self { dispatches, params, ..Self::default() })
+    }
+
     /// A batch runs its stages in a fixed order, so work of an earlier stage starts a new batch.
     pub fn has_room_for(&self, work: &Work) -> bool {
         let can_stage =

@@ -230,8 +230,9 @@ impl State {
         }
         self.submitted += 1;
         self.cost = 0;
-        let effects = mem::take(&mut self.effects);
-        let receipt = self.encoder.submit(mem::take(&mut self.batch), self.submitted);
+        let room = Vec::with_capacity(self.effects.len());
+        let effects = mem::replace(&mut self.effects, room);
+        let receipt = self.encoder.submit(self.batch.take(), self.submitted);
         if let Err(fault) = &receipt {
             // Known at once, so that a call which must submit before it returns can say so.
             effects.iter().flat_map(|effect| &effect.writes).for_each(|health| health.spoil(fault));

@@ -179,10 +179,19 @@ fn has_remainder(a: f32, b: f32) -> bool {
     return (magnitude_bits(a) < INFINITY_BITS) & is_between(magnitude_bits(b), 1u, INFINITY_BITS + 1u);
 }
 
-// C's fmod, by long division of the digits, eight at a time.
+// Beside a divisor under 2^-64, all is lifted by 2^64, so that no step of a remainder is subnormal.
+fn lift_for(b: f32) -> i32 { return select(0, 64, magnitude_bits(b) < 0x1f800000u); }
+
+fn lifted(x: f32, lift: i32) -> f32 {
+    let parts = parts_of(x);
+    let is_kept = (lift == 0) | !is_between(magnitude_bits(x), 1u, INFINITY_BITS);
+    return replaced(with_sign_of(scaled(parts.fraction, parts.exponent + lift), x), is_kept, bits_of(x));
+}
+
+// C's fmod, lifted, by long division of the digits, eight at a time.
 fn truncated_remainder(a: f32, b: f32) -> f32 {
     if magnitude_bits(a) < magnitude_bits(b) {
-        return a;
+        return lifted(a, lift_for(b));
     }
     let top = parts_of(a);
     let bottom = parts_of(b);
@@ -191,7 +200,7 @@ fn truncated_remainder(a: f32, b: f32) -> f32 {
     for (var places = top.exponent - bottom.exponent; places > 0; places -= 8) {
         left = (left << u32(min(places, 8))) % divisor;
     }
-    return with_sign_of(scaled(f32(left), bottom.exponent - 23), a);
+    return with_sign_of(f32(left) * power_of_two(bottom.exponent + lift_for(b) - 23), a);
 }
 
 fn opposes(left: f32, b: f32) -> bool { return (magnitude_bits(left) != 0u) & (is_negative(left) != is_negative(b)); }
@@ -200,8 +209,12 @@ fn remainder_f32(a: f32, b: f32) -> f32 {
     if !has_remainder(a, b) {
         return from_bits(opaque_bits(NAN_BITS));
     }
+    let lift = lift_for(b);
     let left = truncated_remainder(a, b);
-    return with_sign_of(replaced(left, opposes(left, b), bits_of(left + b)), b);
+    let size = magnitude_bits(replaced(left, opposes(left, b), bits_of(left + lifted(b, lift))));
+    // A subnormal's bits are its value times 2^149.
+    let is_subnormal = (lift != 0) & (size < 0x20800000u);
+    return from_bits(select(size - (u32(lift) << 23u), u32(from_bits(size) * 0x1p85f), is_subnormal) | sign_bit_of(b));
 }
 
 fn floor_div_f32(a: f32, b: f32) -> f32 {
@@ -209,10 +222,13 @@ fn floor_div_f32(a: f32, b: f32) -> f32 {
     if has_remainder(a, b) {
         left = truncated_remainder(a, b);
     }
+    let top = lifted(a, lift_for(b));
+    let multiple = replaced(top - left, bits_of(left) == bits_of(top), 0u);
     // This is whole but for its rounding.
-    let near = sub_f32(div_f32(replaced(a - left, magnitude_bits(left) == 0u, bits_of(a)), b), f32(opposes(left, b)));
+    let quotient = div_f32(replaced(multiple, !has_remainder(a, b), bits_of(a)), lifted(b, lift_for(b)));
+    let near = sub_f32(quotient, f32(opposes(left, b)));
     let below = floor_f32(near);
-    let quotient = replaced(below + f32(opaque(near - below) > 0.5f), magnitude_bits(near) >= WHOLE_BITS, bits_of(near));
-    let signed_zero = replaced(quotient, magnitude_bits(quotient) == 0u, sign_bit_of(a) ^ sign_bit_of(b));
+    let nearest = replaced(below + f32(opaque(near - below) > 0.5f), magnitude_bits(near) >= WHOLE_BITS, bits_of(near));
+    let signed_zero = replaced(nearest, magnitude_bits(nearest) == 0u, sign_bit_of(a) ^ sign_bit_of(b));
     return replaced(signed_zero, (magnitude_bits(a) == INFINITY_BITS) & (magnitude_bits(b) != 0u), NAN_BITS);
 }

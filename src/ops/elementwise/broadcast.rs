@@ -82,7 +82,7 @@ impl Map<'_> {
             launch.param("items", vectors);
             launch.walk(&domain.with_operands(&[0, count, 2 * count]), (0..=inner).rev());
             launch.size(vectors.div_ceil(256), self.cost(domain) * count as u64);
-            recorder.launch(&mut launch)
+            recorder.launch(launch)
         })
     }
 }

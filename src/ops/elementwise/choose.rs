@@ -4,7 +4,7 @@ use super::map::Map;
 use crate::Result;
 use crate::kernel::Recorder;
 use crate::layout::Domain;
-use crate::plan::{Space, split};
+use crate::plan::{Space, fits, split};
 
 /// Reads take longer once tensors span several gigabytes, so from here a thread keeps more in flight.
 /// Below it that costs 3%.
@@ -19,8 +19,9 @@ impl Map<'_> {
         let batch = domain.shape[0];
         let each = batch.div_ceil(batch.div_ceil(self.most_items(recorder)));
         (0..batch).step_by(each).try_for_each(|first| {
-            let items = domain.narrowed(0, first..batch.min(first + each));
+            let mut items = domain.narrowed(0, first..batch.min(first + each));
             if items.shape[0] == 1 {
+                items.simplify(0);
                 self.record_pieces(recorder, items, spaces)
             } else {
                 self.record_items(recorder, &items, shared)
@@ -29,6 +30,9 @@ impl Map<'_> {
     }
 
     fn record_pieces(&self, recorder: &Recorder, domain: Domain, spaces: &[Space]) -> Result<()> {
+        if fits(&domain, spaces) {
+            return self.launch_piece(recorder, domain);
+        }
         split(domain, spaces).try_for_each(|mut piece| {
             piece.domain.simplify(0);
             self.launch_piece(recorder, piece.domain)
@@ -38,7 +42,7 @@ impl Map<'_> {
     fn launch_piece(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
         let unroll = |lanes| if 4 * lanes <= self.most_results() { 4 } else { 1 };
-        let mut launch = if recorder.profile.is_general(domain.elements(), self.is_common()) {
+        let launch = if recorder.profile.is_general(domain.elements(), self.is_common()) {
             let mut launch = self.aligned(&domain, 1, 1);
             launch.generalise();
             launch
@@ -56,6 +60,6 @@ impl Map<'_> {
         } else {
             self.aligned(&domain, 1, unroll(1))
         };
-        recorder.launch(&mut launch)
+        recorder.launch(launch)
     }
 }

@@ -87,7 +87,7 @@ impl Cutter {
         let feed = |step: &Step| if step.source == Source::Input { inputs.next() } else { None };
         let scalar = |step: &Step| if step.source == Source::Scalar { bits.next().unwrap_or(0) } else { 0 };
         let mut uses = vec![0; whole.steps.len()];
-        whole.steps.iter().flat_map(|step| &step.arguments).for_each(|&used| uses[used as usize] += 1);
+        whole.steps.iter().flat_map(Step::arguments).for_each(|&used| uses[used as usize] += 1);
         Self {
             room,
             steps: whole.steps.to_vec(),
@@ -99,11 +99,11 @@ impl Cutter {
     }
 
     fn arguments(&self, step: usize) -> impl Iterator<Item = usize> {
-        self.steps[step].arguments.iter().map(|&argument| argument as usize)
+        self.steps[step].arguments().iter().map(|&argument| argument as usize)
     }
 
     fn is_computed(&self, step: usize) -> bool {
-        !self.steps[step].arguments.is_empty()
+        !self.steps[step].arguments().is_empty()
     }
 
     /// `root`, and then the steps that it needs, back to inputs and scalars.
@@ -164,8 +164,8 @@ impl Cutter {
             part.formula.scalars.extend((source == Source::Scalar).then_some(self.scalars[index]));
             part.feeds.extend(self.feeds[index]);
         }
-        (self.steps[root].source, self.feeds[root]) = (Source::Input, Some(Feed::Part(self.parts.len())));
-        self.steps[root].arguments.clear();
+        self.steps[root] = Step::new(Source::Input, &[], self.steps[root].kind);
+        self.feeds[root] = Some(Feed::Part(self.parts.len()));
         self.parts.push(part);
     }
 }
@@ -186,7 +186,7 @@ mod tests {
             values.push(match step.source {
                 Source::Input => inputs.next().unwrap(),
                 Source::Scalar => *scalars.next().unwrap(),
-                _ => step.arguments.iter().fold(1, mix),
+                _ => step.arguments().iter().fold(1, mix),
             });
         }
         values[values.len() - 1]
@@ -195,7 +195,7 @@ mod tests {
     #[test]
     fn parts_fit_and_compute_each_step_once() {
         let computed =
-            |formula: &Formula| formula.steps.iter().filter(|step| !step.arguments.is_empty()).count();
+            |formula: &Formula| formula.steps.iter().filter(|step| !step.arguments().is_empty()).count();
         for seed in 0..300 {
             let (mut random, mut whole) = (fastrand::Rng::with_seed(seed), Formula::default());
             let mut unused = vec![whole.input(U32)];

@@ -43,7 +43,7 @@ impl Formula {
     }
 
     pub fn push(&mut self, source: Source, arguments: &[u32], kind: DType) -> u32 {
-        self.steps.push(Step { source, arguments: SmallVec::from_slice(arguments), kind });
+        self.steps.push(Step::new(source, arguments, kind));
         self.steps.len() as u32 - 1
     }
 

@@ -85,7 +85,7 @@ impl<'a> Map<'a> {
     pub fn new_launch(&self, template: &'static str, lanes: u32) -> Launch<'a> {
         let Formula { steps, scalars } = self.formula;
         let mut launch = Launch::new(template, self.formula.name(), self.formula.result_kind());
-        launch.kernel.variant.steps.clone_from(steps);
+        launch.kernel.variant.steps.extend_from_slice(steps);
         launch.define("LANES", lanes);
         let own = steps.iter().filter(|step| step.source == Source::Scalar).zip(scalars);
         let words =

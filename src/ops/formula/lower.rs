@@ -1,9 +1,9 @@
 //! Turns the tree that a caller built into a kernel's steps, with every conversion made explicit.
 
 use std::cmp::Ordering;
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use half::{bf16, f16};
 use smallvec::SmallVec;
 
@@ -60,7 +60,7 @@ impl Term<'_> {
 /// `chosen` is the result's dtype, if the caller chose one.
 pub(super) fn lower<'a>(root: &'a Tree, chosen: Option<DType>, op: &'static str) -> Result<Lowered<'a>> {
     let mut lowering =
-        Lowering { op, formula: Formula::default(), tensors: SmallVec::new(), read: HashMap::new() };
+        Lowering { op, formula: Formula::default(), tensors: SmallVec::new(), read: HashMap::default() };
     let term = match root {
         Tree::Leaf(leaf) => leaf_term(leaf),
         Tree::Node(node) => match leaves_of(node) {
@@ -104,7 +104,7 @@ struct Lowering<'a> {
 impl<'a> Lowering<'a> {
     /// Visits each node once, arguments first, and with a stack of its own.
     fn walk(&mut self, root: &'a Arc<Node>, chosen: Option<DType>) -> Result<Term<'a>> {
-        let mut done = HashMap::<*const Node, Term>::new();
+        let mut done = HashMap::<*const Node, Term>::default();
         let mut path = vec![root];
         while let Some(&node) = path.last() {
             if done.len() + path.len() > MAX_OPERATIONS {

@@ -117,9 +117,9 @@ functions! {
     /// `self / other`, correctly rounded. Integers and bools give f32.
     div(other): Float, cost 60;
     /// The quotient rounded down. For integers, a zero divisor gives 0.
-    floor_div(other): Keeps(Numbers), cost 150;
+    floor_div(other): Keeps(Numbers), cost 190;
     /// What `floor_div` leaves, exactly. It has the sign of `other`.
-    remainder(other): Keeps(Numbers), cost 90;
+    remainder(other): Keeps(Numbers), cost 120;
     /// `self` to the power of `exponent`. Integers wrap, and their negative powers are truncated.
     pow(exponent): Keeps(Numbers), cost 140;
     /// The smaller of the two, and NaN if either is.

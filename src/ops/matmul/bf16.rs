@@ -41,7 +41,7 @@ impl Planes {
         let scaled = self.packed(recorder, packing, Some(&scales))?;
         let mut launch = scaled.on_matrices(recorder, tile, DType::F16)?;
         scales.bind_for_reading(&mut launch);
-        recorder.launch(&mut launch)?;
+        recorder.launch(launch)?;
         let fallback = table::tiles(&recorder.profile, Unit::Registers, DType::F32).next();
         let fallback = fallback.ok_or_else(|| recorder.broke("the smallest tile fits any device"))?;
         debug_assert!(
@@ -52,7 +52,7 @@ impl Planes {
         );
         let mut launch = self.on_registers(recorder, &fallback);
         scales.bind_for_reading(&mut launch);
-        recorder.launch(&mut launch)
+        recorder.launch(launch)
     }
 
     /// See `wgsl/matmul/narrowing.wgsl`.
@@ -62,7 +62,7 @@ impl Planes {
         let domain = Domain::new(&shape, [misfits.access(&shape)]);
         let mut launch = self.on_matrices(recorder, tile, DType::F16)?;
         launch.bind(Binding::output("misfits", misfits.place, &domain, 0));
-        recorder.launch(&mut launch)?;
+        recorder.launch(launch)?;
 
         // The same blocks, so that the two kernels number them alike.
         let [m, n, _] = tile.size;
@@ -71,6 +71,6 @@ impl Planes {
         let mut launch =
             self.on_registers(recorder, &Tile { size: [m, n, depth], share, stages: 1, ahead: 1 });
         launch.bind(Binding::input("misfits", misfits.place, &domain, 0));
-        recorder.launch(&mut launch)
+        recorder.launch(launch)
     }
 }

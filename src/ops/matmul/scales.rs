@@ -78,7 +78,7 @@ impl Scales {
             launch.append_axis(domain, inner);
             launch.append_axis(domain, outer);
             launch.size(groups, 4 * domain.elements());
-            recorder.launch(&mut launch)
+            recorder.launch(launch)
         })
     }
 }

@@ -107,7 +107,7 @@ impl Product {
             launch.param("team", team);
             launch.param("items", items);
             launch.size(items.div_ceil(256 / team), planes.cost(teams.rows.into()));
-            recorder.launch(&mut launch)
+            recorder.launch(launch)
         })
     }
 
@@ -157,7 +157,7 @@ impl Product {
             };
             launch.param("items", items);
             launch.size(items.div_ceil(256), planes.cost(16));
-            recorder.launch(&mut launch)
+            recorder.launch(launch)
         })
     }
 }

@@ -106,10 +106,10 @@ impl Product {
             let planes = planes.packed(recorder, packing, None)?;
             match plan.unit {
                 Unit::Matrices(fragment) => {
-                    recorder.launch(&mut planes.on_matrices(recorder, &plan.tile, fragment)?)
+                    recorder.launch(planes.on_matrices(recorder, &plan.tile, fragment)?)
                 }
                 Unit::NarrowingMatrices => planes.launch_narrowing(recorder, &plan.tile),
-                _ => recorder.launch(&mut planes.on_registers(recorder, &plan.tile)),
+                _ => recorder.launch(planes.on_registers(recorder, &plan.tile)),
             }
         })
     }

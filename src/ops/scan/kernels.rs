@@ -156,7 +156,7 @@ impl Lines {
         }
         launch.walk(domain, (0..axis).rev());
         launch.size(groups, domain.elements() * (self.src.dtype.bytes() + self.dst.dtype.bytes()));
-        recorder.launch(&mut launch)
+        recorder.launch(launch)
     }
 }
 
