@@ -63,7 +63,7 @@ impl Planner<'_> {
     }
 
     fn formula(&self, formula: Expr, out: &Tensor) {
-        self.plan(formula.fused(Some(out.dtype)).unwrap(), out);
+        self.plan(formula.lowered(Some(out.dtype)).unwrap(), out);
     }
 
     fn elementwise(&self) {
@@ -100,7 +100,7 @@ impl Planner<'_> {
     fn functions(&self) {
         for dtype in [Bool, U8, I32, U64, I64, F16] {
             let (x, out) = (self.dense(&[512, 512], dtype), self.dense(&[512, 512], F32));
-            let each = Expr::of_each_function(&x).into_iter().filter(|formula| formula.fused(None).is_ok());
+            let each = Expr::of_each_function(&x).into_iter().filter(|formula| formula.lowered(None).is_ok());
             self.formula(each.fold(x.expr(), |sum, next| sum + next.cast(F32)), &out);
         }
     }

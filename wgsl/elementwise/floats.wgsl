@@ -12,7 +12,7 @@ fn bits_of(x: f32) -> u32 { return bitcast<u32>(x); }
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
 fn sign_bit_of(x: f32) -> u32 { return bits_of(x) & SIGN_BIT; }
 fn with_sign_of(x: f32, other: f32) -> f32 { return from_bits(magnitude_bits(x) | sign_bit_of(other)); }
-fn has_nan_bits(x: f32) -> bool { return magnitude_bits(x) > INFINITY_BITS; }
+fn has_nan_bits(x: f32) -> bool { return 2u * bits_of(x) > 2u * INFINITY_BITS; }
 // Whether `low <= bits < high`.
 fn is_between(bits: u32, low: u32, high: u32) -> bool { return bits - low < high - low; }
 // `x`, or else the float with these `bits`. A select of floats could be taken to hold no NaN.
@@ -35,11 +35,17 @@ fn parts_of(x: f32) -> Parts {
 fn digits_of(bits: u32) -> u32 { return (bits & FRACTION_BITS) | 0x800000u; }
 fn power_of_two(exponent: i32) -> f32 { return from_bits(u32(exponent + 127) << 23u); }
 
-// x·2^exponent, for an exponent from -250 to 250.
+// x·2^exponent, for an x from 1/2 to 2 and an exponent from -250 to 250.
 fn scaled(x: f32, exponent: i32) -> f32 {
     let first = exponent >> 1u;
-    return opaque(x * power_of_two(first)) * power_of_two(exponent - first);
+    return from_bits(bits_of(x) + (u32(first) << 23u)) * power_of_two(exponent - first);
 }
+
+// A sum with this has no fraction, and its lowest bits are the whole number that was added.
+const ROUNDER = 0x1.8p23f;
+
+// The whole number nearest to a·b, which is under 2^22.
+fn nearest_to_product(a: f32, b: f32) -> i32 { return bitcast<i32>(fma(a, b, ROUNDER)) - bitcast<i32>(ROUNDER); }
 
 // Each takes a one or a zero that the compiler cannot see through. It then neither fuses nor regroups
 // the steps of a formula, nor takes x - x for zero, and this costs no instruction.
@@ -114,52 +120,48 @@ fn round_f32(x: f32) -> f32 {
     return replaced(with_sign_of(nearest, x), magnitude >= WHOLE_BITS, bits_of(x));
 }
 
-// The correctly rounded quotient of two normal magnitudes, where that is normal too. The device's own
+// The correctly rounded quotient of two normal floats, where that is normal too. The device's own
 // division gives an estimate, and what is left over is found exactly in integers.
-fn quotient_bits(a: u32, b: u32) -> u32 {
+fn normal_quotient(a: u32, b: u32) -> f32 {
     let divisor = digits_of(b);
-    let is_less = u32(digits_of(a) < divisor);
-    let dividend = digits_of(a) << is_less;
-    let reciprocal = 1f / from_bits((b & FRACTION_BITS) | ONE_BITS);
-    var digits = u32(f32(dividend) * reciprocal);
-    digits += u32(i32(f32(i32((dividend << 23u) - digits * divisor)) * 0x1p-23f * reciprocal));
-    let twice_left = 2 * i32((dividend << 23u) - digits * divisor);
-    digits += u32(twice_left > i32(divisor)) - u32(twice_left < -i32(divisor));
-    return digits + (((a >> 23u) - (b >> 23u) + 126u - is_less) << 23u);
+    let dividend = digits_of(a) << ((digits_of(a) - divisor) >> 31u);
+    // 2^20 over the divisor.
+    let reciprocal = 1f / from_bits(divisor + 0x40800000u);
+    let estimate = 8u * u32(nearest_to_product(f32(dividend), reciprocal));
+    let left = (dividend << 23u) - estimate * divisor;
+    // This leaves the estimate right, or one short.
+    let step = u32(nearest_to_product(f32(i32(left)), reciprocal * 0x1p-19f) >> 1u);
+    let digits = estimate + step + ((divisor - 2u * (left - step * divisor)) >> 31u);
+    // The difference of the bits has the quotient's sign and exponent.
+    return from_bits(((a - b + 0x3f000000u) & ~FRACTION_BITS) + digits);
 }
 
+// From 2^-62 to 2^62.
+fn is_moderate(x: f32) -> bool { return is_between(2u * bits_of(x), 0x41000000u, 0xbd000000u); }
+
 fn div_f32(a: f32, b: f32) -> f32 {
-    let sizes = vec2(magnitude_bits(a), magnitude_bits(b));
-    let sign_bit = sign_bit_of(a) ^ sign_bit_of(b);
-    // Between 2^-62 and 2^62, the quotient is normal.
-    let is_plain = is_between(sizes.x, 0x20800000u, 0x5e800000u) & is_between(sizes.y, 0x20800000u, 0x5e800000u);
-    var normal = sizes;
-    var exponent = 0;
-    if !is_plain {
-        let top = parts_of(a);
-        let bottom = parts_of(b);
-        normal = vec2(bits_of(top.fraction), bits_of(bottom.fraction));
-        exponent = clamp(top.exponent - bottom.exponent, -250, 250);
+    if is_moderate(a) & is_moderate(b) {
+        return normal_quotient(bits_of(a), bits_of(b));
     }
-    var size = quotient_bits(normal.x, normal.y);
-    if !is_plain {
-        let vanishes = (sizes.x == 0u) | (sizes.y == INFINITY_BITS);
-        let explodes = (sizes.x == INFINITY_BITS) | (sizes.y == 0u);
-        size = select(select(bits_of(scaled(from_bits(size), exponent)), 0u, vanishes), INFINITY_BITS, explodes);
-        size = select(size, NAN_BITS, (vanishes & explodes) | !are_numbers(a, b));
-    }
-    return from_bits(size | sign_bit);
+    let top = parts_of(a);
+    let bottom = parts_of(b);
+    let near = normal_quotient(bits_of(top.fraction), bits_of(bottom.fraction));
+    let finite = bits_of(scaled(near, clamp(top.exponent - bottom.exponent, -250, 250)));
+    let vanishes = (magnitude_bits(a) == 0u) | (magnitude_bits(b) == INFINITY_BITS);
+    let explodes = (magnitude_bits(a) == INFINITY_BITS) | (magnitude_bits(b) == 0u);
+    let size = select(select(finite, 0u, vanishes), INFINITY_BITS, explodes);
+    return from_bits(select(size, NAN_BITS, (vanishes & explodes) | !are_numbers(a, b)) | (sign_bit_of(a) ^ sign_bit_of(b)));
 }
 
 // Correctly rounded, in the same way as a quotient.
 fn sqrt_f32(x: f32) -> f32 {
     let parts = parts_of(x);
     let square = digits_of(bits_of(parts.fraction)) << u32(parts.exponent & 1);
-    let reciprocal = inverseSqrt(f32(square) * 0x1p-23f);
-    var digits = u32(f32(square) * reciprocal);
-    digits += u32(i32(f32(i32((square << 23u) - digits * digits)) * 0x1p-24f * reciprocal));
-    let left = i32((square << 23u) - digits * digits);
-    digits += u32(left > i32(digits)) - u32(left <= -i32(digits));
+    // 2^20 over the root's digits.
+    let reciprocal = inverseSqrt(f32(square) * 0x1p-17f);
+    let estimate = 8u * u32(nearest_to_product(f32(square), reciprocal));
+    let near = estimate + u32(nearest_to_product(f32(i32((square << 23u) - estimate * estimate)), reciprocal * 0x1p-20f) >> 1u);
+    let digits = near + ((near * near + near - (square << 23u)) >> 31u);
     let root = from_bits(digits + (u32(126 + (parts.exponent >> 1u)) << 23u));
     return replaced(root, !is_between(bits_of(x), 1u, INFINITY_BITS), select(bits_of(x), NAN_BITS, bits_of(x) > SIGN_BIT));
 }

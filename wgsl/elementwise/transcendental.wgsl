@@ -15,51 +15,56 @@ fn near_quotient(a: f32, b: f32) -> f32 {
     return fma(fma(-estimate, b, a), reciprocal, estimate);
 }
 
-// e^x - 1, for |x| up to 0.348.
-fn expm1_near_zero(x: f32) -> f32 {
-    var p = fma(0.0013870989f, x, 0.008366477f);
-    p = fma(p, x, 0.041667435f);
-    p = fma(p, x, 0.16666545f);
-    p = fma(p, x, 0.49999997f);
+// (e^(s·x) - 1) / s, for |s·x| up to 0.348. `s` is a constant power of two.
+fn expm1_near_zero(x: f32, s: f32) -> f32 {
+    var p = fma(0.0013870989f * (s * s * s * s * s), x, 0.008366477f * (s * s * s * s));
+    p = fma(p, x, 0.041667435f * (s * s * s));
+    p = fma(p, x, 0.16666545f * (s * s));
+    p = fma(p, x, 0.49999997f * s);
     return fma(p, x * x, x);
 }
 
-// high + low - twos·ln 2.
-fn less_twos(high: f32, low: f32, twos: f32) -> f32 {
-    return opaque(fma(twos, -LN2_HIGH, high)) + fma(twos, -LN2_LOW, low);
+// The whole number nearest to x·factor, in both types.
+struct Twos {
+    real: f32,
+    whole: i32,
 }
+
+fn twos_in(x: f32, factor: f32) -> Twos {
+    let sum = fma(x, factor, ROUNDER);
+    // Being opaque, the second ROUNDER does not cancel the first.
+    return Twos(sum - opaque(ROUNDER), bitcast<i32>(sum) - bitcast<i32>(ROUNDER));
+}
+
+// x - twos·ln 2, but for the second part of ln 2. This is exact.
+fn less_twos(x: f32, twos: Twos) -> f32 { return opaque(fma(twos.real, -LN2_HIGH, x)); }
 
 // e^(high + low), for a sum within 120 of zero.
 fn exp_of_sum(high: f32, low: f32) -> f32 {
-    let twos = round((high + low) * LOG2_E);
-    return scaled(1f + expm1_near_zero(less_twos(high, low, twos)), i32(twos));
-}
-
-// 2^twos·e^rest - 1, for a whole `twos` within 126 of zero.
-fn expm1_of_parts(twos: f32, rest: f32) -> f32 {
-    // The sum's lowest bits are the biased exponent.
-    let power = from_bits(bits_of(twos + (0x1p23f + 127f)) << 23u);
-    return fma(power, expm1_near_zero(rest), opaque(power - 1f));
+    let twos = twos_in(high + low, LOG2_E);
+    return scaled(1f + expm1_near_zero(less_twos(high, twos) + fma(twos.real, -LN2_LOW, low), 1f), twos.whole);
 }
 
 fn exp_f32(x: f32) -> f32 { return replaced(exp_of_sum(clamp(x, -110f, 90f), 0f), has_nan_bits(x), bits_of(x)); }
 
 fn expm1_f32(x: f32) -> f32 {
     let bounded = clamp(x, -20f, 90f);
-    let twos = round(bounded * LOG2_E);
+    let twos = twos_in(bounded, LOG2_E);
     // So large a result has lost the 1, and gets the rest of its power of two afterwards.
-    let first = min(twos, 64f);
-    let result = opaque(expm1_of_parts(first, less_twos(bounded, 0f, twos))) * power_of_two(i32(twos - first));
+    let first = min(twos.whole, 64);
+    let near = expm1_near_zero(fma(twos.real, -LN2_LOW, less_twos(bounded, twos)), 1f);
+    let result = opaque(fma(power_of_two(first), near, opaque(power_of_two(first) - 1f))) * power_of_two(twos.whole - first);
     return replaced(result, !is_between(magnitude_bits(x), TINY_BITS, INFINITY_BITS + 1u), bits_of(x));
 }
 
 fn tanh_f32(x: f32) -> f32 {
     // From 10 it is 1. One part of ln 2 will do, since the error fades as it grows.
-    let twice = 2f * min(abs(x), 10f);
-    let twos = round(twice * LOG2_E);
-    let grown = expm1_of_parts(twos, fma(twos, -0.6931472f, twice));
-    let size = near_quotient(grown, grown + 2f);
-    return replaced(with_sign_of(size, x), !is_between(magnitude_bits(x), TINY_BITS, INFINITY_BITS + 1u), bits_of(x));
+    let size = min(abs(x), 10f);
+    let twos = twos_in(size, 2f * LOG2_E);
+    let power = power_of_two(twos.whole);
+    // (e^2x - 1) / 2.
+    let grown = fma(power, expm1_near_zero(fma(twos.real, -0.3465736f, size), 2f), opaque(fma(power, 0.5f, -0.5f)));
+    return replaced(from_bits(bits_of(near_quotient(grown, grown + 1f)) | sign_bit_of(x)), has_nan_bits(x), bits_of(x));
 }
 
 fn sigmoid_f32(x: f32) -> f32 {
@@ -206,7 +211,8 @@ fn power_of_magnitude(x: f32, y: f32, is_whole: bool) -> f32 {
             power *= select(1f, squared, (u32(abs(y)) & bit) != 0u);
             squared *= squared;
         }
-        return scaled(opaque(power), clamp(parts.exponent * i32(y), -250, 250));
+        let own = parts_of(power);
+        return scaled(own.fraction, clamp(own.exponent + parts.exponent * i32(y), -250, 250));
     }
     // The exponential magnifies an error in y·ln x, so that is carried in two parts.
     let terms = log_terms(x);

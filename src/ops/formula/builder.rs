@@ -1,14 +1,16 @@
 //! Broadcast arithmetic, with options.
 
-use super::expr::{Expr, Operand, Operation};
+use super::expr::Operand;
+use super::lower::Lowered;
 use super::rules::Function;
+use super::run::one_step;
 use super::table::function;
 use crate::ops::builder::{dtype_method, run_methods};
 use crate::{DType, Error, Result, Scalar, Tensor};
 
 /// Broadcast arithmetic, with options.
 ///
-/// Each is a formula of one step; [`Expr`] has the other functions. Shapes broadcast as in
+/// Each is a formula of one step; [`Expr`](crate::Expr) has the other functions. Shapes broadcast as in
 /// NumPy, and mixed dtypes promote. Integers wrap. For two bools `add` is
 /// or, `mul` is and, and `sub` is an error.
 ///
@@ -35,7 +37,7 @@ pub struct Elementwise {
     a: Tensor,
     b: Operand,
     weight: Option<Operand>,
-    alpha: Option<Scalar>,
+    alpha: Option<Operand>,
     dtype: Option<DType>,
 }
 
@@ -63,24 +65,23 @@ impl Elementwise {
     /// Scales the second operand of `add` or `sub`. It must be whole if the result is an integer.
     /// With `mul` or `lerp` it is an [`Error::UnusedOption`].
     pub fn alpha(mut self, alpha: impl Into<Scalar>) -> Self {
-        self.alpha = Some(alpha.into());
+        self.alpha = Some(alpha.into().into());
         self
     }
 
     dtype_method!();
-    run_methods!(|op, out| &op.formula()?.fused(op.dtype.or(out.map(Tensor::dtype)))?);
+    run_methods!(|op, out| &op.lowered(out)?);
 
     fn new(function: &'static Function, a: &Tensor, b: Operand) -> Self {
         Self { function, a: a.clone(), b, weight: None, alpha: None, dtype: None }
     }
 
-    fn formula(&self) -> Result<Expr> {
+    fn lowered(&self, out: Option<&Tensor>) -> Result<Lowered<'_>> {
         let op = self.function.name;
         if self.alpha.is_some() && ![function::add.name, function::sub.name].contains(&op) {
             return Err(Error::UnusedOption { op, option: "alpha" });
         }
-        let third = self.weight.clone().or(self.alpha.map(Operand::from));
-        let arguments = [self.a.expr(), Expr::of(self.b.clone())].into_iter().chain(third.map(Expr::of));
-        Ok(Expr::node(Operation::Call(self.function), arguments))
+        let others = [&self.b].into_iter().chain(&self.weight).chain(&self.alpha);
+        one_step(self.function, &self.a, others, self.dtype.or(out.map(Tensor::dtype)))
     }
 }

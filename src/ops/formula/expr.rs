@@ -63,9 +63,12 @@ pub(super) enum Operation {
 }
 
 impl Node {
-    /// Whether all its arguments are tensors and scalars.
-    pub fn is_over_leaves(&self) -> bool {
-        self.arguments.iter().all(|tree| matches!(tree, Tree::Leaf(_)))
+    /// Its arguments, if they are all tensors and scalars.
+    pub fn leaves(&self) -> Option<SmallVec<[&Leaf; 3]>> {
+        self.arguments
+            .iter()
+            .map(|tree| if let Tree::Leaf(leaf) = tree { Some(leaf) } else { None })
+            .collect()
     }
 }
 
@@ -82,9 +85,6 @@ impl Drop for Node {
             arguments
                 .drain(..)
                 .filter_map(|tree| if let Tree::Node(node) = tree { Arc::into_inner(node) } else { None })
-        }
-        if self.is_over_leaves() {
-            return;
         }
         let mut waiting = Vec::from_iter(owned(&mut self.arguments));
         while let Some(mut node) = waiting.pop() {
@@ -153,7 +153,7 @@ impl<T: Into<Scalar>> From<T> for Expr {
 
 /// A tensor or a scalar, as an operand of an elementwise op.
 #[derive(Clone, Debug)]
-pub struct Operand(Leaf);
+pub struct Operand(pub(super) Leaf);
 
 impl From<Tensor> for Operand {
     fn from(tensor: Tensor) -> Self {

@@ -18,7 +18,9 @@ use crate::{DType, Error, Result, Scalar, Tensor};
 /// The most functions and casts in one formula.
 const MAX_OPERATIONS: usize = 4096;
 
-pub(super) struct Lowered<'a> {
+pub(crate) struct Lowered<'a> {
+    /// The name for errors.
+    pub op: &'static str,
     pub formula: Formula,
     /// One for each of the formula's inputs.
     pub tensors: SmallVec<[&'a Tensor; 3]>,
@@ -27,7 +29,7 @@ pub(super) struct Lowered<'a> {
 
 /// A part of the tree, once it has been visited.
 #[derive(Clone, Copy)]
-enum Term<'a> {
+pub(super) enum Term<'a> {
     /// It is read straight into the type that its one user needs.
     Tensor(&'a Tensor),
     Scalar(Scalar),
@@ -58,54 +60,65 @@ impl Term<'_> {
 }
 
 /// `chosen` is the result's dtype, if the caller chose one.
-pub(super) fn lower<'a>(root: &'a Tree, chosen: Option<DType>, op: &'static str) -> Result<Lowered<'a>> {
-    let mut lowering =
-        Lowering { op, formula: Formula::default(), tensors: SmallVec::new(), read: HashMap::default() };
+pub(super) fn lower(root: &Tree, chosen: Option<DType>) -> Result<Lowered<'_>> {
+    let mut lowering = Lowering::new("formula");
     let term = match root {
-        Tree::Leaf(leaf) => leaf_term(leaf),
-        Tree::Node(node) => match leaves_of(node) {
-            Some(terms) => lowering.operation(node.operation, &terms, chosen)?,
+        Tree::Leaf(leaf) => leaf.into(),
+        Tree::Node(node) => match node.leaves() {
+            Some(leaves) => return lower_one(node.operation, leaves.into_iter().map(Term::from), chosen),
             None => lowering.walk(node, chosen)?,
         },
     };
-    let dtype = chosen.unwrap_or(term.dtype());
-    dtype.accept(term.dtype(), op)?;
-    // Storing wraps or rounds a value of the result's own dtype.
-    if !matches!(term, Term::Step { dtype: own, .. } if own == dtype) {
-        lowering.value(term, dtype)?;
-    }
-    Ok(Lowered { formula: lowering.formula, tensors: lowering.tensors, dtype })
+    lowering.finish(term, chosen)
 }
 
-fn leaf_term(leaf: &Leaf) -> Term<'_> {
-    match leaf {
-        Leaf::Tensor(tensor) => Term::Tensor(tensor),
-        Leaf::Scalar(scalar) => Term::Scalar(*scalar),
-    }
+/// A formula of one operation. Its tensors are read apart even if they are the same, so that one pipeline
+/// serves `a + b` and `a + a`.
+pub(super) fn lower_one<'a>(
+    operation: Operation,
+    arguments: impl Iterator<Item = Term<'a>>,
+    chosen: Option<DType>,
+) -> Result<Lowered<'a>> {
+    let mut lowering = Lowering::new(operation.name());
+    let term = lowering.operation(operation, &arguments.collect::<SmallVec<[Term; 3]>>(), chosen)?;
+    lowering.finish(term, chosen)
 }
 
-/// The arguments of a formula of one operation. Its tensors are read apart even if they are the same, so
-/// that one pipeline serves `a + b` and `a + a`.
-fn leaves_of(node: &Node) -> Option<SmallVec<[Term<'_>; 3]>> {
-    node.arguments
-        .iter()
-        .map(|tree| if let Tree::Leaf(leaf) = tree { Some(leaf_term(leaf)) } else { None })
-        .collect()
+impl<'a> From<&'a Leaf> for Term<'a> {
+    fn from(leaf: &'a Leaf) -> Self {
+        match leaf {
+            Leaf::Tensor(tensor) => Self::Tensor(tensor),
+            Leaf::Scalar(scalar) => Self::Scalar(*scalar),
+        }
+    }
 }
 
 struct Lowering<'a> {
     op: &'static str,
     formula: Formula,
     tensors: SmallVec<[&'a Tensor; 3]>,
-    /// The step that reads each view, by its storage's address.
-    read: HashMap<(usize, &'a Layout, DType), u32>,
 }
 
 impl<'a> Lowering<'a> {
+    fn new(op: &'static str) -> Self {
+        Self { op, formula: Formula::default(), tensors: SmallVec::new() }
+    }
+
+    /// Converts the last `term` to the result's dtype.
+    fn finish(mut self, term: Term<'a>, chosen: Option<DType>) -> Result<Lowered<'a>> {
+        let dtype = chosen.unwrap_or(term.dtype());
+        dtype.accept(term.dtype(), self.op)?;
+        // Storing wraps or rounds a value of the result's own dtype.
+        if !matches!(term, Term::Step { dtype: own, .. } if own == dtype) {
+            self.value(term, dtype)?;
+        }
+        Ok(Lowered { op: self.op, formula: self.formula, tensors: self.tensors, dtype })
+    }
+
     /// Visits each node once, arguments first, and with a stack of its own.
     fn walk(&mut self, root: &'a Arc<Node>, chosen: Option<DType>) -> Result<Term<'a>> {
         let mut done = HashMap::<*const Node, Term>::default();
-        let mut path = vec![root];
+        let (mut path, mut read) = (vec![root], HashMap::default());
         while let Some(&node) = path.last() {
             if done.len() + path.len() > MAX_OPERATIONS {
                 return Err(Error::FormulaSize { op: self.op, limit: MAX_OPERATIONS });
@@ -121,8 +134,8 @@ impl<'a> Lowering<'a> {
             path.pop();
             let term = |tree: &'a Tree| match tree {
                 Tree::Node(argument) => done[&Arc::as_ptr(argument)],
-                Tree::Leaf(Leaf::Tensor(tensor)) => self.read_once(tensor),
-                Tree::Leaf(leaf) => leaf_term(leaf),
+                Tree::Leaf(Leaf::Tensor(tensor)) => self.read_once(tensor, &mut read),
+                Tree::Leaf(leaf) => leaf.into(),
             };
             let terms: SmallVec<[Term; 3]> = node.arguments.iter().map(term).collect();
             let result = self.operation(node.operation, &terms, chosen.filter(|_| path.is_empty()))?;
@@ -131,9 +144,14 @@ impl<'a> Lowering<'a> {
         Ok(done[&Arc::as_ptr(root)])
     }
 
-    fn read_once(&mut self, tensor: &'a Tensor) -> Term<'a> {
+    /// `read` has the step that reads each view so far, by its storage's address.
+    fn read_once(
+        &mut self,
+        tensor: &'a Tensor,
+        read: &mut HashMap<(usize, &'a Layout, DType), u32>,
+    ) -> Term<'a> {
         let key = (Arc::as_ptr(&tensor.storage).addr(), &tensor.layout, tensor.dtype);
-        let index = *self.read.entry(key).or_insert_with(|| {
+        let index = *read.entry(key).or_insert_with(|| {
             self.tensors.push(tensor);
             self.formula.input(tensor.dtype.accumulator())
         });

@@ -7,6 +7,7 @@ mod builder;
 mod cast;
 mod expr;
 mod lower;
+mod methods;
 mod operators;
 mod rules;
 mod run;
