@@ -46,6 +46,9 @@ fn running_callbacks<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
+    /// Kept, since every call asks it whether the device is lost.
+    #[cfg(not(target_family = "wasm"))]
+    core: Option<Arc<wgpu::wgc::device::Device>>,
     #[cfg(target_family = "wasm")]
     is_lost: Arc<AtomicBool>,
 }
@@ -97,7 +100,7 @@ impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue) -> Option<Self> {
         let own = raw.as_core().and_then(|device| device.get_queue());
         let is_own = own.as_ref().map(Arc::as_ptr) == queue.as_core().as_ref().map(Arc::as_ptr);
-        is_own.then_some(Self { raw, queue })
+        is_own.then_some(Self { core: raw.as_core(), raw, queue })
     }
 
     fn hear(fault: impl Future<Output = Option<Fault>>) -> Result<Late, Fault> {
@@ -109,7 +112,7 @@ impl Device {
     }
 
     pub fn check_alive(&self) -> Result<(), Fault> {
-        if self.raw.as_core().is_none_or(|device| device.is_valid()) { Ok(()) } else { Err(Fault::Lost) }
+        if self.core.as_ref().is_none_or(|device| device.is_valid()) { Ok(()) } else { Err(Fault::Lost) }
     }
 
     /// Returns the index that [`Self::poll`] waits by.
@@ -128,7 +131,7 @@ impl Device {
     pub fn poll(&self, index: Option<u64>) {
         use wgpu::wgt::PollType;
         let wait = |_| PollType::Wait { submission_index: index, timeout: None };
-        let poll = || self.raw.as_core().map(|device| device.poll(index.map_or(PollType::Poll, wait)));
+        let poll = || self.core.as_ref().map(|device| device.poll(index.map_or(PollType::Poll, wait)));
         if let Some(Err(error)) = running_callbacks(poll) {
             // The device is now marked as lost, which is how callers learn of this.
             log::warn!("polling the device failed: {error}");

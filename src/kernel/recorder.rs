@@ -12,9 +12,9 @@ use super::launch::{Data, Launch};
 use super::place::{Place, View};
 use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
-use crate::layout::{Access, Domain, Layout};
+use crate::layout::{Access, Layout};
 use crate::memory::Storage;
-use crate::plan::{self, Buffer, MAX_PIECES, Operand, Pieces, Space, Window, fits, split};
+use crate::plan::{self, Buffer, MAX_PIECES, Operand, Pieces, Window};
 use crate::{DType, Error, Result};
 
 pub(crate) type Recording = plan::Recording<Kernel, Arc<Storage>>;
@@ -68,11 +68,7 @@ impl Recorder {
     }
 
     /// Refuses work of too many pieces, before any of them is planned.
-    pub fn admit(&self, domain: &Domain, spaces: &[Space]) -> Result<()> {
-        if fits(domain, spaces) { Ok(()) } else { self.admit_pieces(split(domain.clone(), spaces)) }
-    }
-
-    pub fn admit_pieces(&self, pieces: Pieces) -> Result<()> {
+    pub fn admit(&self, pieces: Pieces) -> Result<()> {
         if pieces.exceed(MAX_PIECES) { Err(self.too_many_pieces()) } else { Ok(()) }
     }
 

@@ -42,7 +42,7 @@ pub(crate) struct Domain {
 
 impl Domain {
     pub fn new(shape: &[usize], accesses: impl IntoIterator<Item = Access>) -> Self {
-        Self { shape: shape.into(), accesses: accesses.into_iter().collect() }
+        Self { shape: Shape::from_slice(shape), accesses: accesses.into_iter().collect() }
     }
 
     pub fn rank(&self) -> usize {

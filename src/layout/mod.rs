@@ -42,7 +42,7 @@ impl Layout {
     /// The row-major layout of a caller's `shape`.
     pub fn dense(shape: &[usize], op: &'static str) -> Result<Self> {
         check_shape(shape, op)?;
-        Ok(Self { shape: shape.into(), strides: dense_strides(shape), offset: 0 })
+        Ok(Self { shape: Shape::from_slice(shape), strides: dense_strides(shape), offset: 0 })
     }
 
     pub fn elements(&self) -> u64 {
@@ -96,9 +96,12 @@ impl Layout {
 
     /// The strides under a `shape` that this one is known to broadcast to.
     pub fn broadcast_strides(&self, shape: &[usize]) -> Strides {
-        let own =
-            self.shape.iter().zip(&self.strides).map(|(&len, &stride)| if len == 1 { 0 } else { stride });
-        std::iter::repeat_n(0, shape.len() - self.shape.len()).chain(own).collect()
+        let mut strides = Strides::from_elem(0, shape.len());
+        let own = self.shape.iter().zip(&self.strides);
+        for (broadcast, (&len, &stride)) in strides[shape.len() - self.shape.len()..].iter_mut().zip(own) {
+            *broadcast = if len == 1 { 0 } else { stride };
+        }
+        strides
     }
 }
 
@@ -151,7 +154,7 @@ fn reach(shape: &[usize], strides: &[i64], offset: u64) -> Range<u64> {
 /// The shape that NumPy's broadcasting gives, if there is one.
 pub(crate) fn broadcast_shapes(lhs: &[usize], rhs: &[usize]) -> Option<Shape> {
     let (short, long) = if lhs.len() <= rhs.len() { (lhs, rhs) } else { (rhs, lhs) };
-    let mut shape = Shape::from(long);
+    let mut shape = Shape::from_slice(long);
     for (len, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         if *len == 1 {
             *len = other;

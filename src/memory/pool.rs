@@ -1,6 +1,7 @@
 //! The pool of pages, and the memory budget.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
@@ -39,6 +40,8 @@ pub(crate) struct Pool {
     pub page_size: u64,
     pub bind_groups: Arc<BindGroups>,
     books: Mutex<Books>,
+    /// The budget, up to `MAX_BUDGET`. It is set under the lock, and may be read without.
+    limit: AtomicU64,
 }
 
 struct Books {
@@ -64,10 +67,6 @@ impl Books {
             self.usage.pooled += page.size;
             self.idle.entry(page.size).or_default().push_back((self.clock, page));
         }
-    }
-
-    fn limit(&self) -> u64 {
-        self.usage.budget.min(MAX_BUDGET)
     }
 
     fn take(&mut self, size: u64) -> Option<Arc<Page>> {
@@ -113,7 +112,13 @@ fn size_class(bytes: u64) -> u64 {
 
 impl Pool {
     pub fn new(device: Device, page_size: u64, budget: u64) -> Self {
-        Self { device, page_size, bind_groups: Arc::default(), books: Mutex::new(Books::new(budget)) }
+        Self {
+            device,
+            page_size,
+            bind_groups: Arc::default(),
+            books: Mutex::new(Books::new(budget)),
+            limit: budget.min(MAX_BUDGET).into(),
+        }
     }
 
     /// Pages for `bytes`, with any contents. With `map`, new pages come mapped for writing. `settle`
@@ -124,7 +129,7 @@ impl Pool {
         let charged = whole * page + tail;
 
         let mut books = lock(pool);
-        let (in_use, budget) = (books.usage.in_use, books.limit());
+        let (in_use, budget) = (books.usage.in_use, self.largest_tensor());
         let refused = || Error::OutOfMemory { op, requested: bytes, in_use, budget };
         let Some(room) = budget.checked_sub(in_use + charged) else {
             drop(books);
@@ -182,6 +187,7 @@ impl Pool {
     pub fn set_budget(&self, bytes: u64) {
         let mut books = lock(&self.books);
         books.usage.budget = bytes;
+        self.limit.store(bytes.min(MAX_BUDGET), Ordering::Relaxed);
         let room = bytes.saturating_sub(books.usage.in_use);
         drop(books);
         self.shrink(room);
@@ -195,7 +201,7 @@ impl Pool {
 
     /// The most bytes that any tensor could have.
     pub fn largest_tensor(&self) -> u64 {
-        lock(&self.books).limit()
+        self.limit.load(Ordering::Relaxed)
     }
 
     fn shrink(&self, keep: u64) {

@@ -6,11 +6,11 @@ use std::ops::Range;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Space {
     pub element: u64,
-    /// The size of every page but the last; a multiple of `align`.
+    /// The size of every page but the last: a power of two, and at least `align`.
     pub page: u64,
     /// The most that one binding may cover; a multiple of `align`.
     pub window: u64,
-    /// Where a binding may start.
+    /// Where a binding may start: a power of two.
     pub align: u64,
 }
 
@@ -34,8 +34,9 @@ impl Space {
     /// The window that holds these elements, if one does.
     pub fn window_of(&self, reach: Range<u64>) -> Option<Window> {
         let (low, high) = (reach.start * self.element, reach.end * self.element);
-        let page = low / self.page;
-        let start = low % self.page / self.align * self.align;
+        // Every call comes here several times, so these are not divisions.
+        let page = low >> self.page.ilog2();
+        let start = low & (self.page - 1) & !(self.align - 1);
         let end = high - page * self.page;
         (end <= self.page && end - start <= self.window)
             .then_some(Window { page: page as usize, bytes: start..end })

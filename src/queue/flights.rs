@@ -5,6 +5,7 @@
 
 use std::collections::VecDeque;
 use std::mem;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
@@ -44,6 +45,8 @@ pub(crate) struct Queue {
     /// The most bytes to fill at once: within one pass's cost, and a range that can be bound.
     fill_step: u64,
     state: Mutex<State>,
+    /// Only a submission can cause congestion, so most ops need not take the lock to ask.
+    may_be_congested: AtomicBool,
     bind_groups: Arc<BindGroups>,
 }
 
@@ -84,7 +87,14 @@ impl Queue {
         };
         let (pass_cost, fill_step) = (profile.pass_cost, 1 << profile.pass_cost.min(profile.window).ilog2());
         let pages = state.encoder.pages();
-        let queue = Self { device, pass_cost, fill_step, state: Mutex::new(state), bind_groups };
+        let queue = Self {
+            device,
+            pass_cost,
+            fill_step,
+            state: Mutex::new(state),
+            may_be_congested: false.into(),
+            bind_groups,
+        };
         pages.iter().for_each(|page| queue.fill_whole(page));
         Ok(queue)
     }
@@ -160,7 +170,11 @@ impl Queue {
 
     /// The batch to wait for before more is queued, if too many are in flight.
     pub fn congestion(&self) -> Option<u64> {
+        if !self.may_be_congested.load(Ordering::Relaxed) {
+            return None;
+        }
         let state = lock(&self.state);
+        self.may_be_congested.store(state.submitted - state.retired >= MAX_IN_FLIGHT, Ordering::Relaxed);
         (state.submitted - state.retired >= MAX_IN_FLIGHT).then_some(state.retired + 1)
     }
 
@@ -204,6 +218,7 @@ impl Queue {
 
     fn submit_locked(&self, state: &mut State) {
         state.submit();
+        self.may_be_congested.store(true, Ordering::Relaxed);
         self.bind_groups.after_submission();
     }
 

@@ -13,8 +13,13 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let strides = params.axes[0].strides;
 //% for u in range(UNROLL)
     let item{{ u }} = (group * UNROLL + {{ u }}u) * 256u + thread;
-    let at{{ u }} = offsets(item{{ u }} * LANES);
+    var at{{ u }} = moved(Offsets(), item{{ u }} * LANES, strides);
 //% endfor
+    if params.rank > 1u {
+//% for u in range(UNROLL)
+        at{{ u }} = offsets(item{{ u }} * LANES);
+//% endfor
+    }
     // All reads are written first: the compiler cannot move one above a store that might alias it.
 //% for u in range(UNROLL)
     let results{{ u }} = apply_to_vector(

@@ -8,11 +8,12 @@ const LN2_LOW = 1.4286068e-6f;
 // Below 2^-25, a function that starts as x is x.
 const TINY_BITS = 0x33000000u;
 
-// a / b within an ulp, for values far from the ends of the range.
-fn near_quotient(a: f32, b: f32) -> f32 {
-    let reciprocal = 1f / b;
-    let estimate = opaque(a * reciprocal);
-    return fma(fma(-estimate, b, a), reciprocal, estimate);
+// a / (1 + b) within an ulp or so, for values far from the ends of the range.
+fn over_one_plus(a: f32, b: f32) -> f32 {
+    let reciprocal = 1f / (b + 1f);
+    let estimate = a * reciprocal;
+    // With an opaque 1, what is left over is not taken for zero.
+    return fma(fma(-estimate, b + opaque(1f), a), reciprocal, estimate);
 }
 
 // (e^(s·x) - 1) / s, for |s·x| up to 0.348. `s` is a constant power of two.
@@ -64,12 +65,12 @@ fn tanh_f32(x: f32) -> f32 {
     let power = power_of_two(twos.whole);
     // (e^2x - 1) / 2.
     let grown = fma(power, expm1_near_zero(fma(twos.real, -0.3465736f, size), 2f), opaque(fma(power, 0.5f, -0.5f)));
-    return replaced(from_bits(bits_of(near_quotient(grown, grown + 1f)) | sign_bit_of(x)), has_nan_bits(x), bits_of(x));
+    return replaced(from_bits(bits_of(over_one_plus(grown, grown)) | sign_bit_of(x)), has_nan_bits(x), bits_of(x));
 }
 
 fn sigmoid_f32(x: f32) -> f32 {
     let small = opaque(exp_of_sum(max(-abs(x), -110f), 0f));
-    return replaced(near_quotient(select(1f, small, is_negative(x)), 1f + small), has_nan_bits(x), bits_of(x));
+    return replaced(over_one_plus(select(1f, small, is_negative(x)), small), has_nan_bits(x), bits_of(x));
 }
 
 // The logarithm of a finite magnitude other than zero, as a sum. Its first two terms are exact.
@@ -225,6 +226,10 @@ fn power_of_magnitude(x: f32, y: f32, is_whole: bool) -> f32 {
 }
 
 fn pow_f32(x: f32, y: f32) -> f32 {
+    // The commonest powers are products, which round little enough and have the same special cases.
+    if (bits_of(y) == bits_of(2f)) | (bits_of(y) == bits_of(3f)) {
+        return mul_f32(square_f32(x), replaced(x, bits_of(y) == bits_of(2f), ONE_BITS));
+    }
     let base = magnitude_bits(x);
     let exponent = magnitude_bits(y);
     let is_whole = bits_of(trunc_f32(y)) == bits_of(y);

@@ -7,7 +7,7 @@ use super::formula::Formula;
 use super::map::Map;
 use crate::kernel::{Place, Recorder};
 use crate::layout::{Access, Domain};
-use crate::plan::Space;
+use crate::plan::{Space, fits, split};
 use crate::{DType, Result};
 
 /// How many tensors of scratch the parts' values may fill between them.
@@ -24,7 +24,10 @@ pub(crate) fn apply(
     domain.simplify(0);
     let places = std::iter::once(&dst).chain(inputs);
     let spaces: SmallVec<[Space; 4]> = places.map(|place| place.space(&recorder.profile)).collect();
-    recorder.admit(&domain, &spaces)?;
+    let is_whole = fits(&domain, &spaces);
+    if !is_whole {
+        recorder.admit(split(domain.clone(), &spaces))?;
+    }
 
     let is_in_place = |(place, access): &(&Place, &Access)| {
         (place.buffer, place.dtype.size(), *access) == (dst.buffer, dst.dtype.size(), &domain.accesses[0])
@@ -33,7 +36,7 @@ pub(crate) fn apply(
     // An input that is the output is read through the output's binding.
     let unbound = inputs.iter().zip(&domain.accesses[1..]).filter(is_in_place).count();
     if room.with_more_inputs(unbound).holds(formula.steps.iter()) {
-        return Map::new(formula, dst, inputs).record(recorder, domain, &spaces);
+        return Map::new(formula, dst, inputs).record(recorder, domain, (!is_whole).then_some(&spaces));
     }
     let parts = Parts::new(cut(formula, room), dst, inputs);
     let pieces = domain.elements().saturating_mul(parts.scratch_bytes).div_ceil(recorder.profile.scratch());

@@ -4,15 +4,16 @@ use super::map::Map;
 use crate::Result;
 use crate::kernel::Recorder;
 use crate::layout::Domain;
-use crate::plan::{Space, fits, split};
+use crate::plan::{Space, split};
 
 /// Reads take longer once tensors span several gigabytes, so from here a thread keeps more in flight.
 /// Below it that costs 3%.
 const MIN_FAR_BYTES: u64 = 4 << 30;
 
 impl Map<'_> {
-    /// For a formula that fits one kernel, over a simplified domain with one of `spaces` for each operand.
-    pub fn record(&self, recorder: &Recorder, domain: Domain, spaces: &[Space]) -> Result<()> {
+    /// For a formula that fits one kernel, over a simplified domain. `spaces` has one for each operand,
+    /// unless they all lie in one window.
+    pub fn record(&self, recorder: &Recorder, domain: Domain, spaces: Option<&[Space]>) -> Result<()> {
         let Some(shared) = self.shared_input(recorder, &domain) else {
             return self.record_pieces(recorder, domain, spaces);
         };
@@ -29,10 +30,8 @@ impl Map<'_> {
         })
     }
 
-    fn record_pieces(&self, recorder: &Recorder, domain: Domain, spaces: &[Space]) -> Result<()> {
-        if fits(&domain, spaces) {
-            return self.launch_piece(recorder, domain);
-        }
+    fn record_pieces(&self, recorder: &Recorder, domain: Domain, spaces: Option<&[Space]>) -> Result<()> {
+        let Some(spaces) = spaces else { return self.launch_piece(recorder, domain) };
         split(domain, spaces).try_for_each(|mut piece| {
             piece.domain.simplify(0);
             self.launch_piece(recorder, piece.domain)
@@ -41,7 +40,7 @@ impl Map<'_> {
 
     fn launch_piece(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
-        let unroll = |lanes| if 4 * lanes <= self.most_results() { 4 } else { 1 };
+        let unroll = |lanes, wanted| if wanted * lanes <= self.most_results() { wanted } else { 1 };
         let launch = if recorder.profile.is_general(domain.elements(), self.is_common()) {
             let mut launch = self.aligned(&domain, 1, 1);
             launch.generalise();
@@ -51,14 +50,22 @@ impl Map<'_> {
         } else if lanes == 1 {
             self.aligned(&domain, 1, 1)
         } else if self.dst.stores_whole_vectors(&domain, inner, lanes) {
-            self.aligned(&domain, lanes, if self.dst.bytes >= MIN_FAR_BYTES { unroll(lanes) } else { 1 })
+            // Where the arithmetic takes longer than the memory, a second vector shares out a thread's own work.
+            let wanted = if self.dst.bytes >= MIN_FAR_BYTES {
+                4
+            } else if self.is_arithmetic_bound() {
+                2
+            } else {
+                1
+            };
+            self.aligned(&domain, lanes, unroll(lanes, wanted))
         } else if let Some(stretch) = self.stretch(&domain, lanes) {
             if inner == 0 {
                 domain.insert(0);
             }
             self.ragged(&domain, &stretch, lanes)
         } else {
-            self.aligned(&domain, 1, unroll(1))
+            self.aligned(&domain, 1, unroll(1, 4))
         };
         recorder.launch(launch)
     }

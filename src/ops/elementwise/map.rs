@@ -56,9 +56,19 @@ impl<'a> Map<'a> {
         if lanes * size >= 4 { lanes as u32 } else { 1 }
     }
 
+    fn element_bytes(&self) -> u64 {
+        self.dtypes().map(DType::bytes).sum()
+    }
+
+    /// Whether it takes more instructions than it moves bytes, apart from reading its inputs.
+    pub fn is_arithmetic_bound(&self) -> bool {
+        let computed = self.formula.steps.iter().filter(|step| step.source != Source::Input);
+        u64::from(computed.map(Step::cost).sum::<u32>()) > self.element_bytes()
+    }
+
     /// See `Profile::pass_cost`.
     pub fn cost(&self, domain: &Domain) -> u64 {
-        domain.elements() * self.dtypes().map(DType::bytes).sum::<u64>().max((self.instructions / 8).into())
+        domain.elements() * self.element_bytes().max((self.instructions / 8).into())
     }
 
     /// Binds `input`, which is this operand of `domain`, to be read in vectors along `axis`.

@@ -64,7 +64,7 @@ impl Product {
         if fits(&self.domain, &spaces) && self.domain.shape[k] <= MAX_DEPTH {
             return self.record_piece(recorder);
         }
-        recorder.admit_pieces(self.pieces(&spaces))?;
+        recorder.admit(self.pieces(&spaces))?;
         self.pieces(&spaces).holding(k).try_for_each(|piece| {
             let (fits, piece) = (piece.fits, self.with_domain(piece.domain));
             if fits { piece.record_piece(recorder) } else { piece.record_through_sums(recorder) }

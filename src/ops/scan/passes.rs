@@ -10,7 +10,7 @@ use super::lines::{Kind, Lines};
 use crate::kernel::Recorder;
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::fill;
-use crate::plan::{Piece, split};
+use crate::plan::{Piece, fits, split};
 use crate::{Result, Scalar};
 
 impl Lines {
@@ -22,7 +22,9 @@ impl Lines {
             (0..axis).for_each(|other| domain.flip(other));
         }
         let spaces = [self.dst.space(&recorder.profile), self.src.space(&recorder.profile)];
-        recorder.admit(&domain, &spaces)?;
+        if !fits(&domain, &spaces) {
+            recorder.admit(split(domain.clone(), &spaces))?;
+        }
         split(domain, &spaces).holding(axis).try_for_each(|piece| self.record_lines(recorder, piece.domain))
     }
 
