@@ -12,6 +12,7 @@ use minijinja::{Environment, UndefinedBehavior, Value, context};
 use super::steps::{self, Source, Step};
 use super::variant::{Cell, Kernel, Role, Slot, most_axes};
 use crate::DType;
+use crate::layout::MAX_RANK;
 
 macro_rules! templates {
     ($($name:literal,)*) => {
@@ -151,7 +152,7 @@ pub(crate) fn render_in(
         ("types", context! { u32 => "u32", u64 => "vec2<u32>", f32 => "f32" }),
         ("quads", quads.into()),
         ("pick", (0..4 * quads).map(pick).collect()),
-        ("most_axes", most_axes(variant.slots.len(), fields.len(), 4 * quads).into()),
+        ("most_axes", most_axes(variant.slots.len(), fields.len(), 4 * quads).min(MAX_RANK).into()),
         ("native_f16", variant.native_f16.into()),
         ("half_words", variant.slots.iter().any(|slot| slot.cell == Cell::Half).into()),
         ("dtypes", dtypes.map(describe).collect()),

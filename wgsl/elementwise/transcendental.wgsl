@@ -59,13 +59,14 @@ fn expm1_f32(x: f32) -> f32 {
 }
 
 fn tanh_f32(x: f32) -> f32 {
-    // From 10 it is 1. One part of ln 2 will do, since the error fades as it grows.
-    let size = min(abs(x), 10f);
+    // From 10 it is 1. The offset takes a NaN's bits round to a negative number, so that it passes the `min`.
+    let size = bitcast<f32>(min(bitcast<i32>(magnitude_bits(x) + FRACTION_BITS), bitcast<i32>(10f) + 0x7fffff) - 0x7fffff);
+    // One part of ln 2 will do, since the error fades as it grows.
     let twos = twos_in(size, 2f * LOG2_E);
     let power = power_of_two(twos.whole);
     // (e^2x - 1) / 2.
     let grown = fma(power, expm1_near_zero(fma(twos.real, -0.3465736f, size), 2f), opaque(fma(power, 0.5f, -0.5f)));
-    return replaced(from_bits(bits_of(over_one_plus(grown, grown)) | sign_bit_of(x)), has_nan_bits(x), bits_of(x));
+    return from_bits(bits_of(over_one_plus(grown, grown)) | sign_bit_of(x));
 }
 
 fn sigmoid_f32(x: f32) -> f32 {
