@@ -57,11 +57,15 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// Takes its work, and leaves room for as much again.
-    pub fn take(&mut self) -> Self {
-        let (dispatches, params) =
-            (Vec::with_capacity(self.dispatches.len()), Vec::with_capacity(self.params.len()));
-        std::mem::replace(self, Self { dispatches, params, ..Self::default() })
+    /// Its lists keep their memory for the next batch.
+    pub fn clear(&mut self) {
+        let Self { clears, uploads, dispatches, downloads, params, staged_bytes } = self;
+        clears.clear();
+        uploads.clear();
+        dispatches.clear();
+        downloads.clear();
+        params.clear();
+        *staged_bytes = 0;
     }
 
     /// A batch runs its stages in a fixed order, so work of an earlier stage starts a new batch.

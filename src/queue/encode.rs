@@ -77,7 +77,7 @@ impl Encoder {
         Dispatch { pipeline: self.marker.pipeline.clone(), spans: [span].into_iter().collect(), grid: [0, 0] }
     }
 
-    pub fn submit(&mut self, mut batch: Batch, serial: u64) -> Result<Receipt, Fault> {
+    pub fn submit(&mut self, batch: &mut Batch, serial: u64) -> Result<Receipt, Fault> {
         // The top bit keeps a mark apart from the zeros of a buffer that nothing wrote.
         let mark = serial as u32 | 1 << 31;
         batch.params.resize(batch.params.len().max(1), 0);
@@ -87,16 +87,16 @@ impl Encoder {
         let returned_mark = Arc::new(self.staging.take(MapMode::Read, 4)?);
 
         let device = self.device.clone();
-        let commands = device.watched(|| self.encode(&batch, &params, &returned_mark), |fault| fault);
+        let commands = device.watched(|| self.encode(batch, &params, &returned_mark), |fault| fault);
         let submitted = commands.and_then(|(commands, encoded)| Ok((encoded, device.submit(commands)?)));
         // A bind group that failed to build must not be used again.
         let (encoded, (index, accepted)) = submitted.inspect_err(|_| self.bind_groups.forget())?;
         #[cfg(test)]
-        self.log.push(crate::tests::Touched::by(&batch));
+        self.log.push(crate::tests::Touched::by(batch));
 
         let lates =
             batch.lates().chain([&encoded, &accepted]).filter(|late| !late.is_clear()).cloned().collect();
-        let copies = batch.uploads.into_iter().chain(batch.downloads).map(|(staging, _)| staging);
+        let copies = batch.uploads.drain(..).chain(batch.downloads.drain(..)).map(|(staging, _)| staging);
         let stagings: Vec<_> = copies.chain([params, returned_mark.clone()]).collect();
         let arrival = device.guarded(|| Arrival::of(&stagings, lates))?;
         Ok(Receipt { index, arrival, mark, returned_mark, stagings })

@@ -56,6 +56,8 @@ struct State {
     /// The thread that has the open batch to itself.
     owner: Option<ThreadId>,
     effects: Vec<Effect>,
+    /// Empty lists, from batches that have retired.
+    spare_effects: Vec<Vec<Effect>>,
     cost: u64,
     pace: u64,
     /// Batches `retired + 1` to `submitted`.
@@ -78,6 +80,7 @@ impl Queue {
             batch: Batch::default(),
             owner: None,
             effects: Vec::new(),
+            spare_effects: Vec::new(),
             cost: 0,
             pace: FIRST_PACE,
             in_flight: VecDeque::new(),
@@ -245,9 +248,9 @@ impl State {
         }
         self.submitted += 1;
         self.cost = 0;
-        let room = Vec::with_capacity(self.effects.len());
-        let effects = mem::replace(&mut self.effects, room);
-        let receipt = self.encoder.submit(self.batch.take(), self.submitted);
+        let effects = mem::replace(&mut self.effects, self.spare_effects.pop().unwrap_or_default());
+        let receipt = self.encoder.submit(&mut self.batch, self.submitted);
+        self.batch.clear();
         if let Err(fault) = &receipt {
             // Known at once, so that a call which must submit before it returns can say so.
             effects.iter().flat_map(|effect| &effect.writes).for_each(|health| health.spoil(fault));
@@ -259,13 +262,16 @@ impl State {
         let is_over =
             |flight: &Flight| alive.is_err() || flight.receipt.as_ref().map_or(true, Receipt::has_arrived);
         while self.in_flight.front().is_some_and(is_over) {
-            let Some(Flight { receipt, effects }) = self.in_flight.pop_front() else { break };
+            let Some(Flight { receipt, mut effects }) = self.in_flight.pop_front() else { break };
             self.retired += 1;
             let fault = alive.clone().and(receipt).and_then(Receipt::check).err();
-            for Effect { reads, writes } in &effects {
+            for Effect { reads, writes } in effects.drain(..) {
                 if let Some(fault) = fault.as_ref().or_else(|| reads.iter().find_map(Health::fault)) {
                     writes.iter().for_each(|health| health.spoil(fault));
                 }
+            }
+            if (self.spare_effects.len() as u64) < MAX_IN_FLIGHT {
+                self.spare_effects.push(effects);
             }
             self.unreported = self.unreported.take().or(fault);
         }
