@@ -1,5 +1,5 @@
-//! GPU matmul, broadcast arithmetic and scans on [wgpu]: the right answer at any size, shape, layout
-//! and dtype, or an error that says why.
+//! GPU matmul, fused elementwise formulas and scans on [wgpu]: the right answer at any size, shape,
+//! layout and dtype, or an error that says why.
 //!
 //! ```
 //! use widetile::{Gpu, Tensor};
@@ -12,8 +12,8 @@
 //! # Ok::<(), widetile::Error>(())
 //! ```
 //!
-//! Start at [`Gpu`] and [`Tensor`]. The builders in [`ops`] take options, and write into views.
-//! Shapes follow NumPy; `docs/semantics.md` has every rule.
+//! Start at [`Gpu`] and [`Tensor`]. An [`Expr`] fuses elementwise steps into one pass. The builders in
+//! [`ops`] take options, and write into views. Shapes follow NumPy; `docs/semantics.md` has every rule.
 //!
 //! | Feature | Adds |
 //! |---|---|

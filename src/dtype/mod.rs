@@ -118,6 +118,12 @@ impl DType {
         }
     }
 
+    /// The dtype in whose accumulator a value of this one is held on its way to being cast to `target`.
+    /// A float must saturate and a bool must see every bit; an integer goes to f16 or bf16 by way of f32.
+    pub(crate) fn cast_via(self, target: Self) -> Self {
+        if self.is_float() || target == Self::Bool { self } else { target }
+    }
+
     /// The accumulator for a sum of `terms` values. A count of trues must not wrap round to false.
     pub(crate) const fn sum_accumulator(self, terms: usize) -> Self {
         match self {

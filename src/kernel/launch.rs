@@ -140,7 +140,8 @@ impl<'a> Binding<'a> {
 
 /// A kernel, its operands and its parameters, for one piece of work.
 pub(crate) struct Launch<'a> {
-    pub kernel: Kernel,
+    /// Boxed, since it is large and is handed on several times.
+    pub kernel: Box<Kernel>,
     pub(super) bindings: SmallVec<[Binding<'a>; 4]>,
     pub(super) params: SmallVec<[u32; 20]>,
     pub(super) axes: SmallVec<[u32; 32]>,
@@ -155,7 +156,7 @@ impl<'a> Launch<'a> {
         let variant =
             Variant { template, formula, steps, accumulator, consts, native_f16: false, quads: 1, slots };
         Self {
-            kernel: Kernel { variant, fields: SmallVec::new(), has_fallback: false },
+            kernel: Box::new(Kernel { variant, fields: SmallVec::new(), has_fallback: false }),
             bindings: SmallVec::new(),
             params: SmallVec::new(),
             axes: SmallVec::new(),

@@ -10,7 +10,7 @@ impl Pipelines {
     /// Builds what is missing of `kernels` while this thread does `tests`, if there are any, and then
     /// helps. A failure comes up again when that pipeline is asked for.
     #[cfg(not(target_family = "wasm"))]
-    pub fn precompile(&self, kernels: &[Kernel], tests: Option<impl FnOnce()>) {
+    pub fn precompile(&self, kernels: &[Box<Kernel>], tests: Option<impl FnOnce()>) {
         const MAX_BUILDERS: usize = 8;
         let missing = Vec::from_iter(kernels.iter().filter(|kernel| self.ready(kernel).is_none()));
         let threads = missing.len().saturating_sub(tests.is_none().into()).min(MAX_BUILDERS);
@@ -30,7 +30,7 @@ impl Pipelines {
 
     /// A browser builds them side by side by itself.
     #[cfg(target_family = "wasm")]
-    pub fn precompile(&self, _kernels: &[Kernel], tests: Option<impl FnOnce()>) {
+    pub fn precompile(&self, _kernels: &[Box<Kernel>], tests: Option<impl FnOnce()>) {
         tests.into_iter().for_each(|run| run());
     }
 }

@@ -17,7 +17,7 @@ use crate::memory::Storage;
 use crate::plan::{self, Buffer, MAX_PIECES, Operand, Pieces, Window};
 use crate::{DType, Error, Result};
 
-pub(crate) type Recording = plan::Recording<Kernel, Arc<Storage>>;
+pub(crate) type Recording = plan::Recording<Box<Kernel>, Arc<Storage>>;
 
 /// Bounds a recording's own size, where each piece takes many launches.
 const MAX_LAUNCHES: u64 = 8 * MAX_PIECES;
@@ -155,11 +155,7 @@ impl Recorder {
         let kernel = known.unwrap_or(recording.kernels.len());
         match recording.kernels.get(kernel) {
             Some(known) => debug_assert_eq!(known.fields, launch.kernel.fields),
-            None => {
-                // Most calls have just one.
-                recording.kernels.reserve_exact(1);
-                recording.kernels.push(launch.kernel);
-            }
+            None => recording.kernels.push(launch.kernel),
         }
         recording.push(kernel, groups, launch.cost, &words, &operands);
         Ok(())

@@ -90,23 +90,23 @@ pub(crate) fn render_in(
     let operand = |(index, slot): (usize, &Slot)| {
         let size = slot.dtype.map_or(0, DType::size) as u32;
         context! {
-                    name => slot.name,
-                    buffer => if let Role::InPlace(output) = slot.role { output } else { slot.name },
-                    bound => slot.is_bound(),
-                    binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
-                    constant => slot.role == Role::Constant,
-                    output => slot.role == Role::Output,
-                    access => if slot.role == Role::Input { "read" } else { "read_write" },
-                    cell => lowercase(&slot.cell),
-                    cell_words => slot.cell.bytes().div_ceil(4),
-                    dtype => slot.dtype.map_or("", DType::name),
-                    size,
-        kind => slot.kind.name(),
-                    lanes => slot.lanes,
-                    lane_axis => slot.lane_axis,
-                    words => (size * slot.lanes).div_ceil(4),
-                    fetch => lowercase(&slot.fetch),
-                }
+            name => slot.name,
+            buffer => if let Role::InPlace(output) = slot.role { output } else { slot.name },
+            bound => slot.is_bound(),
+            binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
+            constant => slot.role == Role::Constant,
+            output => slot.role == Role::Output,
+            access => if slot.role == Role::Input { "read" } else { "read_write" },
+            cell => lowercase(&slot.cell),
+            cell_words => slot.cell.bytes().div_ceil(4),
+            dtype => slot.dtype.map_or("", DType::name),
+            size,
+            kind => slot.kind.name(),
+            lanes => slot.lanes,
+            lane_axis => slot.lane_axis,
+            words => (size * slot.lanes).div_ceil(4),
+            fetch => lowercase(&slot.fetch),
+        }
     };
     let operands: Vec<Value> = variant.slots.iter().enumerate().map(operand).collect();
     let has_step = |is_it: &dyn Fn(&Step) -> bool| variant.steps.iter().any(is_it);

@@ -90,7 +90,7 @@ pub(crate) struct Variant {
     pub steps: SmallVec<[Step; 3]>,
     /// The type that the kernel sums in, and that its operands have unless they say otherwise.
     pub accumulator: DType,
-    pub consts: SmallVec<[(&'static str, u32); 11]>,
+    pub consts: SmallVec<[(&'static str, u32); 12]>,
     /// Whether f16 is converted by the device's instructions, and not by integer code.
     pub native_f16: bool,
     /// How many fours of operands have a stride along each axis.

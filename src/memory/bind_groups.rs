@@ -65,7 +65,7 @@ impl Cached<'_> {
         writable: u64,
         spans: &[Span],
     ) -> &wgpu::BindGroup {
-        let key = (writable, spans.iter().map(|span| [span.page.id, span.offset, span.size]).collect());
+        let key = (writable, spans.iter().map(Span::key).collect());
         let ranges = spans.iter().map(|span| (&span.page.buffer, span.offset, span.size));
         self.0.entry(key).or_insert_with(|| bind_group(device, layout, ranges))
     }

@@ -59,6 +59,11 @@ impl Span {
         self.offset + self.size
     }
 
+    /// What tells it from any other.
+    pub fn key(&self) -> [u64; 3] {
+        [self.page.id, self.offset, self.size]
+    }
+
     /// Records that work which writes all of it has been queued.
     pub fn note_filled(&self) {
         if self.offset <= self.page.filled() {

@@ -38,8 +38,8 @@ impl Tensor {
         filled(gpu, "full", shape, value.into(), dtype)
     }
 
-    /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact, and
-    /// are computed on the device. Others are computed on the host in f64, and then rounded.
+    /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact, and up to
+    /// 64 bits are computed on the device. Others are computed on the host in f64, and then rounded.
     ///
     /// # Errors
     /// [`Error::ZeroStep`], and [`Error::ScalarValue`] for an argument that is not finite or a value
@@ -80,18 +80,24 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
         _ => ((end - start) / step).ceil() as u64,
     };
     let len = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
-    let check = |value: Scalar| value.bits(dtype, "a value of the range", op);
-    if let [Some(start), _, Some(step)] = whole {
-        // The ends bound all the values between.
-        for index in [len.checked_sub(1), (len > 0).then_some(0)].into_iter().flatten() {
-            check(Scalar::from_integer(start.saturating_add(step.saturating_mul(index as i128))))?;
-        }
+    let whole_at = |index: usize| match whole {
+        [Some(start), _, Some(step)] => Some(start.saturating_add(step.saturating_mul(index as i128))),
+        _ => None,
+    };
+    let bits_at = |index: usize| {
+        let value = whole_at(index).map_or((start + step * index as f64).into(), Scalar::from_integer);
+        value.bits(dtype, "a value of the range", op)
+    };
+    let last = len.saturating_sub(1);
+    if len > 0 {
+        bits_at(last).and(bits_at(0))?;
+    }
+    // The ends bound the whole numbers between them. Only a float `end` can take those past 64 bits.
+    if let ([Some(start), _, Some(step)], Some(..=0x1_0000_0000_0000_0000)) =
+        (whole, whole_at(last).map(i128::unsigned_abs))
+    {
         let record = |recorder: &Recorder, out: &View| record_arange(recorder, out, start, step);
         return Generate { gpu, op, shape: &[len], dtype, record }.run();
-    }
-    let bits_at = |index: usize| check((start + step * index as f64).into());
-    if let Some(last) = len.checked_sub(1) {
-        bits_at(last)?;
     }
     let mut indices = 0..;
     from_chunks(gpu, op, &[len], dtype, |chunk| {

@@ -57,7 +57,7 @@ pub(super) fn explain<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> R
         pieces: 0,
         dispatches: 0,
     };
-    let mut kernels = Vec::from_iter(recording.kernels.iter().map(unused));
+    let mut kernels = Vec::from_iter(recording.kernels.iter().map(|kernel| unused(kernel)));
     for command in &recording.commands {
         let used = &mut kernels[command.kernel];
         used.pieces += 1;

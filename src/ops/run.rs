@@ -111,7 +111,7 @@ fn build(call: &Call, recording: &Recording) -> Result<SmallVec<[Arc<Pipeline>; 
 }
 
 impl<const N: usize> Planned<N> {
-    fn run_new(mut self, gpu: &Gpu, name: &'static str) -> Result<[Tensor; N]> {
+    fn run_new(&mut self, gpu: &Gpu, name: &'static str) -> Result<[Tensor; N]> {
         let call = gpu.call(name);
         let results = try_map(self.outputs.each_ref(), |View { place, layout }| {
             let storage = call.storage(place.bytes)?;

@@ -45,10 +45,10 @@ pub(crate) struct Command {
 
 pub(crate) struct Recording<K, S> {
     /// In the order of first use.
-    pub kernels: Vec<K>,
+    pub kernels: SmallVec<[K; 2]>,
     pub buffers: SmallVec<[Buffer<S>; 4]>,
     pub commands: SmallVec<[Command; 1]>,
-    params: SmallVec<[u32; 64]>,
+    params: SmallVec<[u32; 32]>,
     operands: SmallVec<[Operand; 4]>,
 }
 

@@ -140,12 +140,26 @@ impl Encoder {
         let mut cached = self.bind_groups.for_pass();
         let mut pass = encoder.begin_compute_pass(&Default::default());
         let dispatches = batch.dispatches.iter().map(|(dispatch, offset)| (dispatch, *offset));
-        for (Dispatch { pipeline, spans, grid }, offset) in dispatches.chain([(&self.marker, 0)]) {
-            let group = cached.get(&self.device, &pipeline.layout, pipeline.writable, spans);
-            pass.set_pipeline(&pipeline.raw);
+        let mut last: Option<&Dispatch> = None;
+        for (dispatch, offset) in dispatches.chain([(&self.marker, 0)]) {
+            let Dispatch { pipeline, spans, grid } = dispatch;
+            // The dispatches of one launch differ only in their parameters, and so do a loop's calls.
+            let same_pipeline = last.filter(|last| Arc::ptr_eq(&last.pipeline, pipeline));
+            if same_pipeline.is_none() {
+                pass.set_pipeline(&pipeline.raw);
+            }
             pass.set_bind_group(0, &self.uniforms_group, &[offset]);
-            pass.set_bind_group(1, group, &[]);
+            if same_pipeline
+                .is_none_or(|last| !last.spans.iter().map(Span::key).eq(spans.iter().map(Span::key)))
+            {
+                pass.set_bind_group(
+                    1,
+                    cached.get(&self.device, &pipeline.layout, pipeline.writable, spans),
+                    &[],
+                );
+            }
             pass.dispatch_workgroups(grid[0], grid[1], 1);
+            last = Some(dispatch);
         }
     }
 }

@@ -57,7 +57,7 @@ impl Planner<'_> {
         plan(&recorder).unwrap();
         for kernel in recorder.finish().kernels {
             let mut kernels = self.kernels.borrow_mut();
-            let first = kernels.entry(kernel.variant.clone()).or_insert_with(|| kernel.clone());
+            let first = kernels.entry(kernel.variant.clone()).or_insert_with(|| (*kernel).clone());
             assert_eq!(first.fields, kernel.fields, "{} was given two sets of parameters", kernel.variant);
         }
     }
@@ -84,9 +84,9 @@ impl Planner<'_> {
                 self.formula(others.iter().fold(a.expr(), |sum, other| sum + other), out);
             }
         }
-        let (odd, turned) =
+        let (odd, transposed) =
             (self.dense(&[511, 511], U8), self.dense(&[511, 511], U8).transpose(0, 1).unwrap());
-        self.formula(odd.expr() + &turned, &odd);
+        self.formula(odd.expr() + &transposed, &odd);
         let points = self.dense(&[1 << 16, 3], F16);
         self.formula(points.expr() + self.dense(&[3], F16), &points);
         let odd = self.dense(&[511, 1023], F16);

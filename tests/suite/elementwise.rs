@@ -150,6 +150,10 @@ fn lerp_overflows_only_where_its_result_does() {
     for (gpu, rows) in gpus().into_iter().flat_map(|gpu| [(gpu, 1), (gpu, 1 << 13)]) {
         let [a, b, weight] =
             [0, 1, 2].map(|index| tensor(gpu, &cases.map(|case| case[index]).repeat(rows), &[rows, 8], F32));
+        assert_eq!(
+            Elementwise::lerp(&a, &b, &weight).explain().unwrap().to_string().contains("any"),
+            rows == 1
+        );
         let found = Array::of(&a.lerp(&b, &weight).unwrap());
         assert_eq!(found.values[0], Number::Real(0.0));
         let expected =
@@ -201,9 +205,9 @@ fn transposed_inputs_into_rows_that_start_anywhere() {
             let [a, b] = [5, 7].map(|step| {
                 Array::from_fn(&shape, dtype, |index| Number::Whole((index * step % 101) as i128))
             });
-            let (turned, out) =
+            let (transposed, out) =
                 (View::inset(2, 1).column_major().place(gpu, &a), View::inset(2, margin).place(gpu, &b));
-            let add = Elementwise::add(&turned.tensor, &out.tensor);
+            let add = Elementwise::add(&transposed.tensor, &out.tensor);
             assert_eq!(kernels(add.explain_into(&out.tensor)), [format!("elementwise/{kernel}")]);
             add.run_into(&out.tensor).unwrap();
             let sum = |(a, b): (&Number, &Number)| Expected::exactly(Number::Whole(a.whole() + b.whole()));

@@ -41,6 +41,12 @@ fn a_narrowing_cast_in_the_middle_is_kept() {
 }
 
 #[test]
+fn a_cast_to_the_same_dtype_keeps_every_bit() {
+    let signalling = Tensor::from_bytes(Profile::Plain.gpu(), &[1, 0x7c], &[], F16).unwrap();
+    assert_eq!(signalling.expr().cast(F16).run().unwrap().to_bytes().unwrap(), [1, 0x7c]);
+}
+
+#[test]
 fn floats_stay_in_f32_and_integers_wrap_at_each_step() {
     let gpu = Profile::Native.gpu();
     assert_eq!(reals(&(tensor(gpu, &[60_000], &[], F16).expr() * 4 / 8).run().unwrap()), [30_000.0]);

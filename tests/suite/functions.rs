@@ -279,6 +279,9 @@ fn a_chosen_dtype_applies_to_the_last_step_alone() {
         );
         assert_eq!(into(x.expr() + 100 + 300, I32).unwrap(), 344.0);
         assert_eq!(into(x.expr().maximum(300), I32).unwrap(), 300.0);
+        assert_eq!(into(x.expr().pow(-1), F32).unwrap(), 0.0);
+        assert_eq!(into(x.expr().gt(0).if_else(u64::MAX, 0), U64).unwrap(), 2f64.powi(64));
+        assert_refused!(into(x.expr().gt(0) - 2, I32), UnsupportedDType, "sub", "bool");
         assert_eq!(into(x.expr().square(), I32).unwrap(), 64.0);
         assert_eq!(into(-x.expr(), F32).unwrap(), 56.0);
         assert_eq!(into((x.expr() * 0.5).gt(1), I8).unwrap(), 1.0);

@@ -3,7 +3,7 @@ use widetile::ops::Matmul;
 use widetile::{Gpu, Tensor};
 
 use crate::size::product;
-use crate::support::devices::{Profile, gpus};
+use crate::support::devices::{Profile, gpus, is_portable};
 use crate::support::draw::{Draw, has_strict_floats};
 use crate::support::numbers::Number;
 use crate::support::reference::{self, Array};
@@ -15,9 +15,9 @@ fn random(shape: &[usize], dtype: DType) -> Array {
     Array::from_fn(shape, dtype, |_| draw.number(dtype, F32))
 }
 
-/// Multiplies views inside NaN-filled storage, into `view`.
+/// Multiplies views inside NaN-filled storage, into `view`. Returns the plan.
 #[track_caller]
-fn check(gpu: &Gpu, [a, b]: [&Array; 2], margin: usize, view: View, result: DType) {
+fn check(gpu: &Gpu, [a, b]: [&Array; 2], margin: usize, view: View, result: DType) -> String {
     let (shape, expected) = reference::matmul(a, b, result);
     let [a, b] = [a, b].map(|array| View::inset(array.shape.len(), margin).place(gpu, array).tensor);
     let out = view.place(gpu, &Array::from_fn(&shape, result, |_| Number::Real(f64::NAN)));
@@ -25,6 +25,7 @@ fn check(gpu: &Gpu, [a, b]: [&Array; 2], margin: usize, view: View, result: DTyp
     matmul.run_into(&out.tensor).unwrap();
     out.assert_holds(&expected);
     assert_matrices_are_not_passed_over([&a, &b], &kernels(matmul.explain_into(&out.tensor)));
+    matmul.explain_into(&out.tensor).unwrap().to_string()
 }
 
 #[test]
@@ -34,7 +35,8 @@ fn a_ragged_last_step_reads_nothing_past_its_operands() {
             for [a, b] in [[F16, F16], [F16, F32], [F32, F32]] {
                 let [a, b] = [([100, depth], a), ([depth, 88], b)]
                     .map(|(matrix, dtype)| random(&[batch, &matrix].concat(), dtype));
-                check(gpu, [&a, &b], 1, View::inset(a.shape.len(), 0), F32);
+                let plan = check(gpu, [&a, &b], 1, View::inset(a.shape.len(), 0), F32);
+                assert!(plan.contains("matmul/tiled") || plan.contains("matmul/cooperative"), "{plan}");
             }
         }
     }
@@ -73,7 +75,7 @@ fn shapes_that_change_the_kernel() {
     }
 }
 
-/// Rows on 8 bytes are read in half runs, and others are packed once the work is large enough.
+/// Rows on 8 bytes are read in half vectors, and others are packed once the work is large enough.
 #[test]
 fn large_products_with_unaligned_rows() {
     let gpu = Profile::Native.gpu();
@@ -83,13 +85,14 @@ fn large_products_with_unaligned_rows() {
     }
 }
 
-/// Each row's first and last runs are partial, and share their words with the rows beside it.
+/// Each row's first and last vectors are partial, and share their words with the rows beside it.
 #[test]
 fn a_short_depth_into_rows_that_start_anywhere() {
     for dtype in [F32, F16, BF16] {
         let (a, b) = (random(&[2, 70, 3], dtype), random(&[3, 1301], dtype));
         for margin in [0, 1] {
-            check(Profile::Native.gpu(), [&a, &b], 0, View::inset(3, margin), dtype);
+            let plan = check(Profile::Native.gpu(), [&a, &b], 0, View::inset(3, margin), dtype);
+            assert!(plan.starts_with("matmul/direct") && plan.contains("edges") != is_portable(), "{plan}");
         }
     }
 }
@@ -171,6 +174,9 @@ fn half_precision_is_summed_in_f32() {
 fn a_row_longer_than_any_loop() {
     let gpu = Profile::Native.gpu();
     let long = Tensor::ones(gpu, &[1], U8).unwrap().broadcast_to(&[(1 << 25) + 77]).unwrap();
+    assert!(
+        Matmul::new(&long, &long).explain().unwrap().kernels.iter().map(|used| used.pieces).sum::<u64>() > 2
+    );
     assert_eq!(long.matmul(&long).unwrap().item::<u32>().unwrap(), (1 << 25) + 77);
 }
 
@@ -284,6 +290,7 @@ fn a_repeated_line_that_is_too_long_to_pack() {
     for (left, right) in [(I8, U8), (I16, I8), (I8, F32), (Bool, F16)] {
         let a = Tensor::ones(gpu, &[1, depth], left).unwrap().broadcast_to(&[16, depth]).unwrap();
         let b = Tensor::ones(gpu, &[depth, 1], right).unwrap().broadcast_to(&[depth, 19]).unwrap();
+        assert!(kernels(Matmul::new(&a, &b).explain()).contains(&"matmul/few_rows".into()));
         assert_eq!(reals(&a.matmul(&b).unwrap()), [5000.0; 16 * 19], "{left} @ {right}");
     }
 }

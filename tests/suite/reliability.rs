@@ -54,16 +54,16 @@ fn the_pool_is_bounded_by_twice_the_peak_in_use() {
 #[test]
 fn an_op_that_is_refused_its_scratch_leaves_its_output_alone() {
     let gpu = Profile::Native.open();
-    let turned = Tensor::ones(&gpu, &[32, 4096], F32).unwrap().transpose(0, 1).unwrap();
+    let transposed = Tensor::ones(&gpu, &[32, 4096], F32).unwrap().transpose(0, 1).unwrap();
     let out = Tensor::full(&gpu, &[4096, 32], 7, F32).unwrap();
     let roomy = gpu.memory().budget;
     gpu.set_memory_budget(gpu.memory().in_use);
-    assert_refused!(Scan::sum(&turned, 0).run_into(&out), OutOfMemory);
+    assert_refused!(Scan::sum(&transposed, 0).run_into(&out), OutOfMemory);
     gpu.set_memory_budget(roomy);
     assert_eq!(reals(&out), vec![7.0; 4096 * 32]);
 
     gpu.set_memory_budget(gpu.memory().in_use + (1 << 18));
-    Scan::sum(&turned, 0).run_into(&out).unwrap();
+    Scan::sum(&transposed, 0).run_into(&out).unwrap();
     assert_eq!(reals(&out.select(0, -1).unwrap()), [4096.0; 32]);
 }
 

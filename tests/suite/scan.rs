@@ -63,9 +63,9 @@ fn an_output_may_overlap_its_input() {
     }
 }
 
-/// Aligned lines go through the kernels in runs, and narrow integers in 32 bits within a tile.
+/// Aligned lines go through the kernels in vectors, and narrow integers in 32 bits within a tile.
 #[test]
-fn whole_runs_in_every_direction() {
+fn whole_vectors_in_every_direction() {
     let gpu = Profile::Native.gpu();
     for (dtype, result, scale) in [(I16, I64, 5000), (F16, F32, 1), (I8, I8, 1)] {
         for (shape, axis) in [([2, 80_000], 1), ([3000, 24], 1), ([3000, 24], 0), ([40_000, 2], 0)] {
@@ -75,8 +75,17 @@ fn whole_runs_in_every_direction() {
             for reverse in [false, true] {
                 let options = ScanOptions { product: false, reverse, exclusive: reverse };
                 let scan = Scan::sum(&x, axis as isize).dtype(result);
-                let found = if reverse { scan.reverse().exclusive() } else { scan }.run().unwrap();
-                Array::of(&found).assert_is(&reference::scan(&Array::of(&x), axis, options, result));
+                let scan = if reverse { scan.reverse().exclusive() } else { scan };
+                // A few lines abreast are bundled, an element at a time.
+                let (plan, is_bundled) =
+                    (scan.explain().unwrap().to_string(), axis == 0 && shape[1] * result.size() < 64);
+                assert_eq!(plan.contains(&format!("dst: {result}x")), !is_bundled, "{plan}");
+                Array::of(&scan.run().unwrap()).assert_is(&reference::scan(
+                    &Array::of(&x),
+                    axis,
+                    options,
+                    result,
+                ));
             }
         }
     }
@@ -84,7 +93,7 @@ fn whole_runs_in_every_direction() {
     assert!(most.to_vec::<u64>().unwrap().into_iter().eq((1..=1 << 17).map(|count| 65535 * count)));
 }
 
-/// Their first and last runs are partial, and share their words with what lies beside them.
+/// Their first and last vectors are partial, and share their words with what lies beside them.
 #[test]
 fn long_lines_that_start_anywhere() {
     let gpu = Profile::Native.gpu();
@@ -120,8 +129,13 @@ fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
         (Profile::Lowered, [1, 1 << 20], 1),
         (Profile::Lowered, [200_000, 2], 0),
     ];
+    let mut used = std::collections::BTreeSet::new();
     for (profile, shape, axis) in cases {
-        let sums = Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap().cumsum(axis as isize).unwrap();
+        let scan = Scan::sum(&Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap(), axis as isize);
+        used.extend(
+            crate::support::kernels(scan.explain()).into_iter().filter(|name| name.starts_with("scan/")),
+        );
+        let sums = scan.run().unwrap();
         let error = |(index, sum): (usize, f32)| {
             let terms = 1 + [index / shape[1], index % shape[1]][axis];
             (f64::from(sum) / (terms as f64 * f64::from(0.1f32)) - 1.0).abs()
@@ -132,12 +146,16 @@ fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
             "{shape:?}"
         );
     }
+    assert_eq!(Vec::from_iter(used), ["scan/columns", "scan/row_totals", "scan/rows"]);
 }
 
 /// Such a line needs its chunks' totals scanned across windows too.
 #[test]
 fn a_line_of_thousands_of_windows() {
     let gpu = Profile::Lowered.gpu();
-    let sums = Tensor::ones(gpu, &[1], Bool).unwrap().broadcast_to(&[4_500_000]).unwrap().cumsum(0).unwrap();
-    assert!(sums.to_vec::<i64>().unwrap().into_iter().eq(1..=4_500_000));
+    let scan = Scan::sum(&Tensor::ones(gpu, &[1], Bool).unwrap().broadcast_to(&[4_500_000]).unwrap(), 0);
+    assert!(
+        scan.explain().unwrap().kernels.iter().any(|used| used.name == "scan/rows" && used.pieces > 2000)
+    );
+    assert!(scan.run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(1..=4_500_000));
 }

@@ -72,8 +72,8 @@ fn lerp_f32(a: f32, b: f32, c: f32) -> f32 {
     let end = b * scale;
     let is_nearer_start = c < 0.5f;
     let scaled = fma(select(c - 1f, c, is_nearer_start), end - start, select(end, start, is_nearer_start));
-    let between = select(scaled * select(1f, 2f, is_huge), (1f - c) * a + c * b, larger == INFINITY_BITS);
-    return select(select(between, b, bitcast<u32>(c) == 0x3f800000u), a, magnitude_bits(c) == 0u);
+    let between = replaced(scaled * select(1f, 2f, is_huge), larger == INFINITY_BITS, bits_of(opaque(1f - c) * a + c * b));
+    return replaced(replaced(between, bits_of(c) == ONE_BITS, bits_of(b)), magnitude_bits(c) == 0u, bits_of(a));
 }
 
 // Comparisons go by bits, which keeps subnormals. The two zeros have one rank.

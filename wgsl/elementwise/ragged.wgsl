@@ -2,7 +2,7 @@
 // the output's memory, wherever the rows begin and end in it.
 //
 // A stretch is as many inner axes as lie densely in the output. The host guarantees that no vector
-// touches two stretches, and that every input but a gathered one is dense or still over a stretch.
+// touches two stretches, and that every input but a strided one is dense or still over a stretch.
 // There are at least two axes.
 //% include "common/prelude"
 //% include "elementwise/formula"
@@ -55,8 +55,8 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 
     let index = stretch * params.stretch_len + start + begin - lead;
     let strides = params.axes[0].strides;
-//% set gathered = operands[1:] | selectattr("fetch", "eq", "strided") | list
-//% if gathered
+//% set strided = operands[1:] | selectattr("fetch", "eq", "strided") | list
+//% if strided
     var cursor = cursor_at(index);
     let at = moved(cursor.at, 0u - begin, strides);
     var each: array<Offsets, LANES>;
@@ -91,7 +91,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     var words = dst_words(apply_to_vector(
 //% for o in operands[1:]
 //% set operand = loop.index
-//% if o in gathered
+//% if o in strided
         array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}]{{ pick[operand] }}), {% endfor %}),
 //% else
         {{ o.name }}_vector(at{{ pick[operand] }}, 1u),

@@ -32,9 +32,8 @@ struct Twos {
 }
 
 fn twos_in(x: f32, factor: f32) -> Twos {
-    let sum = fma(x, factor, ROUNDER);
-    // Being opaque, the second ROUNDER does not cancel the first.
-    return Twos(sum - opaque(ROUNDER), bitcast<i32>(sum) - bitcast<i32>(ROUNDER));
+    let whole = nearest_to_product(x, factor);
+    return Twos(f32(whole), whole);
 }
 
 // x - twos·ln 2, but for the second part of ln 2. This is exact.
@@ -62,10 +61,10 @@ fn tanh_f32(x: f32) -> f32 {
     // From 10 it is 1. The offset takes a NaN's bits round to a negative number, so that it passes the `min`.
     let size = bitcast<f32>(min(bitcast<i32>(magnitude_bits(x) + FRACTION_BITS), bitcast<i32>(10f) + 0x7fffff) - 0x7fffff);
     // One part of ln 2 will do, since the error fades as it grows.
-    let twos = twos_in(size, 2f * LOG2_E);
-    let power = power_of_two(twos.whole);
+    let twos = nearest_to_product(size, 2f * LOG2_E);
+    let power = power_of_two(twos);
     // (e^2x - 1) / 2.
-    let grown = fma(power, expm1_near_zero(fma(twos.real, -0.3465736f, size), 2f), opaque(fma(power, 0.5f, -0.5f)));
+    let grown = fma(power, expm1_near_zero(fma(f32(twos), -0.3465736f, size), 2f), opaque(fma(power, 0.5f, -0.5f)));
     return from_bits(bits_of(over_one_plus(grown, grown)) | sign_bit_of(x));
 }
 

@@ -1,6 +1,6 @@
 // The scan's operation, and the running value between tiles.
 // The axes count lines. A line is cut into `params.chunks` of `params.chunk_len`; the operand
-// `totals` has a value for each chunk, at track z.
+// `totals` has a value for each chunk, at operand z.
 
 const IDENTITY = {{ "ZERO" if formula == "sum" else "ONE" }};
 

@@ -2,9 +2,9 @@
 
 use super::apply::apply;
 use super::formula::Formula;
+use crate::Result;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::Domain;
-use crate::{DType, Result};
 
 /// Copies operand 1 of `domain` into operand 0, converting the dtype.
 pub(crate) fn copy(recorder: &Recorder, mut dst: Place, mut src: Place, domain: Domain) -> Result<()> {
@@ -12,9 +12,8 @@ pub(crate) fn copy(recorder: &Recorder, mut dst: Place, mut src: Place, domain: 
         // Moving the bits keeps NaN payloads, and dtypes of one width then share their pipelines.
         (dst, src) = (dst.as_bits(), src.as_bits());
     }
-    let decides = if src.dtype.is_float() || dst.dtype == DType::Bool { src.dtype } else { dst.dtype };
     let mut formula = Formula::default();
-    formula.input(decides.accumulator());
+    formula.input(src.dtype.cast_via(dst.dtype).accumulator());
     apply(recorder, &formula, dst, &[src], domain)
 }
 

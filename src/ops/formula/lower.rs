@@ -239,11 +239,12 @@ impl<'a> Lowering<'a> {
 
     fn cast(&mut self, term: Term<'a>, dtype: DType) -> Result<Term<'a>> {
         let own = term.dtype();
-        if let Term::Scalar(scalar) = term {
-            scalar.bits(own, "the scalar operand", "cast")?;
+        match term {
+            Term::Scalar(scalar) => _ = scalar.bits(own, "the scalar operand", "cast")?,
+            Term::Tensor(_) | Term::Step { is_exact: true, .. } if own == dtype => return Ok(term),
+            _ => {}
         }
-        // An integer is wrapped or widened first, and goes to f16 or bf16 by way of f32.
-        let via = if own.is_float() || dtype == DType::Bool { own } else { dtype };
+        let via = own.cast_via(dtype);
         let value = self.value(term, via)?;
         let is_done = via.accumulator() == dtype.accumulator() && dtype.size() >= 4;
         Ok(Term::exact(
@@ -267,9 +268,6 @@ impl<'a> Lowering<'a> {
                     _ => bits,
                 };
                 Ok(self.formula.scalar(widened, DType::F32))
-            }
-            Term::Tensor(_) | Term::Step { is_exact: true, .. } if term.dtype() == dtype => {
-                self.value(term, dtype)
             }
             _ => self.cast(term, dtype).and_then(|cast| self.value(cast, dtype)),
         };

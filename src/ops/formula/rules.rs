@@ -72,16 +72,12 @@ impl Function {
             Rule::Wraps(_) | Rule::Blends => &arguments[..2],
             _ => arguments,
         };
-        let mut dtype = match float_among(promoting, op)? {
+        let dtype = match float_among(promoting, op)? {
             Some(float) => float,
             None if self.rule == Rule::Float => DType::F32,
             None => integer_among(promoting, op)?,
         };
-        for argument in promoting {
-            if let Argument::Scalar(scalar) = *argument {
-                dtype = self.making_room_for(scalar, dtype, chosen)?;
-            }
-        }
+        let roomy = self.with_room_for_scalars(promoting, dtype, chosen)?;
         let is_not_float = |argument: &&Argument| matches!(argument, Argument::Typed(own) if !own.is_float());
         let unsupported = match self.rule {
             Rule::Blends => promoting.iter().find(is_not_float).map(|argument| argument.own_dtype()),
@@ -89,7 +85,7 @@ impl Function {
         };
         match unsupported.or(Some(dtype).filter(|&dtype| !self.takes(dtype))) {
             Some(dtype) => Err(Error::UnsupportedDType { op, dtype }),
-            None => Ok(dtype),
+            None => Ok(roomy),
         }
     }
 
@@ -104,13 +100,31 @@ impl Function {
         }
     }
 
-    /// `dtype` if it holds `scalar`. Otherwise the scalar counts as one of the `chosen` dtype, if that does.
-    fn making_room_for(&self, scalar: Scalar, dtype: DType, chosen: Option<DType>) -> Result<DType> {
-        let check = |dtype| scalar.bits(dtype, "the scalar operand", self.name).map(|_| dtype);
-        check(dtype).or_else(|refusal| match (chosen.filter(|&chosen| self.takes(chosen)), self.rule) {
-            (Some(chosen), Rule::Wraps(_)) => check(chosen),
-            (Some(chosen), _) => dtype.promote(check(chosen)?, self.name),
-            (None, _) => Err(refusal),
+    /// `dtype` if it holds the scalars. If not, but the `chosen` dtype does, that is no error: `add`, `sub`
+    /// and `mul` are computed in it anyway, and any other function takes its integers at 64 bits.
+    fn with_room_for_scalars(
+        &self,
+        arguments: &[Argument],
+        dtype: DType,
+        chosen: Option<DType>,
+    ) -> Result<DType> {
+        let holding_scalars = |dtype| {
+            arguments.iter().try_for_each(|argument| match argument {
+                Argument::Scalar(scalar) => scalar.bits(dtype, "the scalar operand", self.name).map(drop),
+                Argument::Typed(_) => Ok(()),
+            })?;
+            Ok(dtype)
+        };
+        holding_scalars(dtype).or_else(|refusal: Error| {
+            let chosen = holding_scalars(chosen.ok_or_else(|| refusal.clone())?)?;
+            let holds_all = |&wide: &DType| {
+                let holds = |own: DType| own.promote(wide, self.name).is_ok_and(|both| both == wide);
+                holding_scalars(wide).is_ok() && typed(arguments).all(holds)
+            };
+            match self.rule {
+                Rule::Wraps(_) => Ok(chosen),
+                _ => [DType::I64, DType::U64].into_iter().find(holds_all).ok_or(refusal),
+            }
         })
     }
 }

@@ -49,7 +49,7 @@ impl Product {
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
-                // On a discrete GPU a gathered b costs a fifth of the speed, and a gathered a 2%.
+                // On a discrete GPU a strided b costs a fifth of the speed, and a strided a 2%.
                 let is_slow = is_discrete
                     && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
                     && if operand == B { pays_from(4) } else { pays_a_little };

@@ -71,6 +71,8 @@ fn arange_rounds_as_a_scalar_does_around_ties() {
         }
     }
     let [top, step]: [Scalar; 2] = [2f64.powi(64).into(), (-2f64.powi(64)).into()];
+    let past_64_bits = Tensor::arange(gpu, 0, -4e19, -1e19, DType::F32).unwrap();
+    assert_eq!(past_64_bits.to_vec::<f32>().unwrap(), [0.0, -1e19, -2e19, -3e19]);
     let ends = Tensor::arange(gpu, top, -1, step, DType::F32).unwrap();
     assert_eq!(ends.to_vec::<f32>().unwrap(), [2f32.powi(64), 0.0]);
 }
