@@ -174,8 +174,11 @@ impl Recorder {
                 let window =
                     window.ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
                 let this = Located { place: *place, access, window };
-                let outputs = slots.iter().zip(&located).filter(|(slot, _)| slot.role == Role::Output);
-                for (slot, output) in outputs.filter_map(|(slot, output)| Some((slot, output.as_ref()?))) {
+                let outputs =
+                    (0..).zip(slots.iter().zip(&located)).filter(|(_, (slot, _))| slot.role == Role::Output);
+                for (index, slot, output) in
+                    outputs.filter_map(|(index, (slot, output))| Some((index, slot, output.as_ref()?)))
+                {
                     if !this.shares_page_with(output) {
                         continue;
                     }
@@ -184,7 +187,7 @@ impl Recorder {
                         && this.access == output.access
                         && this.place.dtype.size() == output.place.dtype.size()
                     {
-                        (binding.slot.role, binding.slot.cell) = (Role::InPlace(slot.name), slot.cell);
+                        (binding.slot.role, binding.slot.cell) = (Role::InPlace(index), slot.cell);
                         break;
                     }
                     if !self.profile.may_bind_twice {

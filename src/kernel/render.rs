@@ -91,7 +91,7 @@ pub(crate) fn render_in(
         let size = slot.dtype.map_or(0, DType::size) as u32;
         context! {
             name => slot.name,
-            buffer => if let Role::InPlace(output) = slot.role { output } else { slot.name },
+            buffer => if let Role::InPlace(output) = slot.role { variant.slots[usize::from(output)].name } else { slot.name },
             bound => slot.is_bound(),
             binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
             constant => slot.role == Role::Constant,

@@ -50,8 +50,8 @@ pub(crate) enum Role {
     Input,
     /// An input in the same buffer as an output. wgpu then needs it bound as writable.
     InputBesideOutput,
-    /// An input that is exactly this output, and is read through its binding.
-    InPlace(&'static str),
+    /// An input that is exactly the output in this slot, and is read through its binding.
+    InPlace(u8),
     /// One value, in the parameters.
     Constant,
 }
@@ -87,7 +87,7 @@ pub(crate) struct Variant {
     /// What the kernel computes, where its template offers a choice.
     pub formula: &'static str,
     /// The formula itself, in an elementwise kernel.
-    pub steps: SmallVec<[Step; 3]>,
+    pub steps: SmallVec<[Step; 4]>,
     /// The type that the kernel sums in, and that its operands have unless they say otherwise.
     pub accumulator: DType,
     pub consts: SmallVec<[(&'static str, u32); 12]>,

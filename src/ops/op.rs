@@ -130,9 +130,11 @@ pub(super) fn try_map<T, U, const N: usize>(
     items: [T; N],
     convert: impl FnMut(T) -> Result<U>,
 ) -> Result<[U; N]> {
-    let converted = items.into_iter().map(convert).collect::<Result<smallvec::SmallVec<[U; 2]>>>()?;
-    let mut converted = converted.into_iter();
-    Ok(std::array::from_fn(|_| converted.next().unwrap_or_else(|| unreachable!("there are N"))))
+    let converted = items.map(convert);
+    if let Some(Err(error)) = converted.iter().find(|outcome| outcome.is_err()) {
+        return Err(error.clone());
+    }
+    Ok(converted.map(|outcome| outcome.unwrap_or_else(|_| unreachable!("none is an error"))))
 }
 
 /// Whether writing `out` could change what is read from `input`.

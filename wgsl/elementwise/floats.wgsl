@@ -31,8 +31,8 @@ fn parts_of(x: f32) -> Parts {
     return Parts(from_bits((normal & FRACTION_BITS) | ONE_BITS), i32(normal >> 23u) - select(127, 127 + 149, is_subnormal));
 }
 
-// The 24 digits of a normal float, as a whole number.
-fn digits_of(bits: u32) -> u32 { return (bits & FRACTION_BITS) | 0x800000u; }
+// The 24 digits of a normal float, as a whole number. With one constant in a register, this is one instruction.
+fn digits_of(bits: u32) -> u32 { return (bits & FRACTION_BITS) | opaque_bits(0x800000u); }
 fn power_of_two(exponent: i32) -> f32 { return from_bits(u32(exponent + 127) << 23u); }
 
 // x·2^exponent, for an x from 1/2 to 2 and an exponent from -250 to 250.

@@ -62,9 +62,11 @@ fn tanh_f32(x: f32) -> f32 {
     let size = bitcast<f32>(min(bitcast<i32>(magnitude_bits(x) + FRACTION_BITS), bitcast<i32>(10f) + 0x7fffff) - 0x7fffff);
     // One part of ln 2 will do, since the error fades as it grows.
     let twos = nearest_to_product(size, 2f * LOG2_E);
+    // It is under 30, and a byte converts in one instruction.
+    let rest = fma(f32(u32(twos) & 0xffu), -0.3465736f, size);
     let power = power_of_two(twos);
     // (e^2x - 1) / 2.
-    let grown = fma(power, expm1_near_zero(fma(f32(twos), -0.3465736f, size), 2f), opaque(fma(power, 0.5f, -0.5f)));
+    let grown = fma(power, expm1_near_zero(rest, 2f), opaque(fma(power, 0.5f, -0.5f)));
     return from_bits(bits_of(over_one_plus(grown, grown)) | sign_bit_of(x));
 }
 
