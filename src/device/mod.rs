@@ -12,7 +12,9 @@ pub(crate) mod stand_in;
 pub(crate) use adapter::{best_adapter, descriptor};
 pub(crate) use fault::Fault;
 pub(crate) use features::{Feature, Known, Verdicts};
-pub(crate) use guard::{CAN_BLOCK, Device, check_can_block, check_outside_callback};
+#[cfg(not(target_family = "wasm"))]
+pub(crate) use guard::check_outside_callback;
+pub(crate) use guard::{CAN_BLOCK, Device, check_can_block};
 pub(crate) use late::Late;
 #[cfg(test)]
 pub(crate) use profile::Matrices;
