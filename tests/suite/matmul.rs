@@ -30,13 +30,15 @@ fn check(gpu: &Gpu, [a, b]: [&Array; 2], margin: usize, view: View, result: DTyp
 
 #[test]
 fn a_ragged_last_step_reads_nothing_past_its_operands() {
-    for gpu in [Profile::Native.gpu(), Profile::Lowered.gpu()] {
+    // Small windows hold only a few long rows, so the lowered device may leave the tiles.
+    for (gpu, must_tile) in [(Profile::Native.gpu(), true), (Profile::Lowered.gpu(), false)] {
         for (depth, batch) in [65, 80, 588].into_iter().flat_map(|depth| [(depth, &[][..]), (depth, &[2])]) {
             for [a, b] in [[F16, F16], [F16, F32], [F32, F32]] {
                 let [a, b] = [([100, depth], a), ([depth, 88], b)]
                     .map(|(matrix, dtype)| random(&[batch, &matrix].concat(), dtype));
                 let plan = check(gpu, [&a, &b], 1, View::inset(a.shape.len(), 0), F32);
-                assert!(plan.contains("matmul/tiled") || plan.contains("matmul/cooperative"), "{plan}");
+                let is_tiled = plan.contains("matmul/tiled") || plan.contains("matmul/cooperative");
+                assert!(is_tiled || !must_tile, "{plan}");
             }
         }
     }
