@@ -60,7 +60,7 @@ fn order(gpu: &Gpu) -> Result<bool> {
     let x = Tensor::from_slice(gpu, &[0.1f32, f32::INFINITY].repeat(1 << 16), &[2 << 16])?.expr();
     let cases = [
         ((&x + 1e8) - 1e8, [0.0, f32::INFINITY]),
-        (&x - &x, [0.0, f32::NAN]),
+        (x.clone() - &x, [0.0, f32::NAN]),
         (&x * &x - x.clone().square(), [0.0, f32::NAN]),
         (&x * 1e-30 * 1e30 * 1e30, [0.1 * 1e-30 * 1e30 * 1e30, f32::INFINITY]),
         (x.clone().cast(F16).cast(F32) * 2, [1638.0 / 8192.0, f32::INFINITY]),
