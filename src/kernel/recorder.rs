@@ -59,7 +59,7 @@ impl Recorder {
     }
 
     /// The features that must pass their self-tests before the recording may run.
-    pub fn assumed(&self) -> SmallVec<[Feature; 4]> {
+    pub fn assumed(&self) -> Vec<Feature> {
         Feature::ALL.into_iter().filter(|&feature| self.assumed.get().get(feature).is_some()).collect()
     }
 

@@ -53,8 +53,11 @@ impl Op for Lowered<'_> {
     }
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        let mut shape = self.tensors[0].layout.shape.clone();
+        let mut shape = Shape::from_slice(self.tensors[0].shape());
         for other in self.tensors[1..].iter().map(|tensor| tensor.shape()) {
+            if *other == *shape {
+                continue;
+            }
             shape = broadcast_shapes(&shape, other)
                 .ok_or_else(|| Error::shapes(self.op, &shape, other, "they must broadcast together"))?;
         }
