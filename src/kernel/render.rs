@@ -22,6 +22,7 @@ macro_rules! templates {
 
 pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "common/prelude",
+    "common/entry",
     "common/accumulator",
     "common/integers",
     "common/u32",

@@ -16,13 +16,13 @@ pub(super) use dtype_method;
 /// The `run`, `explain` and `warm_up` families. The closure gives the `Op`, from the builder and the view
 /// that it is to write into, if there is one.
 macro_rules! run_methods {
-    (|$builder:ident, $out:pat_param| $op:expr) => {
+    (|$this:ident, $target:pat_param| $op:expr) => {
         /// Queues the op, and returns its result as a new row-major tensor.
         ///
         /// # Errors
         /// Those of the op, and [`OutOfMemory`](crate::Error::OutOfMemory).
         pub fn run(&self) -> $crate::Result<$crate::Tensor> {
-            let ($builder, $out) = (self, None::<&$crate::Tensor>);
+            let ($this, $target) = (self, None::<&$crate::Tensor>);
             $crate::ops::run::run($op).map(|[result]| result)
         }
 
@@ -33,7 +33,7 @@ macro_rules! run_methods {
         /// Those of the op, [`ShapeMismatch`](crate::Error::ShapeMismatch) for another shape, and
         /// [`SelfOverlap`](crate::Error::SelfOverlap) for a broadcast view.
         pub fn run_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            let ($builder, $out) = (self, Some(out));
+            let ($this, $target) = (self, Some(out));
             $crate::ops::run::run_into($op, [out])
         }
 
@@ -42,7 +42,7 @@ macro_rules! run_methods {
         /// # Errors
         /// As [`run`](Self::run).
         pub fn explain(&self) -> $crate::Result<$crate::ops::Explanation> {
-            let ($builder, $out) = (self, None::<&$crate::Tensor>);
+            let ($this, $target) = (self, None::<&$crate::Tensor>);
             $crate::ops::explain::explain($op, None)
         }
 
@@ -51,7 +51,7 @@ macro_rules! run_methods {
         /// # Errors
         /// As [`run_into`](Self::run_into).
         pub fn explain_into(&self, out: &$crate::Tensor) -> $crate::Result<$crate::ops::Explanation> {
-            let ($builder, $out) = (self, Some(out));
+            let ($this, $target) = (self, Some(out));
             $crate::ops::explain::explain($op, Some([out]))
         }
 
@@ -60,7 +60,7 @@ macro_rules! run_methods {
         /// # Errors
         /// As [`run`](Self::run).
         pub fn warm_up(&self) -> $crate::Result<()> {
-            let ($builder, $out) = (self, None::<&$crate::Tensor>);
+            let ($this, $target) = (self, None::<&$crate::Tensor>);
             $crate::ops::run::warm_up($op, None)
         }
 
@@ -69,7 +69,7 @@ macro_rules! run_methods {
         /// # Errors
         /// As [`run_into`](Self::run_into).
         pub fn warm_up_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            let ($builder, $out) = (self, Some(out));
+            let ($this, $target) = (self, Some(out));
             $crate::ops::run::warm_up($op, Some([out]))
         }
     };

@@ -1,5 +1,6 @@
 // start + index·step, for whole numbers. Each of 256 threads makes one vector.
 // The host guarantees that the piece starts at a multiple of the vector, and that its last has room.
+//% from "common/entry" import for_each_item
 //% include "common/prelude"
 
 // Values lie within 2^64 of zero, so they take three words, the lowest first.
@@ -39,13 +40,7 @@ fn element(index: u32) -> f32 {
 }
 //% endif
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    let item = group * 256u + thread;
-    if group >= params.end_group || item >= params.items {
-        return;
-    }
+//% call for_each_item()
     let first = item * {{ dst.lanes }}u;
     dst_store_vector(first, 1u, array({% for i in range(dst.lanes) %}element(first + {{ i }}u), {% endfor %}));
-}
+//% endcall

@@ -1,16 +1,11 @@
 // For an input that a batch shares, and that is too large for the cache. Each of 256 threads reads
 // one vector of it once, and applies it to ITEMS batch items. Each item has bindings of its own, since a
 // large batch spans many pages. The host guarantees that all vectors are whole and aligned.
+//% from "common/entry" import for_each_item
 //% include "common/prelude"
 //% include "elementwise/formula"
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    let item = group * 256u + thread;
-    if group >= params.end_group || item >= params.items {
-        return;
-    }
+//% call for_each_item()
     let at = offsets(item * LANES);
     let for_all = whole_vector(at.z, 1u);
 //% for i in range(ITEMS)
@@ -22,4 +17,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         {{ "for_all, for_one" ~ i if FIRST_IS_SHARED else "for_one" ~ i ~ ", for_all" }},
     ));
 //% endfor
-}
+//% endcall

@@ -4,6 +4,7 @@
 // A stretch is as many inner axes as lie densely in the output. The host guarantees that no vector
 // touches two stretches, and that every input but a strided one is dense or still over a stretch.
 // There are at least two axes.
+//% from "common/entry" import for_each_item
 //% include "common/prelude"
 //% include "elementwise/formula"
 
@@ -32,13 +33,7 @@ fn advance(cursor: Cursor) -> Cursor {
     return Cursor(cursor.index + 1u, at, left);
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    let item = group * 256u + thread;
-    if group >= params.end_group || item >= params.items {
-        return;
-    }
+//% call for_each_item()
     var stretch = 0u;
     var lead = params.dst_origin % LANES;
     if item >= params.stretch_vectors {
@@ -106,4 +101,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
     }
     dst_store_words(at{{ pick[0] }}, words);
-}
+//% endcall

@@ -2,16 +2,11 @@
 // takes ROWS rows by one vector of columns, straight from memory, and a workgroup may span many
 // matrices. A thread's rows are spread out, and so are the columns of a scattered vector, which keeps
 // neighbouring threads on neighbouring addresses. The host guarantees that a's vector divides K.
+//% from "common/entry" import for_each_item
 //% include "common/prelude"
 //% include "matmul/block"
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    let item = group * 256u + thread;
-    if group >= params.end_group || item >= params.items {
-        return;
-    }
+//% call for_each_item()
     let block = block_of(item, 1u);
 //% if dst.fetch == "strided"
     let col = block.col;
@@ -46,4 +41,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% for m in range(ROWS)
     emit(block, row{{ m }}, col, spacing, sums{{ m }});
 //% endfor
-}
+//% endcall

@@ -1,5 +1,6 @@
 // Philox4x32-10. Each of 256 threads makes one vector, from one counter for each four elements.
 // The host guarantees that the piece starts at a multiple of the vector, and that its last has room.
+//% from "common/entry" import for_each_item
 //% include "common/prelude"
 
 fn wide_product(a: u32, b: u32) -> vec2<u32> {
@@ -44,17 +45,11 @@ fn normal_pair(words: vec2<u32>) -> vec2<f32> {
 fn draws(words: vec4<u32>) -> vec4<f32> { return vec4(normal_pair(words.xy), normal_pair(words.zw)); }
 //% endif
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    let item = group * 256u + thread;
-    if group >= params.end_group || item >= params.items {
-        return;
-    }
+//% call for_each_item()
 //% for c in range(dst.lanes // 4)
     let counter{{ c }} = item * {{ dst.lanes // 4 }}u + {{ c }}u;
     let low{{ c }} = params.counter_low + counter{{ c }};
     let draws{{ c }} = draws(philox(vec2(low{{ c }}, params.counter_high + u32(low{{ c }} < counter{{ c }}))));
 //% endfor
     dst_store_vector(item * {{ dst.lanes }}u, 1u, array({% for i in range(dst.lanes) %}draws{{ i // 4 }}[{{ i % 4 }}], {% endfor %}));
-}
+//% endcall

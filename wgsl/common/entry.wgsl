@@ -1,0 +1,11 @@
+// The entry point of a kernel in which each of 256 threads takes one `item` of `params.items`.
+//% macro for_each_item()
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    let item = group * 256u + thread;
+    if group >= params.end_group || item >= params.items {
+        return;
+    }
+{{ caller() }}}
+//% endmacro
