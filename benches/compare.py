@@ -92,6 +92,20 @@ def call_for(case: Row) -> Call | None:
         "copy": lambda: a.clone(memory_format=torch.contiguous_format),
         "cumsum": lambda: a.cumsum(argument),
         "cumprod": lambda: a.cumprod(argument),
+        "cummax": lambda: a.cummax(argument),
+        "sum": lambda: a.sum(argument),
+        "mean": lambda: a.mean(argument),
+        "var": lambda: a.var(argument),
+        "max": lambda: a.amax(argument),
+        "any": lambda: a.any(argument),
+        "argmax": lambda: a.argmax(argument),
+        "argmin": lambda: a.argmin(argument),
+        "logsumexp": lambda: a.logsumexp(argument),
+        "distances": lambda: (a - b).square().sum(-1),
+        "softmax": lambda: a.softmax(argument),
+        "log_softmax": lambda: a.log_softmax(argument),
+        "layer_norm": lambda: torch.nn.functional.layer_norm(a, b.shape, inputs[1], b),
+        "rms_norm": lambda: torch.nn.functional.rms_norm(a, b.shape, b, 1e-5),
     }
     return calls.get(case["op"])
 

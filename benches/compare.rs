@@ -10,7 +10,7 @@ use std::io::Write;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use common::case::{Case, Input};
+use common::case::{Case, Input, Op};
 use common::{on_all_cores, rows, seconds, wake};
 use serde_json::{Value, json};
 use widetile::{DType, Gpu, Tensor};
@@ -36,7 +36,10 @@ fn measure(filter: &str) -> widetile::Result<Value> {
     let gpu = Gpu::new()?;
     let first_results = first_results(&gpu)?;
     let headline = rows::headline().into_iter().map(|(case, bar)| (case, Some(bar)));
-    let survey = [rows::matmul_survey(), rows::memory_survey()].concat().into_iter().map(|case| (case, None));
+    let survey = [rows::matmul_survey(), rows::memory_survey(), rows::lines_survey()]
+        .concat()
+        .into_iter()
+        .map(|case| (case, None));
     let cases: Vec<_> = headline.chain(survey).filter(|(case, _)| case.name.contains(filter)).collect();
     on_all_cores(&cases, |(case, _)| {
         if case.is_matmul() {
@@ -80,6 +83,8 @@ fn first_results(gpu: &Gpu) -> widetile::Result<Value> {
         rows::add(DType::F32, &square, &square),
         rows::gelu(DType::F32, &square),
         rows::cumsum(DType::F32, &[1 << 22], 0),
+        rows::along(Op::Sum(&[0]), DType::F32, &[1 << 22]),
+        rows::layer_norm(DType::F32, square),
         rows::product(DType::F32, [2048; 3]),
         rows::product(DType::F16, [2048; 3]),
         rows::product(DType::BF16, [2048; 3]),

@@ -43,6 +43,16 @@ pub enum Error {
     #[non_exhaustive]
     Axis { op: &'static str, axis: isize, shape: Vec<usize> },
 
+    /// `axes` names one axis of `shape` twice.
+    #[error("{op}: {axes:?} names an axis of shape {shape:?} twice")]
+    #[non_exhaustive]
+    RepeatedAxis { op: &'static str, axes: Vec<isize>, shape: Vec<usize> },
+
+    /// The op picks one element along `axis` of `shape`, and there is none.
+    #[error("{op}: axis {axis} of shape {shape:?} is empty, so there is no element to pick")]
+    #[non_exhaustive]
+    EmptyAxis { op: &'static str, axis: usize, shape: Vec<usize> },
+
     /// `axes` does not name each axis of `shape` once.
     #[error("{op}: {axes:?} must name each axis of shape {shape:?} once")]
     #[non_exhaustive]
@@ -127,6 +137,11 @@ pub enum Error {
     #[error("{op}: {name} is {value}, which {dtype} cannot hold")]
     #[non_exhaustive]
     ScalarValue { op: &'static str, name: &'static str, value: String, dtype: DType },
+
+    /// The argument `name` is `value`, which is below zero or NaN.
+    #[error("{op}: {name} is {value}, and must be 0 or more")]
+    #[non_exhaustive]
+    Negative { op: &'static str, name: &'static str, value: f64 },
 
     /// Two elements of the output, with this `shape` and these `strides`, may share memory.
     #[error("{op}: the output, of shape {shape:?} with strides {strides:?}, overlaps itself")]
@@ -219,6 +234,8 @@ impl Error {
         | Self::ForeignQueue { op, .. }
         | Self::ShapeMismatch { op, .. }
         | Self::Axis { op, .. }
+        | Self::RepeatedAxis { op, .. }
+        | Self::EmptyAxis { op, .. }
         | Self::Permutation { op, .. }
         | Self::OutOfRange { op, .. }
         | Self::ZeroStep { op, .. }
@@ -236,6 +253,7 @@ impl Error {
         | Self::FormulaSize { op, .. }
         | Self::UnusedOption { op, .. }
         | Self::ScalarValue { op, .. }
+        | Self::Negative { op, .. }
         | Self::SelfOverlap { op, .. }
         | Self::DifferentGpus { op, .. }
         | Self::OutOfMemory { op, .. }

@@ -46,6 +46,7 @@ pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
 pub use gpu::Gpu;
 pub use half;
+pub use layout::Axes;
 pub use memory::MemoryUsage;
 #[cfg(feature = "ndarray")]
 pub use ndarray;

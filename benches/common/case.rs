@@ -1,7 +1,7 @@
 //! One timed call as plain data, so that `compare.py` can build the same one for PyTorch.
 
 use serde_json::{Value, json};
-use widetile::ops::{Elementwise, Matmul, Scan};
+use widetile::ops::{Elementwise, Matmul, Normalize, Scan};
 use widetile::{DType, Gpu, Result, Tensor};
 
 /// Prime, so that the repeats of the random block never line up with a row or a tile.
@@ -41,6 +41,25 @@ pub enum Op {
     Cumsum(isize),
     Cumprod(isize),
     ReverseExclusiveSum(isize),
+    Cummax(isize),
+    /// The second input marks the segments' starts.
+    SegmentedSum(isize),
+    LinearScan(isize),
+    Sum(&'static [isize]),
+    Mean(&'static [isize]),
+    Var(&'static [isize]),
+    Max(&'static [isize]),
+    Any(&'static [isize]),
+    Argmax(isize),
+    Argmin(isize),
+    Logsumexp(&'static [isize]),
+    /// The sum of squared differences, over the last axis.
+    Distances,
+    Softmax(isize),
+    LogSoftmax(isize),
+    /// These two go over the last axis, with a weight, and the first with a bias too.
+    LayerNorm,
+    RmsNorm,
 }
 
 #[derive(Clone, Debug)]
@@ -122,6 +141,22 @@ impl Case {
             Op::Cumsum(axis) => a.cumsum(axis),
             Op::Cumprod(axis) => a.cumprod(axis),
             Op::ReverseExclusiveSum(axis) => Scan::sum(a, axis).reverse().exclusive().run(),
+            Op::Cummax(axis) => a.cummax(axis),
+            Op::SegmentedSum(axis) => Scan::sum(a, axis).segments(b).run(),
+            Op::LinearScan(axis) => Scan::linear(a, b, axis).run(),
+            Op::Sum(axes) => a.sum(axes),
+            Op::Mean(axes) => a.mean(axes),
+            Op::Var(axes) => a.var(axes, 1),
+            Op::Max(axes) => a.max(axes),
+            Op::Any(axes) => a.any(axes),
+            Op::Argmax(axis) => a.argmax(axis),
+            Op::Argmin(axis) => a.argmin(axis),
+            Op::Logsumexp(axes) => a.logsumexp(axes),
+            Op::Distances => (a.expr() - b).square().sum(-1).run(),
+            Op::Softmax(axis) => a.softmax(axis),
+            Op::LogSoftmax(axis) => a.log_softmax(axis),
+            Op::LayerNorm => Normalize::layer(a, -1, 1e-5).weight(&inputs[1]).bias(b).run(),
+            Op::RmsNorm => Normalize::rms(a, -1, 1e-5).weight(b).run(),
         }
     }
 
@@ -158,6 +193,22 @@ impl Case {
             Op::Cumsum(axis) => ("cumsum", axis.into()),
             Op::Cumprod(axis) => ("cumprod", axis.into()),
             Op::ReverseExclusiveSum(axis) => ("reverse_exclusive_sum", axis.into()),
+            Op::Cummax(axis) => ("cummax", axis.into()),
+            Op::SegmentedSum(axis) => ("segmented_sum", axis.into()),
+            Op::LinearScan(axis) => ("linear_scan", axis.into()),
+            Op::Sum(axes) => ("sum", axes.into()),
+            Op::Mean(axes) => ("mean", axes.into()),
+            Op::Var(axes) => ("var", axes.into()),
+            Op::Max(axes) => ("max", axes.into()),
+            Op::Any(axes) => ("any", axes.into()),
+            Op::Argmax(axis) => ("argmax", axis.into()),
+            Op::Argmin(axis) => ("argmin", axis.into()),
+            Op::Logsumexp(axes) => ("logsumexp", axes.into()),
+            Op::Distances => ("distances", Value::Null),
+            Op::Softmax(axis) => ("softmax", axis.into()),
+            Op::LogSoftmax(axis) => ("log_softmax", axis.into()),
+            Op::LayerNorm => ("layer_norm", Value::Null),
+            Op::RmsNorm => ("rms_norm", Value::Null),
         };
         let input = |Input { shape, dtype, transposed, offset }: &Input| json!({"shape": shape, "dtype": dtype.to_string(), "transposed": transposed, "offset": offset});
         json!({"name": self.name, "op": op, "argument": argument, "inputs": Vec::from_iter(self.inputs.iter().map(input))})

@@ -50,11 +50,45 @@ pub fn gelu(dtype: DType, shape: &[usize]) -> Case {
 }
 
 pub fn cumsum(dtype: DType, shape: &[usize], axis: isize) -> Case {
-    let case = single("cumsum", Op::Cumsum(axis), dtype, shape);
-    if shape.len() == 1 { case } else { case.noting(&format!("axis {axis}")) }
+    along(Op::Cumsum(axis), dtype, shape)
+}
+
+/// A reduction, a softmax or a scan of one input.
+pub fn along(op: Op, dtype: DType, shape: &[usize]) -> Case {
+    let case = case(String::new(), op, dtype, &[shape]);
+    let description = case.describe();
+    let (word, axes) = (description["op"].as_str().unwrap_or_default(), &description["argument"]);
+    let case = single(&word.replace('_', " "), op, dtype, shape);
+    let axes = axes.to_string().replace(['[', ']'], "").replace(',', ", ");
+    if shape.len() == 1 {
+        case
+    } else {
+        case.noting(&format!("{} {axes}", if axes.contains(',') { "axes" } else { "axis" }))
+    }
+}
+
+/// `op` of a matrix and `rows` vectors that each lie along its rows.
+fn with_rows(word: &str, op: Op, dtype: DType, shape: [usize; 2], rows: usize) -> Case {
+    let mut case = single(word, op, dtype, &shape);
+    case.inputs.extend(vec![Input::new(&shape[1..], dtype); rows]);
+    case
+}
+
+pub fn layer_norm(dtype: DType, shape: [usize; 2]) -> Case {
+    with_rows("layer norm", Op::LayerNorm, dtype, shape, 2)
+}
+
+fn distances(dtype: DType, shape: [usize; 2]) -> Case {
+    with_rows("squared distances", Op::Distances, dtype, shape, 1)
 }
 
 impl Case {
+    /// Gives it a second input of the first one's shape.
+    fn beside(mut self, dtype: DType) -> Self {
+        self.inputs.push(Input::new(&self.inputs[0].shape, dtype));
+        self
+    }
+
     fn noting(self, note: &str) -> Self {
         Self { name: format!("{}, {note}", self.name), ..self }
     }
@@ -107,6 +141,27 @@ pub fn headline() -> Vec<(Case, f64)> {
         (cumsum(F32, &[1 << 22, 64], 0), 0.55),
         (cumsum(F32, &[1 << 24, 16], 1), 0.8),
         (cumsum(Bool, &[LINE], 0), 0.75),
+        (along(Op::Cummax(0), F32, &[1 << 26]), 0.55),
+        (along(Op::SegmentedSum(0), I32, &[1 << 27]).beside(Bool), 0.55),
+        (along(Op::LinearScan(1), F32, &[32, 2048, 2048]).beside(F32), 0.7),
+        (along(Op::Sum(&[0]), F32, &[LINE]), 0.95),
+        (along(Op::Sum(&[0]), F16, &[LINE]), 0.88),
+        (along(Op::Sum(&[0]), Bool, &[LINE]), 0.75),
+        (along(Op::Sum(&[1]), F32, &[1 << 24, 16]), 0.85),
+        (along(Op::Sum(&[0, 2, 3]), F32, &[256, 64, 112, 112]), 0.85),
+        (along(Op::Sum(&[1]), F32, &[1 << 26, 3]), 0.8),
+        (along(Op::Sum(&[0]), F32, &[1 << 26, 3]), 0.8),
+        (along(Op::Argmin(1), F32, &[1 << 22, 64]), 0.8),
+        (along(Op::Argmax(1), F32, &[4096, 50257]), 0.85),
+        (along(Op::Var(&[1]), F32, &SQUARE), 0.85),
+        (distances(F32, [1 << 21, 128]), 0.85),
+        (along(Op::Softmax(1), F32, &[65536, 4096]), 0.85),
+        (along(Op::Softmax(1), F16, &[65536, 4096]), 0.65),
+        (along(Op::Softmax(0), F32, &[65536, 4096]), 0.5),
+        (along(Op::Softmax(1), F32, &[1 << 21, 77]), 0.75),
+        (along(Op::Softmax(1), F32, &[4096, 50257]), 0.55),
+        (layer_norm(F32, [1 << 18, 768]), 0.85),
+        (layer_norm(F16, [1 << 18, 768]), 0.7),
     ]
 }
 
@@ -225,4 +280,57 @@ pub fn memory_survey() -> Vec<Case> {
         cases.extend([add(F32, &[len], &[1]), cumsum(F32, &[len], 0)]);
     }
     cases
+}
+
+/// Other reductions, norms and scans, over other axes, lengths and widths.
+pub fn lines_survey() -> Vec<Case> {
+    let (odd, images) = ([SIDE - 1; 2], [2048, 2048, 7, 7]);
+    vec![
+        along(Op::Sum(&[0]), F32, &SQUARE),
+        along(Op::Sum(&[0]), F16, &SQUARE),
+        along(Op::Sum(&[0]), Bool, &SQUARE),
+        along(Op::Sum(&[0]), F32, &odd),
+        along(Op::Sum(&[0]), F16, &odd),
+        along(Op::Sum(&[1]), F16, &odd),
+        along(Op::Sum(&[0]), F32, &[8, 1 << 25]),
+        along(Op::Sum(&[1]), F32, &[1 << 20, 16, 16]),
+        along(Op::Sum(&[1]), F32, &[1 << 25, 7]),
+        along(Op::Sum(&[1]), F32, &[1 << 23, 33]),
+        along(Op::Sum(&[1]), F32, &[1 << 18, 1000]),
+        along(Op::Sum(&[1]), F16, &[1 << 24, 16]),
+        along(Op::Sum(&[1]), F16, &[1 << 26, 3]),
+        along(Op::Sum(&[0]), I32, &[LINE]),
+        along(Op::Mean(&[0]), U8, &[1 << 27, 3]),
+        along(Op::Mean(&[2, 3]), F32, &images),
+        along(Op::Mean(&[0, 2, 3]), F16, &images),
+        along(Op::Var(&[0, 1]), F32, &SQUARE),
+        along(Op::Var(&[0]), F32, &SQUARE),
+        along(Op::Var(&[1]), F16, &SQUARE),
+        along(Op::Max(&[0]), F16, &[LINE]),
+        along(Op::Max(&[0]), U8, &[4 * LINE]),
+        along(Op::Any(&[1]), Bool, &[1 << 24, 64]),
+        along(Op::Argmax(0), F32, &SQUARE),
+        along(Op::Argmax(1), F16, &[4096, 50257]),
+        along(Op::Argmax(1), F32, &[1 << 24, 10]),
+        along(Op::Logsumexp(&[1]), F32, &[4096, 50257]),
+        along(Op::Softmax(1), F32, &[1 << 24, 10]),
+        along(Op::Softmax(1), F32, &[1 << 21, 128]),
+        along(Op::Softmax(1), F16, &[1 << 20, 197]),
+        along(Op::Softmax(1), F32, &[1 << 17, 2049]),
+        along(Op::Softmax(1), F32, &SQUARE),
+        along(Op::Softmax(1), BF16, &[2048, 128_256]),
+        along(Op::Softmax(1), F32, &[64, 21, 1 << 17]),
+        along(Op::Softmax(1), F32, &[512, 512, 1024]),
+        along(Op::LogSoftmax(1), F32, &[8192, 32000]),
+        layer_norm(F32, [1 << 22, 64]),
+        layer_norm(BF16, [1 << 15, 5120]),
+        with_rows("RMS norm", Op::RmsNorm, BF16, [1 << 16, 4096], 1),
+        along(Op::Cummax(1), F32, &SQUARE),
+        along(Op::Cumprod(1), F32, &SQUARE),
+        along(Op::SegmentedSum(0), F32, &[LINE]).beside(Bool),
+        along(Op::LinearScan(0), F32, &[1 << 27]).beside(F32),
+        along(Op::LinearScan(1), F32, &[65536, 2048]).beside(F32),
+        along(Op::LinearScan(1), F32, &[4, 16384, 2048]).beside(F32),
+        along(Op::LinearScan(1), BF16, &[32, 2048, 2048]).beside(BF16),
+    ]
 }

@@ -4,6 +4,7 @@ mod element;
 mod scalar;
 
 use std::fmt;
+use std::ops::Range;
 
 pub use element::Element;
 pub use scalar::Scalar;
@@ -83,6 +84,17 @@ impl DType {
         Self::integer(self.size(), false)
     }
 
+    /// The values of an integer or a bool.
+    pub(crate) const fn integers(self) -> Range<i128> {
+        let count = if matches!(self, Self::Bool) { 2 } else { 1 << (8 * self.size()) };
+        if self.is_signed_integer() { -count / 2..count / 2 } else { 0..count }
+    }
+
+    /// The dtype of a sum or a product of this one, unless another is chosen.
+    pub(crate) fn widened(self) -> Self {
+        if self.is_float() { self } else { Self::integer(8, self.is_signed_integer() || self == Self::Bool) }
+    }
+
     /// The dtype that two operands give together.
     pub(crate) fn promote(self, other: Self, op: &'static str) -> Result<Self> {
         let (narrow, wide) = if self.size() <= other.size() { (self, other) } else { (other, self) };
@@ -125,9 +137,9 @@ impl DType {
     }
 
     /// The accumulator for a sum of `terms` values. A count of trues must not wrap round to false.
-    pub(crate) const fn sum_accumulator(self, terms: usize) -> Self {
+    pub(crate) const fn sum_accumulator(self, terms: u64) -> Self {
         match self {
-            Self::Bool if terms as u64 >= u32::MAX as u64 => Self::U64,
+            Self::Bool if terms >= u32::MAX as u64 => Self::U64,
             _ => self.accumulator(),
         }
     }

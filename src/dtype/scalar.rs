@@ -64,15 +64,12 @@ impl Scalar {
 
     /// The bits of this value as a `dtype`, sign-extended. Floats round; an integer must fit.
     pub(crate) fn bits(self, dtype: DType, name: &'static str, op: &'static str) -> Result<u64> {
-        let width = 8 * dtype.size();
         let range = match (dtype, self.0) {
             (DType::F32, Value::Integer(value)) => return Ok((value as f32).to_bits().into()),
             (DType::F32, _) => return Ok((self.to_f64() as f32).to_bits().into()),
             (DType::F16, _) => return Ok(f16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
             (DType::BF16, _) => return Ok(bf16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
-            (DType::Bool, _) => 0..2,
-            _ if dtype.is_signed_integer() => -(1 << (width - 1))..1 << (width - 1),
-            _ => 0..1 << width,
+            _ => dtype.integers(),
         };
         match self.to_integer() {
             Some(value) if range.contains(&value) => Ok(value as u64),

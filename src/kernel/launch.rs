@@ -172,9 +172,10 @@ impl<'a> Launch<'a> {
         self.bindings.push(binding);
     }
 
-    /// Has the kernel take its operands' dtypes as data.
+    /// Has the kernel take as data the dtypes of those operands that it takes an element at a time.
     pub fn generalise(&mut self) {
-        self.bindings.iter_mut().for_each(|binding| binding.slot.dtype = None);
+        let single = self.bindings.iter_mut().filter(|binding| binding.slot.fetch == Fetch::Strided);
+        single.for_each(|binding| binding.slot.dtype = None);
     }
 
     /// A WGSL `const`, which the template can also loop over and branch on.

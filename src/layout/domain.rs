@@ -31,6 +31,13 @@ impl Access {
         let layout = Layout { strides: dense_strides(&kept), shape: kept, offset: 0 };
         Self::of(&layout, shape)
     }
+
+    /// The same way, where each element is `factor` of the storage's.
+    pub fn scaled(mut self, factor: u32) -> Self {
+        self.offset *= u64::from(factor);
+        self.strides.iter_mut().for_each(|stride| *stride *= i64::from(factor));
+        self
+    }
 }
 
 /// A non-empty box of indices, and each operand's access to it. Operand 0 is the output.
@@ -72,6 +79,16 @@ impl Domain {
     /// The same box with only the chosen operands, in that order.
     pub fn with_operands(&self, operands: &[usize]) -> Self {
         Self::new(&self.shape, operands.iter().map(|&operand| self.accesses[operand].clone()))
+    }
+
+    /// The box of only the chosen axes, in that order.
+    pub fn with_axes(&self, axes: &[usize]) -> Self {
+        let access = |access: &Access| Access {
+            offset: access.offset,
+            strides: axes.iter().map(|&axis| access.strides[axis]).collect(),
+        };
+        let shape = axes.iter().map(|&axis| self.shape[axis]).collect();
+        Self { shape, accesses: self.accesses.iter().map(access).collect() }
     }
 
     pub fn narrow(&mut self, axis: usize, range: Range<usize>) {

@@ -1,5 +1,6 @@
 //! Where a tensor's elements lie in its storage. Nothing here knows of devices.
 
+mod axes;
 mod domain;
 mod views;
 
@@ -7,6 +8,8 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+pub use axes::Axes;
+pub(crate) use axes::AxisSet;
 pub(crate) use domain::{Access, Domain};
 
 use crate::{Error, Result};

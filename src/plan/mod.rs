@@ -14,4 +14,4 @@ mod tests;
 pub(crate) use grid::{Grid, grids};
 pub(crate) use recording::{Buffer, Command, Operand, Recording};
 pub(crate) use space::{Space, Window};
-pub(crate) use split::{MAX_PIECES, Piece, Pieces, fits, split};
+pub(crate) use split::{MAX_PIECES, Piece, Pieces, cut_for_windows, fits, split};

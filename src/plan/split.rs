@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::space::Space;
-use crate::layout::{Domain, Shape};
+use crate::layout::{AxisSet, Domain, Shape};
 
 /// The most pieces that one call's work may be cut into. On a real device that is hours of work.
 pub(crate) const MAX_PIECES: u64 = 1 << 20;
@@ -22,7 +22,13 @@ pub(crate) struct Piece {
 ///
 /// The pieces tile the box exactly, and come lazily. Along any line of the box they come in order.
 pub(crate) fn split(domain: Domain, spaces: &[Space]) -> Pieces<'_> {
-    Pieces { next: Some(Piece::whole(domain)), later: Vec::new(), spaces, held: None, longest: None }
+    Pieces {
+        next: Some(Piece::whole(domain)),
+        later: Vec::new(),
+        spaces,
+        held: AxisSet::default(),
+        longest: None,
+    }
 }
 
 /// Whether [`split`] would leave `domain` whole.
@@ -34,16 +40,16 @@ pub(crate) struct Pieces<'a> {
     next: Option<Piece>,
     later: Vec<Piece>,
     spaces: &'a [Space],
-    held: Option<usize>,
+    held: AxisSet,
     /// An axis, and the most of it that one piece may take.
     longest: Option<(usize, usize)>,
 }
 
 impl Pieces<'_> {
-    /// A piece that would have to be cut along `axis` is given whole, as not fitting. Matmul and scans
-    /// hold the axis that they sum along, since a cut there needs partial sums.
-    pub fn holding(self, axis: usize) -> Self {
-        Self { held: Some(axis), ..self }
+    /// A piece that would have to be cut along one of `axes` is given whole, as not fitting. An op holds
+    /// those that it sums along, since a cut there needs partial sums.
+    pub fn holding(self, axes: impl IntoIterator<Item = usize>) -> Self {
+        Self { held: axes.into_iter().collect(), ..self }
     }
 
     /// Also cuts `axis` into lengths of at most `len`. Windows do not bound an axis that is broadcast.
@@ -76,7 +82,7 @@ impl Iterator for Pieces<'_> {
     fn next(&mut self) -> Option<Piece> {
         let mut piece = self.next.take().or_else(|| self.later.pop())?;
         while let Some((axis, len)) = self.next_cut(&piece.domain) {
-            if self.held == Some(axis) {
+            if self.held.contains(axis) {
                 piece.fits = false;
                 break;
             }
@@ -106,7 +112,7 @@ impl Piece {
 /// Cutting the operand's coarsest axis keeps as much as a window holds, so the number of pieces
 /// follows bytes and not rows. Where even one index is too much, or lies across two pages, it is
 /// peeled off alone and then cut along a finer axis.
-fn cut_for_windows(domain: &Domain, spaces: &[Space]) -> Option<(usize, usize)> {
+pub(crate) fn cut_for_windows(domain: &Domain, spaces: &[Space]) -> Option<(usize, usize)> {
     let operand =
         (0..spaces.len()).find(|&operand| spaces[operand].window_of(domain.reach(operand)).is_none())?;
     let axis = (0..domain.rank())

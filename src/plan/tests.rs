@@ -143,7 +143,7 @@ proptest! {
     fn a_held_axis_is_never_cut((domain, spaces) in problem(12, 7..12)) {
         let held = domain.rank() - 1;
         let mut covered = 0;
-        for piece in split(domain.clone(), &spaces).holding(held) {
+        for piece in split(domain.clone(), &spaces).holding([held]) {
             prop_assert_eq!(piece.domain.shape[held], domain.shape[held]);
             if piece.fits {
                 check_piece(&domain, &piece, &spaces);

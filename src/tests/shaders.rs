@@ -61,8 +61,9 @@ fn translate(
         assert!(workgroup_bytes(&module) <= profile.workgroup_bytes, "{variant}");
         let takes_vectors = profile.matrices.is_some_and(|matrices| matrices.side == 16);
         assert!(takes_vectors || matrices_point_at_scalars(&module, &info), "{variant}");
-        let types: HashSet<_> = module.types.iter().map(|(_, ty)| &ty.inner).collect();
-        assert_eq!(types.len(), module.types.len(), "{variant} has two names for one type");
+        let mut types = HashSet::new();
+        let repeated = module.types.iter().find(|(_, ty)| !types.insert(&ty.inner));
+        assert_eq!(repeated, None, "{variant} has two names for one type");
         emit(&Kernel { label: variant.to_string(), source: &source, module, info });
         taken.extend(branches(&source));
     }

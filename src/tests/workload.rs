@@ -10,7 +10,7 @@ use crate::ops::create::record_arange;
 use crate::ops::elementwise::copy_view;
 use crate::ops::op::{Op, record};
 use crate::ops::random::record_random;
-use crate::ops::{Matmul, Scan};
+use crate::ops::{Matmul, Normalize, Reduce, Scan};
 use crate::{Expr, Gpu, Result, Tensor};
 
 pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
@@ -20,6 +20,9 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     planner.generators();
     planner.matmul();
     planner.scan();
+    planner.other_scans();
+    planner.reductions();
+    planner.normalisations();
     planner.kernels.take().into_values().collect()
 }
 
@@ -46,6 +49,10 @@ impl Planner<'_> {
 
     fn plan(&self, op: impl Op, out: &Tensor) {
         self.note(|recorder| record(&op, recorder, Some([out])).map(drop));
+    }
+
+    fn plan_new(&self, op: impl Op) {
+        self.note(|recorder| record(&op, recorder, None).map(drop));
     }
 
     fn copy(&self, dst: &Tensor, src: &Tensor) {
@@ -158,6 +165,59 @@ impl Planner<'_> {
                 self.plan(Scan::sum(&x[0], 1).reverse(), &out);
                 self.plan(Scan::product(&x[2], 1).reverse(), &out);
             }
+        }
+    }
+
+    fn other_scans(&self) {
+        for [rows, cols] in [[1, 50_000], [3, 1 << 22 | 1], [1 << 16, 16], [1 << 16, 4096]] {
+            let [x, whole, starts] = [F32, I32, Bool].map(|dtype| self.dense(&[rows, cols], dtype));
+            for axis in 0..2 {
+                self.plan(Scan::max(&x, axis), &x);
+                self.plan(Scan::linear(&x, &x, axis).segments(&starts).reverse(), &x);
+                self.plan(Scan::sum(&whole, axis).segments(&starts), &self.dense(&[rows, cols], I64));
+            }
+        }
+    }
+
+    /// Small work, one long line, short lines, ragged rows of several axes, and lines across memory.
+    const LINES: [([usize; 3], &'static [isize]); 5] = [
+        ([2, 3, 4], &[1]),
+        ([1, 1, 1 << 22], &[2]),
+        ([1, 1 << 16, 3], &[2]),
+        ([16, 64, 1001], &[0, 2]),
+        ([1, 64, 4096], &[1]),
+    ];
+
+    fn reductions(&self) {
+        for (shape, axes) in Self::LINES {
+            let [x, bools, bytes, wide] = [F16, Bool, I8, I64].map(|dtype| self.dense(&shape, dtype));
+            let each = [
+                (x.expr() - &wide).square().sum(axes),
+                Reduce::mean(&x, axes),
+                Reduce::var(&x, axes, 1),
+                Reduce::prod(&x, axes),
+                Reduce::logsumexp(&x, axes),
+                Reduce::argmax(&x, axes),
+                Reduce::any(&bools, axes),
+                Reduce::all(&x, axes),
+                Reduce::sum(&bytes, axes),
+                Reduce::min(&bytes, axes),
+                Reduce::argmin(&wide, axes),
+            ];
+            each.iter().for_each(|reduce| self.plan_new(reduce.checked(None).unwrap()));
+        }
+    }
+
+    fn normalisations(&self) {
+        for (shape, axes) in Self::LINES {
+            let (x, row) = (self.dense(&shape, F16), self.dense(&shape[2..], F32));
+            let each = [
+                Normalize::softmax(x.expr() * 0.5, axes),
+                Normalize::log_softmax(&x, axes),
+                Normalize::layer(&x, axes, 1e-5).weight(&row).bias(&row),
+                Normalize::rms(&x, axes, 1e-5),
+            ];
+            each.iter().for_each(|normalize| self.plan_new(normalize.checked(None).unwrap()));
         }
     }
 }

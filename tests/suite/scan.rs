@@ -3,8 +3,9 @@ use widetile::Tensor;
 use widetile::ops::Scan;
 
 use crate::support::devices::{Profile, gpus, is_portable};
+use crate::support::lines::{self, ScanOptions};
 use crate::support::numbers::{DTYPES, Number};
-use crate::support::reference::{self, Array, ScanOptions};
+use crate::support::reference::Array;
 use crate::support::views::View;
 use crate::support::{reals, tensor};
 
@@ -73,14 +74,14 @@ fn whole_vectors_in_every_direction() {
                 (0..shape[0] * shape[1]).map(|index| (index % 11) as i32 * scale - 6 * scale).collect();
             let x = tensor(gpu, &values, &shape, dtype);
             for reverse in [false, true] {
-                let options = ScanOptions { product: false, reverse, exclusive: reverse };
+                let options = ScanOptions { reverse, exclusive: reverse, ..Default::default() };
                 let scan = Scan::sum(&x, axis as isize).dtype(result);
                 let scan = if reverse { scan.reverse().exclusive() } else { scan };
                 // A few lines abreast are bundled, an element at a time.
                 let (plan, is_bundled) =
                     (scan.explain().unwrap().to_string(), axis == 0 && shape[1] * result.size() < 64);
                 assert_eq!(plan.contains(&format!("dst: {result}x")), !is_bundled, "{plan}");
-                Array::of(&scan.run().unwrap()).assert_is(&reference::scan(
+                Array::of(&scan.run().unwrap()).assert_is(&lines::scan(
                     &Array::of(&x),
                     axis,
                     options,
@@ -100,7 +101,7 @@ fn long_lines_that_start_anywhere() {
     for (dtype, result) in [(I8, I8), (F16, F16), (I8, I64)] {
         for (shape, reverse) in [([9, 8191], false), ([1, 90_001], true)] {
             let x = Array::from_fn(&shape, dtype, |index| Number::Whole((index % 7) as i128 - 3).cast(dtype));
-            let options = ScanOptions { product: false, reverse, exclusive: reverse };
+            let options = ScanOptions { reverse, exclusive: reverse, ..Default::default() };
             let placed = View::inset(2, 3).place(gpu, &x);
             let other = Array::from_fn(&shape, result, |_| Number::Whole(0).cast(result));
             let out = if dtype == result { placed.clone() } else { View::inset(2, 1).place(gpu, &other) };
@@ -108,7 +109,7 @@ fn long_lines_that_start_anywhere() {
             let scan = if reverse { scan.reverse().exclusive() } else { scan };
             assert_eq!(scan.explain_into(&out.tensor).unwrap().to_string().contains("edges"), !is_portable());
             scan.run_into(&out.tensor).unwrap();
-            out.assert_holds(&reference::scan(&x, 1, options, result));
+            out.assert_holds(&lines::scan(&x, 1, options, result));
         }
     }
 }
@@ -133,7 +134,9 @@ fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
     for (profile, shape, axis) in cases {
         let scan = Scan::sum(&Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap(), axis as isize);
         used.extend(
-            crate::support::kernels(scan.explain()).into_iter().filter(|name| name.starts_with("scan/")),
+            crate::support::kernels(scan.explain())
+                .into_iter()
+                .filter(|name| !name.starts_with("elementwise/")),
         );
         let sums = scan.run().unwrap();
         let error = |(index, sum): (usize, f32)| {
@@ -146,7 +149,7 @@ fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
             "{shape:?}"
         );
     }
-    assert_eq!(Vec::from_iter(used), ["scan/columns", "scan/row_totals", "scan/rows"]);
+    assert_eq!(Vec::from_iter(used), ["reduce/lines", "scan/columns", "scan/rows"]);
 }
 
 /// Such a line needs its chunks' totals scanned across windows too.

@@ -56,18 +56,21 @@ fn group_number(id: vec3<u32>) -> u32 {
     return params.first_group + id.y * params.grid_width + id.x;
 }
 
-// Where element `index` of the axes lies in each operand, counted from the operand's origin.
-fn offsets(index: u32) -> Offsets {
+// `start`, moved to element `index` of the axes from `first` to `end`.
+fn offsets_along(start: Offsets, index: u32, first: u32, end: u32) -> Offsets {
     var rest = index;
-    var at = Offsets();
-    for (var axis = 0u; axis + 1u < params.rank; axis++) {
+    var at = start;
+    for (var axis = first; axis + 1u < end; axis++) {
         let len = params.axes[axis].len;
         let outer = rest / len;
         at = moved(at, rest - outer * len, params.axes[axis].strides);
         rest = outer;
     }
-    return moved(at, rest, params.axes[params.rank - 1u].strides);
+    return moved(at, rest, params.axes[end - 1u].strides);
 }
+
+// Where element `index` of the axes lies in each operand, counted from the operand's origin.
+fn offsets(index: u32) -> Offsets { return offsets_along(Offsets(), index, 0u, params.rank); }
 
 //% include "common/integers"
 //% for kind in kinds

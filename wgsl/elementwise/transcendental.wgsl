@@ -47,6 +47,9 @@ fn exp_of_sum(high: f32, low: f32) -> f32 {
 
 fn exp_f32(x: f32) -> f32 { return replaced(exp_of_sum(clamp(x, -110f, 90f), 0f), has_nan_bits(x), bits_of(x)); }
 
+// e^(x - peak), for a softmax. The device's own function will do, since its error grows only as the result fades.
+fn falloff_f32(x: f32, peak: f32) -> f32 { return exp2(sub_f32(x, peak) * LOG2_E); }
+
 fn expm1_f32(x: f32) -> f32 {
     let bounded = clamp(x, -20f, 90f);
     let twos = twos_in(bounded, LOG2_E);

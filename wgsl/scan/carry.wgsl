@@ -1,30 +1,39 @@
-// The scan's operation, and the running value between tiles.
-// The axes count lines. A line is cut into `params.chunks` of `params.chunk_len`; the operand
-// `totals` has a value for each chunk, at operand z.
+// The running total between tiles.
+// The axes count lines, and the one after them is the line's own. A line is cut into `params.chunks` of
+// `params.chunk_len`. The operand `totals` has a state for each chunk, and follows the inputs in `Offsets`.
+//% include "scan/part"
 
-const IDENTITY = {{ "ZERO" if formula == "sum" else "ONE" }};
-
-fn combine(a: Acc, b: Acc) -> Acc { return {{ "plus" if formula == "sum" else "times" }}(a, b); }
-
+//% if DRIFTS
 // A long chain of float additions drifts, and fast math rules out compensation. So tiles gather in
 // `near`, which joins `far` once in 16, and what came before the chunk is added last.
 struct Carry {
-    near: Acc,
-    far: Acc,
-    before: Acc,
+    near: Total,
+    far: Total,
+    before: Total,
 }
 
-fn carried(carry: Carry) -> Acc { return combine(carry.before, combine(carry.far, carry.near)); }
+fn carry_from(before: Total) -> Carry { return Carry(NOTHING, NOTHING, before); }
+fn carried(carry: Carry) -> Total { return then(carry.before, then(carry.far, carry.near)); }
 
-fn take_in(carry: Carry, tile: u32, total: Acc) -> Carry {
-    let near = combine(carry.near, total);
+fn take_in(carry: Carry, tile: u32, total: Total) -> Carry {
+    let near = then(carry.near, total);
     let is_full = tile % 16u == 15u;
-    return Carry(select(near, IDENTITY, is_full), select(carry.far, combine(carry.far, near), is_full), carry.before);
+    return Carry(either_total(near, NOTHING, is_full), either_total(carry.far, then(carry.far, near), is_full), carry.before);
 }
+//% else
+alias Carry = Total;
+
+fn carry_from(before: Total) -> Carry { return before; }
+fn carried(carry: Carry) -> Total { return carry; }
+fn take_in(carry: Carry, tile: u32, total: Total) -> Carry { return then(carry, total); }
+//% endif
+
+fn line_strides() -> Offsets { return params.axes[params.rank].strides; }
 
 struct Chunk {
-    // Where it begins in dst and src, and where its total lies.
-    at: vec4<u32>,
+    // Where it begins in the output and the inputs, and where its total lies.
+    at: Offsets,
+    total_at: u32,
     len: u32,
 }
 
@@ -35,11 +44,15 @@ fn chunk_len(turn: u32) -> u32 { return min(params.chunk_len, params.len - chunk
 
 fn chunk_of(line: u32, turn: u32) -> Chunk {
     let chunk = chunk_number(turn);
-    let start = chunk * params.chunk_len;
-    let within = vec4(start * params.dst_step, start * params.src_step, chunk * params.totals_step, 0u);
-    return Chunk(offsets(line) + within, chunk_len(turn));
+    let at = offsets(line);
+    let total_at = {{ "moved(at, chunk, line_strides())" ~ pick[INPUTS + 1] if totals is defined else "0u" }};
+    return Chunk(moved(at, chunk * params.chunk_len, line_strides()), total_at, chunk_len(turn));
 }
 
-fn first_carry(chunk: Chunk) -> Carry {
-    return Carry(IDENTITY, IDENTITY, {{ "totals_load(chunk.at.z)" if totals is defined and dst is defined else "IDENTITY" }});
+fn first_carry(total_at: u32) -> Carry {
+    return carry_from({{ "stored_total(totals_vector(total_at, 1u))" if totals is defined and dst is defined else "NOTHING" }});
 }
+
+//% if dst is not defined
+fn write_total(total_at: u32, carry: Carry) { totals_store_vector(total_at, 1u, total_words(carried(carry))); }
+//% endif

@@ -1,18 +1,96 @@
-// A partial result within one tile. With NARROW it is a sum of 8- or 16-bit integers, which 32 bits
-// hold, at half the arithmetic and workgroup memory.
+// What a scan joins. A `Total` stands for any stretch of a line, and a `Part` for one within a tile.
+//% include "monoid/monoid"
+//% include "common/inputs"
+
+//% if SEGMENTS
+// The state since the stretch's last break between segments, if it has one.
+struct Total {
+    state: State,
+    breaks: u32,
+}
+
+const NOTHING = Total(IDENTITY, 0u);
+
+fn then(a: Total, b: Total) -> Total { return Total(combine(either(a.state, IDENTITY, b.breaks != 0u), b.state), a.breaks | b.breaks); }
+fn state_of(total: Total) -> State { return total.state; }
+fn stored_total(words: Words) -> Total { return Total(unpack(words), words[WORDS - 1u]); }
+
+fn either_total(no: Total, yes: Total, is_yes: bool) -> Total {
+    return Total(either(no.state, yes.state, is_yes), select(no.breaks, yes.breaks, is_yes));
+}
+
+fn total_words(total: Total) -> Words {
+    var words = pack(total.state);
+    words[WORDS - 1u] = total.breaks;
+    return words;
+}
+//% else
+alias Total = State;
+const NOTHING = IDENTITY;
+
+fn then(a: Total, b: Total) -> Total { return combine(a, b); }
+fn state_of(total: Total) -> State { return total; }
+fn stored_total(words: Words) -> Total { return unpack(words); }
+fn either_total(no: Total, yes: Total, is_yes: bool) -> Total { return either(no, yes, is_yes); }
+fn total_words(total: Total) -> Words { return pack(total); }
+//% endif
 
 //% if NARROW
 alias Part = u32;
 const NO_PART = 0u;
 
-fn part(value: Acc) -> Part { return value.x; }
 fn join(a: Part, b: Part) -> Part { return a + b; }
-fn whole(value: Part) -> Acc { return vec2(value, bitcast<u32>(bitcast<i32>(value) >> 31u)); }
+fn either_part(no: Part, yes: Part, is_yes: bool) -> Part { return select(no, yes, is_yes); }
+fn total_of(part: Part) -> Total { return widened(part); }
 //% else
-alias Part = Acc;
-const NO_PART = IDENTITY;
+alias Part = Total;
+const NO_PART = NOTHING;
 
-fn part(value: Acc) -> Part { return value; }
-fn join(a: Part, b: Part) -> Part { return combine(a, b); }
-fn whole(value: Part) -> Acc { return value; }
+fn join(a: Part, b: Part) -> Part { return then(a, b); }
+fn either_part(no: Part, yes: Part, is_yes: bool) -> Part { return either_total(no, yes, is_yes); }
+fn total_of(part: Part) -> Total { return part; }
+//% endif
+
+// Each element alone. With SEGMENTS the last input marks their starts.
+fn parts_in(fetched: Fetched) -> array<Part, LANES> {
+//% for i in range(INPUTS)
+    let x{{ i }} = x{{ i }}_values(fetched.x{{ i }});
+//% endfor
+    return array(
+//% for j in range(LANES)
+//% set lifted = "lift(x0[" ~ j ~ "]" ~ (", x1[" ~ j ~ "])" if formula == "linear" else ")")
+//% if MERGES
+        stored_total(x0),
+//% elif SEGMENTS
+        Total({{ lifted }}, x{{ INPUTS - 1 }}[{{ j }}]),
+//% else
+        {{ lifted }}{{ ".x" if NARROW }},
+//% endif
+//% endfor
+    );
+}
+
+// `passed` is a stretch that has taken in `element`, as later elements see it. `counted` is as its own result does.
+//% if SEGMENTS and not MERGES
+// A reverse scan meets a segment's start last, so there the break comes after the element.
+fn passed(before: Part, element: Part) -> Part {
+    return join(before, Total(either(element.state, IDENTITY, (element.breaks & params.reverse) != 0u), element.breaks));
+}
+
+fn counted(before: Part, element: Part) -> Part {
+    return join(before, Total(either(element.state, IDENTITY, params.exclusive != 0u), element.breaks & ~params.reverse));
+}
+//% else
+fn passed(before: Part, element: Part) -> Part { return join(before, element); }
+fn counted(before: Part, element: Part) -> Part { return either_part(join(before, element), before, params.exclusive != 0u); }
+//% endif
+
+//% if dst is defined
+fn results_of(totals: array<Total, LANES>) -> dst_Values {
+//% if MERGES
+    return total_words(totals[0]);
+//% else
+    return array({% for j in range(LANES) %}finish(state_of(totals[{{ j }}])), {% endfor %});
+//% endif
+}
 //% endif

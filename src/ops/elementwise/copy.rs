@@ -2,9 +2,9 @@
 
 use super::apply::apply;
 use super::formula::Formula;
-use crate::Result;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::Domain;
+use crate::{DType, Result};
 
 /// Copies operand 1 of `domain` into operand 0, converting the dtype.
 pub(crate) fn copy(recorder: &Recorder, mut dst: Place, mut src: Place, domain: Domain) -> Result<()> {
@@ -12,14 +12,24 @@ pub(crate) fn copy(recorder: &Recorder, mut dst: Place, mut src: Place, domain: 
         // Moving the bits keeps NaN payloads, and dtypes of one width then share their pipelines.
         (dst, src) = (dst.as_bits(), src.as_bits());
     }
-    let mut formula = Formula::default();
-    formula.input(src.dtype.cast_via(dst.dtype).accumulator());
-    apply(recorder, &formula, dst, &[src], domain)
+    apply(recorder, &Formula::of_input(src.dtype.cast_via(dst.dtype).accumulator()), dst, &[src], domain)
 }
 
 pub(crate) fn copy_view(recorder: &Recorder, dst: &View, src: &View) -> Result<()> {
     let shape = dst.shape();
     copy(recorder, dst.place, src.place, Domain::new(shape, [dst.access(shape), src.access(shape)]))
+}
+
+/// Has `record` write a temporary of `dtype`, and casts that into `dst`.
+pub(crate) fn through_temporary(
+    recorder: &Recorder,
+    dst: &View,
+    dtype: DType,
+    record: impl FnOnce(&View) -> Result<()>,
+) -> Result<()> {
+    let temporary = recorder.scratch_view(dst.shape(), dtype)?;
+    record(&temporary)?;
+    copy_view(recorder, dst, &temporary)
 }
 
 /// Sets every element of `dst`, which is not empty, to these bits of its dtype.

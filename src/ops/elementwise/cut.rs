@@ -9,21 +9,32 @@ use crate::kernel::{MAX_SCALAR_WORDS, Source, Step, most_axes};
 
 /// The most instructions in one kernel, which bounds its time to build and one thread's time to run.
 const MAX_COST: u32 = 8192;
-/// The most parameters that a kernel has beside the scalars.
-const OWN_FIELDS: usize = 4;
 
 /// What one kernel has room for.
 #[derive(Clone, Copy)]
-pub(super) struct Room {
+pub(crate) struct Room {
     /// The inputs that it can bind: at least 3, which is as many as any function takes.
     inputs: usize,
     rank: usize,
+    /// The most parameters that it has beside the scalars, and operands with strides beside the inputs.
+    own_fields: usize,
+    own_strides: usize,
 }
 
 impl Room {
+    /// In an elementwise kernel. Those that transpose have at least three axes.
     pub fn new(profile: &Profile, rank: usize) -> Self {
-        // The transposing kernels have at least three axes.
-        Self { inputs: profile.storage_bindings as usize - 1, rank: rank.max(3) }
+        Self {
+            inputs: profile.storage_bindings as usize - 1,
+            rank: rank.max(3),
+            own_fields: 4,
+            own_strides: 1,
+        }
+    }
+
+    /// In a kernel that reduces or normalises.
+    pub fn for_lines(profile: &Profile, rank: usize) -> Self {
+        Self { own_fields: 20, own_strides: 2, ..Self::new(profile, rank) }
     }
 
     pub fn with_more_inputs(self, more: usize) -> Self {
@@ -39,7 +50,7 @@ impl Room {
         inputs <= self.inputs.min(MAX_INPUTS)
             && words <= MAX_SCALAR_WORDS
             && cost <= MAX_COST
-            && most_axes(inputs + 2, words + OWN_FIELDS, inputs + 1) >= self.rank
+            && most_axes(inputs + 2, words + self.own_fields, inputs + self.own_strides) >= self.rank
     }
 }
 
@@ -214,7 +225,12 @@ mod tests {
                 unused.push(whole.push(call, &arguments, U32));
             }
 
-            let room = Room { inputs: random.usize(3..10), rank: random.usize(3..=32) };
+            let room = Room {
+                inputs: random.usize(3..10),
+                rank: random.usize(3..=32),
+                own_fields: 4,
+                own_strides: 1,
+            };
             let (parts, mut results) = (cut(&whole, room), Vec::new());
             for Part { formula, feeds } in &parts {
                 assert!(room.holds(formula.steps.iter()), "seed {seed}");

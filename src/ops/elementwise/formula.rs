@@ -8,12 +8,19 @@ use crate::kernel::{Source, Step};
 /// Each method adds a step and returns its index. The last step is the result.
 #[derive(Clone, Default)]
 pub(crate) struct Formula {
-    pub(super) steps: SmallVec<[Step; 4]>,
+    pub steps: SmallVec<[Step; 4]>,
     /// The bits of each scalar in turn, as its kind.
     pub(super) scalars: SmallVec<[u64; 2]>,
 }
 
 impl Formula {
+    /// The formula that hands on its one input, read as `kind`.
+    pub fn of_input(kind: DType) -> Self {
+        let mut formula = Self::default();
+        formula.input(kind);
+        formula
+    }
+
     /// The next input, read as `kind`.
     pub fn input(&mut self, kind: DType) -> u32 {
         self.push(Source::Input, &[], kind)

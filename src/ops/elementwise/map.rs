@@ -14,7 +14,7 @@ const UNROLLED_COST: u32 = 3072;
 
 /// Its domain has the output's access, and then one for each input.
 #[derive(Clone, Copy)]
-pub(super) struct Map<'a> {
+pub(crate) struct Map<'a> {
     pub formula: &'a Formula,
     pub dst: Place,
     pub inputs: &'a [Place],
@@ -67,8 +67,12 @@ impl<'a> Map<'a> {
     }
 
     /// See `Profile::pass_cost`.
+    pub fn element_cost(&self) -> u64 {
+        self.element_bytes().max((self.instructions / 8).into())
+    }
+
     pub fn cost(&self, domain: &Domain) -> u64 {
-        domain.elements() * self.element_bytes().max((self.instructions / 8).into())
+        domain.elements() * self.element_cost()
     }
 
     /// Binds `input`, which is this operand of `domain`, to be read in vectors along `axis`.

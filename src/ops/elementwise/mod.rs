@@ -11,5 +11,7 @@ mod map;
 mod transpose;
 
 pub(crate) use apply::apply;
-pub(crate) use copy::{copy, copy_view, fill};
+pub(crate) use copy::{copy, copy_view, fill, through_temporary};
+pub(crate) use cut::Room;
 pub(crate) use formula::Formula;
+pub(crate) use map::Map;

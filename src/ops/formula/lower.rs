@@ -11,7 +11,7 @@ use super::expr::{Leaf, Node, Operation, Tree};
 use super::rules::{Argument, Function, Rule, float_among};
 use super::table::function;
 use crate::kernel::Source;
-use crate::layout::Layout;
+use crate::layout::{Layout, Shape, broadcast_shapes, check_shape};
 use crate::ops::elementwise::Formula;
 use crate::{DType, Error, Result, Scalar, Tensor};
 
@@ -61,15 +61,66 @@ impl Term<'_> {
 
 /// `chosen` is the result's dtype, if the caller chose one.
 pub(super) fn lower(root: &Tree, chosen: Option<DType>) -> Result<Lowered<'_>> {
+    if let Tree::Node(node) = root
+        && let Some(leaves) = node.leaves()
+    {
+        return lower_one(node.operation, leaves.into_iter().map(Term::from), chosen);
+    }
     let mut lowering = Lowering::new("formula");
-    let term = match root {
-        Tree::Leaf(leaf) => leaf.into(),
-        Tree::Node(node) => match node.leaves() {
-            Some(leaves) => return lower_one(node.operation, leaves.into_iter().map(Term::from), chosen),
-            None => lowering.walk(node, chosen)?,
-        },
-    };
+    let term = lowering.visit(root, chosen)?;
     lowering.finish(term, chosen)
+}
+
+/// A formula that another op takes in, before that op has said as which type.
+pub(crate) struct Pending<'a> {
+    lowering: Lowering<'a>,
+    term: Term<'a>,
+}
+
+impl<'a> Pending<'a> {
+    pub(super) fn new(root: &'a Tree, op: &'static str) -> Result<Self> {
+        let mut lowering = Lowering::new(op);
+        let term = lowering.visit(root, None).map_err(|error| error.renamed(op))?;
+        Ok(Self { lowering, term })
+    }
+
+    pub fn dtype(&self) -> DType {
+        self.term.dtype()
+    }
+
+    pub fn shape(&self) -> Result<Shape> {
+        let Lowering { op, tensors, .. } = &self.lowering;
+        let shape = match &self.term {
+            Term::Tensor(tensor) => tensor.layout.shape.clone(),
+            _ => broadcast_together(tensors, op)?,
+        };
+        check_shape(&shape, op).map(|()| shape)
+    }
+
+    /// Its last step then has the type `kind`. Integers have wrapped to their own dtype, and floats are not rounded.
+    pub fn read_as(self, kind: DType) -> Result<Lowered<'a>> {
+        let Self { mut lowering, term } = self;
+        lowering.value(term, kind)?;
+        Ok(Lowered {
+            op: lowering.op,
+            formula: lowering.formula,
+            tensors: lowering.tensors,
+            dtype: term.dtype(),
+        })
+    }
+}
+
+/// The shape of a formula of `tensors`.
+pub(in crate::ops) fn broadcast_together(tensors: &[&Tensor], op: &'static str) -> Result<Shape> {
+    let (first, others) = tensors.split_first().ok_or(Error::NoTensor { op })?;
+    let mut shape = Shape::from_slice(first.shape());
+    for other in others.iter().map(|tensor| tensor.shape()) {
+        if *other != *shape {
+            shape = broadcast_shapes(&shape, other)
+                .ok_or_else(|| Error::shapes(op, &shape, other, "they must broadcast together"))?;
+        }
+    }
+    Ok(shape)
 }
 
 /// A formula of one operation. Its tensors are read apart even if they are the same, so that one pipeline
@@ -113,6 +164,13 @@ impl<'a> Lowering<'a> {
             self.value(term, dtype)?;
         }
         Ok(Lowered { op: self.op, formula: self.formula, tensors: self.tensors, dtype })
+    }
+
+    fn visit(&mut self, root: &'a Tree, chosen: Option<DType>) -> Result<Term<'a>> {
+        match root {
+            Tree::Leaf(leaf) => Ok(leaf.into()),
+            Tree::Node(node) => self.walk(node, chosen),
+        }
     }
 
     /// Visits each node once, arguments first, and with a stack of its own.

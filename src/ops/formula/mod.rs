@@ -15,3 +15,5 @@ mod table;
 
 pub use builder::Elementwise;
 pub use expr::{Expr, Operand};
+pub(crate) use lower::Lowered;
+pub(super) use lower::broadcast_together;

@@ -3,10 +3,10 @@
 use smallvec::SmallVec;
 
 use super::expr::{Expr, Operand, Operation};
-use super::lower::{Lowered, Term, lower, lower_one};
+use super::lower::{Lowered, Pending, Term, broadcast_together, lower, lower_one};
 use super::rules::Function;
 use crate::kernel::{Place, Recorder, View};
-use crate::layout::{Domain, Shape, broadcast_shapes};
+use crate::layout::{Domain, Shape};
 use crate::ops::builder::run_methods;
 use crate::ops::elementwise::{apply, copy};
 use crate::ops::op::{InPlace, Op};
@@ -20,6 +20,11 @@ impl Expr {
     pub(crate) fn lowered(&self, chosen: Option<DType>) -> Result<Lowered<'_>> {
         let lowered = lower(&self.0, chosen)?;
         if lowered.tensors.is_empty() { Err(Error::NoTensor { op: lowered.op }) } else { Ok(lowered) }
+    }
+
+    /// As the input of `op`.
+    pub(crate) fn pending(&self, op: &'static str) -> Result<Pending<'_>> {
+        Pending::new(&self.0, op)
     }
 }
 
@@ -53,15 +58,7 @@ impl Op for Lowered<'_> {
     }
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        let mut shape = Shape::from_slice(self.tensors[0].shape());
-        for other in self.tensors[1..].iter().map(|tensor| tensor.shape()) {
-            if *other == *shape {
-                continue;
-            }
-            shape = broadcast_shapes(&shape, other)
-                .ok_or_else(|| Error::shapes(self.op, &shape, other, "they must broadcast together"))?;
-        }
-        Ok([(shape, self.dtype)])
+        Ok([(broadcast_together(&self.tensors, self.op)?, self.dtype)])
     }
 
     fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {

@@ -155,7 +155,7 @@ impl Matmul {
             b: self.b.place(recorder),
             c: self.read_addend().map(|c| c.place(recorder)),
             factors: self.factors(out.place.dtype)?,
-            accumulator: out.place.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1]),
+            accumulator: out.place.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1] as u64),
             domain: self.domain(out),
             forced: self.forced,
         })

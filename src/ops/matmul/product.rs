@@ -65,7 +65,7 @@ impl Product {
             return self.record_piece(recorder);
         }
         recorder.admit(self.pieces(&spaces))?;
-        self.pieces(&spaces).holding(k).try_for_each(|piece| {
+        self.pieces(&spaces).holding([k]).try_for_each(|piece| {
             let (fits, piece) = (piece.fits, self.with_domain(piece.domain));
             if fits { piece.record_piece(recorder) } else { piece.record_through_sums(recorder) }
         })

@@ -1,65 +1,56 @@
 //! Launches the scan kernels.
 
-use super::lines::{Kind, Lines};
+use super::lines::Lines;
 use super::walk::{THREAD_SHARE, Walk, forwards, line_count, line_len};
 use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
 use crate::layout::Domain;
+use crate::ops::elementwise::Formula;
+use crate::ops::reduce::{Fold, tune};
 use crate::{DType, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Pass {
+pub(super) enum Pass {
+    /// Writes each chunk's total.
     Totals,
+    /// Scans each chunk, from the total before it if there are totals.
     Scan,
 }
 
-/// Lines in one window, cut into chunks of `len`. With `totals`, operand 2 leads to each line's first.
+/// Lines in one window, cut into chunks of `len`. With `totals`, the last operand leads to each line's first.
 pub(super) struct Chunks {
     pub domain: Domain,
     pub len: u64,
     pub totals: Option<Place>,
 }
 
-impl Lines {
-    /// Writes each chunk's total.
-    pub(super) fn total(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks) -> Result<()> {
-        if !walk.is_rows {
-            return self.columns(recorder, walk, chunks, Pass::Totals);
+impl Lines<'_> {
+    pub(super) fn launch(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
+        match chunks.totals {
+            _ if !walk.is_rows => self.columns(recorder, walk, chunks, pass),
+            Some(totals) if pass == Pass::Totals && self.monoid.commutes() => {
+                let elements = Formula::of_input(self.monoid.kind);
+                let fold = Fold::new(self.monoid, &elements, self.inputs, totals);
+                Fold { formula: fold.formula.filter(|_| !self.merges), keeps_states: true, ..fold }
+                    .record_chunks(recorder, chunks.domain.with_operands(&[2, 1]), chunks.len)
+            }
+            _ => self.rows(recorder, walk, chunks, pass),
         }
-        let (domain, slots) = (&chunks.domain, chunks.slots());
-        let mut launch = self.new_launch("scan/row_totals");
-        if let Some(totals) = chunks.totals {
-            launch.bind(Binding::output("totals", totals, &slots, 0));
-        }
-        let (axis, lanes) = (
-            domain.rank() - 1,
-            if walk.is_general || walk.bundle > 1 { 1 } else { 16 / self.src.dtype.size() as u32 },
-        );
-        let is_backwards = lanes > 1 && domain.stride(1, axis) == -1 && self.src.is_padded;
-        let fetch = if is_backwards { Fetch::Shifted } else { self.src.fetch(domain, 1, axis, lanes) };
-        launch.bind(Binding::input("src", self.src, domain, 1).vectors(lanes, fetch));
-        let unroll: u32 = match walk {
-            Walk { is_general: true, .. } => 1,
-            Walk { bundle: 2.., .. } => 8,
-            _ => 2,
-        };
-        launch.define("TEAMS", walk.bundle);
-        launch.define("UNROLL", unroll);
-        launch.define("NARROW", self.is_narrow(walk));
-        self.launch(recorder, launch, walk, chunks, chunks.count().div_ceil(walk.bundle.into()))
     }
 
-    /// Scans each chunk, from the total before it if there are totals.
-    pub(super) fn scan(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks) -> Result<()> {
-        if !walk.is_rows {
-            return self.columns(recorder, walk, chunks, Pass::Scan);
-        }
+    fn rows(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         let (domain, axis, slots) = (&chunks.domain, chunks.domain.rank() - 1, chunks.slots());
         let forwards = forwards(domain);
         let lanes = self.lanes(walk, &forwards, axis);
-        let is_reversed = lanes > 1 && domain.stride(0, axis) < 0;
+        let is_narrow =
+            !walk.is_general && !self.merges && self.monoid.is_narrow() && self.monoid.kind == DType::U64;
         // Workgroup memory decides how many tiles a core works on at once.
-        let is_wide = self.accumulator == DType::U64 && !self.is_narrow(walk);
-        let items = (THREAD_SHARE / lanes).min(if is_wide || walk.is_general { 4 } else { 8 });
+        let most_items = match if is_narrow { 4 } else { self.state_bytes() } {
+            ..=4 if !walk.is_general => 8,
+            ..=8 => tune("S_MID", 4) as u32,
+            ..=24 => tune("S_HEAVY", 2) as u32,
+            _ => 1,
+        };
+        let items = (THREAD_SHARE / lanes).min(most_items);
         // A line of a few vectors a thread would leave most of a large tile empty.
         let filled = (line_len(domain) / u64::from(256 * lanes)).clamp(1, items.into());
         let items = if walk.has_edges { 1 << filled.ilog2() } else { items };
@@ -67,73 +58,94 @@ impl Lines {
         let is_short = chunks.totals.is_none() && tile_lines > 1 && walk.bundle == 1 && !walk.has_edges;
         let follows =
             |operand| domain.stride(operand, 0) == domain.stride(operand, 1) * line_len(domain) as i64;
+        let is_flat =
+            is_short && !walk.is_general && domain.rank() == 2 && (0..=self.inputs.len()).all(follows);
 
-        let mut launch = self.new_launch("scan/rows");
-        let stores = if lanes > 1 { Fetch::Aligned } else { Fetch::Strided };
-        launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, stores));
-        let src = Binding::input("src", self.src, domain, 1)
-            .vectors(lanes, self.src.fetch(&forwards, 1, axis, lanes));
-        if walk.has_edges {
+        let mut launch = self.new_launch("scan/rows", chunks, &slots, pass, lanes);
+        if walk.has_edges && pass == Pass::Scan {
             launch.bind(Binding::output("edges", self.dst, domain, 0));
         }
-        launch.bind(if walk.has_edges { src.starting_anywhere() } else { src });
-        if let Some(totals) = chunks.totals {
-            launch.bind(Binding::input("totals", totals, &slots, 0));
+        for (input, place) in self.inputs.iter().enumerate() {
+            let binding = self.input(input, domain, lanes, place.fetch(&forwards, input + 1, axis, lanes));
+            launch.bind(if walk.has_edges { binding.starting_anywhere() } else { binding });
         }
-        launch.define("LANES", lanes);
         launch.define("ITEMS", items);
         launch.define("LINES", walk.bundle);
+        launch.define("SCANNERS", if self.is_heavy() { tune("S_SCANNERS", 64) as u32 } else { 256 });
         // Long vectors and edges need the registers that reading ahead would take.
-        launch.define("AHEAD", lanes <= 4 && !(walk.has_edges || walk.is_general || is_short));
-        launch.define("NARROW", self.is_narrow(walk));
-        launch.define("REVERSED", is_reversed);
+        launch.define(
+            "AHEAD",
+            lanes <= 4 && !(walk.has_edges || walk.is_general || is_short) && tune("S_AHEAD", 1) == 1,
+        );
+        launch.define("NARROW", is_narrow);
+        launch.define("REVERSED", lanes > 1 && domain.stride(0, axis) < 0);
         launch.define("SHORT", is_short);
-        launch.define("FLAT", is_short && !walk.is_general && domain.rank() == 2 && follows(0) && follows(1));
+        launch.define("FLAT", is_flat);
         let groups = if is_short {
             chunks.count().div_ceil(tile_lines)
         } else {
             walk.bundles(domain) * chunks.per_line()
         };
-        self.launch(recorder, launch, walk, chunks, groups)
+        self.finish(recorder, launch, walk, chunks, groups)
     }
 
     fn columns(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         let (domain, slots) = (&chunks.domain, chunks.slots());
         let inner = domain.rank() - 2;
-        let lanes = self.lanes(walk, domain, inner);
-        let mut launch = self.new_launch("scan/columns");
+        // Costly states need every thread that can be had, unless a lone element would share its word.
+        let lanes = match self.lanes(walk, domain, inner) {
+            lanes if self.is_heavy() => {
+                lanes.min((tune("S_CBYTES", 4) as u32 / self.dst.dtype.size() as u32).max(1))
+            }
+            lanes => lanes,
+        };
+        let mut launch = self.new_launch("scan/columns", chunks, &slots, pass, lanes);
+        for (input, place) in self.inputs.iter().enumerate() {
+            launch.bind(self.input(input, domain, lanes, place.fetch(domain, input + 1, inner, lanes)));
+        }
+        launch.define(
+            "ITEMS",
+            if walk.is_general || self.merges { 4 } else { tune("S_CITEMS", walk.step()) as u32 },
+        );
+        let items = chunks.count() / u64::from(lanes);
+        launch.param("items", items);
+        self.finish(recorder, launch, walk, chunks, items.div_ceil(256))
+    }
+
+    /// A launch with its output and the totals bound.
+    fn new_launch<'a>(
+        &self,
+        template: &'static str,
+        chunks: &'a Chunks,
+        slots: &'a Domain,
+        pass: Pass,
+        lanes: u32,
+    ) -> Launch<'a> {
+        let mut launch = Launch::new(template, self.monoid.name(), self.monoid.kind);
+        self.monoid.define(&mut launch, self.merges);
         if pass == Pass::Scan {
-            launch.bind(
-                Binding::output("dst", self.dst, domain, 0)
-                    .vectors(lanes, self.dst.fetch(domain, 0, inner, lanes)),
-            );
+            let dst = Binding::output("dst", self.dst, &chunks.domain, 0);
+            let stores = if lanes > 1 { Fetch::Aligned } else { Fetch::Strided };
+            launch.bind(if self.merges { self.monoid.states(dst) } else { dst.vectors(lanes, stores) });
         }
         if let Some(totals) = chunks.totals {
             let bind = if pass == Pass::Scan { Binding::input } else { Binding::output };
-            launch.bind(bind("totals", totals, &slots, 0));
+            launch.bind(self.monoid.states(bind("totals", totals, slots, 0)));
         }
-        launch.bind(
-            Binding::input("src", self.src, domain, 1)
-                .vectors(lanes, self.src.fetch(domain, 1, inner, lanes)),
-        );
         launch.define("LANES", lanes);
-        launch.define("ITEMS", if walk.is_general { 4u32 } else { 8 });
-        self.launch(recorder, launch, walk, chunks, (chunks.count() / u64::from(lanes)).div_ceil(256))
+        launch
     }
 
-    /// Whether a tile's sums fit 32 bits, though the line's need 64.
-    fn is_narrow(&self, walk: Walk) -> bool {
-        !walk.is_general
-            && self.kind == Kind::Sum
-            && self.accumulator == DType::U64
-            && self.src.dtype.size() <= 2
+    fn input<'a>(&self, input: usize, domain: &'a Domain, lanes: u32, fetch: Fetch) -> Binding<'a> {
+        let binding = Binding::input(["x0", "x1", "x2"][input], self.inputs[input], domain, input + 1);
+        match self.monoid.has_segments && input + 1 == self.inputs.len() {
+            _ if self.merges => self.monoid.states(binding),
+            true => binding.vectors(lanes, fetch).of_kind(DType::U32),
+            false => binding.vectors(lanes, fetch),
+        }
     }
 
-    fn new_launch<'a>(&self, template: &'static str) -> Launch<'a> {
-        Launch::new(template, if self.kind == Kind::Sum { "sum" } else { "product" }, self.accumulator)
-    }
-
-    fn launch(
+    fn finish(
         &self,
         recorder: &Recorder,
         mut launch: Launch,
@@ -146,16 +158,20 @@ impl Lines {
         if walk.is_general {
             launch.generalise();
         }
+        launch.define("INPUTS", self.inputs.len() as u32);
+        launch.define("SEGMENTS", self.monoid.has_segments);
+        launch.define("DRIFTS", self.drifts());
         launch.param("len", line_len(domain));
         launch.param("lines", line_count(domain));
         launch.param("chunks", chunks.per_line());
         launch.param("chunk_len", chunks.len);
         launch.param("exclusive", self.exclusive.into());
-        for (operand, name) in ["dst_step", "src_step", "totals_step"].into_iter().enumerate() {
-            launch.stride(name, domain.accesses.get(operand).map_or(0, |access| access.strides[axis]));
-        }
-        launch.walk(domain, (0..axis).rev());
-        launch.size(groups, domain.elements() * (self.src.dtype.bytes() + self.dst.dtype.bytes()));
+        launch.param("reverse", self.reverse.into());
+        // With five operands there is no room for 32 axes, but fewer than that can move in one window.
+        launch.walk(domain, (0..axis).rev().filter(|&other| domain.shape[other] > 1));
+        launch.append_axis(domain, axis);
+        let bytes = self.inputs.iter().map(|place| place.dtype.bytes()).sum::<u64>() + self.result_bytes();
+        launch.size(groups, domain.elements() * bytes.max(self.state_bytes()));
         recorder.launch(launch)
     }
 }

@@ -2,28 +2,46 @@
 
 use crate::DType;
 use crate::kernel::Place;
+use crate::ops::monoid::{Monoid, Rule};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    Sum,
-    Product,
-}
-
-/// A scan along the last axis of a domain whose operands are the output's and the input's.
+/// A scan along the last axis of a domain whose operands are the output's and the inputs'.
 #[derive(Clone, Copy)]
-pub(super) struct Lines {
-    pub kind: Kind,
+pub(super) struct Lines<'a> {
+    pub monoid: Monoid,
     pub exclusive: bool,
-    pub accumulator: DType,
+    /// Whether the axis has been flipped, which puts the start of each segment at its far end.
+    pub reverse: bool,
+    /// Whether it scans the states of chunks in place, and not elements.
+    pub merges: bool,
     pub dst: Place,
-    pub src: Place,
+    /// The monoid's arguments, and then any starts of segments.
+    pub inputs: &'a [Place],
 }
 
-/// The dtype that a scan gives unless another is chosen.
-pub(super) fn widened(input: DType) -> DType {
-    if input.is_float() {
-        input
-    } else {
-        DType::integer(8, input.is_signed_integer() || input == DType::Bool)
+impl Lines<'_> {
+    /// The bytes of one result.
+    pub fn result_bytes(&self) -> u64 {
+        if self.merges { self.monoid.stored_bytes() } else { self.dst.dtype.bytes() }
+    }
+
+    /// The bytes of a state in workgroup memory, with WGSL's padding.
+    pub fn state_bytes(&self) -> u64 {
+        let unbounded = if self.merges { 16 } else { 8 };
+        let (own, alignment) = match self.monoid.rule {
+            Rule::Linear => (2 * unbounded, unbounded / 2),
+            Rule::Product if self.monoid.kind == DType::F32 => (unbounded, unbounded / 2),
+            _ => (self.monoid.kind.bytes(), self.monoid.kind.bytes()),
+        };
+        own + if self.monoid.has_segments { alignment } else { 0 }
+    }
+
+    /// Whether its states are so large that only a quarter of a workgroup's threads scan them.
+    pub fn is_heavy(&self) -> bool {
+        self.state_bytes() > 8
+    }
+
+    /// Whether a long chain of its totals would lose accuracy.
+    pub fn drifts(&self) -> bool {
+        self.monoid.is_sum() && self.monoid.kind == DType::F32
     }
 }

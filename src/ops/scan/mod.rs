@@ -1,26 +1,31 @@
-//! Running sums and products.
+//! Running sums, products, extremes and recurrences.
 
 mod kernels;
 mod lines;
 mod passes;
 mod walk;
 
-use self::lines::{Kind, Lines, widened};
-use super::builder::{dtype_method, run_methods};
-use super::elementwise::copy_view;
-use super::op::{InPlace, Op};
-use crate::kernel::{Recorder, View};
-use crate::layout::{Domain, Shape};
-use crate::{DType, Gpu, Result, Tensor};
+use smallvec::SmallVec;
 
-/// A running sum or product along one axis, with options.
+use self::lines::Lines;
+use super::builder::{dtype_method, run_methods};
+use super::elementwise::{copy_view, through_temporary};
+use super::formula::broadcast_together;
+use super::monoid::{End, Monoid, Rule, writing_as};
+use super::op::{InPlace, Op};
+use crate::kernel::{Place, Recorder, View};
+use crate::layout::{Domain, Shape};
+use crate::{Axes, DType, Error, Gpu, Result, Tensor};
+
+/// A running sum, product, extreme or linear recurrence along one axis, with options.
 ///
-/// Bools and signed integers give i64, unsigned integers give u64, and floats keep their dtype and
-/// accumulate in f32. A 0-d tensor counts as one line of one element.
+/// Floats keep their dtype and accumulate in f32. A 0-d tensor counts as one line of one element.
 ///
 /// # Errors
-/// Running it gives [`Error::Axis`](crate::Error::Axis) for an axis that does not exist, and
-/// [`Error::ResultDType`](crate::Error::ResultDType) for floats into an integer result.
+/// Running it gives [`Error::Axis`] for an axis that does not exist, [`Error::ResultDType`] for floats into
+/// an integer result, [`Error::ShapeMismatch`] for tensors that do not broadcast,
+/// [`Error::UnsupportedDType`] for a recurrence of other than floats, and [`Error::DTypeMismatch`] for
+/// starts that are not bools.
 ///
 /// ```
 /// use widetile::{DType, Gpu, Tensor, ops::Scan};
@@ -29,13 +34,18 @@ use crate::{DType, Gpu, Result, Tensor};
 /// let counts = Tensor::from_slice(&gpu, &[200u8, 100, 50], &[3])?;
 /// let after = Scan::sum(&counts, 0).reverse().exclusive().dtype(DType::I32).run()?;
 /// assert_eq!(after.to_vec::<i32>()?, [150, 50, 0]);
+/// let starts = Tensor::from_slice(&gpu, &[true, false, true], &[3])?;
+/// assert_eq!(Scan::max(&counts, 0).segments(&starts).run()?.to_vec::<u8>()?, [200, 200, 50]);
 /// # Ok::<(), widetile::Error>(())
 /// ```
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until run() or run_into()"]
 pub struct Scan {
-    kind: Kind,
+    rule: Rule,
     x: Tensor,
+    /// What a recurrence adds.
+    terms: Option<Tensor>,
+    starts: Option<Tensor>,
     axis: isize,
     reverse: bool,
     exclusive: bool,
@@ -43,16 +53,31 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// The running sum of `x` along `axis`.
+    /// The running sum of `x` along `axis`. Bools and signed integers give i64, and unsigned integers u64.
     pub fn sum(x: &Tensor, axis: isize) -> Self {
-        Self { kind: Kind::Sum, x: x.clone(), axis, reverse: false, exclusive: false, dtype: None }
+        Self::new(Rule::Sum, x, axis)
     }
 
-    /// The running product of `x` along `axis`. Factors are regrouped, so a float product may
-    /// overflow or underflow in a stretch of the line where one taken in order would not, and a zero
-    /// before a stretch that overflows gives NaN.
+    /// The running product of `x` along `axis`. It widens as a sum does. Floats are multiplied as if their
+    /// exponent had no limit, and meet their dtype's range only when stored.
     pub fn product(x: &Tensor, axis: isize) -> Self {
-        Self { kind: Kind::Product, ..Self::sum(x, axis) }
+        Self::new(Rule::Product, x, axis)
+    }
+
+    /// The largest value so far along `axis`, and NaN once there has been one.
+    pub fn max(x: &Tensor, axis: isize) -> Self {
+        Self::new(Rule::Extreme(End::Max), x, axis)
+    }
+
+    /// The smallest value so far along `axis`, and NaN once there has been one.
+    pub fn min(x: &Tensor, axis: isize) -> Self {
+        Self::new(Rule::Extreme(End::Min), x, axis)
+    }
+
+    /// The recurrence `h[i] = a[i]·h[i−1] + b[i]` along `axis`, from h = 0. `a` and `b` are floats, and
+    /// broadcast together. As in a product, h meets its dtype's range only when stored.
+    pub fn linear(a: &Tensor, b: &Tensor, axis: isize) -> Self {
+        Self { terms: Some(b.clone()), ..Self::new(Rule::Linear, a, axis) }
     }
 
     /// Runs from the end of the axis to its start.
@@ -61,43 +86,101 @@ impl Scan {
         self
     }
 
-    /// Leaves each element out of its own result, so that the first is 0 for a sum and 1 for a product.
+    /// Leaves each element out of its own result. The first is then 0 for a sum or a recurrence, 1 for a
+    /// product, the dtype's lowest value or −inf for a maximum, and its highest or inf for a minimum.
     pub fn exclusive(mut self) -> Self {
         self.exclusive = true;
+        self
+    }
+
+    /// Begins a new segment at each true in `starts`, a bool that broadcasts to the input. Each segment is
+    /// scanned as a line of its own, in reverse too.
+    pub fn segments(mut self, starts: &Tensor) -> Self {
+        self.starts = Some(starts.clone());
         self
     }
 
     dtype_method!();
     run_methods!(|op, _| op);
 
-    fn axis(&self) -> Result<usize> {
-        if self.x.rank() == 0 && matches!(self.axis, -1 | 0) {
-            Ok(0)
-        } else {
-            self.x.layout.axis(self.axis, self.name())
+    fn new(rule: Rule, x: &Tensor, axis: isize) -> Self {
+        Self {
+            rule,
+            x: x.clone(),
+            terms: None,
+            starts: None,
+            axis,
+            reverse: false,
+            exclusive: false,
+            dtype: None,
         }
     }
 
-    /// The box [lines…, the axis], with the accesses of the output and the input.
-    fn domain(&self, out: &View, x: &View) -> Result<Domain> {
-        let mut domain = Domain::new(out.shape(), [out, x].map(|view| view.access(out.shape())));
+    /// The monoid's arguments.
+    fn arguments(&self) -> SmallVec<[&Tensor; 2]> {
+        std::iter::once(&self.x).chain(&self.terms).collect()
+    }
+
+    fn axis(&self, shape: &[usize]) -> Result<usize> {
+        let axes = Axes::from(self.axis).of(shape, self.name())?;
+        Ok((0..shape.len()).find(|&axis| axes.contains(axis)).unwrap_or(0))
+    }
+
+    /// The box [lines…, the axis], with the accesses of the output and the inputs.
+    fn domain(&self, out: &View, inputs: &[View]) -> Result<Domain> {
+        let shape = out.shape();
+        let mut domain =
+            Domain::new(shape, std::iter::once(out).chain(inputs).map(|view| view.access(shape)));
         if domain.rank() == 0 {
             domain.insert(0);
         }
         let last = domain.rank() - 1;
-        domain.swap(self.axis()?, last);
+        domain.swap(self.axis(shape)?, last);
         if self.reverse {
             domain.flip(last);
         }
         Ok(domain)
     }
+
+    fn scan(&self, recorder: &Recorder, out: &View, inputs: &[View]) -> Result<()> {
+        let (domain, dtype) = (self.domain(out, inputs)?, out.place.dtype);
+        let kind = match self.rule {
+            Rule::Extreme(_) => self.x.dtype.accumulator(),
+            _ => dtype.sum_accumulator(domain.shape[domain.rank() - 1] as u64),
+        };
+        let monoid = Monoid {
+            has_segments: self.starts.is_some(),
+            ..Monoid::new(self.rule, inputs[0].place.dtype, kind)
+        };
+        let inputs: SmallVec<[Place; 3]> = inputs.iter().map(|input| input.place).collect();
+        let (exclusive, reverse) = (self.exclusive, self.reverse);
+        Lines { monoid, exclusive, reverse, merges: false, dst: out.place, inputs: &inputs }
+            .record(recorder, domain)
+    }
+
+    /// The scan kernels read and write along one axis. Whether `x` runs along another, and `out` can hold it
+    /// exactly, so that the copy kernel had better transpose it first.
+    fn transposes(&self, recorder: &Recorder, out: &View, x: &View) -> Result<bool> {
+        let (domain, dtype) = (self.domain(out, std::slice::from_ref(x))?, out.place.dtype);
+        let wraps = !dtype.is_float() && !matches!(self.rule, Rule::Extreme(_));
+        let is_transposed = domain
+            .finest_axis(1)
+            .zip(domain.finest_axis(0))
+            .is_some_and(|(axis, own)| domain.stride(1, own).abs() > 16 * domain.stride(1, axis).abs());
+        Ok((dtype == x.place.dtype || dtype == DType::F32 || wraps)
+            && is_transposed
+            && !recorder.profile.is_small(out.layout.elements()))
+    }
 }
 
 impl Op for Scan {
     fn name(&self) -> &'static str {
-        match self.kind {
-            Kind::Sum => "cumsum",
-            Kind::Product => "cumprod",
+        match self.rule {
+            Rule::Sum => "cumsum",
+            Rule::Product => "cumprod",
+            Rule::Extreme(End::Max) => "cummax",
+            Rule::Extreme(End::Min) => "cummin",
+            _ => "linear scan",
         }
     }
 
@@ -106,7 +189,7 @@ impl Op for Scan {
     }
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        std::iter::once((&self.x, InPlace::Safe))
+        self.arguments().into_iter().chain(&self.starts).map(|input| (input, InPlace::Safe))
     }
 
     fn chosen_dtype(&self) -> Option<DType> {
@@ -114,31 +197,41 @@ impl Op for Scan {
     }
 
     fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        self.axis()?;
-        let result = chosen.unwrap_or(widened(self.x.dtype));
-        result.accept(self.x.dtype, self.name())?;
-        Ok([(self.x.layout.shape.clone(), result)])
+        let (op, mut input) = (self.name(), self.x.dtype);
+        let shape = broadcast_together(&self.arguments(), op)?;
+        self.axis(&shape)?;
+        if let Some(terms) = &self.terms {
+            if let Some(dtype) = [input, terms.dtype].into_iter().find(|dtype| !dtype.is_float()) {
+                return Err(Error::UnsupportedDType { op, dtype });
+            }
+            input = input.promote(terms.dtype, op)?;
+        }
+        if let Some(starts) = &self.starts {
+            starts.check_dtype(DType::Bool, op)?;
+            starts.layout.broadcast_to(&shape, op)?;
+        }
+        let result =
+            chosen.unwrap_or(if matches!(self.rule, Rule::Extreme(_)) { input } else { input.widened() });
+        result.accept(input, op)?;
+        Ok([(shape, result)])
     }
 
     fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        let mut x = &self.x.view(recorder);
-        let mut domain = self.domain(out, x)?;
-        // The scan kernels read and write along one axis. An input that runs along another is transposed
-        // by the copy kernel first, where the output can hold it exactly.
-        let holds_input =
-            out.place.dtype == x.place.dtype || out.place.dtype == DType::F32 || !out.place.dtype.is_float();
-        let is_transposed = domain.finest_axis(1).is_some_and(|axis| {
-            domain
-                .finest_axis(0)
-                .is_some_and(|own| domain.stride(1, own).abs() > 16 * domain.stride(1, axis).abs())
-        });
-        if holds_input && is_transposed && !recorder.profile.is_small(out.layout.elements()) {
-            copy_view(recorder, out, x)?;
-            (x, domain) = (out, self.domain(out, out)?);
+        let inputs: SmallVec<[View; 3]> = self.inputs().map(|(input, _)| input.view(recorder)).collect();
+        let scan_from_first = |out: &View, mut inputs: SmallVec<[View; 3]>| {
+            copy_view(recorder, out, &inputs[0])?;
+            inputs[0] = out.clone();
+            self.scan(recorder, out, &inputs)
+        };
+        if inputs.len() + 2 > recorder.profile.storage_bindings as usize {
+            // An input that is the output takes no binding, which leaves one for the totals.
+            return through_temporary(recorder, out, DType::F32, |out| scan_from_first(out, inputs));
         }
-        let accumulator = out.place.dtype.sum_accumulator(domain.shape[domain.rank() - 1]);
-        Lines { kind: self.kind, exclusive: self.exclusive, accumulator, dst: out.place, src: x.place }
-            .record(recorder, domain)
+        let own = if matches!(self.rule, Rule::Extreme(_)) { self.x.dtype } else { out.place.dtype };
+        writing_as(recorder, out, own, |out| match &inputs[..] {
+            [x] if self.transposes(recorder, out, x)? => scan_from_first(out, inputs),
+            inputs => self.scan(recorder, out, inputs),
+        })
     }
 }
 
@@ -163,5 +256,15 @@ impl Tensor {
     /// The running product along `axis`.
     pub fn cumprod(&self, axis: isize) -> Result<Self> {
         Scan::product(self, axis).run()
+    }
+
+    /// The largest value so far along `axis`.
+    pub fn cummax(&self, axis: isize) -> Result<Self> {
+        Scan::max(self, axis).run()
+    }
+
+    /// The smallest value so far along `axis`.
+    pub fn cummin(&self, axis: isize) -> Result<Self> {
+        Scan::min(self, axis).run()
     }
 }

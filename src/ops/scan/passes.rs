@@ -5,15 +5,17 @@
 //! each chunk from the total before it. No workgroup waits for another, and the order of additions
 //! is fixed.
 
-use super::kernels::Chunks;
-use super::lines::{Kind, Lines};
+use smallvec::SmallVec;
+
+use super::kernels::{Chunks, Pass};
+use super::lines::Lines;
 use crate::kernel::Recorder;
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::fill;
-use crate::plan::{Piece, fits, split};
-use crate::{Result, Scalar};
+use crate::plan::{Piece, Space, fits, split};
+use crate::{DType, Result};
 
-impl Lines {
+impl Lines<'_> {
     pub fn record(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
         domain.simplify(1);
         let axis = domain.rank() - 1;
@@ -21,17 +23,21 @@ impl Lines {
             // The lines of a reversed scan then follow one another as its elements do.
             (0..axis).for_each(|other| domain.flip(other));
         }
-        let spaces = [self.dst.space(&recorder.profile), self.src.space(&recorder.profile)];
+        let spaces = self.spaces(recorder);
         if !fits(&domain, &spaces) {
             recorder.admit(split(domain.clone(), &spaces))?;
         }
-        split(domain, &spaces).holding(axis).try_for_each(|piece| self.record_lines(recorder, piece.domain))
+        split(domain, &spaces).holding([axis]).try_for_each(|piece| self.record_lines(recorder, piece.domain))
+    }
+
+    fn spaces(&self, recorder: &Recorder) -> SmallVec<[Space; 4]> {
+        std::iter::once(&self.dst).chain(self.inputs).map(|place| place.space(&recorder.profile)).collect()
     }
 
     /// Records whole lines, which may cross windows.
     fn record_lines(&self, recorder: &Recorder, domain: Domain) -> Result<()> {
         let axis = domain.rank() - 1;
-        let spaces = [self.dst.space(&recorder.profile), self.src.space(&recorder.profile)];
+        let spaces = self.spaces(recorder);
         let pieces = || split(domain.clone(), &spaces);
         let mut cuts: Vec<usize> =
             pieces().map(|piece| piece.start[axis]).chain([domain.shape[axis]]).collect();
@@ -40,34 +46,36 @@ impl Lines {
         let longest = cuts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(1);
         let walk = self.walk(recorder, &domain);
         // One segment's totals must lie in one window, even where a line's do not.
-        let most_slots = (1 << recorder.profile.window.ilog2()) / self.accumulator.bytes();
+        let most_slots = (1 << recorder.profile.window.ilog2()) / self.monoid.stored_bytes();
         let chunk_len = walk
             .chunk_len(recorder, &domain, longest as u64)
             .max((longest as u64).div_ceil(most_slots).next_multiple_of(walk.step()));
         let chunks = longest.div_ceil(chunk_len as usize);
         if cuts.len() == 2 && chunks == 1 {
             return pieces().try_for_each(|piece| {
-                self.scan(recorder, walk, &Chunks { domain: piece.domain, len: chunk_len, totals: None })
+                self.launch(
+                    recorder,
+                    walk,
+                    &Chunks { domain: piece.domain, len: chunk_len, totals: None },
+                    Pass::Scan,
+                )
             });
         }
 
         let slots = if cuts.len() == 2 { chunks } else { chunks.next_power_of_two() };
         let mut shape = domain.shape.clone();
         shape[axis] = slots * (cuts.len() - 1);
-        if !recorder.has_scratch_for(elements(&shape), self.accumulator)
+        let words = elements(&shape).saturating_mul(self.monoid.words().into());
+        if !recorder.has_scratch_for(words, DType::U32)
             && let Some(halves) = domain.halves(0..axis)
         {
             return halves.into_iter().try_for_each(|half| self.record_lines(recorder, half));
         }
-        let totals = recorder.scratch_view(&shape, self.accumulator)?;
-        let slot_box = Domain::new(&shape, [walk.totals_access(&shape)]);
+        let totals = recorder.scratch_view(&[words as usize], DType::U32)?;
+        let slot_box = Domain::new(&shape, [walk.totals_access(&shape).scaled(self.monoid.words())]);
         if cuts.len() > 2 {
-            // Short segments leave slots unused.
-            fill(
-                recorder,
-                &totals,
-                if self.kind == Kind::Sum { 0 } else { Scalar::one_bits(self.accumulator) },
-            )?;
+            // Short segments leave slots unused, which must hold the identity.
+            fill(recorder, &totals, 0)?;
         }
         let segments = || {
             let of_piece = |piece: Piece| segments(piece, &cuts, slots, slot_box.accesses[0].clone());
@@ -77,14 +85,15 @@ impl Lines {
                 totals: Some(totals.place),
             })
         };
-        segments().try_for_each(|chunks| self.total(recorder, walk, &chunks))?;
-        let in_place = Lines { exclusive: true, dst: totals.place, src: totals.place, ..*self };
+        segments().try_for_each(|chunks| self.launch(recorder, walk, &chunks, Pass::Totals))?;
+        let in_place =
+            Lines { exclusive: true, merges: true, dst: totals.place, inputs: &[totals.place], ..*self };
         in_place.record(recorder, slot_box.with_operands(&[0, 0]))?;
-        segments().try_for_each(|chunks| self.scan(recorder, walk, &chunks))
+        segments().try_for_each(|chunks| self.launch(recorder, walk, &chunks, Pass::Scan))
     }
 }
 
-/// Cuts `piece` at every one of `cuts`. Each segment gains a third access, to its first total.
+/// Cuts `piece` at every one of `cuts`. Each segment gains a last access, to its first total.
 fn segments(piece: Piece, cuts: &[usize], slots: usize, totals: Access) -> impl Iterator<Item = Domain> {
     let axis = piece.domain.rank() - 1;
     let start = piece.start[axis];

@@ -1,9 +1,10 @@
 //! Chooses how threads move over a scan's lines, and how long its chunks are.
 
-use super::lines::{Lines, widened};
+use super::lines::Lines;
 use crate::DType;
 use crate::kernel::Recorder;
 use crate::layout::{Access, Domain, elements};
+use crate::ops::reduce::tune;
 
 /// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
 /// additions in its first level and 64 in its second.
@@ -23,6 +24,8 @@ pub(super) struct Walk {
     pub bundle: u32,
     /// Whether lines start or end inside the output's aligned vectors, and are stored in those all the same.
     pub has_edges: bool,
+    is_heavy: bool,
+    most_steps: u64,
 }
 
 pub(super) fn line_len(domain: &Domain) -> u64 {
@@ -48,7 +51,13 @@ impl Walk {
         match (self.is_rows, self.is_general) {
             (true, true) => 1024,
             (true, false) => u64::from(256 * THREAD_SHARE / self.bundle),
-            (false, _) => 8,
+            (false, _) => {
+                if self.is_heavy {
+                    16
+                } else {
+                    8
+                }
+            }
         }
     }
 
@@ -61,13 +70,16 @@ impl Walk {
         let (bundles, steps, cores) =
             (self.bundles(domain), longest.div_ceil(self.step()), recorder.profile.cores());
         // How many chunks keep the device busy, and how many even out its last wave.
-        let (enough, plenty) =
-            if self.is_rows { (2 * cores, 250 * cores) } else { (640 * cores, 32768 * cores) };
+        let (enough, plenty) = if self.is_rows {
+            (2 * cores, 250 * cores)
+        } else {
+            (if self.is_heavy { 256 } else { 640 } * cores, 32768 * cores)
+        };
         // Two more dispatches take as long as some eight steps.
-        if steps <= 8 || (bundles >= enough && steps <= MAX_STEPS) {
+        if steps <= 8 || (bundles >= enough && steps <= self.most_steps) {
             return steps * self.step();
         }
-        let chunk_steps = (bundles * steps / plenty).clamp(if self.is_rows { 1 } else { 4 }, MAX_STEPS);
+        let chunk_steps = (bundles * steps / plenty).clamp(if self.is_rows { 1 } else { 4 }, self.most_steps);
         // A chunk that starts inside a vector would otherwise take one more turn.
         chunk_steps * self.step() - if self.has_edges { 16 } else { 0 }
     }
@@ -86,20 +98,29 @@ impl Walk {
     }
 }
 
-impl Lines {
+impl Lines<'_> {
     pub(super) fn walk(&self, recorder: &Recorder, domain: &Domain) -> Walk {
-        let (src, dst, axis) = (self.src.dtype, self.dst.dtype, domain.rank() - 1);
+        let (src, dst, axis) = (self.inputs[0].dtype, self.dst.dtype, domain.rank() - 1);
         let is_common =
-            src == dst || dst == widened(src) || (src.is_float() && dst.is_float()) || dst == DType::I32;
+            src == dst || dst == src.widened() || (src.is_float() && dst.is_float()) || dst == DType::I32;
         let is_along = domain.finest_axis(0).is_none_or(|finest| finest == axis);
+        // Segments halve a tile, and so double the turns in a step.
+        let most_steps = if self.drifts() && self.monoid.has_segments { MAX_STEPS / 2 } else { MAX_STEPS };
+        let walk = Walk {
+            is_rows: is_along,
+            is_general: false,
+            bundle: 1,
+            has_edges: false,
+            is_heavy: self.is_heavy(),
+            most_steps,
+        };
         if recorder.profile.is_general(domain.elements(), is_common) {
             // A few interleaved lines are too few for neighbouring threads to take one each.
-            let is_interleaved = domain.stride(0, axis).abs() <= 4 && line_len(domain) >= 1024;
+            let abreast = domain.stride(0, axis).unsigned_abs() * dst.bytes() / self.result_bytes();
             return Walk {
-                is_rows: is_along || is_interleaved,
+                is_rows: is_along || (abreast <= 4 && line_len(domain) >= 1024),
                 is_general: true,
-                bundle: 1,
-                has_edges: false,
+                ..walk
             };
         }
         let bundle = if is_along { 1 } else { self.bundle(recorder, domain) };
@@ -107,32 +128,37 @@ impl Lines {
         let has_edges = is_along
             && line_len(domain) >= MIN_EDGED_VECTORS * u64::from(lanes)
             && !self.dst.stores_whole_vectors(&forwards, axis, lanes)
-            && self.dst.can_store_between_edges(&recorder.profile, &forwards, axis, lanes);
-        Walk { is_rows: is_along || bundle > 1, is_general: false, bundle, has_edges }
+            && self.dst.can_store_between_edges(&recorder.profile, &forwards, axis, lanes)
+            && self.inputs.len() + 3 <= recorder.profile.storage_bindings as usize;
+        Walk { is_rows: is_along || bundle > 1, bundle, has_edges, ..walk }
     }
 
     /// How many lines that run across memory a workgroup should take together. 1 leaves each to a thread,
     /// which is quicker for short lines, and for narrow elements that it can take in vectors.
     fn bundle(&self, recorder: &Recorder, domain: &Domain) -> u32 {
         let (inner, len, lines) = (domain.rank() - 2, line_len(domain), line_count(domain));
-        let (width, size) = (domain.shape[inner] as u64, self.dst.dtype.bytes());
+        let (width, size) = (domain.shape[inner] as u64, self.result_bytes());
         let are_few_abreast = width * size < 64
             || (width <= 32 && !self.dst.stores_whole_vectors(domain, inner, self.most_lanes()));
         // The most lines that leave enough workgroups for one pass. Thin bundles read memory poorly.
         let most = 1 << (lines / (2 * recorder.profile.cores())).max(1).ilog2();
-        let takes_one_pass = size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
+        let has_enough_threads = self.is_heavy() && lines >= tune("S_ENOUGH", 256) * recorder.profile.cores();
+        let takes_one_pass =
+            !has_enough_threads && size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
         if len < 8 || !(are_few_abreast || takes_one_pass) {
             return 1;
         }
         // Short lines fill a tile only in greater numbers.
-        let for_tile = (4096 / len).next_power_of_two().min(if len <= 16 { 128 } else { 64 });
+        let for_tile =
+            (4096 / len).next_power_of_two().min(if len <= 16 && !self.is_heavy() { 128 } else { 64 });
         let wanted = width.next_power_of_two().min(32).max(for_tile).min(lines.next_power_of_two());
         (if takes_one_pass { wanted.min(most) } else { wanted }) as u32
     }
 
-    /// The elements in one access: up to 16 bytes of the output.
+    /// The elements in one access: up to 16 bytes of the output, or four where each vector's state is costly.
     pub(super) fn most_lanes(&self) -> u32 {
-        (16 / self.dst.dtype.size() as u32).min(8)
+        let least = if self.is_heavy() { tune("S_LEAST", 4) as u32 } else { 1 };
+        if self.merges { 1 } else { (16 / self.dst.dtype.size() as u32).clamp(least, 8) }
     }
 
     /// The elements in one access along `axis`.

@@ -12,7 +12,7 @@ mod support;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
-use crate::properties::{elementwise, formula, generators, matmul, scan};
+use crate::properties::{elementwise, formula, generators, matmul, reduce, scan};
 use crate::support::devices;
 use crate::support::draw::Draw;
 
@@ -59,6 +59,8 @@ cases! {
         generators::check_random,
         generators::check_arange,
         matmul::check_any_product,
+        reduce::check_reduction,
+        reduce::check_normalisation,
         scan::check_scan,
     ],
     single: [

@@ -6,12 +6,13 @@ pub mod elementwise;
 pub mod formula;
 pub mod generators;
 pub mod matmul;
+pub mod reduce;
 pub mod scan;
 
 use widetile::{DType, Result, Tensor};
 
 use crate::support::draw::Draw;
-use crate::support::numbers::{Expected, Number};
+use crate::support::numbers::{Expected, Number, is_signed};
 use crate::support::reference::Array;
 use crate::support::views::Placed;
 
@@ -83,5 +84,16 @@ fn factor(draw: &mut Draw, result: DType) -> Number {
         DType::Bool => Number::Whole(draw.pick(&[0, 1])),
         _ if result.is_float() => Number::Real(draw.pick(&[0.5, -2.0, 3.25, 1.0])),
         _ => Number::Whole(draw.pick(&[0, -1, 3, (1 << 53) + 1])),
+    }
+}
+
+/// A factor with which a long product neither vanishes nor overflows.
+fn lasting_factor(draw: &mut Draw, dtype: DType, result: DType) -> Number {
+    let sign = if is_signed(dtype) || dtype.is_float() { draw.pick(&[-1, 1]) } else { 1 };
+    match dtype {
+        DType::Bool => Number::Whole((!draw.one_in(500)).into()),
+        _ if dtype.is_float() => Number::Real(sign as f64 * f64::exp(0.02 * draw.rng.f64() - 0.01)),
+        _ if result.is_float() => Number::Whole(sign),
+        _ => Number::Whole(draw.number(dtype, result).whole() | 1),
     }
 }

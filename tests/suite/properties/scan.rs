@@ -1,52 +1,66 @@
-use widetile::DType;
+use widetile::DType::{self, Bool};
 use widetile::ops::Scan;
 
-use super::{Target, run_on};
+use super::{Target, lasting_factor, run_on};
 use crate::support::assert_refused;
 use crate::support::draw::{Draw, for_seeds};
-use crate::support::numbers::{Number, is_signed, may_give};
-use crate::support::reference::{self, Array, ScanOptions};
-
-/// A factor with which a long product neither vanishes nor overflows.
-fn lasting_factor(draw: &mut Draw, dtype: DType, result: DType) -> Number {
-    let sign = if is_signed(dtype) || dtype.is_float() { draw.pick(&[-1, 1]) } else { 1 };
-    match dtype {
-        DType::Bool => Number::Whole((!draw.one_in(500)).into()),
-        _ if dtype.is_float() => Number::Real(sign as f64 * f64::exp(0.02 * draw.rng.f64() - 0.01)),
-        _ if result.is_float() => Number::Whole(sign),
-        _ => Number::Whole(draw.number(dtype, result).whole() | 1),
-    }
-}
+use crate::support::lines::{self, Running, ScanOptions, widened};
+use crate::support::numbers::{FLOATS, Number, may_give, promote};
+use crate::support::reference::Array;
 
 #[test]
-fn sums_and_products() {
-    for_seeds(160, check_scan);
+fn every_scan() {
+    for_seeds(200, check_scan);
+}
+
+/// Values that broadcast to `shape`, on the device and spread out on the host.
+fn beside(
+    draw: &mut Draw,
+    shape: &[usize],
+    dtype: DType,
+    value: impl Fn(&mut Draw) -> Number,
+) -> (widetile::Tensor, Array) {
+    let own = Array::from_fn(&draw.within(shape), dtype, |_| value(draw));
+    (draw.place(&own).tensor, Array { shape: shape.into(), dtype, values: own.spread(shape) })
 }
 
 pub async fn check_scan(draw: &mut Draw) {
-    let (shape, dtype) = (draw.shape(), draw.dtype());
-    let default = match dtype {
-        _ if dtype.is_float() => dtype,
-        _ if is_signed(dtype) || dtype == DType::Bool => DType::I64,
-        _ => DType::U64,
-    };
+    let name = draw.pick(&["sum", "sum", "sum", "product", "product", "max", "min", "linear", "linear"]);
+    let (shape, dtype) = (draw.shape(), if name == "linear" { draw.pick(&FLOATS) } else { draw.dtype() });
+    let terms = (name == "linear").then(|| {
+        let own = if draw.one_in(4) { draw.pick(&FLOATS) } else { dtype };
+        beside(draw, &shape, own, |draw| draw.number(own, own))
+    });
+    let input = terms.as_ref().map_or(dtype, |(terms, _)| promote(dtype, terms.dtype()).unwrap());
+    let default = if name.starts_with('m') { dtype } else { widened(input) };
     let result = if draw.one_in(5) { dtype } else { draw.dtype_near(default) };
-    let options = ScanOptions { product: draw.one_in(4), reverse: draw.one_in(3), exclusive: draw.one_in(3) };
-    let x = match options.product {
-        true => Array::from_fn(&shape, dtype, |_| lasting_factor(draw, dtype, result)),
-        false => draw.array(&shape, dtype, result),
+    let x = match name {
+        "product" | "linear" => Array::from_fn(&shape, dtype, |_| lasting_factor(draw, dtype, result)),
+        _ => draw.array(&shape, dtype, result),
     };
     let (placed, axis) = (draw.place(&x), draw.rng.usize(..shape.len().max(1)));
     let named = axis as isize - draw.pick(&[0, shape.len() as isize]);
-    draw.tell((options, named));
-    let op =
-        if options.product { Scan::product(&placed.tensor, named) } else { Scan::sum(&placed.tensor, named) };
-    let op = if options.reverse { op.reverse() } else { op };
-    let op = if options.exclusive { op.exclusive() } else { op };
+    let (mut op, running) = match (name, &terms) {
+        (_, Some((tensor, terms))) => (Scan::linear(&placed.tensor, tensor, named), Running::Linear(terms)),
+        ("sum", _) => (Scan::sum(&placed.tensor, named), Running::Sum),
+        ("product", _) => (Scan::product(&placed.tensor, named), Running::Product),
+        ("max", _) => (Scan::max(&placed.tensor, named), Running::Max),
+        _ => (Scan::min(&placed.tensor, named), Running::Min),
+    };
+    let (reverse, exclusive, rarity) = (draw.one_in(3), draw.one_in(3), draw.pick(&[2, 30, 9000]));
+    let starts =
+        draw.one_in(3).then(|| beside(draw, &shape, Bool, |draw| Number::Whole(draw.one_in(rarity).into())));
+    op = if reverse { op.reverse() } else { op };
+    op = if exclusive { op.exclusive() } else { op };
+    op = if let Some((starts, _)) = &starts { op.segments(starts) } else { op };
+    draw.tell(&op);
+
     let target = Target::draw(draw, &shape, result, default != result, Some(&placed));
     let made = run_on!(draw, op, &target);
-    if !may_give(dtype, result) {
+    if !may_give(input, result) {
         return assert_refused!(made, ResultDType);
     }
-    target.check(made, &shape, result, &reference::scan(&x, axis, options, result)).await;
+    let options =
+        ScanOptions { running, reverse, exclusive, starts: starts.as_ref().map(|(_, starts)| starts) };
+    target.check(made, &shape, result, &lines::scan(&x, axis, options, result)).await;
 }

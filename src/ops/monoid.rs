@@ -1,0 +1,176 @@
+//! The monoids that reductions, normalising and scans share. Each is defined in `wgsl/monoid`.
+
+use super::elementwise::through_temporary;
+use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::{DType, Result};
+
+/// Which end of the order wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum End {
+    Max,
+    Min,
+}
+
+/// What is computed, and with that how its last state becomes a result.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Rule {
+    Sum,
+    Product,
+    Any,
+    /// Whether `count` are true.
+    All {
+        count: u64,
+    },
+    Mean {
+        count: u64,
+    },
+    /// The squared distances from the mean, over `divisor`.
+    Variance {
+        divisor: u64,
+    },
+    Extreme(End),
+    Position(End),
+    LogSumExp,
+    Linear,
+    Softmax,
+    LogSoftmax,
+    Layer {
+        eps: f64,
+    },
+    Rms {
+        eps: f64,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Monoid {
+    pub rule: Rule,
+    /// The dtype of the elements.
+    pub input: DType,
+    /// The type that they are taken in as: `F32`, `U32` or `U64`.
+    pub kind: DType,
+    /// Whether a state also says if it spans the start of a segment.
+    pub has_segments: bool,
+}
+
+impl Monoid {
+    pub fn new(rule: Rule, input: DType, kind: DType) -> Self {
+        Self { rule, input, kind, has_segments: false }
+    }
+
+    /// Its file's name.
+    pub fn name(&self) -> &'static str {
+        match self.rule {
+            Rule::Sum | Rule::Any | Rule::All { .. } => "sum",
+            Rule::Product => "product",
+            Rule::Mean { .. } => "mean",
+            Rule::Variance { .. } | Rule::Layer { .. } | Rule::Rms { .. } => "moments",
+            Rule::Extreme(_) => "extreme",
+            Rule::Position(_) => "position",
+            Rule::LogSumExp | Rule::Softmax | Rule::LogSoftmax => "exponentials",
+            Rule::Linear => "linear",
+        }
+    }
+
+    /// The words of a state in scratch: a power of two, so that a state is one aligned vector.
+    /// In a scan they are all zero for the identity.
+    pub fn words(&self) -> u32 {
+        let own = match self.rule {
+            Rule::Product if self.kind == DType::F32 => 3,
+            Rule::Mean { .. } | Rule::LogSumExp | Rule::Softmax | Rule::LogSoftmax => 2,
+            Rule::Position(_) => 4,
+            Rule::Variance { .. } | Rule::Layer { .. } | Rule::Rms { .. } => 5,
+            Rule::Linear => 6,
+            _ => self.kind.size() as u32 / 4,
+        };
+        (own + u32::from(self.has_segments)).next_power_of_two()
+    }
+
+    pub fn stored_bytes(&self) -> u64 {
+        4 * u64::from(self.words())
+    }
+
+    /// Has the kernel take `binding`, which is of u32 scratch, a state at a time.
+    pub fn states<'a>(&self, binding: Binding<'a>) -> Binding<'a> {
+        binding.vectors(self.words(), Fetch::Aligned).of_kind(DType::U32)
+    }
+
+    /// How many floats it gives for each line, if it serves to normalise.
+    pub fn statistics(&self) -> u32 {
+        match self.rule {
+            Rule::Rms { .. } => 1,
+            Rule::Softmax | Rule::LogSoftmax => 2,
+            Rule::Layer { .. } => 3,
+            _ => 0,
+        }
+    }
+
+    pub fn is_sum(&self) -> bool {
+        self.name() == "sum"
+    }
+
+    /// Whether it is a sum of integers so narrow that a tile's fits 32 bits.
+    pub fn is_narrow(&self) -> bool {
+        self.is_sum() && self.kind != DType::F32 && self.input.size() <= 2 && !self.has_segments
+    }
+
+    /// Whether a total is the same in any order.
+    pub fn commutes(&self) -> bool {
+        !self.has_segments && !matches!(self.rule, Rule::Linear)
+    }
+
+    /// The type of a result in the kernel.
+    pub fn result_kind(&self) -> DType {
+        if matches!(self.rule, Rule::Position(_)) { DType::U64 } else { self.kind }
+    }
+
+    /// Makes it the monoid of `launch`, which takes in states if it `merges`, and otherwise elements.
+    pub fn define(&self, launch: &mut Launch, merges: bool) {
+        (launch.kernel.variant.formula, launch.kernel.variant.accumulator) = (self.name(), self.kind);
+        launch.define("WORDS", self.words());
+        launch.define("MERGES", merges);
+        launch.define("STATISTICS", self.statistics());
+        let float = |value: f64| u64::from((value as f32).to_bits());
+        match self.rule {
+            Rule::Any => launch.define("ANY", true),
+            Rule::All { count } => {
+                launch.define("ALL", true);
+                launch.wide_param(["count_low", "count_high"], count);
+            }
+            Rule::Mean { count: divisor } | Rule::Variance { divisor } => {
+                launch.param("divisor", float(divisor as f64));
+            }
+            Rule::Extreme(end) | Rule::Position(end) => {
+                launch.param("flip", if end == End::Min { u32::MAX.into() } else { 0 });
+                launch.wide_param(["worst_low", "worst_high"], self.worst(end));
+            }
+            Rule::LogSoftmax => launch.define("LOGARITHM", true),
+            Rule::Layer { eps } | Rule::Rms { eps } => {
+                launch.define("ABOUT_ZERO", matches!(self.rule, Rule::Rms { .. }));
+                launch.param("root_eps", float(eps.sqrt()));
+            }
+            Rule::Sum | Rule::Product | Rule::LogSumExp | Rule::Linear | Rule::Softmax => {}
+        }
+    }
+
+    /// The integer that every other of the input's dtype beats.
+    fn worst(&self, end: End) -> u64 {
+        let range = self.input.integers();
+        (if end == End::Max { range.start } else { range.end - 1 }) as u64
+    }
+}
+
+/// Has `record` write results whose own dtype is `own` into `out`. A kernel can store an integer into
+/// a dtype that is no wider than its kind, and any other conversion takes a pass of its own.
+pub(super) fn writing_as(
+    recorder: &Recorder,
+    out: &View,
+    own: DType,
+    record: impl FnOnce(&View) -> Result<()>,
+) -> Result<()> {
+    let dtype = out.place.dtype;
+    if dtype.is_float() == own.is_float() && dtype.size() <= own.accumulator().size() {
+        return record(out);
+    }
+    through_temporary(recorder, out, own, record)
+}

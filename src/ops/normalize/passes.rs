@@ -1,0 +1,95 @@
+//! Plans a normalisation: one kernel where a workgroup can hold a line, and otherwise a reduction to each
+//! line's statistics and then an elementwise pass.
+
+use smallvec::SmallVec;
+
+use crate::kernel::{Binding, Fetch, Input, Place, Recorder};
+use crate::layout::{Access, AxisSet, Domain};
+use crate::ops::elementwise::{Formula, Room, apply};
+use crate::ops::monoid::Monoid;
+use crate::ops::reduce::{Fold, Lines, Teams};
+use crate::plan::{Space, fits, split};
+use crate::{DType, Result};
+
+pub(super) struct Passes<'a> {
+    pub monoid: Monoid,
+    /// What gives an element, from the first `inputs` after the output.
+    pub before: &'a Formula,
+    /// That, and the steps that take the statistics and then the remaining operands.
+    pub whole: &'a Formula,
+    /// The output, the inputs, and any weight and bias.
+    pub places: &'a [Place],
+    pub inputs: usize,
+}
+
+impl Passes<'_> {
+    pub fn record(&self, recorder: &Recorder, domain: Domain, axes: AxisSet) -> Result<()> {
+        let lines = Lines::new(domain, axes, 0, &self.places[..=self.inputs]);
+        let spaces: SmallVec<[Space; 4]> =
+            self.places.iter().map(|place| place.space(&recorder.profile)).collect();
+        if !fits(&lines.domain, &spaces) {
+            recorder.admit(split(lines.domain.clone(), &spaces))?;
+        }
+        // The statistics stay in registers, and take no binding.
+        let room = Room::for_lines(&recorder.profile, lines.domain.rank())
+            .with_more_inputs(self.monoid.statistics() as usize);
+        let has_room = room.holds(self.whole.steps.iter());
+        split(lines.domain.clone(), &spaces).holding(lines.reduced()).try_for_each(|piece| {
+            let (lines, fold) = (lines.with(piece.domain), self.fold(self.places[0]));
+            match Teams::holding_lines(&lines, fold.reading(recorder, &lines), fold.dst) {
+                Some(teams) if piece.fits && has_room => self.in_one_pass(recorder, &lines, teams),
+                _ => self.in_two_passes(recorder, &lines),
+            }
+        })
+    }
+
+    fn fold(&self, dst: Place) -> Fold<'_> {
+        Fold::new(self.monoid, self.before, &self.places[1..=self.inputs], dst)
+    }
+
+    fn in_one_pass(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
+        let (fold, domain, lanes) = (self.fold(self.places[0]), &lines.domain, teams.lanes);
+        let mut launch = fold.new_launch("normalize/lines", Some(self.whole), teams);
+        let stores = if lanes > 1 { Fetch::Aligned } else { Fetch::Strided };
+        launch.bind(Binding::output("dst", fold.dst, domain, 0).vectors(lanes, stores));
+        let cost = fold.bind_inputs(&mut launch, lines, teams) + fold.dst.dtype.bytes();
+        for (operand, name) in (self.inputs + 1..self.places.len()).zip(["option0", "option1"]) {
+            launch.bind(Input::Memory(self.places[operand]).bind(
+                name,
+                domain,
+                operand,
+                lines.lane_axis(),
+                lanes,
+            ));
+        }
+        launch.define("STEPS_BEFORE", self.before.steps.len() as u32);
+        teams.define(&mut launch, lines, cost);
+        recorder.launch(launch)
+    }
+
+    fn in_two_passes(&self, recorder: &Recorder, lines: &Lines) -> Result<()> {
+        // A round length keeps each statistic's vectors aligned.
+        let (count, plane) = (u64::from(self.monoid.statistics()), lines.count().next_multiple_of(8));
+        if !recorder.has_scratch_for(count * plane, DType::F32)
+            && let Some(halves) = lines.halves()
+        {
+            return halves.iter().try_for_each(|half| self.in_two_passes(recorder, half));
+        }
+        let statistics = recorder.scratch(count * plane, DType::F32);
+        let first = Access::dense(&lines.domain.shape, |axis| axis < lines.kept);
+        let mut read = lines.domain.with_operands(&Vec::from_iter(0..=self.inputs));
+        read.accesses[0] = first.clone();
+        Fold { slot_stride: plane as i64, ..self.fold(statistics) }.record(
+            recorder,
+            read,
+            lines.reduced().collect(),
+        )?;
+
+        let (mut domain, mut inputs) = (lines.domain.clone(), self.places[1..].to_vec());
+        for index in (0..count).rev() {
+            inputs.insert(self.inputs, statistics);
+            domain.accesses.insert(self.inputs + 1, Access { offset: index * plane, ..first.clone() });
+        }
+        apply(recorder, self.whole, self.places[0], &inputs, domain)
+    }
+}

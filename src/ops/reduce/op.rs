@@ -1,0 +1,173 @@
+//! A reduction as an op: its dtypes, its shape and its empty cases.
+
+use smallvec::SmallVec;
+
+use super::fold::Fold;
+use crate::kernel::{Place, Recorder, View};
+use crate::layout::{Axes, AxisSet, Domain, Shape, elements};
+use crate::ops::elementwise::fill;
+use crate::ops::formula::Lowered;
+use crate::ops::monoid::{End, Monoid, Rule, writing_as};
+use crate::ops::op::{InPlace, Op};
+use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Kind {
+    Sum,
+    Product,
+    Mean,
+    Variance { ddof: usize },
+    Extreme(End),
+    Any,
+    All,
+    LogSumExp,
+    Position(End),
+}
+
+impl Kind {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Product => "prod",
+            Self::Mean => "mean",
+            Self::Variance { .. } => "var",
+            Self::Extreme(End::Max) => "max",
+            Self::Extreme(End::Min) => "min",
+            Self::Any => "any",
+            Self::All => "all",
+            Self::LogSumExp => "logsumexp",
+            Self::Position(End::Max) => "argmax",
+            Self::Position(End::Min) => "argmin",
+        }
+    }
+
+    /// The dtype that it gives unless another is chosen.
+    fn result(self, input: DType) -> DType {
+        match self {
+            Self::Sum | Self::Product => input.widened(),
+            Self::Mean | Self::Variance { .. } | Self::LogSumExp if !input.is_float() => DType::F32,
+            Self::Any | Self::All => DType::Bool,
+            Self::Position(_) => DType::I64,
+            _ => input,
+        }
+    }
+
+    /// Whether it is computed in the dtype that is chosen, and not converted to it.
+    fn wraps(self) -> bool {
+        matches!(self, Self::Sum | Self::Product)
+    }
+
+    /// The monoid for lines of `len`.
+    fn monoid(self, input: DType, result: DType, len: u64) -> Monoid {
+        let (rule, kind) = match self {
+            Self::Sum => (Rule::Sum, result.sum_accumulator(len)),
+            Self::Product => (Rule::Product, result.accumulator()),
+            Self::Mean => (Rule::Mean { count: len }, DType::F32),
+            Self::Variance { ddof } => {
+                (Rule::Variance { divisor: len.saturating_sub(ddof as u64) }, DType::F32)
+            }
+            Self::Extreme(end) => (Rule::Extreme(end), input.accumulator()),
+            Self::Any => (Rule::Any, DType::U64),
+            Self::All => (Rule::All { count: len }, DType::U64),
+            Self::LogSumExp => (Rule::LogSumExp, DType::F32),
+            Self::Position(end) => (Rule::Position(end), input.accumulator()),
+        };
+        Monoid::new(rule, input, kind)
+    }
+
+    /// Its result for no elements, if it has one.
+    fn of_nothing(self) -> Option<f64> {
+        match self {
+            Self::Sum | Self::Any => Some(0.0),
+            Self::Product | Self::All => Some(1.0),
+            Self::Mean | Self::Variance { .. } => Some(f64::NAN),
+            Self::LogSumExp => Some(f64::NEG_INFINITY),
+            Self::Extreme(_) | Self::Position(_) => None,
+        }
+    }
+}
+
+/// A reduction whose arguments have all been checked.
+pub(crate) struct Reduction<'a> {
+    kind: Kind,
+    input: Lowered<'a>,
+    shape: Shape,
+    axes: AxisSet,
+    keeps_dims: bool,
+    dtype: DType,
+    monoid: Monoid,
+}
+
+impl<'a> Reduction<'a> {
+    pub(super) fn new(
+        kind: Kind,
+        input: &'a Expr,
+        axes: &Axes,
+        keeps_dims: bool,
+        chosen: Option<DType>,
+    ) -> Result<Self> {
+        let op = kind.name();
+        let pending = input.pending(op)?;
+        let (shape, own) = (pending.shape()?, kind.result(pending.dtype()));
+        let axes = axes.of(&shape, op)?;
+        let reduced: Shape =
+            (0..shape.len()).filter(|&axis| axes.contains(axis)).map(|axis| shape[axis]).collect();
+        if let Some(axis) = (0..shape.len()).find(|&axis| axes.contains(axis) && shape[axis] == 0)
+            && kind.of_nothing().is_none()
+        {
+            return Err(Error::EmptyAxis { op, axis, shape: shape.to_vec() });
+        }
+        let dtype = chosen.unwrap_or(own);
+        dtype.accept(if kind.wraps() { pending.dtype() } else { own }, op)?;
+        let monoid = kind.monoid(pending.dtype(), dtype, elements(&reduced));
+        Ok(Self { kind, input: pending.read_as(monoid.kind)?, shape, axes, keeps_dims, dtype, monoid })
+    }
+
+    fn fold(&self, recorder: &Recorder, out: &View) -> Result<()> {
+        let mut dst = out.access(out.shape());
+        for axis in (0..self.shape.len()).filter(|&axis| self.axes.contains(axis) && !self.keeps_dims) {
+            dst.strides.insert(axis, 0);
+        }
+        let tensors = &self.input.tensors;
+        let accesses = std::iter::once(dst).chain(tensors.iter().map(|tensor| tensor.access(&self.shape)));
+        let inputs: SmallVec<[Place; 3]> = tensors.iter().map(|tensor| tensor.place(recorder)).collect();
+        Fold::new(self.monoid, &self.input.formula, &inputs, out.place).record(
+            recorder,
+            Domain::new(&self.shape, accesses),
+            self.axes,
+        )
+    }
+}
+
+impl Op for Reduction<'_> {
+    fn name(&self) -> &'static str {
+        self.kind.name()
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.input.gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        self.input.tensors.iter().map(|&input| (input, InPlace::Unsafe))
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        Some(self.dtype)
+    }
+
+    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
+        let len = |(axis, &len): (usize, &usize)| {
+            if self.axes.contains(axis) { self.keeps_dims.then_some(1) } else { Some(len) }
+        };
+        Ok([(self.shape.iter().enumerate().filter_map(len).collect(), self.dtype)])
+    }
+
+    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+        if let (true, Some(value)) = (self.shape.contains(&0), self.kind.of_nothing()) {
+            return fill(recorder, out, Scalar::from(value).bits(self.dtype, "the result", self.name())?);
+        }
+        let own = if self.kind.wraps() { self.dtype } else { self.kind.result(self.monoid.input) };
+        writing_as(recorder, out, own, |out| self.fold(recorder, out))
+    }
+}

@@ -1,0 +1,173 @@
+//! Plans a reduction. A line is cut into segments where it leaves a window, and those into chunks for
+//! parallelism. Each leaves its state in scratch, and those states are reduced in the same way. So the
+//! order of all additions is fixed, and they form a shallow tree at any length.
+
+use smallvec::SmallVec;
+
+use super::fold::Fold;
+use super::lines::Lines;
+use super::teams::Teams;
+use crate::kernel::Recorder;
+use crate::layout::{Access, AxisSet, Domain};
+use crate::ops::elementwise::{Formula, Room, apply};
+use crate::ops::monoid::Rule;
+use crate::plan::{Space, cut_for_windows, fits, split};
+use crate::{DType, Result};
+
+/// The most elements of a line in one piece. Windows do not bound an axis that is broadcast.
+const MAX_LEN: u64 = 1 << 30;
+
+impl Fold<'_> {
+    /// `domain` has the accesses of `dst` and the inputs, and is not empty.
+    pub fn record(&self, recorder: &Recorder, mut domain: Domain, reduced: AxisSet) -> Result<()> {
+        let numbers = Access::dense(&domain.shape, |axis| reduced.contains(axis));
+        // Where any numbering will do, it must not keep the axes from merging.
+        let is_position = self.formula.is_some() && matches!(self.monoid.rule, Rule::Position(_));
+        domain.accesses.extend(is_position.then_some(numbers));
+        let mut lines = Lines::new(domain, reduced, 1, self.inputs);
+        if !is_position {
+            lines.domain.accesses.push(Access::dense(&lines.domain.shape, |axis| axis >= lines.kept));
+        }
+
+        let places = std::iter::once(&self.dst).chain(self.inputs);
+        let mut spaces: SmallVec<[Space; 4]> = places.map(|place| place.space(&recorder.profile)).collect();
+        spaces.push(Space::at_most(MAX_LEN, 1));
+        let room = Room::for_lines(&recorder.profile, lines.domain.rank());
+        if self.formula.is_some_and(|formula| !room.holds(formula.steps.iter())) {
+            // The formula's values will go through scratch, which this last operand stands for.
+            lines.domain.accesses.push(lines.dense());
+            spaces.push(Space::at_most(recorder.profile.scratch(), self.monoid.kind.bytes()));
+        }
+        if !fits(&lines.domain, &spaces) {
+            recorder.admit(split(lines.domain.clone(), &spaces))?;
+        }
+        self.record_pieces(recorder, &lines, &spaces)
+    }
+
+    /// Writes the state of each stretch of `chunk_len` along the last axis of `domain`, which lies in one
+    /// window. The stride of `dst` along that axis is from one chunk to the next.
+    pub fn record_chunks(&self, recorder: &Recorder, mut domain: Domain, chunk_len: u64) -> Result<()> {
+        let axis = domain.rank() - 1;
+        let stride = std::mem::take(&mut domain.accesses[0].strides[axis]);
+        let (len, chunk) = (domain.shape[axis], chunk_len as usize);
+        let launch = |mut domain: Domain, first_chunk: usize, slot_stride: i64| {
+            let dst = &mut domain.accesses[0];
+            dst.offset = dst.offset.wrapping_add_signed(first_chunk as i64 * stride);
+            let lines = Lines::new(domain, AxisSet::from_iter([axis]), 1, self.inputs);
+            let teams =
+                Teams::for_totals(&recorder.profile, &lines, self.reading(recorder, &lines), Some(chunk_len));
+            Self { slot_stride, ..*self }.launch(recorder, &lines, teams)
+        };
+        if domain.stride(1, axis) >= 0 {
+            return launch(domain, 0, stride);
+        }
+        // Lines are read up their memory, where a short last chunk would come first.
+        let whole = len / chunk;
+        if whole > 0 {
+            launch(domain.narrowed(axis, 0..whole * chunk), whole - 1, -stride)?;
+        }
+        if len > whole * chunk {
+            launch(domain.narrowed(axis, whole * chunk..len), whole, stride)
+        } else {
+            Ok(())
+        }
+    }
+
+    fn record_pieces(&self, recorder: &Recorder, lines: &Lines, spaces: &[Space]) -> Result<()> {
+        split(lines.domain.clone(), spaces).holding(lines.reduced()).try_for_each(|piece| {
+            let lines = lines.with(piece.domain);
+            let Some((axis, _)) = cut_for_windows(&lines.domain, spaces) else {
+                return self.record_piece(recorder, lines, spaces);
+            };
+            let others = (0..lines.domain.rank()).filter(|&other| other != axis);
+            let segments = split(lines.domain.clone(), spaces).holding(others).map(|segment| segment.domain);
+            self.record_segments(recorder, &lines, segments.collect(), spaces)
+        })
+    }
+
+    /// `segments` tile `lines`, and each has a part of every line.
+    fn record_segments(
+        &self,
+        recorder: &Recorder,
+        lines: &Lines,
+        segments: Vec<Domain>,
+        spaces: &[Space],
+    ) -> Result<()> {
+        if let Some(halves) = self.halves_for_scratch(recorder, lines, segments.len() as u64) {
+            return halves.iter().try_for_each(|half| self.record_pieces(recorder, half, spaces));
+        }
+        self.through_states(recorder, lines, segments.len() as u64, |fold, access| {
+            let mut spaces = SmallVec::<[Space; 4]>::from_slice(spaces);
+            spaces[0] = fold.dst.space(&recorder.profile);
+            segments.into_iter().zip(0..).try_for_each(|(mut segment, slot)| {
+                segment.accesses[0] = Access { offset: slot * fold.slot_stride as u64, ..access.clone() };
+                fold.record_pieces(recorder, &lines.with(segment), &spaces)
+            })
+        })
+    }
+
+    fn record_piece(&self, recorder: &Recorder, mut lines: Lines, spaces: &[Space]) -> Result<()> {
+        let numbers = self.inputs.len() + 1;
+        if let (Some(formula), true) = (self.formula, spaces.len() > numbers + 1) {
+            let stored = recorder.scratch(lines.domain.elements(), self.monoid.kind);
+            lines.domain.accesses[numbers + 1] = lines.dense();
+            let operands = Vec::from_iter([numbers + 1].into_iter().chain(1..numbers));
+            apply(recorder, formula, stored, self.inputs, lines.domain.with_operands(&operands))?;
+            let plain = Formula::of_input(self.monoid.kind);
+            let spaces = [spaces[0], stored.space(&recorder.profile), spaces[numbers]];
+            let lines = lines.with(lines.domain.with_operands(&[0, numbers + 1, numbers]));
+            return Fold { formula: Some(&plain), inputs: &[stored], ..*self }
+                .record_piece(recorder, lines, &spaces);
+        }
+
+        let teams = Teams::for_totals(&recorder.profile, &lines, self.reading(recorder, &lines), None);
+        let chunks = teams.chunks(&lines);
+        if chunks == 1 {
+            return self.launch(recorder, &lines, teams);
+        }
+        if let Some(halves) = self.halves_for_scratch(recorder, &lines, chunks) {
+            return halves.into_iter().try_for_each(|half| self.record_piece(recorder, half, spaces));
+        }
+        if !recorder.has_scratch_for(chunks * self.monoid.stored_bytes(), DType::U8)
+            && let Some(halves) = lines.domain.halves(lines.reduced())
+        {
+            return self.record_segments(recorder, &lines, halves.into(), spaces);
+        }
+        self.through_states(recorder, &lines, chunks, |fold, access| {
+            let mut lines = lines.clone();
+            lines.domain.accesses[0] = access;
+            fold.launch(recorder, &lines, teams)
+        })
+    }
+
+    /// The halves of `lines`, if `slots` states for each would take too much scratch.
+    fn halves_for_scratch(&self, recorder: &Recorder, lines: &Lines, slots: u64) -> Option<[Lines; 2]> {
+        let bytes = lines.count().saturating_mul(slots * self.monoid.stored_bytes());
+        if recorder.has_scratch_for(bytes, DType::U8) { None } else { lines.halves() }
+    }
+
+    /// Has `fill` write `slots` states for each line, and reduces those. It gets this reduction with the
+    /// scratch as its output, and the access to each line's first slot.
+    fn through_states(
+        &self,
+        recorder: &Recorder,
+        lines: &Lines,
+        slots: u64,
+        fill: impl FnOnce(Self, Access) -> Result<()>,
+    ) -> Result<()> {
+        let words = u64::from(self.monoid.words());
+        let states = recorder.scratch(slots * lines.count() * words, DType::U32);
+        let access = Access::dense(&lines.domain.shape, |axis| axis < lines.kept).scaled(self.monoid.words());
+        let slot_stride = (lines.count() * words) as i64;
+        fill(Self { dst: states, keeps_states: true, slot_stride, ..*self }, access.clone())?;
+
+        let domain = Domain::new(&lines.domain.shape, [lines.domain.accesses[0].clone(), access]);
+        let mut domain = domain.with_axes(&Vec::from_iter(0..=lines.kept));
+        (domain.shape[lines.kept], domain.accesses[1].strides[lines.kept]) = (slots as usize, slot_stride);
+        Fold { formula: None, inputs: &[states], ..*self }.record(
+            recorder,
+            domain,
+            AxisSet::from_iter([lines.kept]),
+        )
+    }
+}

@@ -1,0 +1,54 @@
+// The first index of the largest or the smallest value. NaN wins. Elements count from `params.first_index`.
+//% from "common/tree" import tree
+//% include "monoid/keys"
+
+//% if MERGES
+alias Index = vec2<u32>;
+
+fn is_earlier(a: Index, b: Index) -> bool { return select(a.y < b.y, a.x < b.x, a.y == b.y); }
+fn finish(state: State) -> vec2<u32> { return state.index; }
+fn unpack(words: Words) -> State { return State(stored_key(words), vec2(words[2], words[3])); }
+//% else
+alias Index = u32;
+
+fn is_earlier(a: Index, b: Index) -> bool { return a < b; }
+
+fn finish(state: State) -> vec2<u32> {
+    let low = params.first_index_low + state.index;
+    return vec2(low, params.first_index_high + u32(low < state.index));
+}
+
+fn gather(block: Block) -> State {
+    let keys = array(
+//% for i in range(BLOCK)
+        select(Key(), tying_key(block[{{ i }}].value), block[{{ i }}].is_real),
+//% endfor
+    );
+    let best = {{ "min(" if accumulator == "f32" }}{{ tree("larger", "keys", BLOCK) }}{{ ", INFINITY_KEY + 1u)" if accumulator == "f32" }};
+    var index = IDENTITY.index;
+//% for i in range(BLOCK)
+    index = select(index, min(index, block[{{ i }}].index), block[{{ i }}].is_real & !beats(best, keys[{{ i }}]));
+//% endfor
+    return State(best, index);
+}
+
+// The two zeros tie. So do all NaNs, once the best key has been held to the lowest of theirs.
+fn tying_key(value: Acc) -> Key { return key_of({{ "replaced(value, bits_of(value) == SIGN_BIT, 0u)" if accumulator == "f32" else "value" }}); }
+//% endif
+
+struct State {
+    key: Key,
+    index: Index,
+}
+
+const IDENTITY = State(Key(), ~Index());
+
+fn combine(a: State, b: State) -> State {
+    let takes_b = beats(b.key, a.key) | (!beats(a.key, b.key) & is_earlier(b.index, a.index));
+    return State(select(a.key, b.key, takes_b), select(a.index, b.index, takes_b));
+}
+
+fn pack(state: State) -> Words {
+    let index = finish(state);
+    return Words({{ "state.key.x, state.key.y" if accumulator == "u64" else "state.key, 0u" }}, index.x, index.y);
+}

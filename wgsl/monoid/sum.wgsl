@@ -1,0 +1,24 @@
+// Sums. ANY and ALL count trues.
+//% from "monoid/words" import words_of
+alias State = Acc;
+const IDENTITY = ZERO;
+
+fn lift(value: Acc) -> State { return value; }
+fn combine(a: State, b: State) -> State { return plus(a, b); }
+fn pack(state: State) -> Words { return {{ words_of("state", 2 if accumulator == "u64" else 1) }}; }
+fn unpack(words: Words) -> State { return from_words(words[0], words[min(1u, WORDS - 1u)]); }
+
+fn finish(state: State) -> Acc {
+//% if ANY
+    return vec2(u32(any(state != ZERO)), 0u);
+//% elif ALL
+    return vec2(u32(all(state == vec2(params.count_low, params.count_high))), 0u);
+//% else
+    return state;
+//% endif
+}
+
+// A stretch of up to 2^15 integers of 8 or 16 bits is summed in 32, at half the arithmetic and memory.
+//% if NARROW
+fn widened(sum: u32) -> State { return from_words(sum, bitcast<u32>(bitcast<i32>(sum) >> 31u)); }
+//% endif

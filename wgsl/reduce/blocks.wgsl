@@ -1,0 +1,154 @@
+// How a team reads a line. In one step each thread takes a block of ITEMS vectors, a team's size apart,
+// from each of ROWS lines. A vector lies along its line, or with ACROSS holds one element of each of LANES
+// neighbouring lines, which then divides the innermost axis.
+//
+// `params.axes` has the axes that count lines, and from `params.rank` to `params.all_axes` those that are
+// reduced. With NESTED there are several of those, and each row of the innermost starts a new vector.
+// With RAGGED a row's last vector may be partial.
+//% from "common/tree" import tree
+//% if not MERGES
+//% include "elementwise/formula"
+//% endif
+//% include "monoid/monoid"
+//% include "common/inputs"
+//% include "common/workgroup_reduce"
+//% set abreast = LANES if ACROSS else 1
+
+// One thread's view of a chunk of a line.
+struct Line {
+    origin: Offsets,
+    chunk: u32,
+    // Its own first vector, and the end of the chunk's.
+    first: u32,
+    end: u32,
+    exists: bool,
+}
+
+fn line_of(group: u32, row: u32, thread: u32) -> Line {
+    let seat = seat_of(thread);
+    let item = (group * ROWS + row) * params.teams + seat.team;
+    let exists = seat.is_taken & (item < params.lines * params.chunks);
+    var chunk = 0u;
+    if params.chunks > 1u {
+        chunk = item / params.lines;
+    }
+    let start = chunk * params.chunk_vectors;
+    let end = min(start + params.chunk_vectors, params.vectors);
+    return Line(offsets((item - chunk * params.lines) * {{ abreast }}u), chunk, select(end, start + seat.member, exists), end, exists);
+}
+
+fn lane_strides() -> Offsets { return params.axes[{{ "0" if ACROSS else "params.rank" }}].strides; }
+
+// Where a vector lies, and how many of its lanes are real.
+struct Spot {
+    at: Offsets,
+    real_lanes: u32,
+}
+
+fn spot_of(line: Line, vector: u32) -> Spot {
+    var place = min(vector, line.end - 1u);
+    var at = line.origin;
+//% if NESTED
+    let row = place / params.row_vectors;
+    place -= row * params.row_vectors;
+    at = offsets_along(at, row, params.rank + 1u, params.all_axes);
+//% endif
+    let inner = params.axes[params.rank];
+    let first = place * {{ LANES // abreast }}u;
+    return Spot(moved(at, first, inner.strides), select(0u, {{ "inner.len - first" if RAGGED else "LANES" }}, vector < line.end));
+}
+
+struct Reads {
+    spots: array<Spot, ITEMS>,
+    vectors: array<Fetched, ITEMS>,
+}
+
+fn read_block(line: Line, first: u32) -> Reads {
+    let spots = array({% for i in range(ITEMS) %}spot_of(line, first + {{ i }}u * params.team_size), {% endfor %});
+    return Reads(spots, array({% for i in range(ITEMS) %}fetch(spots[{{ i }}].at, lane_strides()), {% endfor %}));
+}
+
+alias Totals = array<State, {{ abreast }}>;
+
+//% if MERGES
+fn block_totals(reads: Reads) -> Totals {
+    let states = array(
+//% for i in range(ITEMS)
+        either(IDENTITY, unpack(x0_values(reads.vectors[{{ i }}].x0)), reads.spots[{{ i }}].real_lanes != 0u),
+//% endfor
+    );
+    return array({{ tree("combine", "states", ITEMS) }});
+}
+//% elif BYTES
+// Four at a time, or the arithmetic would take longer than the reads.
+fn block_totals(reads: Reads) -> Totals {
+    var total = 0u;
+//% for i in range(ITEMS)
+//% for w in range(x0.words)
+    {
+        let lanes = reads.spots[{{ i }}].real_lanes;
+        let word = reads.vectors[{{ i }}].x0[{{ w }}] & {{ "bytes_below(lanes, " ~ w ~ "u)" if RAGGED else "select(0u, ~0u, lanes != 0u)" }};
+//% if x0.dtype == "bool"
+        total += countOneBits((((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u);
+//% else
+        total += u32(dot4{{ x0.dtype | upper }}Packed(word, 0x01010101u));
+//% endif
+    }
+//% endfor
+//% endfor
+    return array(widened(total));
+}
+//% else
+//% if NARROW
+fn gather(block: Block) -> State {
+    return widened(0u{% for i in range(BLOCK) %} + select(0u, block[{{ i }}].value{{ ".x" if accumulator == "u64" }}, block[{{ i }}].is_real){% endfor %});
+}
+//% elif formula not in ["position", "exponentials", "moments"]
+fn gather(block: Block) -> State {
+    let states = array({% for i in range(BLOCK) %}either(IDENTITY, lift(block[{{ i }}].value), block[{{ i }}].is_real), {% endfor %});
+    return {{ tree("combine", "states", BLOCK) }};
+}
+//% endif
+
+fn elements_of(fetched: Fetched, spot: Spot) -> array<Element, LANES> {
+    let values = apply_to_vector({% for i in range(INPUTS) %}x{{ i }}_values(fetched.x{{ i }}), {% endfor %});
+    return array(
+//% for j in range(LANES)
+        Element(
+            values[{{ j }}],
+            {{ "params.index_origin + moved(spot.at, " ~ j ~ "u, lane_strides())" ~ pick[INPUTS + 1] if formula == "position" else "0u" }},
+            spot.real_lanes > {{ j if RAGGED else 0 }}u,
+        ),
+//% endfor
+    );
+}
+
+alias Elements = array<array<Element, LANES>, ITEMS>;
+
+fn block_elements(reads: Reads) -> Elements {
+    return array({% for i in range(ITEMS) %}elements_of(reads.vectors[{{ i }}], reads.spots[{{ i }}]), {% endfor %});
+}
+
+fn totals_of(elements: Elements) -> Totals {
+    return array(
+//% for line in range(abreast)
+        gather(array({% for i in range(ITEMS) %}{% for j in ([line] if ACROSS else range(LANES)) %}elements[{{ i }}][{{ j }}], {% endfor %}{% endfor %})),
+//% endfor
+    );
+}
+
+fn block_totals(reads: Reads) -> Totals { return totals_of(block_elements(reads)); }
+//% endif
+
+// The whole team's totals, from each thread's own. Every thread must call this.
+fn team_totals(own: Totals, thread: u32) -> Totals {
+//% for line in range(abreast)
+    let total{{ line }} = team_total(own[{{ line }}], thread);
+//% if ROWS * abreast > 1
+    if params.team_size > 1u {
+        workgroupBarrier();
+    }
+//% endif
+//% endfor
+    return array({% for line in range(abreast) %}total{{ line }}, {% endfor %});
+}

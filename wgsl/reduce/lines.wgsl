@@ -1,0 +1,48 @@
+// Reduces each chunk of each line, by a team of the 256 threads. It writes the result, or the statistics that
+// a normalisation needs, or with KEEPS_STATES the chunk's state. A line's several lie `params.slot_stride` apart.
+//% include "common/prelude"
+//% include "reduce/blocks"
+//% set abreast = LANES if ACROSS else 1
+
+fn write_total(at: u32, total: State) {
+//% if KEEPS_STATES
+    dst_store_vector(at, 1u, pack(total));
+//% elif STATISTICS
+    let values = statistics(total);
+//% for i in range(STATISTICS)
+    dst_store(at + {{ i }}u * params.slot_stride, values[{{ i }}]);
+//% endfor
+//% else
+    dst_store(at, finish(total));
+//% endif
+}
+
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.end_group {
+        return;
+    }
+//% for r in range(ROWS)
+    let line{{ r }} = line_of(group, {{ r }}u, thread);
+    var own{{ r }} = array({% for line in range(abreast) %}IDENTITY, {% endfor %});
+//% endfor
+    // The host keeps this loop short, which bounds the drift of a float sum.
+    for (var done = 0u; {% for r in range(ROWS) %}{{ " || " if r > 0 }}line{{ r }}.first + done < line{{ r }}.end{% endfor %}; done += ITEMS * params.team_size) {
+//% for r in range(ROWS)
+        let reads{{ r }} = read_block(line{{ r }}, line{{ r }}.first + done);
+//% endfor
+//% for r in range(ROWS)
+        let found{{ r }} = block_totals(reads{{ r }});
+        own{{ r }} = array({% for line in range(abreast) %}combine(own{{ r }}[{{ line }}], found{{ r }}[{{ line }}]), {% endfor %});
+//% endfor
+    }
+//% for r in range(ROWS)
+    let totals{{ r }} = team_totals(own{{ r }}, thread);
+    if line{{ r }}.exists && seat_of(thread).member == 0u {
+//% for line in range(abreast)
+        write_total(moved(line{{ r }}.origin, {{ line }}u, params.axes[0].strides){{ pick[0] }} + line{{ r }}.chunk * params.slot_stride, totals{{ r }}[{{ line }}]);
+//% endfor
+    }
+//% endfor
+}
