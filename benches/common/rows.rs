@@ -300,6 +300,7 @@ pub fn lines_survey() -> Vec<Case> {
         along(Op::Sum(&[1]), F16, &[1 << 24, 16]),
         along(Op::Sum(&[1]), F16, &[1 << 26, 3]),
         along(Op::Sum(&[0]), I32, &[LINE]),
+        along(Op::Sum(&[0]), F16, &[1 << 26, 3]),
         along(Op::Mean(&[0]), U8, &[1 << 27, 3]),
         along(Op::Mean(&[2, 3]), F32, &images),
         along(Op::Mean(&[0, 2, 3]), F16, &images),

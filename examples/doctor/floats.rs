@@ -16,6 +16,7 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
     for dtype in [F32, F16, BF16] {
         let mut checks = Checks { gpu, dtype, is_right: true };
         checks.nan_and_infinity()?;
+        checks.lines()?;
         checks.signed_zeros()?;
         checks.subnormals()?;
         is_right &= checks.is_right;
@@ -49,6 +50,17 @@ impl Checks<'_> {
         let whole = [0.0, 127.0, 127.0, -128.0, 0.0, 1.0];
         self.each("casts of NaN and infinity", [&a], &whole, |[x]| x.cast(I8)?.cast(F32))?;
         [4, 160].into_iter().try_for_each(|side| self.product(side))
+    }
+
+    fn lines(&mut self) -> Result<()> {
+        let (nans, masked) = ([2.0, -NAN, INF, NAN], [-INF, 3.0, -INF, 3.0]);
+        self.each("max of NaN", [&nans], &[NAN], |[x]| x.max(1))?;
+        self.each("argmin of NaN", [&nans], &[1.0], |[x]| x.argmin(1)?.cast(F32))?;
+        self.each("softmax of -inf", [&masked], &[0.0, 0.5, 0.0, 0.5], |[x]| x.softmax(1))?;
+        self.each("softmax of NaN", [&nans], &[NAN; 4], |[x]| x.softmax(1))?;
+        self.each("logsumexp of infinity", [&[INF, 1.0, -INF, INF]], &[INF], |[x]| x.logsumexp(1))?;
+        let (factors, products) = ([0.0, 6e4, -1.0, INF], [0.0, 0.0, -0.0, NAN]);
+        self.each("cumprod of zero and infinity", [&factors], &products, |[x]| x.cumprod(1))
     }
 
     /// Each special value must reach its own row, and no other.

@@ -5,6 +5,7 @@
 
 mod floats;
 mod functions;
+mod lines;
 #[path = "../tour/pattern.rs"]
 mod pattern;
 mod reference;
@@ -52,6 +53,7 @@ fn main() -> Result<(), String> {
     outcomes.push(matrices_are_used(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
+    outcomes.push(lines::check(&gpu));
 
     // One failure must not hide the rest, so they are told last.
     let failures = outcomes.iter().filter(|outcome| !matches!(outcome, Ok(true))).count();

@@ -64,6 +64,21 @@ impl Place {
         }
     }
 
+    /// [`Self::fetch`], for a kernel whose vectors are those that are aligned in the operand `anchor`.
+    pub fn fetch_beside(
+        &self,
+        domain: &Domain,
+        [operand, anchor]: [usize; 2],
+        axis: usize,
+        lanes: u32,
+    ) -> Fetch {
+        match self.fetch(domain, operand, axis, lanes) {
+            Fetch::Aligned | Fetch::Shifted if domain.keeps_step(operand, anchor, lanes) => Fetch::Aligned,
+            Fetch::Aligned => Fetch::Shifted,
+            other => other,
+        }
+    }
+
     /// Whether `axis` of this output, which is operand 0, is made of whole aligned vectors.
     pub fn stores_whole_vectors(&self, domain: &Domain, axis: usize, lanes: u32) -> bool {
         self.fetch(domain, 0, axis, lanes) == Fetch::Aligned

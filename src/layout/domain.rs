@@ -179,6 +179,13 @@ impl Domain {
         }
     }
 
+    /// Whether two operands are everywhere at the same place in their aligned vectors of `lanes`.
+    pub fn keeps_step(&self, operand: usize, other: usize, lanes: u32) -> bool {
+        let lag = |axis| self.stride(operand, axis) - self.stride(other, axis);
+        self.accesses[operand].offset.abs_diff(self.accesses[other].offset).is_multiple_of(lanes.into())
+            && (0..self.rank()).all(|axis| self.shape[axis] == 1 || lag(axis) % i64::from(lanes) == 0)
+    }
+
     /// Whether an operand is contiguous along `axis`, and starts each vector at a multiple of `lanes`.
     pub fn is_aligned(&self, operand: usize, axis: usize, lanes: u32) -> bool {
         let Access { offset, strides } = &self.accesses[operand];

@@ -169,7 +169,8 @@ impl Planner<'_> {
     }
 
     fn other_scans(&self) {
-        for [rows, cols] in [[1, 50_000], [3, 1 << 22 | 1], [1 << 16, 16], [1 << 16, 4096]] {
+        for [rows, cols] in [[1, 50_000], [3, 1 << 22 | 1], [1, 1 << 22 | 4], [1 << 16, 16], [1 << 16, 4096]]
+        {
             let [x, whole, starts] = [F32, I32, Bool].map(|dtype| self.dense(&[rows, cols], dtype));
             for axis in 0..2 {
                 self.plan(Scan::max(&x, axis), &x);

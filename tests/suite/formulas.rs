@@ -1,26 +1,13 @@
 //! Many steps in one pass, and formulas that are too much for one.
 
 use widetile::DType::*;
-use widetile::{Expr, Gpu, Tensor, wgpu};
+use widetile::{Expr, Gpu, Tensor};
 
-use crate::support::devices::{Profile, gpus, open_with};
+use crate::support::devices::{Profile, gpus, open_with_bindings};
 use crate::support::{assert_refused, counting, kernels, reals, tensor};
 
 fn launches(explanation: widetile::Result<widetile::ops::Explanation>) -> u64 {
     explanation.unwrap().kernels.iter().map(|kernel| kernel.pieces).sum()
-}
-
-fn with_bindings(count: u32) -> Gpu {
-    let mut descriptor = wgpu::DeviceDescriptor::default();
-    descriptor.required_limits = wgpu::Limits {
-        max_storage_buffers_per_shader_stage: count,
-        // The limit above is raised to these.
-        max_storage_buffers_in_vertex_stage: count,
-        max_storage_buffers_in_fragment_stage: count,
-        max_storage_buffer_binding_size: 16 << 10,
-        ..descriptor.required_limits
-    };
-    open_with(&descriptor).unwrap()
 }
 
 /// The sum of `count` tensors, of which number k is all k.
@@ -68,7 +55,7 @@ fn one_buffer_as_two_inputs_and_the_output() {
 
 #[test]
 fn forty_tensors_with_any_number_of_bindings() {
-    let four = with_bindings(4);
+    let four = open_with_bindings(4);
     for gpu in gpus().into_iter().chain([&four]) {
         assert_eq!(reals(&chain(gpu, 40, &[5]).run().unwrap()), [780.0; 5]);
     }
@@ -93,7 +80,7 @@ fn forty_tensors_with_any_number_of_bindings() {
 
 #[test]
 fn one_kernel_up_to_the_limit_on_bindings() {
-    for (gpu, bindings) in [(&with_bindings(4), 4), (Profile::Plain.gpu(), 8)] {
+    for (gpu, bindings) in [(&open_with_bindings(4), 4), (Profile::Plain.gpu(), 8)] {
         for count in bindings - 2..=bindings + 1 {
             let sum = chain(gpu, count, &[600]);
             assert_eq!(

@@ -9,8 +9,10 @@ mod files;
 mod formulas;
 mod functions;
 mod matmul;
+mod normalize;
 mod properties;
 mod random;
+mod reduce;
 mod refusals;
 mod reliability;
 #[cfg(all(unix, feature = "npy"))]

@@ -2,12 +2,12 @@ use widetile::DType::*;
 use widetile::Tensor;
 use widetile::ops::Scan;
 
-use crate::support::devices::{Profile, gpus, is_portable};
+use crate::support::devices::{Profile, gpus, is_portable, open_with_bindings};
 use crate::support::lines::{self, ScanOptions};
 use crate::support::numbers::{DTYPES, Number};
 use crate::support::reference::Array;
 use crate::support::views::View;
-use crate::support::{reals, tensor};
+use crate::support::{assert_near, assert_refused, reals, tensor};
 
 #[test]
 fn narrow_integers_widen() {
@@ -161,4 +161,109 @@ fn a_line_of_thousands_of_windows() {
         scan.explain().unwrap().kernels.iter().any(|used| used.name == "scan/rows" && used.pieces > 2000)
     );
     assert!(scan.run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(1..=4_500_000));
+}
+
+#[test]
+fn running_extremes_pass_nan_on() {
+    let nan = f64::NAN;
+    for gpu in gpus() {
+        let x = tensor(gpu, &[2.0, 6.0, nan, 8.0, 1.0], &[5], F32);
+        assert_near(&x.cummax(0).unwrap(), &[2.0, 6.0, nan, nan, nan], 0.0);
+        assert_near(&x.cummin(0).unwrap(), &[2.0, 2.0, nan, nan, nan], 0.0);
+        let mut values = [0.0; 5000];
+        values[3] = nan;
+        let x = tensor(gpu, &values, &[5000], F32);
+        values[3..].fill(nan);
+        [x.cummax(0), x.cummin(0)].into_iter().for_each(|found| assert_near(&found.unwrap(), &values, 0.0));
+    }
+}
+
+#[test]
+fn an_exclusive_extreme_starts_at_the_far_end_of_its_own_dtype() {
+    for (dtype, ends) in [(I8, [-128.0, 127.0]), (Bool, [0.0, 1.0]), (F16, [-f64::INFINITY, f64::INFINITY])] {
+        let x = Tensor::ones(Profile::Plain.gpu(), &[2], dtype).unwrap();
+        for (scan, start) in [Scan::max(&x, 0), Scan::min(&x, 0)].into_iter().zip(ends) {
+            assert_eq!(reals(&scan.exclusive().dtype(F32).run().unwrap()), [start, 1.0]);
+        }
+    }
+}
+
+#[test]
+fn a_recurrence_keeps_its_operands_in_order() {
+    for gpu in gpus() {
+        let tiled = |times| {
+            [[2, 3, 0, -1, 2], [1, 2, 3, 4, 5]].map(|row| tensor(gpu, &row.repeat(times), &[5 * times], F32))
+        };
+        let [a, b] = tiled(1);
+        assert_eq!(reals(&Scan::linear(&a, &b, 0).run().unwrap()), [1.0, 5.0, 3.0, 1.0, 7.0]);
+        assert_eq!(reals(&Scan::linear(&a, &b, 0).reverse().run().unwrap()), [23.0, 11.0, 3.0, -1.0, 5.0]);
+        for times in [1000, 16_000] {
+            let [a, b] = tiled(times);
+            let found = reals(&Scan::linear(&a, &b, 0).run().unwrap());
+            assert_eq!(found[5..], [15.0, 47.0, 3.0, 1.0, 7.0].repeat(times - 1));
+        }
+    }
+}
+
+#[test]
+fn no_partial_sum_is_a_difference_of_totals() {
+    for gpu in gpus() {
+        let x = tensor(gpu, &[[1e9; 16], [1.0; 16]].concat(), &[32], F32);
+        let starts = tensor(gpu, &Vec::from_iter((0..32).map(|at| u8::from(at == 16))), &[32], Bool);
+        let counts = || (1..=16).map(f64::from);
+        assert!(reals(&Scan::sum(&x, 0).reverse().run().unwrap()).into_iter().skip(16).eq(counts().rev()));
+        assert!(reals(&Scan::sum(&x, 0).segments(&starts).run().unwrap()).into_iter().skip(16).eq(counts()));
+    }
+}
+
+#[test]
+fn a_product_meets_its_range_only_when_stored() {
+    for gpu in gpus() {
+        let from_zero = Vec::from_iter(0..37);
+        assert_eq!(reals(&tensor(gpu, &from_zero, &[37], F32).cumprod(0).unwrap()), [0.0; 37]);
+        for (len, width) in [(500, 1), (40_000, 1), (500, 128)] {
+            let x = tensor(gpu, &[vec![0.5; len], vec![2.0; len]].concat(), &[2 * len, 1], F32);
+            let x = x.broadcast_to(&[2 * len, width]).unwrap();
+            // Its first term is the first factor, and the rest are 0.
+            let first = tensor(gpu, &[vec![0.5], vec![0.0; 2 * len - 1]].concat(), &[2 * len, 1], F32);
+            for found in [x.cumprod(0), Scan::linear(&x, &first, 0).run()] {
+                let found = reals(&found.unwrap().select(1, -1).unwrap());
+                assert_eq!(
+                    [99, len, 2 * len - 101, 2 * len - 1].map(|at| found[at]),
+                    [2f64.powi(-100), 0.0, 2f64.powi(-100), 1.0]
+                );
+            }
+        }
+    }
+}
+
+/// The exponent passes 2^31 on the way.
+#[test]
+fn a_running_product_has_no_limit_on_its_exponent() {
+    let (gpu, len) = (Profile::Native.gpu(), 18_000_000);
+    let factors =
+        tensor(gpu, &[2f64.powi(120), 2f64.powi(-120)], &[2, 1], BF16).broadcast_to(&[2, len]).unwrap();
+    let products = factors.copy().unwrap().reshape(&[2 * len]).unwrap().cumprod(0).unwrap();
+    assert_eq!(reals(&products.narrow(0, 2 * len - 3, 3).unwrap()), [f64::INFINITY, 2f64.powi(120), 1.0]);
+}
+
+#[test]
+fn a_segmented_recurrence_on_four_bindings() {
+    let (gpu, len) = (&open_with_bindings(4), 30_000);
+    let ones = Tensor::ones(gpu, &[len], F16).unwrap();
+    let starts = tensor(gpu, &Vec::from_iter((0..len).map(|at| u8::from(at % 2000 == 0))), &[len], Bool);
+    let counts = Scan::linear(&ones, &ones, 0).segments(&starts).run().unwrap();
+    assert!(reals(&counts).into_iter().eq((0..len).map(|at| (at % 2000 + 1) as f64)));
+}
+
+#[test]
+fn bad_terms_and_starts() {
+    let gpu = Profile::Plain.gpu();
+    let [floats, whole, long] =
+        [(3, F32), (3, I32), (4, Bool)].map(|(len, dtype)| Tensor::ones(gpu, &[len], dtype).unwrap());
+    assert_refused!(Scan::linear(&floats, &whole, 0).run(), UnsupportedDType, "i32");
+    assert_refused!(Scan::linear(&floats, &long.cast(F32).unwrap(), 0).run(), ShapeMismatch);
+    assert_refused!(Scan::sum(&floats, 0).segments(&whole).run(), DTypeMismatch, "expected bool");
+    assert_refused!(Scan::sum(&floats, 0).segments(&long).run(), ShapeMismatch);
+    assert_refused!(floats.cummin(1), Axis, "cummin");
 }

@@ -4,12 +4,12 @@
 //! `cargo test --release --test suite size::full -- --ignored`.
 
 use widetile::DType::{self, *};
-use widetile::ops::{Elementwise, Matmul};
+use widetile::ops::{Elementwise, Matmul, Normalize, Scan};
 use widetile::{Gpu, Tensor};
 
 use crate::support::devices::{Profile, alone};
 use crate::support::pattern::{self, wrong_in_product, wrong_in_sum, wrong_rows};
-use crate::support::reals;
+use crate::support::{assert_near, reals};
 
 fn patterns(gpu: &Gpu, dtype: DType, a: &[usize], b: &[usize]) -> [Tensor; 2] {
     [pattern::tensor(gpu, a, dtype, 0).unwrap(), pattern::tensor(gpu, b, dtype, 1).unwrap()]
@@ -77,8 +77,47 @@ fn one_long_axis(gpu: &Gpu, rows: usize) {
     check(Elementwise::sub(&x, &x).alpha(3).run().unwrap(), |x, _| -2 * x);
     check(x.cast(F16).unwrap().lerp(8.0, 0.5).unwrap().mul(2).unwrap(), |x, _| x + 8);
     // A whole cycle of the pattern sums to zero.
-    let scan = widetile::ops::Scan::sum(&x, 0).dtype(I16).run().unwrap();
+    let scan = Scan::sum(&x, 0).dtype(I16).run().unwrap();
     check(scan, |_, col| (0..=col).map(|index| pattern::value(0, index)).sum());
+}
+
+/// One line of `len`, of zeros but for a 1 that lies 4 from its end.
+fn one_long_line(gpu: &Gpu, len: usize) {
+    let (x, place) = (Tensor::zeros(gpu, &[len], U8).unwrap(), len - 4);
+    x.narrow(0, place, 1).unwrap().write(&[1u8]).unwrap();
+    let found = [
+        x.argmax(0),
+        x.any(0),
+        x.max(0),
+        x.all(0),
+        (x.expr() + 1).sum(0).run(),
+        x.flip(0).unwrap().argmax(0),
+    ];
+    assert_eq!(
+        found.map(|each| reals(&each.unwrap())[0]),
+        [place as f64, 1.0, 1.0, 0.0, len as f64 + 1.0, 3.0]
+    );
+
+    // The 1 gets a weight of `len`, and so half of the whole.
+    let scores = x.expr().cast(F32) * (len as f64).ln();
+    let shares = Normalize::softmax(scores, 0).run().unwrap();
+    let is_off = (shares.expr() * (2 * len) as f64 - 1).abs().lt(1e-5).not();
+    assert_eq!(
+        [is_off.clone().sum(0), is_off.argmax(0)].map(|each| reals(&each.run().unwrap())[0]),
+        [1.0, place as f64]
+    );
+    assert_near(&shares.narrow(0, place, 2).unwrap(), &[0.5, 0.5 / len as f64], 1e-5);
+    drop(shares);
+
+    let since = Scan::max(&x, 0).run().unwrap();
+    assert_eq!(reals(&since.sum(0).unwrap()), [4.0]);
+    let counts = Scan::sum(&since, 0).segments(&x.cast(Bool).unwrap()).reverse().dtype(U8).run().unwrap();
+    assert_eq!(reals(&counts.narrow(0, place - 1, 3).unwrap()), [0.0, 4.0, 3.0]);
+}
+
+#[test]
+fn one_long_line_scaled_down() {
+    one_long_line(Profile::Lowered.gpu(), (1 << 19) + 9);
 }
 
 #[test]
@@ -183,5 +222,6 @@ mod full {
         input_past_2_to_the_32: |gpu| product(gpu, F32, &[65552, 256, 256], &[65552, 256, 64]);
         one_operand_past_a_binding: |gpu| by_transposed(gpu, 900_000, 2592);
         one_axis_past_2_to_the_32: |gpu| one_long_axis(gpu, 3_272_000);
+        one_line_past_2_to_the_32: |gpu| one_long_line(gpu, (1 << 32) + 9);
     }
 }

@@ -33,7 +33,7 @@ fn team_total(own: State, thread: u32) -> State {
 //% for i in [1, 2, 3]
             let other{{ i }} = either(IDENTITY, team_states[min(thread + {{ i }}u * kept, 255u)], thread + {{ i }}u * kept < count);
 //% endfor
-            team_states[thread] = combine(combine(team_states[thread], other1), combine(other2, other3));
+            team_states[thread] = settled(combine(combine(team_states[thread], other1), combine(other2, other3)));
         }
     }
     workgroupBarrier();

@@ -5,7 +5,7 @@ var<workgroup> spine: array<array<Part, SCANNERS>, 2>;
 // Every thread must call this.
 fn scan_threads(own: Part, thread: u32, reach: u32) {
     let takes_part = SCANNERS == 256u || thread < SCANNERS;
-    var value = own;
+    var value = settled_part(own);
 //% for gap in [1, 4, 16, 64] if gap * LINES < SCANNERS
 //% set side = loop.revindex % 2
     if takes_part {
@@ -17,6 +17,7 @@ fn scan_threads(own: Part, thread: u32, reach: u32) {
         value = join(spine[{{ side }}][thread - {{ i * gap }}u], value);
     }
 //% endfor
+    value = settled_part(value);
 //% endfor
     if takes_part {
         spine[0][thread] = value;

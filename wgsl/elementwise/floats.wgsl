@@ -54,6 +54,7 @@ fn sub_f32(a: f32, b: f32) -> f32 { return fma(b, opaque(-1f), a); }
 fn mul_f32(a: f32, b: f32) -> f32 { return fma(a, b, from_bits(opaque_bits(SIGN_BIT))); }
 fn square_f32(x: f32) -> f32 { return mul_f32(x, x); }
 fn add_scaled_f32(a: f32, b: f32, factor: f32) -> f32 { return fma(b, factor, a); }
+fn affine_f32(x: f32, factor: f32, term: f32) -> f32 { return fma(x, factor, term); }
 
 fn neg_f32(x: f32) -> f32 { return from_bits(bits_of(x) ^ opaque_bits(SIGN_BIT)); }
 fn abs_f32(x: f32) -> f32 { return from_bits(bits_of(x) & opaque_bits(~SIGN_BIT)); }

@@ -1,6 +1,6 @@
 // The sum of e^x, as `weight`·e^`peak`. The peak is the largest x, held to the finite floats, so that no
 // step takes infinity from infinity.
-//% from "common/tree" import tree
+//% from "common/tree" import real_tree
 struct State {
     peak: f32,
     weight: f32,
@@ -14,15 +14,11 @@ fn unpack(words: Words) -> State { return State(from_bits(words[0]), from_bits(w
 fn finish(state: State) -> f32 { return add_f32(state.peak, log_f32(state.weight)); }
 
 fn gather(block: Block) -> State {
-    let values = array(
-//% for i in range(BLOCK)
-        replaced(block[{{ i }}].value, !block[{{ i }}].is_real, SIGN_BIT | INFINITY_BITS),
-//% endfor
-    );
-    let highest = {{ tree("max", "values", BLOCK) }};
+    let values = array({% for i in range(BLOCK) %}block[{{ i }}].value, {% endfor %});
+    let highest = {{ real_tree("max", "values", "either_float", "-LARGEST", BLOCK, RUN) }};
     let peak = replaced(highest, is_finite_f32(highest) == 0u, sign_bit_of(highest) | bits_of(LARGEST));
     let weights = array({% for i in range(BLOCK) %}falloff_f32(values[{{ i }}], peak), {% endfor %});
-    return State(peak, {{ tree("plus", "weights", BLOCK) }});
+    return State(peak, {{ real_tree("plus", "weights", "either_float", "0f", BLOCK, RUN) }});
 }
 
 fn combine(a: State, b: State) -> State {

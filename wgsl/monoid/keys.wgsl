@@ -15,8 +15,6 @@ fn beats(a: Key, b: Key) -> bool { return a > b; }
 fn larger(a: Key, b: Key) -> Key { return max(a, b); }
 //% if accumulator == "f32"
 // In the order of their bits, NaNs lie beyond both infinities. Those below wrap round to the top.
-const INFINITY_KEY = 0xff000001u;
-
 fn key_of(value: f32) -> Key {
     return (bits_of(value) ^ params.flip ^ (bitcast<u32>(bitcast<i32>(value) >> 31u) | SIGN_BIT)) - FRACTION_BITS;
 }

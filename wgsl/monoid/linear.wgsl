@@ -9,7 +9,8 @@ struct State {
 
 const IDENTITY = State(UNBOUNDED_ONE, UNBOUNDED_ZERO);
 
-fn lift(factor: f32, term: f32) -> State { return State(unbounded(factor, Exponent()), unbounded(term, Exponent())); }
+fn lift(factor: f32, term: f32) -> State { return State(unbounded(factor), unbounded(term)); }
+fn settled(state: State) -> State { return State(rescaled(state.factor), rescaled(state.term)); }
 fn finish(state: State) -> f32 { return bounded(state.term); }
 
 fn combine(a: State, b: State) -> State {

@@ -2,7 +2,7 @@
 //
 // The mean is the sum of two floats, which keeps it sharp however far from zero the values lie. Distances
 // are counted in `unit`, a power of two near the largest, so that their squares stay in range.
-//% from "common/tree" import tree
+//% from "common/tree" import real_tree
 struct State {
     count: f32,
     mean: f32,
@@ -17,32 +17,24 @@ fn unit_for(distance: f32) -> f32 { return from_bits(clamp(bits_of(distance) & I
 fn in_units(distance: f32, unit: f32) -> f32 { return mul_f32(distance, from_bits(0x7f000000u - bits_of(unit))); }
 fn squares_in(state: State, unit: f32) -> f32 { return mul_f32(state.squares, square_f32(in_units(state.unit, unit))); }
 
+fn farther(a: f32, b: f32) -> f32 { return max(abs(a), abs(b)); }
+
+// The mean is found as a step from the block's first value.
 fn gather(block: Block) -> State {
-    let count = f32(0u{% for i in range(BLOCK) %} + u32(block[{{ i }}].is_real){% endfor %});
-//% if ABOUT_ZERO
-    let first = 0f;
-    let rest = 0f;
-//% else
-    let first = replaced(block[0].value, !block[0].is_real, 0u);
-    let steps = array(
-//% for i in range(BLOCK)
-        replaced(sub_f32(block[{{ i }}].value, first), !block[{{ i }}].is_real, 0u),
-//% endfor
-    );
-    let rest = {{ tree("plus", "steps", BLOCK) }} / max(count, 1f);
+    var count = 0f;
+    var first = 0f;
+//% for i in range(0, BLOCK, RUN) | reverse
+    count += select(0f, f32(RUN), block[{{ i }}].is_real);
+//% if not ABOUT_ZERO
+    first = either_float(first, block[{{ i }}].value, block[{{ i }}].is_real);
 //% endif
-    let distances = array(
-//% for i in range(BLOCK)
-        abs(replaced({{ "block[" ~ i ~ "].value" if ABOUT_ZERO else "steps[" ~ i ~ "] - rest" }}, !block[{{ i }}].is_real, 0u)),
 //% endfor
-    );
-    let unit = unit_for({{ tree("max", "distances", BLOCK) }});
-    var squares = vec2(0f);
-//% for i in range(BLOCK)
-    let scaled{{ i }} = in_units(distances[{{ i }}], unit);
-    squares[{{ i % 2 }}] = fma(scaled{{ i }}, scaled{{ i }}, squares[{{ i % 2 }}]);
-//% endfor
-    return State(count, first, rest, squares.x + squares.y, unit);
+    let steps = array({% for i in range(BLOCK) %}{{ "block[" ~ i ~ "].value" if ABOUT_ZERO else "sub_f32(block[" ~ i ~ "].value, first)" }}, {% endfor %});
+    let unit = unit_for({{ real_tree("farther", "steps", "either_float", "0f", BLOCK, RUN) }});
+    let rest = {{ "0f" if ABOUT_ZERO else real_tree("plus", "steps", "either_float", "0f", BLOCK, RUN) ~ " / max(count, 1f)" }};
+    let distances = array({% for i in range(BLOCK) %}fma(steps[{{ i }}], in_units(1f, unit), in_units(-rest, unit)), {% endfor %});
+    let squares = array({% for i in range(BLOCK) %}distances[{{ i }}] * distances[{{ i }}], {% endfor %});
+    return State(count, first, rest, {{ real_tree("plus", "squares", "either_float", "0f", BLOCK, RUN) }}, unit);
 }
 
 fn combine(a: State, b: State) -> State {
@@ -69,12 +61,13 @@ fn pack(state: State) -> Words { return Words({% for field in fields %}bits_of(s
 fn unpack(words: Words) -> State { return State({% for field in fields %}from_bits(words[{{ loop.index0 }}]), {% endfor %}); }
 
 //% if STATISTICS
-// The two parts of the mean, unless it is held at 0, and then one over the root of the variance plus eps.
+// One over the root of the variance plus eps. Unless the mean is held at 0, its first part comes before
+// that, and after it what the second part adds to a result.
 fn statistics(state: State) -> array<f32, STATISTICS> {
     let root_eps = from_bits(params.root_eps);
     let unit = max(state.unit, unit_for(root_eps));
-    let scale = in_units(rsqrt_f32(squares_in(state, unit) / state.count + square_f32(in_units(root_eps, unit))), unit);
-    return array({{ "state.mean, state.mean_rest, " if not ABOUT_ZERO }}scale);
+    let scale = in_units(inverseSqrt(squares_in(state, unit) / state.count + square_f32(in_units(root_eps, unit))), unit);
+    return array({{ "scale" if ABOUT_ZERO else "state.mean, scale, mul_f32(-state.mean_rest, scale)" }});
 }
 //% else
 fn finish(state: State) -> f32 { return mul_f32(mul_f32(div_f32(state.squares, from_bits(params.divisor)), state.unit), state.unit); }

@@ -19,12 +19,9 @@ fn finish(state: State) -> vec2<u32> {
 }
 
 fn gather(block: Block) -> State {
-    let keys = array(
-//% for i in range(BLOCK)
-        select(Key(), tying_key(block[{{ i }}].value), block[{{ i }}].is_real),
-//% endfor
-    );
-    let best = {{ "min(" if accumulator == "f32" }}{{ tree("larger", "keys", BLOCK) }}{{ ", INFINITY_KEY + 1u)" if accumulator == "f32" }};
+    let keys = array({% for i in range(BLOCK) %}select(Key(), tying_key(block[{{ i }}].value), block[{{ i }}].is_real), {% endfor %});
+    let highest = {{ tree("larger", "keys", BLOCK) }};
+    let best = {{ "min(highest, 2u * INFINITY_BITS + 1u)" if accumulator == "f32" else "highest" }};
     var index = IDENTITY.index;
 //% for i in range(BLOCK)
     index = select(index, min(index, block[{{ i }}].index), block[{{ i }}].is_real & !beats(best, keys[{{ i }}]));
@@ -32,8 +29,14 @@ fn gather(block: Block) -> State {
     return State(best, index);
 }
 
-// The two zeros tie. So do all NaNs, once the best key has been held to the lowest of theirs.
-fn tying_key(value: Acc) -> Key { return key_of({{ "replaced(value, bits_of(value) == SIGN_BIT, 0u)" if accumulator == "f32" else "value" }}); }
+fn tying_key(value: Acc) -> Key {
+//% if accumulator == "f32"
+    // The two zeros tie. NaNs of both signs land above infinity, where `gather` makes them tie too.
+    return INFINITY_BITS + magnitude_bits(value) * ((bitcast<u32>(bitcast<i32>(value) >> 31u) ^ params.flip) | 1u);
+//% else
+    return key_of(value);
+//% endif
+}
 //% endif
 
 struct State {

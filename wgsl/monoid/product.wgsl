@@ -5,8 +5,9 @@
 alias State = Unbounded;
 const IDENTITY = UNBOUNDED_ONE;
 
-fn lift(value: f32) -> State { return unbounded(value, Exponent()); }
+fn lift(value: f32) -> State { return unbounded(value); }
 fn combine(a: State, b: State) -> State { return unbounded_product(a, b); }
+fn settled(state: State) -> State { return rescaled(state); }
 fn finish(state: State) -> f32 { return bounded(state); }
 fn unpack(words: Words) -> State { return stored_unbounded(vec3(words[0], words[1], words[2]), 1f); }
 

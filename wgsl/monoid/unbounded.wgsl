@@ -1,5 +1,5 @@
-// Floats whose exponent has no limit. `fraction` lies from 1 to 2 in magnitude, or else is zero, infinite
-// or NaN, and the exponent then means nothing.
+// Floats whose exponent has no limit. `fraction` lies near 1 in magnitude, or else is zero, infinite or NaN,
+// and the exponent then means nothing.
 //% if MERGES
 alias Exponent = vec2<u32>;
 
@@ -32,25 +32,24 @@ struct Unbounded {
 const UNBOUNDED_ZERO = Unbounded(0f, Exponent());
 const UNBOUNDED_ONE = Unbounded(1f, Exponent());
 
-// x·2^exponent. A subnormal x counts as zero.
-fn unbounded(x: f32, exponent: Exponent) -> Unbounded {
-    let field = bits_of(x) & INFINITY_BITS;
-    let kept = select((bits_of(x) & ~INFINITY_BITS) | ONE_BITS, bits_of(x), field == INFINITY_BITS);
-    return Unbounded(from_bits(select(kept, sign_bit_of(x), field == 0u)), exponent_sum(exponent, exponent_of(i32(field >> 23u) - 127)));
+// Moves the exponent of a fraction under 2^127 into `twos`. A product does it, which keeps special values.
+fn rescaled(x: Unbounded) -> Unbounded { return shifted_by(x, bits_of(x.fraction) & INFINITY_BITS); }
+
+fn shifted_by(x: Unbounded, field: u32) -> Unbounded {
+    return Unbounded(mul_f32(x.fraction, abs(from_bits(0x7f000000u - field))), exponent_sum(x.twos, exponent_of(i32(field >> 23u) - 127)));
 }
 
-fn unbounded_product(a: Unbounded, b: Unbounded) -> Unbounded {
-    let fraction = mul_f32(a.fraction, b.fraction);
-    let carries = abs(fraction) >= 2f;
-    return Unbounded(fraction * select(1f, 0.5f, carries), exponent_sum(exponent_sum(a.twos, b.twos), exponent_of(i32(carries))));
-}
+// Its fraction lies from 2^-22, for a subnormal, to 4.
+fn unbounded(x: f32) -> Unbounded { return shifted_by(Unbounded(x, Exponent()), min(bits_of(x) & INFINITY_BITS, 0x7e800000u)); }
+
+fn unbounded_product(a: Unbounded, b: Unbounded) -> Unbounded { return Unbounded(mul_f32(a.fraction, b.fraction), exponent_sum(a.twos, b.twos)); }
 
 fn unbounded_sum(a: Unbounded, b: Unbounded) -> Unbounded {
     let gap = exponent_gap(a.twos, b.twos);
     let a_leads = (b.fraction == 0f) | ((gap >= 0) & (a.fraction != 0f));
     let fractions = select(vec2(b.fraction, a.fraction), vec2(a.fraction, b.fraction), a_leads);
-    // From 2^-60 the smaller is lost in the rounding anyway.
-    return unbounded(fma(fractions.y, power_of_two(-min(abs(gap), 60)), fractions.x), select(b.twos, a.twos, a_leads));
+    // From 2^-100 the smaller is lost in the rounding anyway.
+    return Unbounded(fma(fractions.y, power_of_two(-min(abs(gap), 100)), fractions.x), select(b.twos, a.twos, a_leads));
 }
 
 // The nearest f32. Two factors reach past both ends of its range, and leave zero and infinity as they are.

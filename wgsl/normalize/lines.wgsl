@@ -1,10 +1,12 @@
 // Normalises lines that a team of the 256 threads can hold in registers, and so reads each just once.
 // The first STEPS_BEFORE of the formula give an element. The rest take that, the line's statistics, and the
-// operands after the inputs. The host guarantees that the output's vectors are whole and aligned.
+// operands after the inputs. The host guarantees that the output's rows are whole aligned vectors, unless it
+// binds `edges`.
 //% include "common/prelude"
+//% include "common/edges"
 //% include "reduce/blocks"
 //% set abreast = LANES if ACROSS else 1
-//% set later = operands[INPUTS + 1:]
+//% set later = operands | selectattr("name", "startingwith", "option") | list
 
 fn after(v{{ STEPS_BEFORE - 1 }}: f32, {% for i in range(STATISTICS + later | length) %}x{{ INPUTS + i }}: f32, {% endfor %}) -> f32 {
 //% for step in steps[STEPS_BEFORE:]
@@ -13,18 +15,38 @@ fn after(v{{ STEPS_BEFORE - 1 }}: f32, {% for i in range(STATISTICS + later | le
     return v{{ steps | length - 1 }};
 }
 
-fn write_vector(spot: Spot, elements: array<Element, LANES>, found: array<array<f32, STATISTICS>, {{ abreast }}>) {
+fn normalise(reads: Reads, thread: u32) {
+    var elements = block_elements(reads);
+    let totals = team_totals(totals_of(elements), thread);
+//% if STAYS_PACKED
+    // Narrow elements wait out the barriers as they were read, in half the registers, and are converted again.
+    elements = block_elements(Reads(reads.spots, array(
+//% for i in range(ITEMS)
+        Fetched(array({% for w in range(x0.words) %}opaque_bits(reads.vectors[{{ i }}].x0[{{ w }}]), {% endfor %})),
+//% endfor
+    )));
+//% endif
+    let spots = reads.spots;
+    let found = array({% for line in range(abreast) %}statistics(totals[{{ line }}]), {% endfor %});
+//% for i in range(ITEMS)
+    {
 //% for o in later
-    let {{ o.name }}_lanes = {{ o.name }}_vector(spot.at{{ pick[INPUTS + loop.index] }}, lane_strides(){{ pick[INPUTS + loop.index] }});
+        let {{ o.name }} = {{ o.name }}_vector(spots[{{ i }}].at{{ pick[INPUTS + loop.index] }}, lane_strides(){{ pick[INPUTS + loop.index] }});
 //% endfor
-    let results = array(
+        let results = array(
 //% for j in range(LANES)
-        after(elements[{{ j }}].value, {% for i in range(STATISTICS) %}found[{{ j % abreast }}][{{ i }}], {% endfor %}{% for o in later %}{{ o.name }}_lanes[{{ j }}], {% endfor %}),
+            after(elements[{{ i }}][{{ j }}].value, {% for k in range(STATISTICS) %}found[{{ j % abreast }}][{{ k }}], {% endfor %}{% for o in later %}{{ o.name }}[{{ j }}], {% endfor %}),
 //% endfor
-    );
-    if spot.real_lanes != 0u {
-        dst_store_vector(spot.at{{ pick[0] }}, 1u, results);
+        );
+//% if edges is defined
+        dst_store_within(spots[{{ i }}].at{{ pick[0] }}, spots[{{ i }}].place, spots[{{ i }}].row_len, results);
+//% else
+        if is_real(spots[{{ i }}], 0u) {
+            dst_store_vector(spots[{{ i }}].at{{ pick[0] }}, 1u, results);
+        }
+//% endif
     }
+//% endfor
 }
 
 @compute @workgroup_size(256)
@@ -38,11 +60,6 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let reads{{ r }} = read_block(line{{ r }}, line{{ r }}.first);
 //% endfor
 //% for r in range(ROWS)
-    let elements{{ r }} = block_elements(reads{{ r }});
-    let totals{{ r }} = team_totals(totals_of(elements{{ r }}), thread);
-    let found{{ r }} = array({% for line in range(abreast) %}statistics(totals{{ r }}[{{ line }}]), {% endfor %});
-//% for i in range(ITEMS)
-    write_vector(reads{{ r }}.spots[{{ i }}], elements{{ r }}[{{ i }}], found{{ r }});
-//% endfor
+    normalise(reads{{ r }}, thread);
 //% endfor
 }

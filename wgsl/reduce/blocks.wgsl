@@ -2,10 +2,11 @@
 // from each of ROWS lines. A vector lies along its line, or with ACROSS holds one element of each of LANES
 // neighbouring lines, which then divides the innermost axis.
 //
-// `params.axes` has the axes that count lines, and from `params.rank` to `params.all_axes` those that are
-// reduced. With NESTED there are several of those, and each row of the innermost starts a new vector.
-// With RAGGED a row's last vector may be partial.
-//% from "common/tree" import tree
+// `params.axes` has the innermost reduced axis, and then up to `params.rank` those that count lines. With
+// NESTED more reduced axes follow, up to `params.all_axes`, and each row of the innermost starts a new vector.
+// With RAGGED a row's last vector may be partial. With ANCHORED so may its first, since the vectors are then
+// those that are aligned in one operand: the output if it has `edges`, and otherwise the first input.
+//% from "common/tree" import tree, real_tree
 //% if not MERGES
 //% include "elementwise/formula"
 //% endif
@@ -34,16 +35,20 @@ fn line_of(group: u32, row: u32, thread: u32) -> Line {
     }
     let start = chunk * params.chunk_vectors;
     let end = min(start + params.chunk_vectors, params.vectors);
-    return Line(offsets((item - chunk * params.lines) * {{ abreast }}u), chunk, select(end, start + seat.member, exists), end, exists);
+    let origin = offsets_along(Offsets(), (item - chunk * params.lines) * {{ abreast }}u, 1u, params.rank);
+    return Line(origin, chunk, select(end, start + seat.member, exists), end, exists);
 }
 
-fn lane_strides() -> Offsets { return params.axes[{{ "0" if ACROSS else "params.rank" }}].strides; }
+fn lane_strides() -> Offsets { return params.axes[ACROSS].strides; }
 
-// Where a vector lies, and how many of its lanes are real.
 struct Spot {
     at: Offsets,
-    real_lanes: u32,
+    // The place of its first lane in its row, which wraps before it, and the row's length, or 0 past the end.
+    place: u32,
+    row_len: u32,
 }
+
+fn is_real(spot: Spot, lane: u32) -> bool { return {{ "spot.place + lane < spot.row_len" if RAGGED else "spot.row_len != 0u" }}; }
 
 fn spot_of(line: Line, vector: u32) -> Spot {
     var place = min(vector, line.end - 1u);
@@ -51,11 +56,14 @@ fn spot_of(line: Line, vector: u32) -> Spot {
 //% if NESTED
     let row = place / params.row_vectors;
     place -= row * params.row_vectors;
-    at = offsets_along(at, row, params.rank + 1u, params.all_axes);
+    at = offsets_along(at, row, params.rank, params.all_axes);
 //% endif
-    let inner = params.axes[params.rank];
-    let first = place * {{ LANES // abreast }}u;
-    return Spot(moved(at, first, inner.strides), select(0u, {{ "inner.len - first" if RAGGED else "LANES" }}, vector < line.end));
+    let inner = params.axes[0];
+    place *= {{ LANES // abreast }}u;
+//% if ANCHORED
+    place -= ({{ "params.dst_origin + at" ~ pick[0] if edges is defined else "params.x0_origin + at" ~ pick[1] }}) % LANES;
+//% endif
+    return Spot(moved(at, place, inner.strides), place, select(0u, inner.len, vector < line.end));
 }
 
 struct Reads {
@@ -74,20 +82,28 @@ alias Totals = array<State, {{ abreast }}>;
 fn block_totals(reads: Reads) -> Totals {
     let states = array(
 //% for i in range(ITEMS)
-        either(IDENTITY, unpack(x0_values(reads.vectors[{{ i }}].x0)), reads.spots[{{ i }}].real_lanes != 0u),
+        either(IDENTITY, unpack(x0_values(reads.vectors[{{ i }}].x0)), is_real(reads.spots[{{ i }}], 0u)),
 //% endfor
     );
     return array({{ tree("combine", "states", ITEMS) }});
 }
 //% elif BYTES
+fn real_bytes(spot: Spot, word: u32) -> u32 {
+//% if RAGGED
+    let ends = vec2<u32>(max(vec2(0, i32(spot.row_len)) - bitcast<i32>(spot.place), vec2(0)));
+    return bytes_below(ends.y, word) & ~bytes_below(ends.x, word);
+//% else
+    return select(0u, ~0u, is_real(spot, 0u));
+//% endif
+}
+
 // Four at a time, or the arithmetic would take longer than the reads.
 fn block_totals(reads: Reads) -> Totals {
     var total = 0u;
 //% for i in range(ITEMS)
 //% for w in range(x0.words)
     {
-        let lanes = reads.spots[{{ i }}].real_lanes;
-        let word = reads.vectors[{{ i }}].x0[{{ w }}] & {{ "bytes_below(lanes, " ~ w ~ "u)" if RAGGED else "select(0u, ~0u, lanes != 0u)" }};
+        let word = reads.vectors[{{ i }}].x0[{{ w }}] & real_bytes(reads.spots[{{ i }}], {{ w }}u);
 //% if x0.dtype == "bool"
         total += countOneBits((((word & 0x7f7f7f7fu) + 0x7f7f7f7fu) | word) & 0x80808080u);
 //% else
@@ -100,13 +116,16 @@ fn block_totals(reads: Reads) -> Totals {
 }
 //% else
 //% if NARROW
+fn narrow_sum(a: u32, b: u32) -> u32 { return a + b; }
+
 fn gather(block: Block) -> State {
-    return widened(0u{% for i in range(BLOCK) %} + select(0u, block[{{ i }}].value{{ ".x" if accumulator == "u64" }}, block[{{ i }}].is_real){% endfor %});
+    let words = array({% for i in range(BLOCK) %}block[{{ i }}].value{{ ".x" if accumulator == "u64" }}, {% endfor %});
+    return widened({{ real_tree("narrow_sum", "words", "select", "0u", BLOCK, RUN) }});
 }
 //% elif formula not in ["position", "exponentials", "moments"]
 fn gather(block: Block) -> State {
-    let states = array({% for i in range(BLOCK) %}either(IDENTITY, lift(block[{{ i }}].value), block[{{ i }}].is_real), {% endfor %});
-    return {{ tree("combine", "states", BLOCK) }};
+    let states = array({% for i in range(BLOCK) %}lift(block[{{ i }}].value), {% endfor %});
+    return {{ real_tree("combine", "states", "either", "IDENTITY", BLOCK, RUN) }};
 }
 //% endif
 
@@ -117,7 +136,7 @@ fn elements_of(fetched: Fetched, spot: Spot) -> array<Element, LANES> {
         Element(
             values[{{ j }}],
             {{ "params.index_origin + moved(spot.at, " ~ j ~ "u, lane_strides())" ~ pick[INPUTS + 1] if formula == "position" else "0u" }},
-            spot.real_lanes > {{ j if RAGGED else 0 }}u,
+            is_real(spot, {{ j }}u),
         ),
 //% endfor
     );

@@ -34,14 +34,14 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
 //% for r in range(ROWS)
         let found{{ r }} = block_totals(reads{{ r }});
-        own{{ r }} = array({% for line in range(abreast) %}combine(own{{ r }}[{{ line }}], found{{ r }}[{{ line }}]), {% endfor %});
+        own{{ r }} = array({% for line in range(abreast) %}settled(combine(own{{ r }}[{{ line }}], found{{ r }}[{{ line }}])), {% endfor %});
 //% endfor
     }
 //% for r in range(ROWS)
     let totals{{ r }} = team_totals(own{{ r }}, thread);
     if line{{ r }}.exists && seat_of(thread).member == 0u {
 //% for line in range(abreast)
-        write_total(moved(line{{ r }}.origin, {{ line }}u, params.axes[0].strides){{ pick[0] }} + line{{ r }}.chunk * params.slot_stride, totals{{ r }}[{{ line }}]);
+        write_total(moved(line{{ r }}.origin, {{ line }}u, lane_strides()){{ pick[0] }} + line{{ r }}.chunk * params.slot_stride, totals{{ r }}[{{ line }}]);
 //% endfor
     }
 //% endfor

@@ -1,5 +1,5 @@
 // The running total between tiles.
-// The axes count lines, and the one after them is the line's own. A line is cut into `params.chunks` of
+// The first axis is the line's own, and the rest count lines. A line is cut into `params.chunks` of
 // `params.chunk_len`. The operand `totals` has a state for each chunk, and follows the inputs in `Offsets`.
 //% include "scan/part"
 
@@ -25,10 +25,11 @@ alias Carry = Total;
 
 fn carry_from(before: Total) -> Carry { return before; }
 fn carried(carry: Carry) -> Total { return carry; }
-fn take_in(carry: Carry, tile: u32, total: Total) -> Carry { return then(carry, total); }
+fn take_in(carry: Carry, tile: u32, total: Total) -> Carry { return settled_total(then(carry, total)); }
 //% endif
 
-fn line_strides() -> Offsets { return params.axes[params.rank].strides; }
+fn line_strides() -> Offsets { return params.axes[0].strides; }
+fn line_origin(line: u32) -> Offsets { return offsets_along(Offsets(), line, 1u, params.rank); }
 
 struct Chunk {
     // Where it begins in the output and the inputs, and where its total lies.
@@ -44,7 +45,7 @@ fn chunk_len(turn: u32) -> u32 { return min(params.chunk_len, params.len - chunk
 
 fn chunk_of(line: u32, turn: u32) -> Chunk {
     let chunk = chunk_number(turn);
-    let at = offsets(line);
+    let at = line_origin(line);
     let total_at = {{ "moved(at, chunk, line_strides())" ~ pick[INPUTS + 1] if totals is defined else "0u" }};
     return Chunk(moved(at, chunk * params.chunk_len, line_strides()), total_at, chunk_len(turn));
 }

@@ -12,6 +12,7 @@ struct Total {
 const NOTHING = Total(IDENTITY, 0u);
 
 fn then(a: Total, b: Total) -> Total { return Total(combine(either(a.state, IDENTITY, b.breaks != 0u), b.state), a.breaks | b.breaks); }
+fn settled_total(total: Total) -> Total { return Total(settled(total.state), total.breaks); }
 fn state_of(total: Total) -> State { return total.state; }
 fn stored_total(words: Words) -> Total { return Total(unpack(words), words[WORDS - 1u]); }
 
@@ -29,6 +30,7 @@ alias Total = State;
 const NOTHING = IDENTITY;
 
 fn then(a: Total, b: Total) -> Total { return combine(a, b); }
+fn settled_total(total: Total) -> Total { return settled(total); }
 fn state_of(total: Total) -> State { return total; }
 fn stored_total(words: Words) -> Total { return unpack(words); }
 fn either_total(no: Total, yes: Total, is_yes: bool) -> Total { return either(no, yes, is_yes); }
@@ -41,6 +43,7 @@ const NO_PART = 0u;
 
 fn join(a: Part, b: Part) -> Part { return a + b; }
 fn either_part(no: Part, yes: Part, is_yes: bool) -> Part { return select(no, yes, is_yes); }
+fn settled_part(part: Part) -> Part { return part; }
 fn total_of(part: Part) -> Total { return widened(part); }
 //% else
 alias Part = Total;
@@ -48,6 +51,7 @@ const NO_PART = NOTHING;
 
 fn join(a: Part, b: Part) -> Part { return then(a, b); }
 fn either_part(no: Part, yes: Part, is_yes: bool) -> Part { return either_total(no, yes, is_yes); }
+fn settled_part(part: Part) -> Part { return settled_total(part); }
 fn total_of(part: Part) -> Total { return part; }
 //% endif
 
@@ -70,20 +74,27 @@ fn parts_in(fetched: Fetched) -> array<Part, LANES> {
     );
 }
 
-// `passed` is a stretch that has taken in `element`, as later elements see it. `counted` is as its own result does.
-//% if SEGMENTS and not MERGES
-// A reverse scan meets a segment's start last, so there the break comes after the element.
+// `before` and then `element`, as later elements see them. A reverse scan meets a segment's start last, so
+// with BREAKS_AFTER the break comes after the element.
 fn passed(before: Part, element: Part) -> Part {
-    return join(before, Total(either(element.state, IDENTITY, (element.breaks & params.reverse) != 0u), element.breaks));
+//% if BREAKS_AFTER
+    return Total(either(combine(before.state, element.state), IDENTITY, element.breaks != 0u), before.breaks | element.breaks);
+//% else
+    return join(before, element);
+//% endif
 }
 
+// The same, as the element's own result sees them.
 fn counted(before: Part, element: Part) -> Part {
-    return join(before, Total(either(element.state, IDENTITY, params.exclusive != 0u), element.breaks & ~params.reverse));
-}
+//% if BREAKS_AFTER
+    return either_part(join(before, Total(element.state, 0u)), before, params.exclusive != 0u);
+//% elif SEGMENTS and not MERGES
+    let own_segment = Total(either(before.state, IDENTITY, element.breaks != 0u), before.breaks | element.breaks);
+    return either_part(join(before, element), own_segment, params.exclusive != 0u);
 //% else
-fn passed(before: Part, element: Part) -> Part { return join(before, element); }
-fn counted(before: Part, element: Part) -> Part { return either_part(join(before, element), before, params.exclusive != 0u); }
+    return either_part(join(before, element), before, params.exclusive != 0u);
 //% endif
+}
 
 //% if dst is defined
 fn results_of(totals: array<Total, LANES>) -> dst_Values {

@@ -5,7 +5,7 @@
 //
 // Threads read and write their vectors coalesced, and keep them in registers. Only each vector's total
 // goes through workgroup memory, to be scanned there by SCANNERS of the threads. The host guarantees that
-// dst's lines are whole aligned vectors, unless it binds `edges`. With REVERSED a vector lies backwards in
+// lines are whole vectors, unless RAGGED, when it binds `edges` beside any dst. With REVERSED a vector lies backwards in
 // memory. What is read past the end comes after every real element, and so reaches no result.
 //% include "common/prelude"
 //% if dst is defined
@@ -54,6 +54,7 @@ fn scan_vectors(thread: u32) {
 //% endfor
     }
     scan_threads(total, thread, reach);
+//% if dst is defined
     if is_scanner {
         let earlier = either_part(NO_PART, spine[0][max(thread, 1u) - 1u], first_place > 0u);
 //% for i in range(rake)
@@ -64,6 +65,8 @@ fn scan_vectors(thread: u32) {
 //% endif
 //% endfor
     }
+    workgroupBarrier();
+//% endif
 }
 
 // A thread's part of a tile.
@@ -83,7 +86,7 @@ fn vector_at(stretch: Stretch, index: u32) -> Offsets {
     let lowest = min(index, stretch.count - 1u) * LANES + REVERSED * (LANES - 1u);
 //% if SHORT and not FLAT
     let line = lowest / params.len;
-    return moved(offsets(stretch.first_line + line), lowest - line * params.len, line_strides());
+    return moved(line_origin(stretch.first_line + line), lowest - line * params.len, line_strides());
 //% else
     return moved(stretch.corner, lowest, line_strides());
 //% endif
@@ -105,31 +108,33 @@ fn scan_tile(fetched: Reads, stretch: Stretch, before: Total, thread: u32) {
     let parts{{ i }} = parts_in(fetched[{{ i }}]);
     let upto{{ i }}_0 = NO_PART;
 //% for j in range(LANES)
-//% if dst is not defined or (edges is defined and i == 0)
+//% if RAGGED and (dst is not defined or i == 0)
     let element{{ i }}_{{ j }} = either_part(NO_PART, parts{{ i }}[{{ order[j] }}], stretch.first + index{{ i }} * LANES + {{ j }}u < stretch.len);
 //% else
     let element{{ i }}_{{ j }} = parts{{ i }}[{{ order[j] }}];
 //% endif
     let upto{{ i }}_{{ j + 1 }} = passed(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }});
 //% endfor
-    tile[slot(line_start + index{{ i }})] = upto{{ i }}_{{ LANES }};
+    tile[slot(line_start + index{{ i }})] = settled_part({{ "either_part(NO_PART, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < stretch.count)" if dst is not defined else "upto" ~ i ~ "_" ~ LANES }});
 //% endfor
     workgroupBarrier();
     scan_vectors(thread);
-    workgroupBarrier();
 
 //% for i in range(ITEMS) if dst is defined
     if index{{ i }} < stretch.count {
         let earlier = tile[slot(line_start + index{{ i }})];
-        let results = results_of(array(
-//% for j in order
 //% if DRIFTS or NARROW
-            then(before, total_of(join(earlier, counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }})))),
-//% else
-            then(then(before, earlier), counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }})),
-//% endif
+//% for j in range(LANES)
+        let result{{ j }} = then(before, total_of(join(earlier, counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}))));
 //% endfor
-        ));
+//% else
+        var running = then(before, earlier);
+//% for j in range(LANES)
+        let result{{ j }} = counted(running, element{{ i }}_{{ j }});
+        running = passed(running, element{{ i }}_{{ j }});
+//% endfor
+//% endif
+        let results = results_of(array({% for j in order %}result{{ j }}, {% endfor %}));
         let at = vector_at(stretch, index{{ i }}){{ pick[0] }};
 //% if edges is defined
         let first = stretch.first + index{{ i }} * LANES;
@@ -157,7 +162,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let tile_lines = TILE * LANES / params.len;
     let first_line = group * tile_lines;
     let count = min(tile_lines, params.lines - first_line) * params.len / LANES;
-    let stretch = Stretch(offsets(first_line), first_line, count, 0u, 0u);
+    let stretch = Stretch(line_origin(first_line), first_line, count, 0u, 0u);
     scan_tile(fetch_tile(stretch, thread), stretch, NOTHING, thread);
 //% else
     let bundles = (params.lines + LINES - 1u) / LINES;

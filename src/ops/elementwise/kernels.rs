@@ -64,12 +64,7 @@ impl<'a> Map<'a> {
             let operand = input + 1;
             let lag = |axis| domain.stride(operand, axis) - domain.stride(0, axis);
             let is_dense = within().all(|axis| lag(axis) == 0) && place.is_padded;
-            let keeps_step = domain.accesses[operand]
-                .offset
-                .abs_diff(domain.accesses[0].offset)
-                .is_multiple_of(lanes.into())
-                && (0..stretch.first_axis).all(|axis| lag(axis) % i64::from(lanes) == 0);
-            let fetch = match (is_dense, keeps_step) {
+            let fetch = match (is_dense, domain.keeps_step(operand, 0, lanes)) {
                 (true, true) => Fetch::Aligned,
                 (true, false) => Fetch::Shifted,
                 _ if within().all(|axis| domain.stride(operand, axis) == 0) => Fetch::Broadcast,

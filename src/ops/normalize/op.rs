@@ -61,19 +61,23 @@ impl<'a> Normalization<'a> {
         self.input.tensors.iter().copied().chain(self.options.into_iter().flatten())
     }
 
-    /// The input's formula and the steps after it. Each takes one more input: a statistic, or an option.
+    /// The input's formula and the steps after it, which take the statistics and then the options as inputs.
     fn formula(&self) -> Formula {
         let rescaling: &[_] = match self.monoid.rule {
             Rule::Softmax => &["falloff", "mul"],
             Rule::LogSoftmax => &["sub", "sub"],
-            Rule::Layer { .. } => &["sub", "sub", "mul"],
+            Rule::Layer { .. } => &["sub", "affine"],
             _ => &["mul"],
         };
-        let options =
-            self.options.into_iter().zip(["mul", "add"]).filter_map(|(given, name)| given.and(Some(name)));
+        let options = match self.options {
+            [Some(_), Some(_)] => Some("affine"),
+            [Some(_), None] => Some("mul"),
+            [None, bias] => bias.and(Some("add")),
+        };
         let mut formula = self.input.formula.clone();
         for name in rescaling.iter().copied().chain(options) {
-            let arguments = [formula.steps.len() as u32 - 1, formula.input(DType::F32)];
+            let mut arguments = vec![formula.steps.len() as u32 - 1, formula.input(DType::F32)];
+            arguments.extend((name == "affine").then(|| formula.input(DType::F32)));
             formula.push(Source::Call { name, class: DType::F32, cost: 2 }, &arguments, DType::F32);
         }
         formula

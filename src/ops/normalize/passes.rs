@@ -3,10 +3,10 @@
 
 use smallvec::SmallVec;
 
-use crate::kernel::{Binding, Fetch, Input, Place, Recorder};
+use crate::kernel::{Binding, Fetch, Place, Recorder};
 use crate::layout::{Access, AxisSet, Domain};
 use crate::ops::elementwise::{Formula, Room, apply};
-use crate::ops::monoid::Monoid;
+use crate::ops::monoid::{Monoid, Rule};
 use crate::ops::reduce::{Fold, Lines, Teams};
 use crate::plan::{Space, fits, split};
 use crate::{DType, Result};
@@ -31,12 +31,22 @@ impl Passes<'_> {
             recorder.admit(split(lines.domain.clone(), &spaces))?;
         }
         // The statistics stay in registers, and take no binding.
-        let room = Room::for_lines(&recorder.profile, lines.domain.rank())
-            .with_more_inputs(self.monoid.statistics() as usize);
-        let has_room = room.holds(self.whole.steps.iter());
+        let has_room_for = |more_bindings: usize| {
+            let room = Room::for_lines(&recorder.profile, lines.domain.rank());
+            room.with_more_inputs(self.monoid.statistics() as usize - more_bindings)
+                .holds(self.whole.steps.iter())
+        };
+        let (has_room, has_spare_binding) = (has_room_for(0), has_room_for(1));
         split(lines.domain.clone(), &spaces).holding(lines.reduced()).try_for_each(|piece| {
             let (lines, fold) = (lines.with(piece.domain), self.fold(self.places[0]));
-            match Teams::holding_lines(&lines, fold.reading(recorder, &lines), fold.dst) {
+            match Teams::holding_lines(
+                &recorder.profile,
+                &lines,
+                fold.reading(recorder, &lines),
+                fold.dst,
+                has_spare_binding,
+                self.stays_packed(),
+            ) {
                 Some(teams) if piece.fits && has_room => self.in_one_pass(recorder, &lines, teams),
                 _ => self.in_two_passes(recorder, &lines),
             }
@@ -47,21 +57,31 @@ impl Passes<'_> {
         Fold::new(self.monoid, self.before, &self.places[1..=self.inputs], dst)
     }
 
+    /// Whether 16-bit elements had better wait as they were read. A layer norm's sums need registers of their own.
+    fn stays_packed(&self) -> bool {
+        matches!(self.monoid.rule, Rule::Layer { .. })
+            && self.before.is_copy()
+            && self.places[1].dtype.size() == 2
+    }
+
     fn in_one_pass(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
         let (fold, domain, lanes) = (self.fold(self.places[0]), &lines.domain, teams.lanes);
         let mut launch = fold.new_launch("normalize/lines", Some(self.whole), teams);
         let stores = if lanes > 1 { Fetch::Aligned } else { Fetch::Strided };
         launch.bind(Binding::output("dst", fold.dst, domain, 0).vectors(lanes, stores));
+        if teams.anchor.is_some() {
+            launch.bind(Binding::output("edges", fold.dst, domain, 0));
+        }
         let cost = fold.bind_inputs(&mut launch, lines, teams) + fold.dst.dtype.bytes();
         for (operand, name) in (self.inputs + 1..self.places.len()).zip(["option0", "option1"]) {
-            launch.bind(Input::Memory(self.places[operand]).bind(
-                name,
-                domain,
-                operand,
-                lines.lane_axis(),
-                lanes,
-            ));
+            let place = self.places[operand];
+            launch.bind(
+                Binding::input(name, place, domain, operand)
+                    .vectors(lanes, teams.fetch(lines, place, operand)),
+            );
         }
+        let is_in_words = matches!(teams.fetch(lines, self.places[1], 1), Fetch::Aligned | Fetch::Shifted);
+        launch.define("STAYS_PACKED", self.stays_packed() && is_in_words);
         launch.define("STEPS_BEFORE", self.before.steps.len() as u32);
         teams.define(&mut launch, lines, cost);
         recorder.launch(launch)

@@ -30,6 +30,11 @@ impl<'a> Fold<'a> {
         Self { monoid, formula: Some(formula), inputs, dst, keeps_states: false, slot_stride: 0 }
     }
 
+    /// Whether the numbers of the elements reach the result.
+    pub(super) fn numbers_elements(&self) -> bool {
+        self.formula.is_some() && matches!(self.monoid.rule, Rule::Position(_))
+    }
+
     fn map(&self) -> Option<Map<'a>> {
         Some(Map::new(self.formula?, self.inputs[0], self.inputs))
     }
@@ -39,7 +44,13 @@ impl<'a> Fold<'a> {
             .profile
             .is_general(lines.domain.elements(), self.map().is_none_or(|map| map.is_common()));
         let most_elements = self.map().map_or(4, |map| map.most_results().min(MAX_ELEMENTS));
-        Reading { inputs: self.inputs, is_general, most_elements, are_states: self.formula.is_none() }
+        Reading {
+            inputs: self.inputs,
+            is_general,
+            most_elements,
+            are_states: self.formula.is_none(),
+            has_costly_states: self.monoid.words() > self.monoid.kind.size() as u32 / 4,
+        }
     }
 
     /// A launch of `template` with this monoid, whose formula is `steps`: its own, or one that goes on from it.
@@ -63,8 +74,9 @@ impl<'a> Fold<'a> {
             launch.bind(self.monoid.states(Binding::input("x0", self.inputs[0], &lines.domain, 1)));
             return self.monoid.stored_bytes();
         };
-        for input in 0..self.inputs.len() {
-            launch.bind(map.bind_input(input, &lines.domain, lines.lane_axis(), teams.lanes));
+        for (input, &place) in self.inputs.iter().enumerate() {
+            let binding = map.bind_input(input, &lines.domain, lines.lane_axis(), teams.lanes);
+            launch.bind(binding.vectors(teams.lanes, teams.fetch(lines, place, input + 1)));
         }
         map.element_cost()
     }
@@ -85,14 +97,14 @@ impl<'a> Fold<'a> {
 
         let is_narrow = self.formula.is_some() && self.monoid.is_narrow() && teams.lanes > 1;
         let are_bytes = self.formula.is_some_and(Formula::is_copy) && self.inputs[0].dtype.size() == 1;
-        let fetch = self.inputs[0].fetch(&lines.domain, 1, lines.lane_axis(), teams.lanes);
+        let fetch = teams.fetch(lines, self.inputs[0], 1);
         let are_in_words =
             !lines.is_across && teams.lanes >= 4 && matches!(fetch, Fetch::Aligned | Fetch::Shifted);
         launch.define("KEEPS_STATES", self.keeps_states);
         launch.define("NARROW", is_narrow);
         launch.define("BYTES", is_narrow && are_bytes && are_in_words);
         launch.stride("slot_stride", self.slot_stride);
-        if self.formula.is_some() && matches!(self.monoid.rule, Rule::Position(_)) {
+        if self.numbers_elements() {
             let numbers = self.inputs.len() + 1;
             let first = lines.domain.reach(numbers).start;
             launch.wide_param(["first_index_low", "first_index_high"], first);

@@ -88,6 +88,11 @@ impl Lines {
         elements(&self.domain.shape[self.kept..])
     }
 
+    /// The length of the innermost reduced axis.
+    pub fn row_len(&self) -> u64 {
+        self.domain.shape[self.domain.rank() - 1] as u64
+    }
+
     /// The axis that vectors lie along.
     pub fn lane_axis(&self) -> usize {
         if self.is_across { self.kept - 1 } else { self.domain.rank() - 1 }

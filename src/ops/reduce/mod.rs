@@ -9,7 +9,7 @@ mod teams;
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
 use self::op::{Kind, Reduction};
-pub(super) use self::teams::{Teams, tune};
+pub(super) use self::teams::Teams;
 use super::builder::{dtype_method, run_methods};
 use super::monoid::End;
 use crate::{Axes, DType, Expr, Result, Tensor};

@@ -10,19 +10,20 @@ use super::teams::Teams;
 use crate::kernel::Recorder;
 use crate::layout::{Access, AxisSet, Domain};
 use crate::ops::elementwise::{Formula, Room, apply};
-use crate::ops::monoid::Rule;
 use crate::plan::{Space, cut_for_windows, fits, split};
 use crate::{DType, Result};
 
 /// The most elements of a line in one piece. Windows do not bound an axis that is broadcast.
 const MAX_LEN: u64 = 1 << 30;
+/// So many rows of any length are whole vectors.
+const ROWS_ABREAST: usize = 8;
 
 impl Fold<'_> {
     /// `domain` has the accesses of `dst` and the inputs, and is not empty.
     pub fn record(&self, recorder: &Recorder, mut domain: Domain, reduced: AxisSet) -> Result<()> {
         let numbers = Access::dense(&domain.shape, |axis| reduced.contains(axis));
         // Where any numbering will do, it must not keep the axes from merging.
-        let is_position = self.formula.is_some() && matches!(self.monoid.rule, Rule::Position(_));
+        let is_position = self.numbers_elements();
         domain.accesses.extend(is_position.then_some(numbers));
         let mut lines = Lines::new(domain, reduced, 1, self.inputs);
         if !is_position {
@@ -120,6 +121,9 @@ impl Fold<'_> {
                 .record_piece(recorder, lines, &spaces);
         }
 
+        if self.has_thin_rows(recorder, &lines) {
+            return self.record_rows_abreast(recorder, &lines);
+        }
         let teams = Teams::for_totals(&recorder.profile, &lines, self.reading(recorder, &lines), None);
         let chunks = teams.chunks(&lines);
         if chunks == 1 {
@@ -140,6 +144,42 @@ impl Fold<'_> {
         })
     }
 
+    /// Whether narrow lines run across memory, in rows that follow one another but are no whole vectors.
+    fn has_thin_rows(&self, recorder: &Recorder, lines: &Lines) -> bool {
+        let (domain, width) = (&lines.domain, lines.domain.shape[lines.kept - 1]);
+        let strides = [lines.kept - 1, domain.rank() - 1].map(|axis| domain.stride(1, axis));
+        matches!(self.inputs, [input] if input.dtype.size() <= 2)
+            && !self.numbers_elements()
+            && strides == [1, width as i64]
+            && !width.is_multiple_of(ROWS_ABREAST)
+            && lines.row_len() >= 64 * ROWS_ABREAST as u64
+            && !recorder.profile.is_small(domain.elements() / 16)
+            && recorder.has_scratch_for(
+                2 * ROWS_ABREAST as u64 * lines.count() * self.monoid.stored_bytes(),
+                DType::U8,
+            )
+    }
+
+    /// Reads several thin rows as one, which is whole vectors. Each row of it has a slot, as do those left over.
+    fn record_rows_abreast(&self, recorder: &Recorder, lines: &Lines) -> Result<()> {
+        let (inner, len) = (lines.domain.rank() - 1, lines.row_len() as usize);
+        let (whole, left) = (len / ROWS_ABREAST, len % ROWS_ABREAST);
+        self.through_states(recorder, lines, (ROWS_ABREAST + left.min(1)) as u64, |fold, access| {
+            let mut domain = Domain::new(&lines.domain.shape, [access, lines.domain.accesses[1].clone()]);
+            if left > 0 {
+                let mut rest = domain.narrowed(inner, len - left..len);
+                rest.accesses[0].offset = ROWS_ABREAST as u64 * fold.slot_stride as u64;
+                fold.record(recorder, rest, lines.reduced().collect())?;
+            }
+            let row = domain.stride(1, inner);
+            (domain.shape[inner], domain.accesses[1].strides[inner]) = (whole, row * ROWS_ABREAST as i64);
+            domain.shape.push(ROWS_ABREAST);
+            domain.accesses[0].strides.push(fold.slot_stride);
+            domain.accesses[1].strides.push(row);
+            fold.record(recorder, domain, lines.reduced().collect())
+        })
+    }
+
     /// The halves of `lines`, if `slots` states for each would take too much scratch.
     fn halves_for_scratch(&self, recorder: &Recorder, lines: &Lines, slots: u64) -> Option<[Lines; 2]> {
         let bytes = lines.count().saturating_mul(slots * self.monoid.stored_bytes());
@@ -157,8 +197,11 @@ impl Fold<'_> {
     ) -> Result<()> {
         let words = u64::from(self.monoid.words());
         let states = recorder.scratch(slots * lines.count() * words, DType::U32);
-        let access = Access::dense(&lines.domain.shape, |axis| axis < lines.kept).scaled(self.monoid.words());
-        let slot_stride = (lines.count() * words) as i64;
+        let mut access =
+            Access::dense(&lines.domain.shape, |axis| axis < lines.kept).scaled(self.monoid.words());
+        // Each slot lies just outside the innermost axis of lines.
+        access.strides[..lines.kept - 1].iter_mut().for_each(|stride| *stride *= slots as i64);
+        let slot_stride = (lines.domain.shape[lines.kept - 1] as u64 * words) as i64;
         fill(Self { dst: states, keeps_states: true, slot_stride, ..*self }, access.clone())?;
 
         let domain = Domain::new(&lines.domain.shape, [lines.domain.accesses[0].clone(), access]);

@@ -2,16 +2,14 @@
 
 use super::lines::Lines;
 use crate::device::Profile;
-use crate::kernel::{Launch, Place};
-
-pub(in crate::ops) fn tune(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |text| text.parse().unwrap())
-}
+use crate::kernel::{Fetch, Launch, Place};
 
 /// The most steps that a thread takes along a line. Each adds a rounding to a float sum.
 const MAX_STEPS: u64 = 32;
 /// The threads that must read side by side for memory to run at its full rate.
 const ABREAST: u64 = 32;
+/// The vectors that a thread may take at once. Each count is a kernel of its own.
+const ITEMS: [u32; 11] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32];
 
 /// What a kernel reads, as far as the choice of its shape goes.
 #[derive(Clone, Copy)]
@@ -23,13 +21,17 @@ pub(in crate::ops) struct Reading<'a> {
     pub most_elements: u32,
     /// A state is a vector by itself.
     pub are_states: bool,
+    /// Whether combining two states takes more than an instruction or two.
+    pub has_costly_states: bool,
 }
 
 #[derive(Clone, Copy)]
 pub(in crate::ops) struct Teams {
     pub lanes: u32,
+    /// If rows start inside vectors: the operand whose aligned vectors are the kernel's.
+    pub anchor: Option<usize>,
     /// The vectors of a line that a thread takes in one step.
-    pub items: u32,
+    items: u32,
     /// The lines that a team takes side by side, apart from those in one vector.
     rows: u32,
     /// The threads of one team.
@@ -40,23 +42,21 @@ pub(in crate::ops) struct Teams {
 }
 
 impl Reading<'_> {
-    /// The elements in one access.
+    /// The elements in one access. A short row takes a number that divides it.
     fn lanes(&self, lines: &Lines) -> u32 {
         let axis = lines.lane_axis();
         let strides = || (1..=self.inputs.len()).map(|operand| lines.domain.stride(operand, axis));
-        if self.is_general
-            || self.are_states
-            || !(strides().any(|stride| stride == 1) || strides().all(|stride| stride == 0))
-        {
+        let has_vectors = strides().any(|stride| stride == 1) || strides().all(|stride| stride == 0);
+        if self.is_general || self.are_states || !has_vectors {
             return 1;
         }
         let widest = self.inputs.iter().map(|place| place.dtype.size() as u32).max().unwrap_or(4);
-        let most = (16 / widest).min(1 << self.most_elements.ilog2()).min(tune("T_LANES", 16) as u32);
+        let most = (16 / widest).min(1 << self.most_elements.ilog2());
         let len = lines.domain.shape[axis];
         let dividing = most.min(1 << len.trailing_zeros().min(4));
         match lines.is_across {
             // Each lane is a state of its own.
-            true => dividing.min(tune("T_ALANES", 4) as u32),
+            true => dividing.min(if widest == 1 { 8 } else { 4 }),
             false if len >= 4 * most as usize => most,
             false => dividing,
         }
@@ -64,32 +64,35 @@ impl Reading<'_> {
 }
 
 impl Teams {
-    /// For a reduction. Long lines are cut into chunks, of `chunk_len` elements if that is given.
+    /// For a reduction. Long lines are cut into chunks, of exactly `chunk_len` elements if that is given.
     pub fn for_totals(profile: &Profile, lines: &Lines, reading: Reading, chunk_len: Option<u64>) -> Self {
-        let lanes = reading.lanes(lines);
-        let wanted = if reading.is_general {
-            4
-        } else if lanes == 1 {
-            tune("T_SITEMS", 16) as u32
-        } else {
-            tune("T_ITEMS", 4) as u32
+        let (lanes, axis) = (reading.lanes(lines), lines.lane_axis());
+        let starts_anywhere = reading.inputs[0].fetch(&lines.domain, 1, axis, lanes) == Fetch::Shifted;
+        let anchor = (starts_anywhere && !lines.is_across && chunk_len.is_none()).then_some(1);
+        let len_in_vectors = lines.len().div_ceil(lanes.into());
+        let usual = match (lanes, len_in_vectors) {
+            _ if lines.is_across => 8,
+            (1, _) => 12,
+            // A mask for each lane takes registers too.
+            (_, ..=12) if anchor.is_some() => 3,
+            _ if anchor.is_some() => 2,
+            (_, ..=6) => 6,
+            _ => 4,
         };
-        let mut teams = Self::of_one(lines, reading, lanes, wanted.min(reading.most_elements / lanes));
+        let mut teams = Self::of_one(lines, reading, lanes, anchor, usual);
         let whole = teams.chunk_vectors;
         let vectors = chunk_len.map_or(whole, |len| len / teams.depth(lines));
         let blocks = vectors.min(whole).div_ceil(teams.items.into());
 
         // Several steps share out the cost of combining a team's states, so long as threads are plenty.
         let all_blocks = teams.line_vectors(lines) * whole.div_ceil(teams.items.into());
-        let steps = (all_blocks / (tune("T_PLENTY", 8192) * profile.cores())).clamp(1, tune("T_STEPS", 8));
-        let (least, most) = match lines.is_across {
-            true => (
-                1,
-                256 / (lines.domain.shape[lines.lane_axis()] as u64 / u64::from(lanes))
-                    .min(tune("T_ABREAST", ABREAST)),
-            ),
-            false => (blocks.min(tune("T_LEAST", ABREAST)), 256),
+        let width = lines.domain.shape[axis] as u64 / u64::from(lanes);
+        let (least, most, plenty) = match lines.is_across {
+            true if width < ABREAST => (blocks.min(256 / width), 256 / width, 2048),
+            true => (1, 256 / ABREAST, 2048),
+            false => (blocks.min(ABREAST), 256, if reading.has_costly_states { 4096 } else { 8192 }),
         };
+        let steps = (all_blocks / (plenty * profile.cores())).clamp(1, 16);
         teams.size = blocks.div_ceil(steps).clamp(least, most);
         if teams.size > ABREAST && !lines.is_across {
             teams.size = teams.size.next_power_of_two();
@@ -109,44 +112,60 @@ impl Teams {
     }
 
     /// For a kernel that keeps whole lines in registers and writes them to `dst`, if they fit.
-    pub fn holding_lines(lines: &Lines, reading: Reading, dst: Place) -> Option<Self> {
-        let (axis, mut lanes) = (lines.lane_axis(), reading.lanes(lines).min(16 / dst.dtype.size() as u32));
-        while lanes > 1 && !dst.stores_whole_vectors(&lines.domain, axis, lanes) {
+    /// With a spare binding it stores rows that start inside vectors. One that `stays_packed` holds more.
+    pub fn holding_lines(
+        profile: &Profile,
+        lines: &Lines,
+        reading: Reading,
+        dst: Place,
+        has_spare_binding: bool,
+        stays_packed: bool,
+    ) -> Option<Self> {
+        let (domain, axis) = (&lines.domain, lines.lane_axis());
+        let mut lanes = reading.lanes(lines).min(16 / dst.dtype.size() as u32);
+        let has_edges = has_spare_binding
+            && !lines.is_across
+            && !dst.stores_whole_vectors(domain, axis, lanes)
+            && domain.shape[axis] >= 16 * lanes as usize
+            && dst.can_store_between_edges(profile, domain, axis, lanes);
+        while lanes > 1 && !has_edges && !dst.stores_whole_vectors(domain, axis, lanes) {
             lanes /= 2;
         }
-        let lanes = if u64::from(lanes) * dst.dtype.bytes() < 4 { 1 } else { lanes };
         // Fewer than 64 bytes side by side would read memory more slowly than two passes do.
-        let width = lines.domain.shape[axis] as u64 / u64::from(lanes);
+        let width = domain.shape[axis] as u64 / u64::from(lanes);
         let abreast =
             if lines.is_across { (64 / (u64::from(lanes) * dst.dtype.bytes())).min(width) } else { 1 };
-        let most_items = if reading.is_general { 4 } else { (reading.most_elements / lanes).min(32) };
-        let usual = if reading.is_general {
-            4
-        } else if lanes == 1 {
-            tune("N_SITEMS", 8) as u32
-        } else {
-            tune("N_ITEMS", 4) as u32
-        };
-        let candidates = (usual.min(most_items).ilog2()..=most_items.ilog2()).filter_map(|log| {
-            let teams = Self::of_one(lines, reading, lanes, 1 << log);
+        let with_items = |items| {
+            let teams = Self::of_one(lines, reading, lanes, has_edges.then_some(0), items);
             let size = teams.chunk_vectors.div_ceil(teams.items.into());
             (size <= 256 / abreast).then_some(Self { size, ..teams })
-        });
-        // A team of 129 would leave half the threads idle.
-        candidates.clone().find(|teams| 256 % teams.size <= 64).or(candidates.clone().next())
+        };
+        // A thread pays for its part in the team's total, and a core holds fewer of those that take more than
+        // a few vectors. A team's store of less than a sector costs as much as a whole one.
+        let few = if lanes == 1 || lines.is_across || stays_packed { 8 } else { 4 };
+        let cost = |teams: &Self| {
+            let (work, registers) =
+                (f64::from(teams.items * lanes + 16), f64::from((teams.items * teams.rows).max(few)));
+            let stored = teams.size * u64::from(lanes) * dst.dtype.bytes();
+            let waste =
+                if lines.is_across || teams.items == 1 { 1.0 } else { (32.0 / stored as f64).max(1.0) };
+            work * registers * waste / (256 / teams.size) as f64
+        };
+        ITEMS.into_iter().filter_map(with_items).min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }
 
-    /// Teams of one thread, which takes up to `most_items` vectors at once.
-    fn of_one(lines: &Lines, reading: Reading, lanes: u32, most_items: u32) -> Self {
+    /// Teams of one thread, which takes up to `items` vectors at once, or fewer if that evens out a short line.
+    fn of_one(lines: &Lines, reading: Reading, lanes: u32, anchor: Option<usize>, items: u32) -> Self {
         let is_general = reading.is_general;
-        let mut teams =
-            Self { lanes, items: 1 << most_items.ilog2(), rows: 1, size: 1, chunk_vectors: 0, is_general };
-        teams.chunk_vectors = teams.vectors(lines);
+        let most = if is_general { 4 } else { items }.min(reading.most_elements / lanes);
+        let most = ITEMS.into_iter().rfind(|&items| items <= most).unwrap_or(1);
+        let mut teams = Self { lanes, anchor, items: most, rows: 1, size: 1, chunk_vectors: 0, is_general };
+        let vectors = teams.vectors(lines);
+        teams.chunk_vectors = vectors;
         if !is_general {
-            let items =
-                teams.chunk_vectors.next_power_of_two().min(teams.items.into()).min(tune("T_MOST", 64))
-                    as u32;
-            (teams.items, teams.rows) = (items, (teams.items / items).min(tune("T_ROWS", 4) as u32));
+            let even = vectors.div_ceil(vectors.div_ceil(most.into()));
+            teams.items = ITEMS.into_iter().find(|&items| u64::from(items) >= even).unwrap_or(most);
+            teams.rows = (most.min(6) / teams.items).clamp(1, 4);
         }
         teams
     }
@@ -160,20 +179,28 @@ impl Teams {
         lines.count() * self.depth(lines) / u64::from(self.lanes)
     }
 
-    fn row_len(lines: &Lines) -> u64 {
-        lines.domain.shape[lines.domain.rank() - 1] as u64
-    }
-
+    /// The most vectors that one row touches.
     fn row_vectors(&self, lines: &Lines) -> u64 {
-        Self::row_len(lines).div_ceil(self.depth(lines))
+        let lead = if self.anchor.is_some() { self.lanes - 1 } else { 0 };
+        (lines.row_len() + u64::from(lead)).div_ceil(self.depth(lines))
     }
 
     fn vectors(&self, lines: &Lines) -> u64 {
-        lines.len() / Self::row_len(lines) * self.row_vectors(lines)
+        lines.len() / lines.row_len() * self.row_vectors(lines)
     }
 
     pub fn chunks(&self, lines: &Lines) -> u64 {
         self.vectors(lines).div_ceil(self.chunk_vectors)
+    }
+
+    /// How the kernel reads `place`, which is this operand.
+    pub fn fetch(&self, lines: &Lines, place: Place, operand: usize) -> Fetch {
+        match self.anchor {
+            Some(anchor) => {
+                place.fetch_beside(&lines.domain, [operand, anchor], lines.lane_axis(), self.lanes)
+            }
+            None => place.fetch(&lines.domain, operand, lines.lane_axis(), self.lanes),
+        }
     }
 
     /// Gives `launch`, which has all its operands, its shape and its axes. `cost` is that of one element.
@@ -187,7 +214,10 @@ impl Teams {
         launch.define("BLOCK", self.items * depth as u32);
         launch.define("ACROSS", lines.is_across && self.lanes > 1);
         launch.define("NESTED", self.is_general || domain.rank() > lines.kept + 1);
-        launch.define("RAGGED", !Self::row_len(lines).is_multiple_of(depth));
+        let is_ragged = self.anchor.is_some() || !lines.row_len().is_multiple_of(depth);
+        launch.define("RAGGED", is_ragged);
+        launch.define("RUN", if is_ragged { 1 } else { depth as u32 });
+        launch.define("ANCHORED", self.anchor.is_some());
         launch.param("lines", self.line_vectors(lines));
         launch.param("vectors", self.vectors(lines));
         launch.param("row_vectors", self.row_vectors(lines));
@@ -198,8 +228,8 @@ impl Teams {
         launch.param("alternates", lines.is_across.into());
         launch.param("per_run", (1u64 << 16).div_ceil(if lines.is_across { teams } else { self.size }));
         launch.param("all_axes", domain.rank() as u64);
-        launch.walk(domain, (0..lines.kept).rev());
-        (lines.kept..domain.rank()).rev().for_each(|axis| launch.append_axis(domain, axis));
+        launch.walk(domain, lines.reduced().last().into_iter().chain((0..lines.kept).rev()));
+        lines.reduced().rev().skip(1).for_each(|axis| launch.append_axis(domain, axis));
         let items = self.line_vectors(lines) * self.chunks(lines);
         launch.size(items.div_ceil(teams * u64::from(self.rows)), domain.elements().saturating_mul(cost));
     }

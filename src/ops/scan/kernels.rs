@@ -1,11 +1,11 @@
 //! Launches the scan kernels.
 
 use super::lines::Lines;
-use super::walk::{THREAD_SHARE, Walk, forwards, line_count, line_len};
+use super::walk::{HEAVY_SCANNERS, THREAD_SHARE, Walk, forwards, line_count, line_len};
 use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
 use crate::layout::Domain;
 use crate::ops::elementwise::Formula;
-use crate::ops::reduce::{Fold, tune};
+use crate::ops::reduce::Fold;
 use crate::{DType, Result};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,14 +40,15 @@ impl Lines<'_> {
     fn rows(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         let (domain, axis, slots) = (&chunks.domain, chunks.domain.rank() - 1, chunks.slots());
         let forwards = forwards(domain);
-        let lanes = self.lanes(walk, &forwards, axis);
+        let lanes = self.row_lanes(walk, &forwards, pass);
+        let is_ragged = walk.has_edges || !line_len(domain).is_multiple_of(lanes.into());
         let is_narrow =
             !walk.is_general && !self.merges && self.monoid.is_narrow() && self.monoid.kind == DType::U64;
-        // Workgroup memory decides how many tiles a core works on at once.
+        // Workgroup memory and registers decide how many tiles a core works on at once.
         let most_items = match if is_narrow { 4 } else { self.state_bytes() } {
             ..=4 if !walk.is_general => 8,
-            ..=8 => tune("S_MID", 4) as u32,
-            ..=24 => tune("S_HEAVY", 2) as u32,
+            ..=8 => 4,
+            ..=24 if pass == Pass::Totals => 2,
             _ => 1,
         };
         let items = (THREAD_SHARE / lanes).min(most_items);
@@ -62,23 +63,26 @@ impl Lines<'_> {
             is_short && !walk.is_general && domain.rank() == 2 && (0..=self.inputs.len()).all(follows);
 
         let mut launch = self.new_launch("scan/rows", chunks, &slots, pass, lanes);
-        if walk.has_edges && pass == Pass::Scan {
+        let stores_edges = walk.has_edges && pass == Pass::Scan;
+        if stores_edges {
             launch.bind(Binding::output("edges", self.dst, domain, 0));
         }
         for (input, place) in self.inputs.iter().enumerate() {
-            let binding = self.input(input, domain, lanes, place.fetch(&forwards, input + 1, axis, lanes));
-            launch.bind(if walk.has_edges { binding.starting_anywhere() } else { binding });
+            let fetch = match place.fetch(&forwards, input + 1, axis, lanes) {
+                _ if stores_edges => place.fetch_beside(&forwards, [input + 1, 0], axis, lanes),
+                Fetch::Aligned if is_ragged => Fetch::Shifted,
+                fetch => fetch,
+            };
+            launch.bind(self.input(input, domain, lanes, fetch));
         }
         launch.define("ITEMS", items);
         launch.define("LINES", walk.bundle);
-        launch.define("SCANNERS", if self.is_heavy() { tune("S_SCANNERS", 64) as u32 } else { 256 });
+        launch.define("SCANNERS", if self.is_heavy() { HEAVY_SCANNERS } else { 256 });
         // Long vectors and edges need the registers that reading ahead would take.
-        launch.define(
-            "AHEAD",
-            lanes <= 4 && !(walk.has_edges || walk.is_general || is_short) && tune("S_AHEAD", 1) == 1,
-        );
+        launch.define("AHEAD", lanes <= 4 && !(walk.has_edges || walk.is_general || is_short));
         launch.define("NARROW", is_narrow);
         launch.define("REVERSED", lanes > 1 && domain.stride(0, axis) < 0);
+        launch.define("RAGGED", is_ragged);
         launch.define("SHORT", is_short);
         launch.define("FLAT", is_flat);
         let groups = if is_short {
@@ -89,24 +93,31 @@ impl Lines<'_> {
         self.finish(recorder, launch, walk, chunks, groups)
     }
 
+    /// The elements in one access of `scan/rows`. Longer vectors share out the cost of scanning their totals,
+    /// but a store of more than 32 bytes a thread is slow.
+    fn row_lanes(&self, walk: Walk, forwards: &Domain, pass: Pass) -> u32 {
+        let axis = forwards.rank() - 1;
+        let stores_eight = self.dst.dtype.size() <= 4 && self.dst.stores_whole_vectors(forwards, axis, 8);
+        match self.lanes(walk, forwards, axis) {
+            2.. if pass == Pass::Totals || (self.is_heavy() && stores_eight) => 8,
+            lanes => lanes,
+        }
+    }
+
     fn columns(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         let (domain, slots) = (&chunks.domain, chunks.slots());
         let inner = domain.rank() - 2;
         // Costly states need every thread that can be had, unless a lone element would share its word.
         let lanes = match self.lanes(walk, domain, inner) {
-            lanes if self.is_heavy() => {
-                lanes.min((tune("S_CBYTES", 4) as u32 / self.dst.dtype.size() as u32).max(1))
-            }
+            lanes if self.is_heavy() => lanes.min((4 / self.dst.dtype.size() as u32).max(1)),
             lanes => lanes,
         };
         let mut launch = self.new_launch("scan/columns", chunks, &slots, pass, lanes);
         for (input, place) in self.inputs.iter().enumerate() {
             launch.bind(self.input(input, domain, lanes, place.fetch(domain, input + 1, inner, lanes)));
         }
-        launch.define(
-            "ITEMS",
-            if walk.is_general || self.merges { 4 } else { tune("S_CITEMS", walk.step()) as u32 },
-        );
+        launch.define("ITEMS", if walk.is_general || self.merges { 4 } else { walk.step() as u32 });
+        launch.define("AHEAD", !walk.is_general);
         let items = chunks.count() / u64::from(lanes);
         launch.param("items", items);
         self.finish(recorder, launch, walk, chunks, items.div_ceil(256))
@@ -160,16 +171,16 @@ impl Lines<'_> {
         }
         launch.define("INPUTS", self.inputs.len() as u32);
         launch.define("SEGMENTS", self.monoid.has_segments);
+        launch.define("BREAKS_AFTER", self.monoid.has_segments && self.reverse && !self.merges);
         launch.define("DRIFTS", self.drifts());
         launch.param("len", line_len(domain));
         launch.param("lines", line_count(domain));
         launch.param("chunks", chunks.per_line());
         launch.param("chunk_len", chunks.len);
         launch.param("exclusive", self.exclusive.into());
-        launch.param("reverse", self.reverse.into());
         // With five operands there is no room for 32 axes, but fewer than that can move in one window.
-        launch.walk(domain, (0..axis).rev().filter(|&other| domain.shape[other] > 1));
-        launch.append_axis(domain, axis);
+        let moving = (0..axis).rev().filter(|&other| domain.shape[other] > 1 || other == 0);
+        launch.walk(domain, std::iter::once(axis).chain(moving));
         let bytes = self.inputs.iter().map(|place| place.dtype.bytes()).sum::<u64>() + self.result_bytes();
         launch.size(groups, domain.elements() * bytes.max(self.state_bytes()));
         recorder.launch(launch)

@@ -4,13 +4,14 @@ use super::lines::Lines;
 use crate::DType;
 use crate::kernel::Recorder;
 use crate::layout::{Access, Domain, elements};
-use crate::ops::reduce::tune;
 
 /// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
 /// additions in its first level and 64 in its second.
 const MAX_STEPS: u64 = 256;
 /// The elements that each of a workgroup's 256 threads takes in one step.
 pub(super) const THREAD_SHARE: u32 = 32;
+/// The threads of a workgroup that scan large states.
+pub(super) const HEAVY_SCANNERS: u32 = 64;
 /// A line of fewer vectors than this would leave too many threads idle to be stored between its edges.
 const MIN_EDGED_VECTORS: u64 = 192;
 
@@ -24,6 +25,7 @@ pub(super) struct Walk {
     pub bundle: u32,
     /// Whether lines start or end inside the output's aligned vectors, and are stored in those all the same.
     pub has_edges: bool,
+    /// See [`Lines::is_heavy`].
     is_heavy: bool,
     most_steps: u64,
 }
@@ -51,13 +53,8 @@ impl Walk {
         match (self.is_rows, self.is_general) {
             (true, true) => 1024,
             (true, false) => u64::from(256 * THREAD_SHARE / self.bundle),
-            (false, _) => {
-                if self.is_heavy {
-                    16
-                } else {
-                    8
-                }
-            }
+            (false, _) if self.is_heavy => 16,
+            (false, _) => 8,
         }
     }
 
@@ -69,17 +66,17 @@ impl Walk {
     pub fn chunk_len(self, recorder: &Recorder, domain: &Domain, longest: u64) -> u64 {
         let (bundles, steps, cores) =
             (self.bundles(domain), longest.div_ceil(self.step()), recorder.profile.cores());
-        // How many chunks keep the device busy, and how many even out its last wave.
-        let (enough, plenty) = if self.is_rows {
-            (2 * cores, 250 * cores)
-        } else {
-            (if self.is_heavy { 256 } else { 640 } * cores, 32768 * cores)
+        // How many chunks keep the device busy, how many even out its last wave, and their fewest steps.
+        let (enough, plenty, least_steps) = match (self.is_rows, self.is_heavy) {
+            (true, _) => (2 * cores, 250 * cores, 1),
+            (false, false) => (640 * cores, 32768 * cores, 4),
+            (false, true) => (128 * cores, 32768 * cores, 8),
         };
         // Two more dispatches take as long as some eight steps.
         if steps <= 8 || (bundles >= enough && steps <= self.most_steps) {
             return steps * self.step();
         }
-        let chunk_steps = (bundles * steps / plenty).clamp(if self.is_rows { 1 } else { 4 }, self.most_steps);
+        let chunk_steps = (bundles * steps / plenty).clamp(least_steps, self.most_steps);
         // A chunk that starts inside a vector would otherwise take one more turn.
         chunk_steps * self.step() - if self.has_edges { 16 } else { 0 }
     }
@@ -142,22 +139,24 @@ impl Lines<'_> {
             || (width <= 32 && !self.dst.stores_whole_vectors(domain, inner, self.most_lanes()));
         // The most lines that leave enough workgroups for one pass. Thin bundles read memory poorly.
         let most = 1 << (lines / (2 * recorder.profile.cores())).max(1).ilog2();
-        let has_enough_threads = self.is_heavy() && lines >= tune("S_ENOUGH", 256) * recorder.profile.cores();
         let takes_one_pass =
-            !has_enough_threads && size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
+            !self.is_heavy() && size >= 4 && len >= 128 && most >= if len <= 1 << 14 { 8 } else { 16 };
         if len < 8 || !(are_few_abreast || takes_one_pass) {
             return 1;
         }
         // Short lines fill a tile only in greater numbers.
-        let for_tile =
-            (4096 / len).next_power_of_two().min(if len <= 16 && !self.is_heavy() { 128 } else { 64 });
+        let for_tile = (4096 / len).next_power_of_two().min(if len <= 16 && !self.is_heavy() {
+            128
+        } else {
+            HEAVY_SCANNERS.into()
+        });
         let wanted = width.next_power_of_two().min(32).max(for_tile).min(lines.next_power_of_two());
         (if takes_one_pass { wanted.min(most) } else { wanted }) as u32
     }
 
     /// The elements in one access: up to 16 bytes of the output, or four where each vector's state is costly.
     pub(super) fn most_lanes(&self) -> u32 {
-        let least = if self.is_heavy() { tune("S_LEAST", 4) as u32 } else { 1 };
+        let least = if self.is_heavy() { 4 } else { 1 };
         if self.merges { 1 } else { (16 / self.dst.dtype.size() as u32).clamp(least, 8) }
     }
 

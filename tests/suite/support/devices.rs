@@ -57,6 +57,20 @@ pub fn open_with(descriptor: &wgpu::DeviceDescriptor) -> widetile::Result<Gpu> {
     Gpu::from_wgpu(&ADAPTER, device, queue).map(configured)
 }
 
+/// A device with no features, 16 KiB bindings, and this many of them in a kernel.
+pub fn open_with_bindings(count: u32) -> Gpu {
+    let mut descriptor = wgpu::DeviceDescriptor::default();
+    descriptor.required_limits = wgpu::Limits {
+        max_storage_buffers_per_shader_stage: count,
+        // The limit above is raised to these.
+        max_storage_buffers_in_vertex_stage: count,
+        max_storage_buffers_in_fragment_stage: count,
+        max_storage_buffer_binding_size: 16 << 10,
+        ..descriptor.required_limits
+    };
+    open_with(&descriptor).unwrap()
+}
+
 /// `WIDETILE_PORTABLE=1` holds every device to the portable kernels, which bind no written buffer twice.
 pub fn is_portable() -> bool {
     std::env::var_os("WIDETILE_PORTABLE").is_some()

@@ -15,7 +15,7 @@ pub mod views;
 
 use widetile::{DType, Gpu, Result, Tensor};
 
-use self::numbers::Number;
+use self::numbers::{Expected, Number};
 use self::reference::Array;
 use self::views::View;
 
@@ -33,6 +33,13 @@ pub fn counting(gpu: &Gpu, shape: &[usize]) -> Tensor {
 /// A tensor's values, whatever its dtype.
 pub fn reals(tensor: &Tensor) -> Vec<f64> {
     Array::of(tensor).values.into_iter().map(Number::real).collect()
+}
+
+/// Asserts that each value is within `share` of the expected one, or is the same infinity, or NaN with it.
+#[track_caller]
+pub fn assert_near(tensor: &Tensor, expected: &[f64], share: f64) {
+    let near = |&value: &f64| Expected::near(value, share * value.abs());
+    Array::of(tensor).assert_is(&Vec::from_iter(expected.iter().map(near)));
 }
 
 /// The names of the kernels that a call would use.
