@@ -98,6 +98,7 @@ impl Planner<'_> {
         self.formula(points.expr() + self.dense(&[3], F16), &points);
         let odd = self.dense(&[511, 1023], F16);
         self.formula(odd.expr() + self.dense(&[1023], F16), &odd);
+        self.formula(odd.expr() + self.dense(&[511, 1], F16), &odd);
         let (batch, shared) = (self.dense(&[11, 1 << 24], F16), self.dense(&[1 << 24], F16));
         self.formula(batch.expr() + &shared, &batch);
         self.formula(shared.expr().lerp(&batch, 0.5), &self.dense(batch.shape(), F16));

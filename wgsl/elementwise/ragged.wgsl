@@ -83,10 +83,18 @@ fn advance(cursor: Cursor) -> Cursor {
 //% else
     let at = moved(offsets(index), 0u - begin, strides);
 //% endif
+//% for o in operands
+//% if o.lane_axis == 1
+    // It has one value for each row, and a vector touches two rows at most.
+    let {{ o.name }}_ends = array({{ o.name }}_load(each[0]{{ pick[loop.index0] }}), {{ o.name }}_load(each[LANES - 1u]{{ pick[loop.index0] }}));
+//% endif
+//% endfor
     var words = dst_words(apply_to_vector(
 //% for o in operands[1:]
 //% set operand = loop.index
-//% if o in strided
+//% if o.lane_axis == 1
+        array({% for i in range(LANES) %}select({{ o.name }}_ends[1], {{ o.name }}_ends[0], each[{{ i }}]{{ pick[operand] }} == each[0]{{ pick[operand] }}), {% endfor %}),
+//% elif o in strided
         array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}]{{ pick[operand] }}), {% endfor %}),
 //% else
         {{ o.name }}_vector(at{{ pick[operand] }}, 1u),

@@ -59,6 +59,9 @@ impl<'a> Map<'a> {
     pub(super) fn ragged(&self, domain: &'a Domain, stretch: &Stretch, lanes: u32) -> Launch<'a> {
         let mut launch = self.new_launch("elementwise/ragged", lanes);
         self.bind_output(&mut launch, domain, lanes);
+        let row_len = domain.shape[domain.rank() - 1] as u64;
+        // In longer rows, most subgroups meet no row's end.
+        let wraps = row_len < 64 * u64::from(lanes);
         let within = || (stretch.first_axis..domain.rank()).filter(|&axis| domain.shape[axis] > 1);
         for (input, place) in self.inputs.iter().enumerate() {
             let operand = input + 1;
@@ -70,15 +73,17 @@ impl<'a> Map<'a> {
                 _ if within().all(|axis| domain.stride(operand, axis) == 0) => Fetch::Broadcast,
                 _ => Fetch::Strided,
             };
-            launch.bind(self.bind_input(input, domain, 0, lanes).vectors(lanes, fetch));
+            let is_per_row =
+                fetch == Fetch::Strided && !wraps && domain.stride(operand, domain.rank() - 1) == 0;
+            launch.bind(
+                self.bind_input(input, domain, 0, lanes).vectors(lanes, fetch).along(is_per_row.into()),
+            );
         }
         let items = domain.elements() / stretch.len * stretch.vectors;
         launch.param("items", items);
         launch.param("stretch_vectors", stretch.vectors);
         launch.param("stretch_len", stretch.len);
-        let row_len = domain.shape[domain.rank() - 1] as u64;
-        // In longer rows, most subgroups meet no row's end.
-        launch.define("WRAPS", row_len < 64 * u64::from(lanes));
+        launch.define("WRAPS", wraps);
         launch.param("per_row", (1u64 << 16).div_ceil(row_len.min(lanes.into())));
         launch.walk(domain, (0..domain.rank()).rev());
         launch.size(items.div_ceil(256), self.cost(domain));
