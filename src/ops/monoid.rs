@@ -105,6 +105,11 @@ impl Monoid {
         }
     }
 
+    /// The most elements that a thread takes in at once. A product's must stay in range until it is settled.
+    pub fn most_in_block(&self) -> u32 {
+        if matches!(self.rule, Rule::Product) { 32 } else { 64 }
+    }
+
     pub fn is_sum(&self) -> bool {
         self.name() == "sum"
     }

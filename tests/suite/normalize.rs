@@ -44,8 +44,14 @@ fn a_variance_neither_cancels_nor_is_floored() {
         assert_near(&far.layer_norm(0, 1e-5).unwrap(), &[-1.341635, -0.447212, 0.447212, 1.341635], 2e-6);
         let close = tensor(gpu, &[-5e-4, 5e-4], &[2], F32);
         assert_near(&close.layer_norm(0, 1e-12).unwrap(), &[-0.999998, 0.999998], 1e-6);
+        let lowest = tensor(gpu, &[f32::MIN, 0.0, 0.0, 0.0], &[4], F32);
+        assert_near(
+            &lowest.layer_norm(0, 1e-5).unwrap(),
+            &[-3.0, 1.0, 1.0, 1.0].map(|each| each / 3f64.sqrt()),
+            1e-6,
+        );
         // The squares of these lie outside f32.
-        for size in [1e30, 1e-30] {
+        for size in [3e38, 1e30, 1e-30] {
             let x = tensor(gpu, &[size, -size], &[2], F32);
             for norm in [x.layer_norm(0, 0.0), x.rms_norm(0, 0.0)] {
                 assert_near(&norm.unwrap(), &[1.0, -1.0], 1e-6);

@@ -135,7 +135,22 @@ fn a_product_has_no_limit_on_its_exponent() {
             assert_eq!((one(both.prod(..)), reals(&both.prod(1).unwrap())), (1.0, vec![INF, 0.0]));
         }
         assert_eq!(one(line(gpu, &[3e38, 3e38, 0.0, 3e38], F32).prod(0)), 0.0);
+        let mask = Tensor::ones(gpu, &[1 << 16], Bool).unwrap();
+        assert_eq!(one(mask.expr().if_else(f32::MAX, 1.0).prod(0).run()), INF);
     }
+}
+
+/// Each row is a segment of its own, and scratch holds the states of only a few.
+#[test]
+fn rows_that_each_fill_a_window() {
+    let gpu = Profile::Lowered.gpu();
+    let launches = |rows: usize| {
+        let plan = Reduce::sum(Tensor::zeros(gpu, &[rows, 4096], F32).unwrap(), 0).explain().unwrap();
+        plan.kernels.iter().map(|kernel| kernel.pieces).sum::<u64>()
+    };
+    assert!(launches(512) < 10 * launches(64));
+    let sums = (0..4096).map(|column| f64::from(70 * column + 4096 * 69 * 35));
+    assert_near(&counting(gpu, &[70, 4096]).sum(0).unwrap(), &Vec::from_iter(sums), 0.0);
 }
 
 #[test]

@@ -56,6 +56,13 @@ fn square_f32(x: f32) -> f32 { return mul_f32(x, x); }
 fn add_scaled_f32(a: f32, b: f32, factor: f32) -> f32 { return fma(b, factor, a); }
 fn affine_f32(x: f32, factor: f32, term: f32) -> f32 { return fma(x, factor, term); }
 
+// A norm works on 2^-8 of each value, at which neither their differences nor a block's sum of those can
+// overflow, and one over their deviation stays normal. The second argument is on that scale already.
+const NORM_SCALE = 0x1p-8f;
+
+fn norm_difference_f32(x: f32, mean: f32) -> f32 { return fma(x, opaque(NORM_SCALE), -mean); }
+fn norm_product_f32(x: f32, factor: f32) -> f32 { return mul_f32(mul_f32(x, NORM_SCALE), factor); }
+
 fn neg_f32(x: f32) -> f32 { return from_bits(bits_of(x) ^ opaque_bits(SIGN_BIT)); }
 fn abs_f32(x: f32) -> f32 { return from_bits(bits_of(x) & opaque_bits(~SIGN_BIT)); }
 

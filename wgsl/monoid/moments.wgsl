@@ -1,7 +1,7 @@
 // A count, a mean, and the sum of squared distances from it. With ABOUT_ZERO the mean is held at 0.
 //
 // The mean is the sum of two floats, which keeps it sharp however far from zero the values lie. Distances
-// are counted in `unit`, a power of two near the largest, so that their squares stay in range.
+// are counted in `unit`, a power of two near the largest, so that their squares stay in range. All are on NORM_SCALE.
 //% from "common/tree" import real_tree
 struct State {
     count: f32,
@@ -29,7 +29,8 @@ fn gather(block: Block) -> State {
     first = either_float(first, block[{{ i }}].value, block[{{ i }}].is_real);
 //% endif
 //% endfor
-    let steps = array({% for i in range(BLOCK) %}{{ "block[" ~ i ~ "].value" if ABOUT_ZERO else "sub_f32(block[" ~ i ~ "].value, first)" }}, {% endfor %});
+    first = mul_f32(first, NORM_SCALE);
+    let steps = array({% for i in range(BLOCK) %}norm_difference_f32(block[{{ i }}].value, first), {% endfor %});
     let unit = unit_for({{ real_tree("farther", "steps", "either_float", "0f", BLOCK, RUN) }});
     let rest = {{ "0f" if ABOUT_ZERO else real_tree("plus", "steps", "either_float", "0f", BLOCK, RUN) ~ " / max(count, 1f)" }};
     let distances = array({% for i in range(BLOCK) %}fma(steps[{{ i }}], in_units(1f, unit), in_units(-rest, unit)), {% endfor %});
@@ -64,11 +65,13 @@ fn unpack(words: Words) -> State { return State({% for field in fields %}from_bi
 // One over the root of the variance plus eps. Unless the mean is held at 0, its first part comes before
 // that, and after it what the second part adds to a result.
 fn statistics(state: State) -> array<f32, STATISTICS> {
-    let root_eps = from_bits(params.root_eps);
+    let root_eps = mul_f32(from_bits(params.root_eps), NORM_SCALE);
     let unit = max(state.unit, unit_for(root_eps));
     let scale = in_units(inverseSqrt(squares_in(state, unit) / state.count + square_f32(in_units(root_eps, unit))), unit);
     return array({{ "scale" if ABOUT_ZERO else "state.mean, scale, mul_f32(-state.mean_rest, scale)" }});
 }
 //% else
-fn finish(state: State) -> f32 { return mul_f32(mul_f32(div_f32(state.squares, from_bits(params.divisor)), state.unit), state.unit); }
+fn finish(state: State) -> f32 {
+    return mul_f32(mul_f32(div_f32(state.squares, from_bits(params.divisor) * NORM_SCALE * NORM_SCALE), state.unit), state.unit);
+}
 //% endif

@@ -66,8 +66,8 @@ impl<'a> Normalization<'a> {
         let rescaling: &[_] = match self.monoid.rule {
             Rule::Softmax => &["falloff", "mul"],
             Rule::LogSoftmax => &["sub", "sub"],
-            Rule::Layer { .. } => &["sub", "affine"],
-            _ => &["mul"],
+            Rule::Layer { .. } => &["norm_difference", "affine"],
+            _ => &["norm_product"],
         };
         let options = match self.options {
             [Some(_), Some(_)] => Some("affine"),

@@ -8,9 +8,6 @@ use crate::ops::elementwise::{Formula, Map};
 use crate::ops::monoid::{Monoid, Rule};
 use crate::{DType, Result};
 
-/// The most elements in a thread's registers.
-const MAX_ELEMENTS: u32 = 64;
-
 /// Its lines have the access of `dst`, one for each of `inputs`, and then one that numbers a line's elements.
 #[derive(Clone, Copy)]
 pub(in crate::ops) struct Fold<'a> {
@@ -43,7 +40,7 @@ impl<'a> Fold<'a> {
         let is_general = recorder
             .profile
             .is_general(lines.domain.elements(), self.map().is_none_or(|map| map.is_common()));
-        let most_elements = self.map().map_or(4, |map| map.most_results().min(MAX_ELEMENTS));
+        let most_elements = self.map().map_or(4, |map| map.most_results().min(self.monoid.most_in_block()));
         Reading {
             inputs: self.inputs,
             is_general,

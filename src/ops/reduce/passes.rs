@@ -15,6 +15,9 @@ use crate::{DType, Result};
 
 /// The most elements of a line in one piece. Windows do not bound an axis that is broadcast.
 const MAX_LEN: u64 = 1 << 30;
+/// Where scratch is short, more segments than this are reduced in as many groups. To take fewer lines at a
+/// time instead would launch every segment again for each few.
+const FEW_SEGMENTS: usize = 8;
 /// So many rows of any length are whole vectors.
 const ROWS_ABREAST: usize = 8;
 
@@ -82,7 +85,14 @@ impl Fold<'_> {
             };
             let others = (0..lines.domain.rank()).filter(|&other| other != axis);
             let segments = split(lines.domain.clone(), spaces).holding(others).map(|segment| segment.domain);
-            self.record_segments(recorder, &lines, segments.collect(), spaces)
+            let mut segments = Vec::from_iter(segments);
+            if segments.len() > FEW_SEGMENTS && !self.has_scratch_for(recorder, &lines, segments.len() as u64)
+            {
+                let (len, each) = (lines.domain.shape[axis], lines.domain.shape[axis].div_ceil(FEW_SEGMENTS));
+                let group = |first: usize| lines.domain.narrowed(axis, first..first + each.min(len - first));
+                segments = (0..len).step_by(each).map(group).collect();
+            }
+            self.record_segments(recorder, &lines, segments, spaces)
         })
     }
 
@@ -132,7 +142,7 @@ impl Fold<'_> {
         if let Some(halves) = self.halves_for_scratch(recorder, &lines, chunks) {
             return halves.into_iter().try_for_each(|half| self.record_piece(recorder, half, spaces));
         }
-        if !recorder.has_scratch_for(chunks * self.monoid.stored_bytes(), DType::U8)
+        if !self.has_scratch_for(recorder, &lines, chunks)
             && let Some(halves) = lines.domain.halves(lines.reduced())
         {
             return self.record_segments(recorder, &lines, halves.into(), spaces);
@@ -154,10 +164,7 @@ impl Fold<'_> {
             && !width.is_multiple_of(ROWS_ABREAST)
             && lines.row_len() >= 64 * ROWS_ABREAST as u64
             && !recorder.profile.is_small(domain.elements() / 16)
-            && recorder.has_scratch_for(
-                2 * ROWS_ABREAST as u64 * lines.count() * self.monoid.stored_bytes(),
-                DType::U8,
-            )
+            && self.has_scratch_for(recorder, lines, ROWS_ABREAST as u64 + 1)
     }
 
     /// Reads several thin rows as one, which is whole vectors. Each row of it has a slot, as do those left over.
@@ -180,10 +187,14 @@ impl Fold<'_> {
         })
     }
 
+    fn has_scratch_for(&self, recorder: &Recorder, lines: &Lines, slots: u64) -> bool {
+        recorder
+            .has_scratch_for(lines.count().saturating_mul(slots * u64::from(self.monoid.words())), DType::U32)
+    }
+
     /// The halves of `lines`, if `slots` states for each would take too much scratch.
     fn halves_for_scratch(&self, recorder: &Recorder, lines: &Lines, slots: u64) -> Option<[Lines; 2]> {
-        let bytes = lines.count().saturating_mul(slots * self.monoid.stored_bytes());
-        if recorder.has_scratch_for(bytes, DType::U8) { None } else { lines.halves() }
+        if self.has_scratch_for(recorder, lines, slots) { None } else { lines.halves() }
     }
 
     /// Has `fill` write `slots` states for each line, and reduces those. It gets this reduction with the
