@@ -1,4 +1,4 @@
-//! GPU matmul, fused elementwise formulas and scans on [wgpu]: the right answer at any size, shape,
+//! GPU matmul, fused formulas, reductions and scans on [wgpu]: the right answer at any size, shape,
 //! layout and dtype, or an error that says why.
 //!
 //! ```
