@@ -1,3 +1,14 @@
+// The entry point of a kernel whose workgroups of 256 each have a number, `group`.
+//% macro for_each_group()
+@compute @workgroup_size(256)
+fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
+    let group = group_number(id);
+    if group >= params.end_group {
+        return;
+    }
+{{ caller() }}}
+//% endmacro
+
 // The entry point of a kernel in which each of 256 threads takes one `item` of `params.items`.
 //% macro for_each_item()
 @compute @workgroup_size(256)

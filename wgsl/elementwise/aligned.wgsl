@@ -1,15 +1,11 @@
 // Each of 256 threads takes UNROLL vectors of LANES elements along the innermost axis.
 // The host guarantees that LANES divides that axis, and that the output's vectors are aligned.
 // With a LANES of 1 this serves any layout.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "elementwise/formula"
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
     let strides = params.axes[0].strides;
 //% for u in range(UNROLL)
     let item{{ u }} = (group * UNROLL + {{ u }}u) * 256u + thread;
@@ -33,4 +29,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         dst_store_vector(at{{ u }}{{ pick[0] }}, strides{{ pick[0] }}, results{{ u }});
     }
 //% endfor
-}
+//% endcall

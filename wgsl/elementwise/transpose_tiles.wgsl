@@ -4,6 +4,7 @@
 //
 // With a LANES above 1 the output is contiguous along x, and `edges` binds it once more. Each row is
 // stored in aligned vectors wherever it starts, so a tile holds one vector more than it stores.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "common/edges"
 //% include "elementwise/formula"
@@ -18,12 +19,7 @@ const PITCH = HEIGHT + 1u;
 var<workgroup> {{ o.name }}_tile: array<{{ o.name }}_Value, WIDTH * PITCH>;
 //% endfor
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
     let tile_row = group / params.x_tiles;
     let plane = tile_row / params.y_tiles;
     // The first tile starts before its rows, at an x that has wrapped.
@@ -74,4 +70,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         dst_store_within(straight{{ s }}{{ pick[0] }}, x_start + x{{ s }}, x_axis.len, results);
     }
 //% endfor
-}
+//% endcall

@@ -2,6 +2,7 @@
 // 256 threads form teams of `params.team`, a power of two. A team takes ROWS x COLS results, shares
 // out K, and adds its sums in a fixed tree. b is read in vectors along whichever axis is contiguous:
 // along K, as a then is too, or across COLS columns.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "matmul/block"
 //% set along = b.lane_axis == 1
@@ -27,12 +28,7 @@ fn add_terms(sums: ptr<function, Sums>, a_at: u32, b_at: u32) {
 //% endfor
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
     let teams = 256u / params.team;
 //% if along
     let item = group * teams + thread / params.team;
@@ -94,4 +90,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
         emit(block, block.row * ROWS + {{ m }}u, block.col * COLS, 1u, totals{{ m }});
 //% endfor
     }
-}
+//% endcall

@@ -2,6 +2,7 @@
 // exponents, and "convert" writes the values and flags the lines that do not fit.
 // A workgroup is 32 vectors of 8 along the inner axis, by 8 of the outer. Each thread makes STEPS steps
 // along K. The host guarantees that `scales` starts as zeros, and that dst's rows are whole vectors.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "matmul/scales"
 //% set along = src.lane_axis == 1
@@ -19,12 +20,7 @@ var<workgroup> ranges: array<array<atomic<u32>, 256>, 2>;
 var<workgroup> factors: array<f32, 256>;
 //% endif
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
     // The axes before `rank` count the batch. The inner and outer axes follow them.
     let inner = params.axes[params.rank];
     let outer = params.axes[params.rank + 1u];
@@ -89,4 +85,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     }
 //% endfor
 //% endif
-}
+//% endcall

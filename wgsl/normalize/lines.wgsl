@@ -2,6 +2,7 @@
 // The first STEPS_BEFORE of the formula give an element. The rest take that, the line's statistics, and the
 // operands after the inputs. The host guarantees that the output's rows are whole aligned vectors, unless it
 // binds `edges`.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "common/edges"
 //% include "reduce/blocks"
@@ -49,12 +50,7 @@ fn normalise(reads: Reads, thread: u32) {
 //% endfor
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
 //% for r in range(ROWS)
     let line{{ r }} = line_of(group, {{ r }}u, thread);
     let reads{{ r }} = read_block(line{{ r }}, line{{ r }}.first);
@@ -62,4 +58,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% for r in range(ROWS)
     normalise(reads{{ r }}, thread);
 //% endfor
-}
+//% endcall

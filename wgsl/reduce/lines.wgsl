@@ -1,5 +1,6 @@
 // Reduces each chunk of each line, by a team of the 256 threads. It writes the result, or the statistics that
 // a normalisation needs, or with KEEPS_STATES the chunk's state. A line's several lie `params.slot_stride` apart.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "reduce/blocks"
 //% set abreast = LANES if ACROSS else 1
@@ -17,12 +18,7 @@ fn write_total(at: u32, total: State) {
 //% endif
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
 //% for r in range(ROWS)
     let line{{ r }} = line_of(group, {{ r }}u, thread);
     var own{{ r }} = array({% for line in range(abreast) %}IDENTITY, {% endfor %});
@@ -45,4 +41,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
     }
 //% endfor
-}
+//% endcall

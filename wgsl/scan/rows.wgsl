@@ -7,6 +7,7 @@
 // goes through workgroup memory, to be scanned there by SCANNERS of the threads. The host guarantees that
 // lines are whole vectors, unless RAGGED, when it binds `edges` beside any dst. With REVERSED a vector lies backwards in
 // memory. What is read past the end comes after every real element, and so reaches no result.
+//% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% if dst is defined
 //% include "common/edges"
@@ -152,12 +153,7 @@ fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
     return Stretch(moved(chunk.at, first, line_strides()), 0u, min(STEP, vectors - start), first, chunk.len);
 }
 
-@compute @workgroup_size(256)
-fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group()
 //% if SHORT
     let tile_lines = TILE * LANES / params.len;
     let first_line = group * tile_lines;
@@ -201,4 +197,4 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     }
 //% endif
 //% endif
-}
+//% endcall
