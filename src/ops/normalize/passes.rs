@@ -38,15 +38,10 @@ impl Passes<'_> {
         };
         let (has_room, has_spare_binding) = (has_room_for(0), has_room_for(1));
         split(lines.domain.clone(), &spaces).holding(lines.reduced()).try_for_each(|piece| {
-            let (lines, fold) = (lines.with(piece.domain), self.fold(self.places[0]));
-            match Teams::holding_lines(
-                &recorder.profile,
-                &lines,
-                fold.reading(recorder, &lines),
-                fold.dst,
-                has_spare_binding,
-                self.stays_packed(),
-            ) {
+            let (lines, dst, profile) = (lines.with(piece.domain), self.places[0], &recorder.profile);
+            let reading = self.fold(dst).reading(recorder, &lines);
+            match Teams::holding_lines(profile, &lines, reading, dst, has_spare_binding, self.stays_packed())
+            {
                 Some(teams) if piece.fits && has_room => self.in_one_pass(recorder, &lines, teams),
                 _ => self.in_two_passes(recorder, &lines),
             }

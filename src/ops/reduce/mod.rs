@@ -1,10 +1,12 @@
 //! Reductions over any set of axes. Normalising and scans take their totals from here too.
 
+mod chunks;
 mod fold;
 mod lines;
 mod op;
 mod passes;
 mod teams;
+mod thin_rows;
 
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;

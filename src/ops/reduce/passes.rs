@@ -18,8 +18,6 @@ const MAX_LEN: u64 = 1 << 30;
 /// Where scratch is short, more segments than this are reduced in as many groups. To take fewer lines at a
 /// time instead would launch every segment again for each few.
 const FEW_SEGMENTS: usize = 8;
-/// So many rows of any length are whole vectors.
-const ROWS_ABREAST: usize = 8;
 
 impl Fold<'_> {
     /// `domain` has the accesses of `dst` and the inputs, and is not empty.
@@ -46,35 +44,6 @@ impl Fold<'_> {
             recorder.admit(split(lines.domain.clone(), &spaces))?;
         }
         self.record_pieces(recorder, &lines, &spaces)
-    }
-
-    /// Writes the state of each stretch of `chunk_len` along the last axis of `domain`, which lies in one
-    /// window. The stride of `dst` along that axis is from one chunk to the next.
-    pub fn record_chunks(&self, recorder: &Recorder, mut domain: Domain, chunk_len: u64) -> Result<()> {
-        let axis = domain.rank() - 1;
-        let stride = std::mem::take(&mut domain.accesses[0].strides[axis]);
-        let (len, chunk) = (domain.shape[axis], chunk_len as usize);
-        let launch = |mut domain: Domain, first_chunk: usize, slot_stride: i64| {
-            let dst = &mut domain.accesses[0];
-            dst.offset = dst.offset.wrapping_add_signed(first_chunk as i64 * stride);
-            let lines = Lines::new(domain, AxisSet::from_iter([axis]), 1, self.inputs);
-            let teams =
-                Teams::for_totals(&recorder.profile, &lines, self.reading(recorder, &lines), Some(chunk_len));
-            Self { slot_stride, ..*self }.launch(recorder, &lines, teams)
-        };
-        if domain.stride(1, axis) >= 0 {
-            return launch(domain, 0, stride);
-        }
-        // Lines are read up their memory, where a short last chunk would come first.
-        let whole = len / chunk;
-        if whole > 0 {
-            launch(domain.narrowed(axis, 0..whole * chunk), whole - 1, -stride)?;
-        }
-        if len > whole * chunk {
-            launch(domain.narrowed(axis, whole * chunk..len), whole, stride)
-        } else {
-            Ok(())
-        }
     }
 
     fn record_pieces(&self, recorder: &Recorder, lines: &Lines, spaces: &[Space]) -> Result<()> {
@@ -154,40 +123,7 @@ impl Fold<'_> {
         })
     }
 
-    /// Whether narrow lines run across memory, in rows that follow one another but are no whole vectors.
-    fn has_thin_rows(&self, recorder: &Recorder, lines: &Lines) -> bool {
-        let (domain, width) = (&lines.domain, lines.domain.shape[lines.kept - 1]);
-        let strides = [lines.kept - 1, domain.rank() - 1].map(|axis| domain.stride(1, axis));
-        matches!(self.inputs, [input] if input.dtype.size() <= 2)
-            && !self.numbers_elements()
-            && strides == [1, width as i64]
-            && !width.is_multiple_of(ROWS_ABREAST)
-            && lines.row_len() >= 64 * ROWS_ABREAST as u64
-            && !recorder.profile.is_small(domain.elements() / 16)
-            && self.has_scratch_for(recorder, lines, ROWS_ABREAST as u64 + 1)
-    }
-
-    /// Reads several thin rows as one, which is whole vectors. Each row of it has a slot, as do those left over.
-    fn record_rows_abreast(&self, recorder: &Recorder, lines: &Lines) -> Result<()> {
-        let (inner, len) = (lines.domain.rank() - 1, lines.row_len() as usize);
-        let (whole, left) = (len / ROWS_ABREAST, len % ROWS_ABREAST);
-        self.through_states(recorder, lines, (ROWS_ABREAST + left.min(1)) as u64, |fold, access| {
-            let mut domain = Domain::new(&lines.domain.shape, [access, lines.domain.accesses[1].clone()]);
-            if left > 0 {
-                let mut rest = domain.narrowed(inner, len - left..len);
-                rest.accesses[0].offset = ROWS_ABREAST as u64 * fold.slot_stride as u64;
-                fold.record(recorder, rest, lines.reduced().collect())?;
-            }
-            let row = domain.stride(1, inner);
-            (domain.shape[inner], domain.accesses[1].strides[inner]) = (whole, row * ROWS_ABREAST as i64);
-            domain.shape.push(ROWS_ABREAST);
-            domain.accesses[0].strides.push(fold.slot_stride);
-            domain.accesses[1].strides.push(row);
-            fold.record(recorder, domain, lines.reduced().collect())
-        })
-    }
-
-    fn has_scratch_for(&self, recorder: &Recorder, lines: &Lines, slots: u64) -> bool {
+    pub(super) fn has_scratch_for(&self, recorder: &Recorder, lines: &Lines, slots: u64) -> bool {
         recorder
             .has_scratch_for(lines.count().saturating_mul(slots * u64::from(self.monoid.words())), DType::U32)
     }
@@ -199,7 +135,7 @@ impl Fold<'_> {
 
     /// Has `fill` write `slots` states for each line, and reduces those. It gets this reduction with the
     /// scratch as its output, and the access to each line's first slot.
-    fn through_states(
+    pub(super) fn through_states(
         &self,
         recorder: &Recorder,
         lines: &Lines,

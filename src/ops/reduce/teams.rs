@@ -144,12 +144,11 @@ impl Teams {
         // a few vectors. A team's store of less than a sector costs as much as a whole one.
         let few = if lanes == 1 || lines.is_across || stays_packed { 8 } else { 4 };
         let cost = |teams: &Self| {
-            let (work, registers) =
-                (f64::from(teams.items * lanes + 16), f64::from((teams.items * teams.rows).max(few)));
-            let stored = teams.size * u64::from(lanes) * dst.dtype.bytes();
-            let waste =
-                if lines.is_across || teams.items == 1 { 1.0 } else { (32.0 / stored as f64).max(1.0) };
-            work * registers * waste / (256 / teams.size) as f64
+            let vectors = teams.items * teams.rows;
+            let stored = (teams.size * u64::from(lanes) * dst.dtype.bytes()) as f64;
+            let waste = if lines.is_across { 1.0 } else { (32.0 / stored).clamp(1.0, teams.items.into()) };
+            let lines_in_group = 256 / teams.size as u32 * teams.rows;
+            f64::from((vectors * lanes + 16) * vectors.max(few)) * waste / f64::from(lines_in_group)
         };
         ITEMS.into_iter().filter_map(with_items).min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }

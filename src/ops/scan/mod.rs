@@ -2,30 +2,24 @@
 
 mod kernels;
 mod lines;
+mod op;
 mod passes;
 mod walk;
 
-use smallvec::SmallVec;
-
-use self::lines::Lines;
 use super::builder::{dtype_method, run_methods};
-use super::elementwise::{copy_view, through_temporary};
-use super::formula::broadcast_together;
-use super::monoid::{End, Monoid, Rule, writing_as};
-use super::op::{InPlace, Op};
-use crate::kernel::{Place, Recorder, View};
-use crate::layout::{Domain, Shape};
-use crate::{Axes, DType, Error, Gpu, Result, Tensor};
+use super::monoid::{End, Rule};
+use crate::{DType, Result, Tensor};
 
 /// A running sum, product, extreme or linear recurrence along one axis, with options.
 ///
 /// Floats keep their dtype and accumulate in f32. A 0-d tensor counts as one line of one element.
 ///
 /// # Errors
-/// Running it gives [`Error::Axis`] for an axis that does not exist, [`Error::ResultDType`] for floats into
-/// an integer result, [`Error::ShapeMismatch`] for tensors that do not broadcast,
-/// [`Error::UnsupportedDType`] for a recurrence of other than floats, and [`Error::DTypeMismatch`] for
-/// starts that are not bools.
+/// Running it gives [`Axis`](crate::Error::Axis) for an axis that does not exist,
+/// [`ResultDType`](crate::Error::ResultDType) for floats into an integer result,
+/// [`ShapeMismatch`](crate::Error::ShapeMismatch) for tensors that do not broadcast,
+/// [`UnsupportedDType`](crate::Error::UnsupportedDType) for a recurrence of other than floats, and
+/// [`DTypeMismatch`](crate::Error::DTypeMismatch) for starts that are not bools.
 ///
 /// ```
 /// use widetile::{DType, Gpu, Tensor, ops::Scan};
@@ -114,124 +108,6 @@ impl Scan {
             exclusive: false,
             dtype: None,
         }
-    }
-
-    /// The monoid's arguments.
-    fn arguments(&self) -> SmallVec<[&Tensor; 2]> {
-        std::iter::once(&self.x).chain(&self.terms).collect()
-    }
-
-    fn axis(&self, shape: &[usize]) -> Result<usize> {
-        let axes = Axes::from(self.axis).of(shape, self.name())?;
-        Ok((0..shape.len()).find(|&axis| axes.contains(axis)).unwrap_or(0))
-    }
-
-    /// The box [lines…, the axis], with the accesses of the output and the inputs.
-    fn domain(&self, out: &View, inputs: &[View]) -> Result<Domain> {
-        let shape = out.shape();
-        let mut domain =
-            Domain::new(shape, std::iter::once(out).chain(inputs).map(|view| view.access(shape)));
-        if domain.rank() == 0 {
-            domain.insert(0);
-        }
-        let last = domain.rank() - 1;
-        domain.swap(self.axis(shape)?, last);
-        if self.reverse {
-            domain.flip(last);
-        }
-        Ok(domain)
-    }
-
-    fn scan(&self, recorder: &Recorder, out: &View, inputs: &[View]) -> Result<()> {
-        let (domain, dtype) = (self.domain(out, inputs)?, out.place.dtype);
-        let kind = match self.rule {
-            Rule::Extreme(_) => self.x.dtype.accumulator(),
-            _ => dtype.sum_accumulator(domain.shape[domain.rank() - 1] as u64),
-        };
-        let monoid = Monoid {
-            has_segments: self.starts.is_some(),
-            ..Monoid::new(self.rule, inputs[0].place.dtype, kind)
-        };
-        let inputs: SmallVec<[Place; 3]> = inputs.iter().map(|input| input.place).collect();
-        let (exclusive, reverse) = (self.exclusive, self.reverse);
-        Lines { monoid, exclusive, reverse, merges: false, dst: out.place, inputs: &inputs }
-            .record(recorder, domain)
-    }
-
-    /// The scan kernels read and write along one axis. Whether `x` runs along another, and `out` can hold it
-    /// exactly, so that the copy kernel had better transpose it first.
-    fn transposes(&self, recorder: &Recorder, out: &View, x: &View) -> Result<bool> {
-        let (domain, dtype) = (self.domain(out, std::slice::from_ref(x))?, out.place.dtype);
-        let wraps = !dtype.is_float() && !matches!(self.rule, Rule::Extreme(_));
-        let is_transposed = domain
-            .finest_axis(1)
-            .zip(domain.finest_axis(0))
-            .is_some_and(|(axis, own)| domain.stride(1, own).abs() > 16 * domain.stride(1, axis).abs());
-        Ok((dtype == x.place.dtype || dtype == DType::F32 || wraps)
-            && is_transposed
-            && !recorder.profile.is_small(out.layout.elements()))
-    }
-}
-
-impl Op for Scan {
-    fn name(&self) -> &'static str {
-        match self.rule {
-            Rule::Sum => "cumsum",
-            Rule::Product => "cumprod",
-            Rule::Extreme(End::Max) => "cummax",
-            Rule::Extreme(End::Min) => "cummin",
-            _ => "linear scan",
-        }
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.x.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.arguments().into_iter().chain(&self.starts).map(|input| (input, InPlace::Safe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        self.dtype
-    }
-
-    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        let (op, mut input) = (self.name(), self.x.dtype);
-        let shape = broadcast_together(&self.arguments(), op)?;
-        self.axis(&shape)?;
-        if let Some(terms) = &self.terms {
-            if let Some(dtype) = [input, terms.dtype].into_iter().find(|dtype| !dtype.is_float()) {
-                return Err(Error::UnsupportedDType { op, dtype });
-            }
-            input = input.promote(terms.dtype, op)?;
-        }
-        if let Some(starts) = &self.starts {
-            starts.check_dtype(DType::Bool, op)?;
-            starts.layout.broadcast_to(&shape, op)?;
-        }
-        let result =
-            chosen.unwrap_or(if matches!(self.rule, Rule::Extreme(_)) { input } else { input.widened() });
-        result.accept(input, op)?;
-        Ok([(shape, result)])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        let inputs: SmallVec<[View; 3]> = self.inputs().map(|(input, _)| input.view(recorder)).collect();
-        let scan_from_first = |out: &View, mut inputs: SmallVec<[View; 3]>| {
-            copy_view(recorder, out, &inputs[0])?;
-            inputs[0] = out.clone();
-            self.scan(recorder, out, &inputs)
-        };
-        if inputs.len() + 2 > recorder.profile.storage_bindings as usize {
-            // An input that is the output takes no binding, which leaves one for the totals.
-            return through_temporary(recorder, out, DType::F32, |out| scan_from_first(out, inputs));
-        }
-        let own = if matches!(self.rule, Rule::Extreme(_)) { self.x.dtype } else { out.place.dtype };
-        writing_as(recorder, out, own, |out| match &inputs[..] {
-            [x] if self.transposes(recorder, out, x)? => scan_from_first(out, inputs),
-            inputs => self.scan(recorder, out, inputs),
-        })
     }
 }
 
