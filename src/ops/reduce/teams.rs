@@ -74,7 +74,7 @@ impl Teams {
             _ if lines.is_across => 8,
             (1, _) => 12,
             // A mask for each lane takes registers too.
-            (_, ..=12) if anchor.is_some() => 3,
+            (_, ..=256) if anchor.is_some() => 3,
             _ if anchor.is_some() => 2,
             (_, ..=6) => 6,
             _ => 4,
@@ -96,6 +96,11 @@ impl Teams {
         teams.size = blocks.div_ceil(steps).clamp(least, most);
         if teams.size > ABREAST && !lines.is_across {
             teams.size = teams.size.next_power_of_two();
+        }
+        let steps_in_all = blocks.div_ceil(teams.size);
+        if steps_in_all <= 4 && !lines.is_across {
+            // A last step would otherwise leave most of the team idle.
+            teams.size = blocks.div_ceil(steps_in_all);
         }
         // Another dispatch takes as long as some eight steps.
         let is_busy = teams.line_vectors(lines) * teams.size >= 2048 * profile.cores();
