@@ -32,10 +32,22 @@ fn gather(block: Block) -> State {
     first = mul_f32(first, NORM_SCALE);
     let steps = array({% for i in range(BLOCK) %}norm_difference_f32(block[{{ i }}].value, first), {% endfor %});
     let unit = unit_for({{ real_tree("farther", "steps", "either_float", "0f", BLOCK, RUN) }});
-    let rest = {{ "0f" if ABOUT_ZERO else real_tree("plus", "steps", "either_float", "0f", BLOCK, RUN) ~ " / max(count, 1f)" }};
-    let distances = array({% for i in range(BLOCK) %}fma(steps[{{ i }}], in_units(1f, unit), in_units(-rest, unit)), {% endfor %});
+//% if ABOUT_ZERO
+    let mean = 0f;
+    let rest = 0f;
+//% else
+    let shift = {{ real_tree("plus", "steps", "either_float", "0f", BLOCK, RUN) }} / max(count, 1f);
+    let mean = add_f32(shift, first);
+    let rest = sub_f32(shift, sub_f32(mean, first));
+//% endif
+    // From the values again, so that the steps need no registers beside them.
+    let distances = array(
+//% for i in range(BLOCK)
+        fma(norm_difference_f32(block[{{ i }}].value, mean), in_units(1f, unit), in_units(-rest, unit)),
+//% endfor
+    );
     let squares = array({% for i in range(BLOCK) %}distances[{{ i }}] * distances[{{ i }}], {% endfor %});
-    return State(count, first, rest, {{ real_tree("plus", "squares", "either_float", "0f", BLOCK, RUN) }}, unit);
+    return State(count, mean, rest, {{ real_tree("plus", "squares", "either_float", "0f", BLOCK, RUN) }}, unit);
 }
 
 fn combine(a: State, b: State) -> State {
