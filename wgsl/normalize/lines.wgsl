@@ -17,22 +17,13 @@ fn after(v{{ STEPS_BEFORE - 1 }}: f32, {% for i in range(STATISTICS + later | le
 }
 
 fn normalise(reads: Reads, thread: u32) {
-    var elements = block_elements(reads);
+    let elements = block_elements(reads);
     let totals = team_totals(totals_of(elements), thread);
-//% if STAYS_PACKED
-    // Narrow elements wait out the barriers as they were read, in half the registers, and are converted again.
-    elements = block_elements(Reads(reads.spots, array(
-//% for i in range(ITEMS)
-        Fetched(array({% for w in range(x0.words) %}opaque_bits(reads.vectors[{{ i }}].x0[{{ w }}]), {% endfor %})),
-//% endfor
-    )));
-//% endif
-    let spots = reads.spots;
     let found = array({% for line in range(abreast) %}statistics(totals[{{ line }}]), {% endfor %});
 //% for i in range(ITEMS)
     {
 //% for o in later
-        let {{ o.name }} = {{ o.name }}_vector(spots[{{ i }}].at{{ pick[INPUTS + loop.index] }}, lane_strides(){{ pick[INPUTS + loop.index] }});
+        let {{ o.name }} = {{ o.name }}_vector(reads.spots[{{ i }}].at{{ pick[INPUTS + loop.index] }}, lane_strides(){{ pick[INPUTS + loop.index] }});
 //% endfor
         let results = array(
 //% for j in range(LANES)
@@ -40,10 +31,10 @@ fn normalise(reads: Reads, thread: u32) {
 //% endfor
         );
 //% if edges is defined
-        dst_store_within(spots[{{ i }}].at{{ pick[0] }}, spots[{{ i }}].place, spots[{{ i }}].row_len, results);
+        dst_store_within(reads.spots[{{ i }}].at{{ pick[0] }}, reads.spots[{{ i }}].place, reads.spots[{{ i }}].row_len, results);
 //% else
-        if is_real(spots[{{ i }}], 0u) {
-            dst_store_vector(spots[{{ i }}].at{{ pick[0] }}, 1u, results);
+        if is_real(reads.spots[{{ i }}], 0u) {
+            dst_store_vector(reads.spots[{{ i }}].at{{ pick[0] }}, 1u, results);
         }
 //% endif
     }

@@ -37,11 +37,11 @@ impl Passes<'_> {
                 .holds(self.whole.steps.iter())
         };
         let (has_room, has_spare_binding) = (has_room_for(0), has_room_for(1));
+        let has_costly_total = matches!(self.monoid.rule, Rule::Layer { .. });
         split(lines.domain.clone(), &spaces).holding(lines.reduced()).try_for_each(|piece| {
             let (lines, dst, profile) = (lines.with(piece.domain), self.places[0], &recorder.profile);
             let reading = self.fold(dst).reading(recorder, &lines);
-            match Teams::holding_lines(profile, &lines, reading, dst, has_spare_binding, self.stays_packed())
-            {
+            match Teams::holding_lines(profile, &lines, reading, dst, has_spare_binding, has_costly_total) {
                 Some(teams) if piece.fits && has_room => self.in_one_pass(recorder, &lines, teams),
                 _ => self.in_two_passes(recorder, &lines),
             }
@@ -50,13 +50,6 @@ impl Passes<'_> {
 
     fn fold(&self, dst: Place) -> Fold<'_> {
         Fold::new(self.monoid, self.before, &self.places[1..=self.inputs], dst)
-    }
-
-    /// Whether 16-bit elements had better wait as they were read. A layer norm's sums need registers of their own.
-    fn stays_packed(&self) -> bool {
-        matches!(self.monoid.rule, Rule::Layer { .. })
-            && self.before.is_copy()
-            && self.places[1].dtype.size() == 2
     }
 
     fn in_one_pass(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
@@ -75,8 +68,6 @@ impl Passes<'_> {
                     .vectors(lanes, teams.fetch(lines, place, operand)),
             );
         }
-        let is_in_words = matches!(teams.fetch(lines, self.places[1], 1), Fetch::Aligned | Fetch::Shifted);
-        launch.define("STAYS_PACKED", self.stays_packed() && is_in_words);
         launch.define("STEPS_BEFORE", self.before.steps.len() as u32);
         teams.define(&mut launch, lines, cost);
         recorder.launch(launch)

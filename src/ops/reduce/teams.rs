@@ -117,14 +117,14 @@ impl Teams {
     }
 
     /// For a kernel that keeps whole lines in registers and writes them to `dst`, if they fit.
-    /// With a spare binding it stores rows that start inside vectors. One that `stays_packed` holds more.
+    /// With a spare binding it stores rows that start inside vectors.
     pub fn holding_lines(
         profile: &Profile,
         lines: &Lines,
         reading: Reading,
         dst: Place,
         has_spare_binding: bool,
-        stays_packed: bool,
+        has_costly_total: bool,
     ) -> Option<Self> {
         let (domain, axis) = (&lines.domain, lines.lane_axis());
         let mut lanes = reading.lanes(lines).min(16 / dst.dtype.size() as u32);
@@ -147,7 +147,7 @@ impl Teams {
         };
         // A thread pays for its part in the team's total, and a core holds fewer of those that take more than
         // a few vectors. A team's store of less than a sector costs as much as a whole one.
-        let few = if lanes == 1 || lines.is_across || stays_packed { 8 } else { 4 };
+        let few = if lanes == 1 || lines.is_across || (has_costly_total && lanes == 8) { 8 } else { 4 };
         let cost = |teams: &Self| {
             let vectors = teams.items * teams.rows;
             let stored = (teams.size * u64::from(lanes) * dst.dtype.bytes()) as f64;
