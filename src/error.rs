@@ -9,8 +9,8 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call was refused, or why its work failed.
 ///
-/// Every variant holds `op`, the name of the call that returned it. A refused call changes nothing
-/// and leaves the [`Gpu`](crate::Gpu) usable.
+/// Every variant holds `op`, the name of the call that returned it, or in [`Index`](Self::Index) of the
+/// one at fault. A refused call changes nothing and leaves the [`Gpu`](crate::Gpu) usable.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's summary names its fields")]
@@ -62,6 +62,12 @@ pub enum Error {
     #[error("{op}: {len} indices from {start} are out of range on axis {axis} of shape {shape:?}")]
     #[non_exhaustive]
     OutOfRange { op: &'static str, shape: Vec<usize>, axis: usize, start: i128, len: usize },
+
+    /// `op` was given `index`, which is out of range for an axis of `len`. That is found on the device, so
+    /// the error comes from a later call that uses the result.
+    #[error("{op}: index {index} is out of range for an axis of length {len}, so its result is spoiled")]
+    #[non_exhaustive]
+    Index { op: &'static str, index: i128, len: u64 },
 
     /// A step of zero never advances.
     #[error("{op}: the step must not be 0")]
@@ -123,6 +129,11 @@ pub enum Error {
     #[non_exhaustive]
     NoTensor { op: &'static str },
 
+    /// There are no tensors to join, so the result has no shape, dtype or device.
+    #[error("{op}: needs at least one tensor")]
+    #[non_exhaustive]
+    NoParts { op: &'static str },
+
     /// A formula has more than `limit` functions and casts.
     #[error("{op}: the formula has more than {limit} operations; run() part of it first")]
     #[non_exhaustive]
@@ -147,6 +158,11 @@ pub enum Error {
     #[error("{op}: the output, of shape {shape:?} with strides {strides:?}, overlaps itself")]
     #[non_exhaustive]
     SelfOverlap { op: &'static str, shape: Vec<usize>, strides: Vec<i64> },
+
+    /// Two outputs of one call may share memory.
+    #[error("{op}: its two outputs may overlap; give each its own memory")]
+    #[non_exhaustive]
+    OutputsOverlap { op: &'static str },
 
     /// The tensors belong to different [`Gpu`](crate::Gpu)s.
     #[error("{op}: the tensors belong to different Gpus")]
@@ -229,44 +245,49 @@ impl Error {
 
     /// For a public call that is made of others, so that the error names the one that the user made.
     pub(crate) fn renamed(mut self, name: &'static str) -> Self {
-        let (Self::NoAdapter { op, .. }
-        | Self::DeviceLimit { op, .. }
-        | Self::ForeignQueue { op, .. }
-        | Self::ShapeMismatch { op, .. }
-        | Self::Axis { op, .. }
-        | Self::RepeatedAxis { op, .. }
-        | Self::EmptyAxis { op, .. }
-        | Self::Permutation { op, .. }
-        | Self::OutOfRange { op, .. }
-        | Self::ZeroStep { op, .. }
-        | Self::NeedsCopy { op, .. }
-        | Self::DataLength { op, .. }
-        | Self::Rank { op, .. }
-        | Self::TooManyElements { op, .. }
-        | Self::TooManyPieces { op, .. }
-        | Self::AxisLength { op, .. }
-        | Self::DTypeMismatch { op, .. }
-        | Self::Promotion { op, .. }
-        | Self::ResultDType { op, .. }
-        | Self::UnsupportedDType { op, .. }
-        | Self::NoTensor { op, .. }
-        | Self::FormulaSize { op, .. }
-        | Self::UnusedOption { op, .. }
-        | Self::ScalarValue { op, .. }
-        | Self::Negative { op, .. }
-        | Self::SelfOverlap { op, .. }
-        | Self::DifferentGpus { op, .. }
-        | Self::OutOfMemory { op, .. }
-        | Self::HostMemory { op, .. }
-        | Self::DeviceLost { op, .. }
-        | Self::WorkFailed { op, .. }
-        | Self::Compile { op, .. }
-        | Self::CannotWait { op, .. }
-        | Self::InCallback { op, .. }
-        | Self::BufferUsage { op, .. }
-        | Self::BufferLayout { op, .. }
-        | Self::File { op, .. }
-        | Self::Internal { op, .. }) = &mut self;
+        let op = match &mut self {
+            Self::Index { .. } => return self,
+            Self::NoAdapter { op, .. }
+            | Self::DeviceLimit { op, .. }
+            | Self::ForeignQueue { op, .. }
+            | Self::ShapeMismatch { op, .. }
+            | Self::Axis { op, .. }
+            | Self::RepeatedAxis { op, .. }
+            | Self::EmptyAxis { op, .. }
+            | Self::Permutation { op, .. }
+            | Self::OutOfRange { op, .. }
+            | Self::ZeroStep { op, .. }
+            | Self::NeedsCopy { op, .. }
+            | Self::DataLength { op, .. }
+            | Self::Rank { op, .. }
+            | Self::TooManyElements { op, .. }
+            | Self::TooManyPieces { op, .. }
+            | Self::AxisLength { op, .. }
+            | Self::DTypeMismatch { op, .. }
+            | Self::Promotion { op, .. }
+            | Self::ResultDType { op, .. }
+            | Self::UnsupportedDType { op, .. }
+            | Self::NoTensor { op, .. }
+            | Self::NoParts { op, .. }
+            | Self::FormulaSize { op, .. }
+            | Self::UnusedOption { op, .. }
+            | Self::ScalarValue { op, .. }
+            | Self::Negative { op, .. }
+            | Self::SelfOverlap { op, .. }
+            | Self::OutputsOverlap { op, .. }
+            | Self::DifferentGpus { op, .. }
+            | Self::OutOfMemory { op, .. }
+            | Self::HostMemory { op, .. }
+            | Self::DeviceLost { op, .. }
+            | Self::WorkFailed { op, .. }
+            | Self::Compile { op, .. }
+            | Self::CannotWait { op, .. }
+            | Self::InCallback { op, .. }
+            | Self::BufferUsage { op, .. }
+            | Self::BufferLayout { op, .. }
+            | Self::File { op, .. }
+            | Self::Internal { op, .. } => op,
+        };
         *op = name;
         self
     }

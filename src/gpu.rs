@@ -37,7 +37,8 @@ impl Gpu {
     /// Waits for all queued work.
     ///
     /// # Errors
-    /// [`WorkFailed`](crate::Error::WorkFailed) if any work has failed since the last `sync`, and
+    /// [`WorkFailed`](crate::Error::WorkFailed) if any work has failed since the last `sync`,
+    /// [`Index`](crate::Error::Index) if any has met a bad index, and
     /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn sync(&self) -> Result<()> {
         self.engine.block_until(self.engine.submit("sync")?, "sync")?;

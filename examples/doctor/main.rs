@@ -5,6 +5,7 @@
 
 mod floats;
 mod functions;
+mod indexing;
 mod lines;
 #[path = "../tour/pattern.rs"]
 mod pattern;
@@ -54,6 +55,7 @@ fn main() -> Result<(), String> {
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
     outcomes.push(lines::check(&gpu));
+    outcomes.push(indexing::check(&gpu));
 
     // One failure must not hide the rest, so they are told last.
     let failures = outcomes.iter().filter(|outcome| !matches!(outcome, Ok(true))).count();

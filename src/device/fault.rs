@@ -9,7 +9,16 @@ use crate::Error;
 pub(crate) enum Fault {
     Lost,
     OutOfMemory,
-    Compile { kernel: Arc<str>, cause: Arc<str> },
+    Compile {
+        kernel: Arc<str>,
+        cause: Arc<str>,
+    },
+    /// `op` was given an index that is out of range for an axis of `len`.
+    Index {
+        op: &'static str,
+        index: i128,
+        len: u64,
+    },
     Other(Arc<str>),
 }
 
@@ -37,6 +46,7 @@ impl Fault {
             Self::Compile { kernel, cause } => {
                 Error::Compile { op, kernel: kernel.to_string(), cause: cause.to_string() }
             }
+            &Self::Index { op, index, len } => Error::Index { op, index, len },
             Self::Other(cause) => Error::WorkFailed { op, cause: cause.to_string() },
         }
     }

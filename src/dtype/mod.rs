@@ -79,6 +79,11 @@ impl DType {
         Self::ALL[1 + 2 * size.ilog2() as usize + signed as usize]
     }
 
+    /// The dtype of scratch that holds counts or indices up to `most`.
+    pub(crate) const fn counting_to(most: u64) -> Self {
+        if most <= u32::MAX as u64 { Self::U32 } else { Self::U64 }
+    }
+
     /// The unsigned dtype that moves this one's bits unchanged.
     pub(crate) const fn as_bits(self) -> Self {
         Self::integer(self.size(), false)

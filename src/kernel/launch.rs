@@ -1,6 +1,7 @@
 //! One piece of planned work, as plain data: a kernel, its operands and its parameters.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 
@@ -67,6 +68,13 @@ impl<'a> Binding<'a> {
         let mut binding = Self::input(name, place, domain, operand);
         binding.slot.role = Role::Output;
         binding
+    }
+
+    /// What `Recorder::report` gave. It goes last.
+    pub fn report(place: Place) -> Self {
+        static STILL: LazyLock<Access> = LazyLock::new(|| Access::still(0));
+        let data = Data::Memory { place, access: &STILL, reach: 0..1 };
+        Self::new("report", Role::Output, Some(place.dtype), data).of_kind(DType::U32).atomic()
     }
 
     /// An operand that is one value everywhere, given as the accumulator's bits.
@@ -205,6 +213,12 @@ impl<'a> Launch<'a> {
     pub fn wide_param(&mut self, [low, high]: [&'static str; 2], value: u64) {
         self.param(low, value & 0xffff_ffff);
         self.param(high, value >> 32);
+    }
+
+    /// For wgsl/common/piece.wgsl: the piece has these indices of an axis, at most 2^30.
+    pub fn piece(&mut self, first: usize, count: usize) {
+        self.wide_param(["lead_low", "lead_high"], (1u64 << 30).wrapping_sub(first as u64));
+        self.param("piece_len", count as u64);
     }
 
     /// Fills `params.axes` and `params.rank` from these axes of the domain.

@@ -1,5 +1,6 @@
 //! Kernels: how a launch is described and recorded, and how its template becomes a pipeline.
 
+mod bridge;
 mod launch;
 mod pipelines;
 mod place;

@@ -1,5 +1,7 @@
 //! Memory as a plan sees it.
 
+use std::ops::Range;
+
 use super::variant::Fetch;
 use crate::DType;
 use crate::device::Profile;
@@ -17,6 +19,8 @@ pub(crate) struct Place {
     pub bytes: u64,
     /// Whether the widest access around any element stays in the buffer.
     pub is_padded: bool,
+    /// Whether pieces may take no notice of its pages; see `kernel/bridge.rs`. It is then never written.
+    pub is_bridged: bool,
 }
 
 /// A tensor or scratch, in a recording.
@@ -35,10 +39,51 @@ impl View {
     pub fn access(&self, shape: &[usize]) -> Access {
         Access::of(&self.layout, shape)
     }
+
+    /// The part whose indices along `axis` are in `range`, which is not empty.
+    pub fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        let mut part = self.clone();
+        part.layout.shape[axis] = range.len();
+        part.layout.offset =
+            self.layout.offset.wrapping_add_signed(self.layout.strides[axis] * range.start as i64);
+        part
+    }
+
+    /// With a new axis of length 1, which is `axis` of the result.
+    pub fn with_unit_axis(&self, axis: usize) -> Self {
+        let mut view = self.clone();
+        view.layout.shape.insert(axis, 1);
+        view.layout.strides.insert(axis, 0);
+        view
+    }
+
+    /// The start of its last axis, as two: `count` blocks of `len`.
+    pub fn in_blocks(&self, count: usize, len: usize) -> Self {
+        let last = self.shape().len() - 1;
+        let mut view = self.with_unit_axis(last);
+        view.layout.shape[last..].copy_from_slice(&[count, len]);
+        view.layout.strides[last] = self.layout.strides[last] * len as i64;
+        view
+    }
+
+    /// The same elements, with `axis` and the last swapped.
+    pub fn with_last(&self, axis: usize) -> Self {
+        Self { place: self.place, layout: self.layout.transpose(axis, self.layout.shape.len() - 1) }
+    }
 }
 
 impl Place {
+    /// What a piece of it must fit.
     pub fn space(&self, profile: &Profile) -> Space {
+        let paged = self.paged_space(profile);
+        if self.is_bridged {
+            Space { page: Space::UNPAGED, window: profile.scratch(), ..paged }
+        } else {
+            paged
+        }
+    }
+
+    pub(super) fn paged_space(&self, profile: &Profile) -> Space {
         Space {
             element: self.dtype.bytes(),
             page: self.page_size,

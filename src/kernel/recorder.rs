@@ -6,6 +6,7 @@
 use std::cell::{Cell as Flag, RefCell};
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::launch::{Data, Launch};
@@ -14,13 +15,15 @@ use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
 use crate::layout::{Access, Layout};
 use crate::memory::Storage;
-use crate::plan::{self, Buffer, MAX_PIECES, Operand, Pieces, Window};
+use crate::plan::{self, Buffer, IndexCheck, MAX_PIECES, Operand, Pieces, Window};
 use crate::{DType, Error, Result};
 
 pub(crate) type Recording = plan::Recording<Box<Kernel>, Arc<Storage>>;
 
 /// Bounds a recording's own size, where each piece takes many launches.
 const MAX_LAUNCHES: u64 = 8 * MAX_PIECES;
+/// Most calls have so few buffers that a search beats a map.
+const SEARCHED_BUFFERS: usize = 32;
 
 pub(crate) struct Recorder {
     /// The public name, for errors.
@@ -29,18 +32,23 @@ pub(crate) struct Recorder {
     known: Known,
     assumed: Flag<Known>,
     recording: RefCell<Recording>,
+    /// The index of each storage that comes after the first [`SEARCHED_BUFFERS`].
+    later_buffers: RefCell<HashMap<*const Storage, usize>>,
 }
 
 /// An operand in memory, with its window.
 struct Located<'a> {
     place: Place,
     access: &'a Access,
+    /// How many elements further on the access counts than `place` does.
+    skipped: u64,
     window: Window,
 }
 
 impl Recorder {
     pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
-        Self { op, profile, known, assumed: Flag::default(), recording: RefCell::default() }
+        let (assumed, recording, later_buffers) = Default::default();
+        Self { op, profile, known, assumed, recording, later_buffers }
     }
 
     pub fn finish(self) -> Recording {
@@ -84,30 +92,41 @@ impl Recorder {
         let buffers = &mut self.recording.borrow_mut().buffers;
         let is_it =
             |buffer: &Buffer<_>| matches!(buffer, Buffer::Given(given) if Arc::ptr_eq(given, storage));
-        let buffer = buffers.iter().position(is_it).unwrap_or_else(|| {
+        let next = buffers.len();
+        let buffer = match buffers.iter().take(SEARCHED_BUFFERS).position(is_it) {
+            Some(early) => early,
+            None if next < SEARCHED_BUFFERS => next,
+            None => *self.later_buffers.borrow_mut().entry(Arc::as_ptr(storage)).or_insert(next),
+        };
+        if buffer == next {
             buffers.push(Buffer::Given(storage.clone()));
-            buffers.len() - 1
-        }) as u32;
+        }
         Place {
-            buffer,
+            buffer: buffer as u32,
             page_size: storage.page_size,
             dtype,
             bytes: storage.bytes,
             is_padded: storage.is_padded(),
+            is_bridged: false,
         }
     }
 
     /// Room for `len` elements, with any contents.
     pub fn scratch(&self, len: u64, dtype: DType) -> Place {
-        let (buffers, bytes) = (&mut self.recording.borrow_mut().buffers, len * dtype.bytes());
-        buffers.push(Buffer::Scratch(bytes));
-        Place {
-            buffer: buffers.len() as u32 - 1,
-            page_size: self.profile.page,
-            dtype,
-            bytes,
-            is_padded: true,
-        }
+        let bytes = len.saturating_mul(dtype.bytes());
+        self.add_buffer(Buffer::Scratch(bytes), dtype, bytes)
+    }
+
+    /// Where a kernel tells of an index that fails `check`; see wgsl/index/indices.wgsl.
+    pub fn report(&self, check: IndexCheck) -> Place {
+        self.add_buffer(Buffer::Report(check), DType::U32, 4)
+    }
+
+    fn add_buffer(&self, buffer: Buffer<Arc<Storage>>, dtype: DType, bytes: u64) -> Place {
+        let buffers = &mut self.recording.borrow_mut().buffers;
+        buffers.push(buffer);
+        let (buffer, page_size) = (buffers.len() as u32 - 1, self.profile.page);
+        Place { buffer, page_size, dtype, bytes, is_padded: true, is_bridged: false }
     }
 
     /// Row-major [`Self::scratch`].
@@ -170,10 +189,16 @@ impl Recorder {
             binding.slot.cell = binding.choose_cell(self.profile.half_words);
             let mut operand = None;
             if let Data::Memory { place, access, reach } = &binding.data {
-                let window = place.space(&self.profile).window_of(reach.clone());
-                let window =
-                    window.ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
-                let this = Located { place: *place, access, window };
+                let window_of = |place: &Place, skipped: u64| {
+                    place.paged_space(&self.profile).window_of(reach.start - skipped..reach.end - skipped)
+                };
+                let (place, skipped) = match place.is_bridged && window_of(place, 0).is_none() {
+                    true => self.bridge(*place, reach.clone())?,
+                    false => (*place, 0),
+                };
+                let window = window_of(&place, skipped)
+                    .ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
+                let this = Located { place, access, skipped, window };
                 let outputs =
                     (0..).zip(slots.iter().zip(&located)).filter(|(_, (slot, _))| slot.role == Role::Output);
                 for (index, slot, output) in
@@ -218,7 +243,7 @@ impl Located<'_> {
         window.bytes.end = window.bytes.end.next_multiple_of(vector_bytes.max(slot.cell.bytes()).max(4));
         Operand {
             buffer: place.buffer,
-            origin: access.offset - window.page as u64 * place.page_size / element,
+            origin: access.offset - self.skipped - window.page as u64 * place.page_size / element,
             window,
             element_bytes: element as u8,
             origin_word: origin_word as u16,

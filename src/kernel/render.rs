@@ -37,6 +37,9 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "common/tree",
     "common/workgroup_reduce",
     "common/workgroup_scan",
+    "common/workgroup_sum",
+    "common/piece",
+    "common/bridge",
     "elementwise/formula",
     "elementwise/integers",
     "elementwise/floats",
@@ -77,6 +80,17 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "scan/part",
     "scan/rows",
     "scan/columns",
+    "index/indices",
+    "index/take",
+    "index/compress",
+    "scatter/put",
+    "scatter/add",
+    "scatter/keys",
+    "sort/keys",
+    "sort/lines",
+    "sort/count",
+    "sort/deal",
+    "sort/origins",
 ];
 
 static ENVIRONMENT: LazyLock<Result<Environment<'static>, String>> =

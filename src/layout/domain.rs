@@ -132,6 +132,12 @@ impl Domain {
         self.accesses.iter_mut().for_each(|access| access.strides.insert(axis, 0));
     }
 
+    /// Adds a last axis of `len`, along which no operand moves.
+    pub fn append(&mut self, len: usize) {
+        self.shape.push(len);
+        self.accesses.iter_mut().for_each(|access| access.strides.push(0));
+    }
+
     /// Keeps only the first index of `axis`, and drops the axis.
     pub fn remove(&mut self, axis: usize) {
         self.shape.remove(axis);

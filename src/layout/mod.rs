@@ -74,15 +74,33 @@ impl Layout {
 
     /// False only if every axis steps over all the finer ones, so that no element repeats.
     pub fn may_overlap_itself(&self) -> bool {
-        let mut axes: SmallVec<[_; 4]> = self.moving_axes().collect();
-        axes.sort_by_key(|&(_, stride)| stride.abs());
-        let mut covered = 0;
-        self.elements() > 0
-            && axes.iter().any(|&(len, stride)| {
-                let repeats = stride.abs() <= covered;
-                covered += stride.abs() * (len as i64 - 1);
-                repeats
-            })
+        self.elements() > 0 && may_overlap(self.moving_axes())
+    }
+
+    /// Whether its axes may run over one another, as those of sliding windows do. A broadcast does not count.
+    pub fn slides(&self) -> bool {
+        may_overlap(self.moving_axes().filter(|&(_, stride)| stride != 0))
+    }
+
+    /// Whether an element may lie on one of `other`, in the same storage. `sizes` has the bytes of each's elements.
+    /// False only if the two lie apart, or lie apart within every step of one of their axes.
+    pub fn may_meet(&self, other: &Self, sizes: [u64; 2]) -> bool {
+        let both = [(self, sizes[0]), (other, sizes[1])];
+        let steps = both.iter().flat_map(|&(layout, size)| {
+            layout.moving_axes().map(move |(_, stride)| stride.unsigned_abs() * size).filter(|&step| step > 0)
+        });
+        let lie_apart = |period: u64| {
+            let [first, second] = both.map(|(layout, size)| {
+                let is_finer =
+                    |&(_, stride): &(usize, i64)| !(stride.unsigned_abs() * size).is_multiple_of(period);
+                let (shape, strides): (Shape, Strides) = layout.moving_axes().filter(is_finer).unzip();
+                let within = reach(&shape, &strides, layout.offset);
+                within.start * size..within.end * size
+            });
+            let gap = (second.start % period + period - first.start % period) % period;
+            first.end - first.start <= gap && gap + (second.end - second.start) <= period
+        };
+        self.elements() > 0 && other.elements() > 0 && !steps.chain([1 << 63]).any(lie_apart)
     }
 
     /// Whether `other`, broadcast to this shape, visits the same elements in the same order.
@@ -106,6 +124,17 @@ impl Layout {
         }
         strides
     }
+}
+
+fn may_overlap(axes: impl Iterator<Item = (usize, i64)>) -> bool {
+    let mut axes: SmallVec<[_; 4]> = axes.collect();
+    axes.sort_by_key(|&(_, stride)| stride.abs());
+    let mut covered = 0;
+    axes.iter().any(|&(len, stride)| {
+        let repeats = stride.abs() <= covered;
+        covered += stride.abs() * (len as i64 - 1);
+        repeats
+    })
 }
 
 fn wrap_index(index: isize, len: usize) -> Option<usize> {

@@ -87,6 +87,16 @@ impl Layout {
         Ok(view)
     }
 
+    pub fn windows(&self, axis: usize, len: usize, op: &'static str) -> Result<Self> {
+        let spare = self.shape[axis].checked_sub(len).ok_or_else(|| self.out_of_range(axis, 0, len, op))?;
+        let mut view = self.clone();
+        view.shape[axis] = spare.checked_add(1).ok_or(Error::AxisLength { op, len: spare as u64 + 1 })?;
+        view.shape.push(len);
+        view.strides.push(self.strides[axis]);
+        check_shape(&view.shape, op)?;
+        Ok(view)
+    }
+
     pub fn broadcast_to(&self, shape: &[usize], op: &'static str) -> Result<Self> {
         check_shape(shape, op)?;
         if broadcast_shapes(&self.shape, shape).is_none_or(|domain| *domain != *shape) {

@@ -29,6 +29,11 @@ pub(crate) trait Op<const N: usize = 1> {
     /// Checks every argument, and gives each result's shape and dtype.
     fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); N]>;
 
+    /// Whether it leaves part of an output as it was.
+    fn keeps_part_of_output(&self) -> bool {
+        false
+    }
+
     /// Plans the work. Some output is not empty, and each overlaps an input only in place.
     fn record(&self, recorder: &Recorder, outputs: &[View; N]) -> Result<()>;
 }
@@ -85,7 +90,11 @@ fn record_into<const N: usize>(
         let (target, earlier) =
             (targets[index], targets[..index].iter().map(|&other| (other, InPlace::Unsafe)));
         if op.inputs().chain(earlier).any(|(other, in_place)| clashes(recorder, target, other, in_place)) {
-            new_view(op, recorder, target.shape(), target.dtype)
+            let temporary = new_view(op, recorder, target.shape(), target.dtype)?;
+            if op.keeps_part_of_output() {
+                copy_view(recorder, &temporary, &views[index])?;
+            }
+            Ok(temporary)
         } else {
             Ok(views[index].clone())
         }

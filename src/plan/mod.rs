@@ -8,10 +8,12 @@ mod grid;
 mod recording;
 mod space;
 mod split;
+mod stretch;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use grid::{Grid, grids};
-pub(crate) use recording::{Buffer, Command, Operand, Recording};
+pub(crate) use recording::{Buffer, Command, IndexCheck, Operand, Recording};
 pub(crate) use space::{Space, Window};
 pub(crate) use split::{MAX_PIECES, Piece, Pieces, cut_for_windows, fits, split};
+pub(crate) use stretch::{Stretch, stretches};

@@ -14,6 +14,16 @@ pub(crate) enum Buffer<S> {
     Given(S),
     /// This many bytes, needed from the first command that names them to the last.
     Scratch(u64),
+    /// Where a kernel tells of a bad index. It is a command's last operand, and each dispatch has its own.
+    Report(IndexCheck),
+}
+
+/// What a kernel holds its indices to.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct IndexCheck {
+    /// The length of the axis.
+    pub len: u64,
+    pub is_signed: bool,
 }
 
 /// One operand in memory of one command.

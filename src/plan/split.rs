@@ -109,15 +109,21 @@ impl Piece {
 
 /// The axis to cut and the length to keep, for the first operand that fits no window.
 ///
-/// Cutting the operand's coarsest axis keeps as much as a window holds, so the number of pieces
-/// follows bytes and not rows. Where even one index is too much, or lies across two pages, it is
+/// Cutting the axis that takes the operand furthest keeps as much as a window holds, so the number of
+/// pieces follows bytes and not rows. Where even one index is too much, or lies across two pages, it is
 /// peeled off alone and then cut along a finer axis.
 pub(crate) fn cut_for_windows(domain: &Domain, spaces: &[Space]) -> Option<(usize, usize)> {
     let operand =
         (0..spaces.len()).find(|&operand| spaces[operand].window_of(domain.reach(operand)).is_none())?;
+    let (space, step) = (spaces[operand], |axis| domain.stride(operand, axis).unsigned_abs());
     let axis = (0..domain.rank())
         .filter(|&axis| domain.shape[axis] > 1)
-        .max_by_key(|&axis| domain.stride(operand, axis).abs())?;
+        .max_by_key(|&axis| step(axis) * (domain.shape[axis] as u64 - 1))?;
     let first = domain.narrowed(axis, 0..1).reach(operand);
-    Some((axis, 1 + spaces[operand].steps_that_fit(first, domain.stride(operand, axis)) as usize))
+    let span = first.end - first.start;
+    // Indices that overlap share most of their bytes. Peeling them off would bind those again for each.
+    if step(axis) < span && 2 * span * space.element > space.window {
+        return Some((axis, domain.shape[axis].div_ceil(2)));
+    }
+    Some((axis, 1 + space.steps_that_fit(first, domain.stride(operand, axis)) as usize))
 }

@@ -140,6 +140,23 @@ proptest! {
     }
 
     #[test]
+    fn stretches_tile_their_line_and_keep_their_slots_together(
+        (len, offset, step) in (1..5000usize, 0..999u64, 0..4i64),
+        (tile, slots) in (1..70usize, 1..9usize),
+    ) {
+        let spaces = [Space { element: 4, page: 1 << 12, window: 1 << 10, align: 32 }];
+        let line = Domain::new(&[len], [Access { offset, strides: [step].as_slice().into() }]);
+        let mut ends = (0, 0);
+        for Stretch { along, tiles } in stretches(&line, &spaces, tile, slots) {
+            prop_assert_eq!((along.start, tiles.start), ends);
+            prop_assert!(fits(&line.narrowed(0, along.clone()), &spaces));
+            prop_assert!(tiles.len() == along.len().div_ceil(tile) && tiles.start / slots == (tiles.end - 1) / slots);
+            ends = (along.end, tiles.end);
+        }
+        prop_assert_eq!(ends.0, len);
+    }
+
+    #[test]
     fn a_held_axis_is_never_cut((domain, spaces) in problem(12, 7..12)) {
         let held = domain.rank() - 1;
         let mut covered = 0;
@@ -182,6 +199,26 @@ proptest! {
             next = grid.groups.end;
         }
         prop_assert_eq!(next, groups);
+    }
+}
+
+#[test]
+fn windows_that_overlap_are_cut_by_their_bytes() {
+    let spaces = [Space { element: 4, page: Space::UNPAGED, window: 1 << 14, align: 256 }];
+    // Short windows either way round, dilated ones, patches of an image, and windows longer than a binding.
+    let cases: [(&[usize], &[i64], usize); 5] = [
+        (&[1 << 20, 500], &[1, 1], 300),
+        (&[500, 1 << 20], &[1, 1], 300),
+        (&[1 << 20, 100], &[1, 7], 320),
+        (&[4000, 250, 7, 7], &[256, 1, 256, 1], 450),
+        (&[1 << 15, 1 << 15], &[1, 1], 2 * 16 * 16),
+    ];
+    for (shape, strides, most) in cases {
+        let domain = Domain::new(shape, [Access { offset: 3, strides: strides.into() }]);
+        let pieces = Vec::from_iter(split(domain.clone(), &spaces));
+        pieces.iter().for_each(|piece| check_piece(&domain, piece, &spaces));
+        assert_eq!(pieces.iter().map(|piece| piece.domain.elements()).sum::<u64>(), domain.elements());
+        assert!(pieces.len() <= most, "{} pieces for {shape:?}", pieces.len());
     }
 }
 

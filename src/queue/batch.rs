@@ -11,11 +11,17 @@ use crate::memory::{Page, Span, Staging};
 /// The most bytes in one staging buffer, and about the most that one batch stages.
 pub(crate) const MAX_STAGED_BYTES: u64 = 16 << 20;
 const MAX_COPIES: usize = 32;
+/// What a batch brings back: its completion mark, and then a report for each dispatch that checks indices.
+pub(crate) const RETURNED_BYTES: u64 = 4 << 10;
+/// The size of the mark's place and of each report.
+pub(crate) const REPORT_BYTES: u64 = 16;
 
 pub(crate) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     pub spans: SmallVec<[Span; 4]>,
     pub grid: [u32; 2],
+    /// The word of the parameters that is to say where its report lies, if it makes one.
+    pub report_word: Option<u16>,
 }
 
 pub(crate) enum Work<'a> {
@@ -53,19 +59,20 @@ pub(crate) struct Batch {
     pub downloads: Vec<(Arc<Staging>, Span)>,
     /// Word 0 is kept for the completion mark.
     pub params: Vec<u32>,
+    pub reports: u64,
     staged_bytes: u64,
 }
 
 impl Batch {
     /// Its lists keep their memory for the next batch.
     pub fn clear(&mut self) {
-        let Self { clears, uploads, dispatches, downloads, params, staged_bytes } = self;
+        let Self { clears, uploads, dispatches, downloads, params, reports, staged_bytes } = self;
         clears.clear();
         uploads.clear();
         dispatches.clear();
         downloads.clear();
         params.clear();
-        *staged_bytes = 0;
+        (*reports, *staged_bytes) = (0, 0);
     }
 
     /// A batch runs its stages in a fixed order, so work of an earlier stage starts a new batch.
@@ -79,9 +86,14 @@ impl Batch {
             Work::Dispatch(..) => {
                 self.downloads.is_empty()
                     && 4 * self.params.len() as u64 + 256 + MAX_PARAMS_BYTES <= UNIFORM_BYTES
+                    && self.returned_bytes() < RETURNED_BYTES
             }
             Work::Download(..) => can_stage,
         }
+    }
+
+    pub fn returned_bytes(&self) -> u64 {
+        (1 + self.reports) * REPORT_BYTES
     }
 
     /// Whether its pipelines and pages could be made.
@@ -104,6 +116,10 @@ impl Batch {
                 let offset = (4 * self.params.len()).max(4).next_multiple_of(alignment);
                 self.params.resize(offset / 4, 0);
                 self.params.extend_from_slice(params);
+                if let Some(word) = dispatch.report_word {
+                    self.params[offset / 4 + usize::from(word)] = self.returned_bytes() as u32 / 4;
+                    self.reports += 1;
+                }
                 self.dispatches.push((dispatch, offset as u32));
             }
             Work::Download(staging, span) => {

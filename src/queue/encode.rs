@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use wgpu::{BufferUsages, MapMode};
 
-use super::batch::{Batch, Dispatch};
+use super::batch::{Batch, Dispatch, REPORT_BYTES, RETURNED_BYTES};
 use super::receipt::{Arrival, Receipt};
 use crate::device::{Device, Fault, MAX_PARAMS_BYTES, UNIFORM_BYTES};
 use crate::kernel::Pipelines;
@@ -47,14 +47,14 @@ impl Encoder {
         let copies = BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         let page = |label, size, usage| device.buffer(label, size, usage | copies).map(Page::own);
         let uniforms = page("widetile parameters", UNIFORM_BYTES, BufferUsages::UNIFORM)?;
-        let mark = page("widetile mark", 4, BufferUsages::STORAGE)?;
+        let mark = page("widetile mark and reports", RETURNED_BYTES, BufferUsages::STORAGE)?;
         let layout = &pipelines.uniforms_layout;
         let uniforms_group =
             device.guarded(|| bind_group(&device, layout, [(&uniforms.buffer, 0, MAX_PARAMS_BYTES)]))?;
-        let spans = [Span { page: mark, offset: 0, size: 4 }].into_iter().collect();
+        let spans = [Span { page: mark, offset: 0, size: RETURNED_BYTES }].into_iter().collect();
         Ok(Self {
             alignment: device.raw.limits().min_uniform_buffer_offset_alignment as usize,
-            marker: Dispatch { pipeline: pipelines.marker()?, spans, grid: [1, 1] },
+            marker: Dispatch { pipeline: pipelines.marker()?, spans, grid: [1, 1], report_word: None },
             device,
             staging,
             uniforms,
@@ -74,7 +74,13 @@ impl Encoder {
 
     /// A dispatch that binds `span` and runs nothing. wgpu then fills what it knows was never written.
     pub fn touch(&self, span: Span) -> Dispatch {
-        Dispatch { pipeline: self.marker.pipeline.clone(), spans: [span].into_iter().collect(), grid: [0, 0] }
+        let (pipeline, spans) = (self.marker.pipeline.clone(), [span].into_iter().collect());
+        Dispatch { pipeline, spans, grid: [0, 0], report_word: None }
+    }
+
+    /// What a dispatch binds in order to report.
+    pub fn reports(&self) -> Span {
+        self.marker.spans[0].clone()
     }
 
     pub fn submit(&mut self, batch: &mut Batch, serial: u64) -> Result<Receipt, Fault> {
@@ -84,7 +90,7 @@ impl Encoder {
         batch.params[0] = mark;
         let params = Arc::new(self.staging.take(MapMode::Write, 4 * batch.params.len() as u64)?);
         fill_and_unmap(&self.device, &params.buffer, bytemuck::cast_slice(&batch.params))?;
-        let returned_mark = Arc::new(self.staging.take(MapMode::Read, 4)?);
+        let returned_mark = Arc::new(self.staging.take(MapMode::Read, RETURNED_BYTES)?);
 
         let device = self.device.clone();
         let commands = device.watched(|| self.encode(batch, &params, &returned_mark), |fault| fault);
@@ -99,7 +105,7 @@ impl Encoder {
         let copies = batch.uploads.drain(..).chain(batch.downloads.drain(..)).map(|(staging, _)| staging);
         let stagings: Vec<_> = copies.chain([params, returned_mark.clone()]).collect();
         let arrival = device.guarded(|| Arrival::of(&stagings, lates))?;
-        Ok(Receipt { index, arrival, mark, returned_mark, stagings })
+        Ok(Receipt { index, arrival, mark, returned_mark, returned_bytes: batch.returned_bytes(), stagings })
     }
 
     fn encode(&mut self, batch: &Batch, params: &Staging, returned_mark: &Staging) -> wgpu::CommandBuffer {
@@ -115,6 +121,10 @@ impl Encoder {
             for Span { page, offset, size } in &batch.clears {
                 encoder.clear_buffer(&page.buffer, *offset, Some(*size));
             }
+            if batch.reports > 0 {
+                let reports = &self.marker.spans[0].page.buffer;
+                encoder.clear_buffer(reports, REPORT_BYTES, Some(batch.reports * REPORT_BYTES));
+            }
             for (staging, Span { page, offset, size }) in &batch.uploads {
                 encoder.copy_buffer_to_buffer(&staging.buffer, 0, &page.buffer, *offset, *size);
             }
@@ -128,7 +138,7 @@ impl Encoder {
                 encoder.copy_buffer_to_buffer(&page.buffer, *offset, &staging.buffer, 0, *size);
             }
             let mark = if batch.dispatches.is_empty() { &self.uniforms } else { &self.marker.spans[0].page };
-            encoder.copy_buffer_to_buffer(&mark.buffer, 0, &returned_mark.buffer, 0, 4);
+            encoder.copy_buffer_to_buffer(&mark.buffer, 0, &returned_mark.buffer, 0, batch.returned_bytes());
             // If the next batch's parameters never arrive, zeros make its kernels do nothing,
             // where these would send them out of their bindings.
             encoder.clear_buffer(&self.uniforms.buffer, 0, Some(params_bytes));
@@ -142,7 +152,7 @@ impl Encoder {
         let dispatches = batch.dispatches.iter().map(|(dispatch, offset)| (dispatch, *offset));
         let mut last: Option<&Dispatch> = None;
         for (dispatch, offset) in dispatches.chain([(&self.marker, 0)]) {
-            let Dispatch { pipeline, spans, grid } = dispatch;
+            let Dispatch { pipeline, spans, grid, .. } = dispatch;
             // The dispatches of one launch differ only in their parameters, and so do a loop's calls.
             let same_pipeline = last.filter(|last| Arc::ptr_eq(&last.pipeline, pipeline));
             if same_pipeline.is_none() {

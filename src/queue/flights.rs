@@ -2,6 +2,7 @@
 //!
 //! Work gathers in a batch, as plain data. Batches are numbered, and retire in order. When one
 //! retires, its failure spoils all that it wrote, and a spoiled input spoils what was made from it.
+//! A bad index spoils only what its own dispatch wrote.
 
 use std::collections::VecDeque;
 use std::mem;
@@ -18,6 +19,7 @@ use crate::device::{Device, Fault, Profile};
 use crate::kernel::Pipelines;
 use crate::lock::lock;
 use crate::memory::{BindGroups, Health, Page, Span, StagingPool};
+use crate::plan::IndexCheck;
 
 /// An op waits for the oldest submission beyond this many.
 const MAX_IN_FLIGHT: u64 = 8;
@@ -32,6 +34,8 @@ const FIRST_PACE: u64 = 1 << 26;
 pub(crate) struct Effect {
     pub reads: SmallVec<[Health; 3]>,
     pub writes: SmallVec<[Health; 1]>,
+    /// The op and its check, if the work reports bad indices.
+    pub check: Option<(&'static str, IndexCheck)>,
 }
 
 struct Flight {
@@ -41,6 +45,7 @@ struct Flight {
 
 pub(crate) struct Queue {
     device: Device,
+    pub reports: Span,
     pass_cost: u64,
     /// The most bytes to fill at once: within one pass's cost, and a range that can be bound.
     fill_step: u64,
@@ -92,6 +97,7 @@ impl Queue {
         let pages = state.encoder.pages();
         let queue = Self {
             device,
+            reports: state.encoder.reports(),
             pass_cost,
             fill_step,
             state: Mutex::new(state),
@@ -264,9 +270,25 @@ impl State {
         while self.in_flight.front().is_some_and(is_over) {
             let Some(Flight { receipt, mut effects }) = self.in_flight.pop_front() else { break };
             self.retired += 1;
-            let fault = alive.clone().and(receipt).and_then(Receipt::check).err();
-            for Effect { reads, writes } in effects.drain(..) {
-                if let Some(fault) = fault.as_ref().or_else(|| reads.iter().find_map(Health::fault)) {
+            let (mut reports, fault) = match alive.clone().and(receipt).and_then(Receipt::check) {
+                Ok(reports) => (reports.into_iter(), None),
+                Err(fault) => (Default::default(), Some(fault)),
+            };
+            for Effect { reads, writes, check } in effects.drain(..) {
+                let bad_index = check.and_then(|(op, IndexCheck { len, is_signed })| {
+                    let bits = reports.next()??;
+                    Some(Fault::Index {
+                        op,
+                        index: if is_signed { (bits as i64).into() } else { bits.into() },
+                        len,
+                    })
+                });
+                // Indices that are spoiled themselves are not the cause.
+                let earlier = fault.as_ref().or_else(|| reads.iter().find_map(Health::fault));
+                if earlier.is_none() && self.unreported.is_none() {
+                    self.unreported.clone_from(&bad_index);
+                }
+                if let Some(fault) = earlier.or(bad_index.as_ref()) {
                     writes.iter().for_each(|health| health.spoil(fault));
                 }
             }

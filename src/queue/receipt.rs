@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use futures_intrusive::sync::ManualResetEvent;
 use wgpu::MapMode;
 
+use super::batch::REPORT_BYTES;
 use crate::device::{Fault, Late};
 use crate::memory::Staging;
 
@@ -48,6 +49,7 @@ pub(crate) struct Receipt {
     pub arrival: Arc<Arrival>,
     pub mark: u32,
     pub returned_mark: Arc<Staging>,
+    pub returned_bytes: u64,
     pub stagings: Vec<Arc<Staging>>,
 }
 
@@ -61,7 +63,8 @@ impl Receipt {
         self.stagings.iter().any(|staging| staging.mode == MapMode::Read && Arc::strong_count(staging) == 1)
     }
 
-    pub fn check(self) -> Result<(), Fault> {
+    /// If the batch ran to its end, the bad index of each dispatch that reports, where it met one.
+    pub fn check(self) -> Result<Vec<Option<u64>>, Fault> {
         if let Some(fault) = self.arrival.lates.iter().find_map(Late::fault) {
             return Err(fault.clone());
         }
@@ -71,12 +74,17 @@ impl Receipt {
             ));
         }
         self.stagings.iter().for_each(|staging| staging.set_mapped());
-        match self.returned_mark.read(4, |bytes| bytes == self.mark.to_le_bytes())? {
-            true => Ok(()),
-            false => Err(Fault::other(
+        let read = |bytes: &[u8]| {
+            // A report is a flag, a spare word and the index.
+            let words = bytes.chunks(REPORT_BYTES as usize).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
+            let reports = words.skip(1).map(|[flag, index]| (flag != 0).then_some(index));
+            (bytes[..4] == self.mark.to_le_bytes()).then(|| reports.collect())
+        };
+        self.returned_mark.read(self.returned_bytes, read)?.ok_or_else(|| {
+            Fault::other(
                 "the device did not finish it. The system may have stopped it, and may ignore all later work, \
                  so open a new Gpu",
-            )),
-        }
+            )
+        })
     }
 }

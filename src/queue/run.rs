@@ -9,7 +9,7 @@ use super::call::Call;
 use super::flights::Effect;
 use crate::kernel::{Pipeline, Recording};
 use crate::memory::{Span, Storage};
-use crate::plan::{Buffer, Command, Grid, Operand, grids};
+use crate::plan::{Buffer, Command, Grid, IndexCheck, Operand, grids};
 use crate::{Error, Result};
 
 impl Call<'_> {
@@ -18,22 +18,31 @@ impl Call<'_> {
     pub fn run(&self, recording: &Recording, pipelines: &[Arc<Pipeline>]) -> Result<()> {
         let slots = recording.scratch_slots();
         let scratch = slots.sizes.iter().map(|&bytes| self.storage(bytes)).collect::<Result<Vec<_>>>()?;
-        let storage_of = |operand: &Operand| match &recording.buffers[operand.buffer as usize] {
-            Buffer::Given(storage) => &**storage,
-            Buffer::Scratch(_) => &*scratch[slots.of_buffer[operand.buffer as usize]],
+        let buffer_of = |operand: &Operand| &recording.buffers[operand.buffer as usize];
+        let with_storage = |operand| match buffer_of(operand) {
+            Buffer::Given(storage) => Some((operand, &**storage)),
+            Buffer::Scratch(_) => Some((operand, &*scratch[slots.of_buffer[operand.buffer as usize]])),
+            Buffer::Report(_) => None,
         };
         recording.commands.iter().try_for_each(|command| {
-            let operands = recording.operands(command).iter().map(|operand| (operand, storage_of(operand)));
-            self.dispatch(command, &pipelines[command.kernel], recording.params(command), operands)
+            let operands = recording.operands(command);
+            let report = operands.last().and_then(|last| match buffer_of(last) {
+                Buffer::Report(check) => Some((last.origin_word, *check)),
+                _ => None,
+            });
+            let (pipeline, params) = (&pipelines[command.kernel], recording.params(command));
+            self.dispatch(command, pipeline, params, operands.iter().filter_map(with_storage), report)
         })
     }
 
+    /// `report` has the word of the parameters that is to say where the report lies.
     fn dispatch<'s>(
         &self,
         command: &Command,
         pipeline: &Arc<Pipeline>,
         params: &[u32],
         operands: impl Iterator<Item = (&'s Operand, &'s Storage)> + Clone,
+        report: Option<(u16, IndexCheck)>,
     ) -> Result<()> {
         let mut words = SmallVec::<[u32; 64]>::from_slice(params);
         let mut spans = SmallVec::<[Span; 4]>::new();
@@ -43,18 +52,21 @@ impl Call<'_> {
             words[usize::from(operand.origin_word)] = origin as u32;
             spans.extend(operand.is_bound.then_some(span));
         }
+        spans.extend(report.map(|_| self.engine.queue.reports.clone()));
         let touches_lent = operands.clone().any(|(_, storage)| storage.is_lent());
         let grids = grids(command.groups, command.cost, self.profile.grid_side, self.profile.pass_cost);
         let last = grids.len().saturating_sub(1);
         for (index, Grid { groups, width, height, cost }) in grids.enumerate() {
             words[..3].copy_from_slice(&[groups.start, groups.end, width]);
-            let mut effect = Effect::default();
+            let mut effect =
+                Effect { check: report.map(|(_, check)| (self.op, check)), ..Default::default() };
             for (operand, storage) in operands.clone() {
                 let health = storage.health.clone();
                 if operand.is_output { effect.writes.push(health) } else { effect.reads.push(health) }
             }
             let spans = if index == last { std::mem::take(&mut spans) } else { spans.clone() };
-            let dispatch = Dispatch { pipeline: pipeline.clone(), spans, grid: [width, height] };
+            let (grid, report_word) = ([width, height], report.map(|(word, _)| word));
+            let dispatch = Dispatch { pipeline: pipeline.clone(), spans, grid, report_word };
             self.enqueue(Work::Dispatch(dispatch, &words), cost, effect, touches_lent);
         }
         Ok(())

@@ -82,8 +82,11 @@ impl Call<'_> {
         let span = span(storage, bytes);
         let staging = self.staging(MapMode::Read, span.size)?;
         let health = Health::default();
-        let effect =
-            Effect { reads: [storage.health.clone()].into_iter().collect(), writes: [health.clone()].into() };
+        let effect = Effect {
+            reads: [storage.health.clone()].into_iter().collect(),
+            writes: [health.clone()].into(),
+            check: None,
+        };
         let cost = 16 * span.size;
         let serial = self.enqueue(Work::Download(staging.clone(), span), cost, effect, storage.is_lent());
         Ok(Download { serial, staging, wanted, health })

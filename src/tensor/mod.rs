@@ -90,7 +90,9 @@ impl Tensor {
     }
 
     pub(crate) fn place(&self, recorder: &Recorder) -> Place {
-        recorder.place(&self.storage, self.dtype)
+        let mut place = recorder.place(&self.storage, self.dtype);
+        place.is_bridged = self.storage.bytes > self.storage.page_size && self.layout.slides();
+        place
     }
 
     pub(crate) fn view(&self, recorder: &Recorder) -> View {

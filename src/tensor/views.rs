@@ -59,6 +59,22 @@ impl Tensor {
         Ok(self.with_layout(self.layout.unsqueeze(axis, "unsqueeze")?))
     }
 
+    /// Every stretch of `len` neighbours along `axis`, as NumPy's `sliding_window_view`. `axis` then counts
+    /// the windows, and a new last axis runs along each. Windows that overlap cannot be written to.
+    ///
+    /// ```
+    /// # let gpu = widetile::Gpu::new()?;
+    /// let series = widetile::Tensor::from_slice(&gpu, &[1.0f32, 2.0, 6.0, 4.0], &[4])?;
+    /// assert_eq!(series.windows(0, 3)?.mean(-1)?.to_vec::<f32>()?, [3.0, 4.0]);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`Error::OutOfRange`](crate::Error::OutOfRange) if the axis is shorter than `len`.
+    pub fn windows(&self, axis: isize, len: usize) -> Result<Self> {
+        Ok(self.with_layout(self.layout.windows(self.layout.axis(axis, "windows")?, len, "windows")?))
+    }
+
     /// Repeated to `shape` by NumPy's rules. A view that repeats elements cannot be written to.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
         Ok(self.with_layout(self.layout.broadcast_to(shape, "broadcast_to")?))

@@ -1,5 +1,6 @@
 //! What only the inside of the crate can stage: devices that fail, and devices that are not here.
 
+mod batching;
 mod failures;
 mod filling;
 mod formulas;

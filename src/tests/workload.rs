@@ -10,7 +10,7 @@ use crate::ops::create::record_arange;
 use crate::ops::elementwise::copy_view;
 use crate::ops::op::{Op, record};
 use crate::ops::random::record_random;
-use crate::ops::{Matmul, Normalize, Reduce, Scan};
+use crate::ops::{Compress, Matmul, Normalize, Reduce, Scan, Scatter, Sort, Take};
 use crate::{Expr, Gpu, Result, Tensor};
 
 pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
@@ -23,6 +23,8 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     planner.other_scans();
     planner.reductions();
     planner.normalisations();
+    planner.indexing();
+    planner.sorts();
     planner.kernels.take().into_values().collect()
 }
 
@@ -51,7 +53,7 @@ impl Planner<'_> {
         self.note(|recorder| record(&op, recorder, Some([out])).map(drop));
     }
 
-    fn plan_new(&self, op: impl Op) {
+    fn plan_new<const N: usize>(&self, op: impl Op<N>) {
         self.note(|recorder| record(&op, recorder, None).map(drop));
     }
 
@@ -220,6 +222,33 @@ impl Planner<'_> {
                 Normalize::rms(&x, axes, 1e-5),
             ];
             each.iter().for_each(|normalize| self.plan_new(normalize.checked(None).unwrap()));
+        }
+    }
+
+    fn indexing(&self) {
+        for (dtype, index) in [(F32, I64), (U8, I32), (I64, U8), (I32, U64)] {
+            for shape in [[3, 1], [1 << 17, 1], [4096, 64]] {
+                let (x, mask) = (self.dense(&shape, dtype), self.dense(&shape[..1], Bool));
+                let (rows, each) = (self.dense(&shape[..1], index), self.dense(&shape, index));
+                self.plan_new(Take::new(&x, 0, &rows));
+                self.plan_new(Take::along(&x, 0, &each));
+                self.plan_new(Scatter::set(&x, 0, &rows, 1));
+                self.plan_new(Scatter::add(&x, 0, &each, &x));
+                self.plan_new(Scatter::max(&x, 0, &rows, &x).skip_outside());
+                self.plan_new(Compress::new(&x, 0, &mask).filling(&x).unwrap());
+            }
+        }
+        let across_pages = self.dense(&[3 << 29], F32).windows(0, 3).unwrap();
+        self.plan_new(Reduce::sum(&across_pages, 1).checked(None).unwrap());
+    }
+
+    fn sorts(&self) {
+        for dtype in [U8, F32, I64] {
+            for len in [100, 2000, 4000, 100_000] {
+                let x = self.dense(&[3, len], dtype);
+                self.plan_new(Sort::new(&x, 1));
+                self.plan_new(Sort::new(&x, 1).descending().first(10));
+            }
         }
     }
 }

@@ -8,6 +8,7 @@ mod elementwise;
 mod files;
 mod formulas;
 mod functions;
+mod index;
 mod matmul;
 mod normalize;
 mod properties;
@@ -18,6 +19,8 @@ mod reliability;
 #[cfg(all(unix, feature = "npy"))]
 mod saving;
 mod scan;
+mod scatter;
 mod size;
+mod sort;
 mod support;
 mod waiting;

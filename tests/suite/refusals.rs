@@ -1,7 +1,7 @@
 //! Bad input gets an error that says why.
 
 use widetile::DType::*;
-use widetile::ops::{Elementwise, Matmul, OpKind, Scan};
+use widetile::ops::{Compress, Elementwise, Matmul, OpKind, Scan, Scatter, Sort, Take};
 use widetile::{Gpu, Result, Scalar, Tensor};
 
 use crate::support::devices::{ADAPTER, Profile, open_with};
@@ -199,7 +199,7 @@ impl Fuzz {
         let ([start, len], [x, y, z]) = ([(); 2].map(|()| self.len()), [(); 3].map(|()| self.scalar()));
         let shape: Vec<_> = (0..self.draw.pick(&[0, 1, 2, 2, 3, 33])).map(|_| self.len()).collect();
         let strides: Vec<_> = shape.iter().map(|_| self.axis() as i64).collect();
-        let (gpu, dtype, choice) = (t.gpu(), self.draw.dtype(), self.draw.rng.u32(..36));
+        let (gpu, dtype, choice) = (t.gpu(), self.draw.dtype(), self.draw.rng.u32(..44));
         // A product over a broadcast K of 2^40 is legal, and takes as long as it sounds.
         let is_quick = t.shape().last().is_none_or(|&depth| depth < 100);
         let keep = |()| t.clone();
@@ -277,6 +277,28 @@ impl Fuzz {
             }
             33 => t.gt(x).and_then(|mask| mask.if_else(&u, y)),
             34 => Tensor::uniform(gpu, &shape, len as u64, dtype).and(Tensor::normal(gpu, &shape, 0, dtype)),
+            35 => t.windows(axis, len),
+            36 => Tensor::concat(&[&t, &u, &v], axis).or(Tensor::stack(&[&t, &u], axis)),
+            // These are only planned, since a bad index would be told to the next `sync`.
+            37 => Take::new(&t, axis, &u)
+                .explain_into(&v)
+                .or(Take::new(&t, axis, &u).explain())
+                .map(|_| t.clone()),
+            38 => Take::along(&t, axis, &u).dtype(dtype).explain().map(|_| t.clone()),
+            39 => Scatter::add(&t, axis, &u, &v)
+                .explain()
+                .or(Scatter::set(&t, axis, &u, x).explain_into(&v))
+                .map(|_| t.clone()),
+            40 => Compress::new(&t, axis, &u)
+                .explain_into(&v)
+                .or(Compress::new(&t, axis, &u).explain())
+                .map(|_| t.clone()),
+            41 => Sort::new(&t, axis)
+                .first(len)
+                .explain()
+                .and(Sort::new(&t, axis).explain_into(&u, &v))
+                .map(|_| t.clone()),
+            42 if is_quick => t.nonzero(),
             _ => t.to_bytes().map(|_| assert!(!format!("{t} {t:?}").is_empty())).map(keep),
         }
     }

@@ -4,12 +4,12 @@
 //! `cargo test --release --test suite size::full -- --ignored`.
 
 use widetile::DType::{self, *};
-use widetile::ops::{Elementwise, Matmul, Normalize, Scan};
+use widetile::ops::{Elementwise, Matmul, Normalize, Scan, Scatter, Sort};
 use widetile::{Gpu, Tensor};
 
 use crate::support::devices::{Profile, alone};
 use crate::support::pattern::{self, wrong_in_product, wrong_in_sum, wrong_rows};
-use crate::support::{assert_near, reals};
+use crate::support::{assert_near, reals, tensor};
 
 fn patterns(gpu: &Gpu, dtype: DType, a: &[usize], b: &[usize]) -> [Tensor; 2] {
     [pattern::tensor(gpu, a, dtype, 0).unwrap(), pattern::tensor(gpu, b, dtype, 1).unwrap()]
@@ -113,6 +113,58 @@ fn one_long_line(gpu: &Gpu, len: usize) {
     assert_eq!(reals(&since.sum(0).unwrap()), [4.0]);
     let counts = Scan::sum(&since, 0).segments(&x.cast(Bool).unwrap()).reverse().dtype(U8).run().unwrap();
     assert_eq!(reals(&counts.narrow(0, place - 1, 3).unwrap()), [0.0, 4.0, 3.0]);
+}
+
+/// One line of `len`, of zeros but for a 2 near its start, and a 1 and a 2 near its end.
+fn three_marks(gpu: &Gpu, len: usize) -> (Tensor, [i64; 3]) {
+    let (x, places) = (Tensor::zeros(gpu, &[len], U8).unwrap(), [5, len as i64 - 6, len as i64 - 2]);
+    let (indices, marks) =
+        (tensor(gpu, &places.map(|at| at as f64), &[3], I64), tensor(gpu, &[2, 1, 2], &[3], U8));
+    Scatter::max(&x, 0, &indices, &marks).run_into(&x).unwrap();
+    (x, places)
+}
+
+fn indexing_one_long_line(gpu: &Gpu, len: usize) {
+    let (x, places) = three_marks(gpu, len);
+    let few = tensor(gpu, &[places[1] as f64, -2.0, -3.0, 5.0, 7.0], &[5], I64);
+    assert_eq!(reals(&x.take(0, &few).unwrap()), [1.0, 2.0, 0.0, 2.0, 0.0]);
+    let looked_up = tensor(gpu, &[9, 8, 7], &[3], U8).take(0, &x).unwrap();
+    assert!(!(looked_up.expr() + &x).ne(9).any(0).run().unwrap().item::<bool>().unwrap());
+    drop(looked_up);
+
+    assert_eq!(x.nonzero().unwrap().to_vec::<i64>().unwrap(), places);
+    let kept = x.compress(0, &x.ne(1).unwrap()).unwrap();
+    assert_eq!(kept.shape(), [len - 1]);
+    assert_eq!(kept.nonzero().unwrap().to_vec::<i64>().unwrap(), [5, places[2] - 1]);
+    drop(kept);
+
+    let (best, which) = x.top_k(0, 5).unwrap();
+    assert_eq!(reals(&best), [2.0, 2.0, 1.0, 0.0, 0.0]);
+    assert_eq!(which.to_vec::<i64>().unwrap(), [5, places[2], places[1], 0, 1]);
+    let counts = Scatter::add(&Tensor::zeros(gpu, &[3], I64).unwrap(), 0, &x, 1).run().unwrap();
+    assert_eq!(counts.to_vec::<i64>().unwrap(), [len as i64 - 3, 1, 2]);
+}
+
+fn sorting_one_long_line(gpu: &Gpu, len: usize) {
+    let (x, places) = three_marks(gpu, len);
+    let sorted = x.sort(0).unwrap();
+    assert_eq!(sorted.nonzero().unwrap().to_vec::<i64>().unwrap(), [3, 2, 1].map(|back| len as i64 - back));
+    assert_eq!(reals(&sorted.narrow(0, len - 3, 3).unwrap()), [1.0, 2.0, 2.0]);
+    drop(sorted);
+
+    // Too many to select, and few enough for their indices to fit in memory.
+    let k = len / 15;
+    let (_, order) = Sort::new(&x, 0).descending().first(k).run().unwrap();
+    let start = [5, places[2], places[1], 0, 1, 2, 3, 4];
+    assert_eq!(order.narrow(0, 0, 8).unwrap().to_vec::<i64>().unwrap(), start);
+    let rest = order.narrow(0, 8, k - 8).unwrap().expr().eq(Tensor::arange(gpu, 6, k - 2, 1, I64).unwrap());
+    assert!(rest.all(0).run().unwrap().item::<bool>().unwrap());
+}
+
+#[test]
+fn indexing_and_sorting_one_long_line_scaled_down() {
+    indexing_one_long_line(Profile::Lowered.gpu(), (1 << 17) + 9);
+    sorting_one_long_line(Profile::Lowered.gpu(), (1 << 17) + 9);
 }
 
 #[test]
@@ -223,5 +275,7 @@ mod full {
         one_operand_past_a_binding: |gpu| by_transposed(gpu, 900_000, 2592);
         one_axis_past_2_to_the_32: |gpu| one_long_axis(gpu, 3_272_000);
         one_line_past_2_to_the_32: |gpu| one_long_line(gpu, (1 << 32) + 9);
+        indexing_past_2_to_the_32: |gpu| indexing_one_long_line(gpu, (1 << 32) + 9);
+        sorting_past_2_to_the_32: |gpu| sorting_one_long_line(gpu, (1 << 32) + 9);
     }
 }

@@ -33,3 +33,10 @@ fn bytes_below(limit: u32, word: u32) -> u32 {
     let count = max(limit, 4u * word) - 4u * word;
     return select((1u << (8u * min(count, 3u))) - 1u, 0xffffffffu, count >= 4u);
 }
+
+// A signed integer that sorts as the float with these bits does. Both zeros give 0, and every NaN gives
+// `ceiling`, the magnitude just above infinity's. With no `sign_bit` it only holds the bits to `ceiling`.
+fn sort_order_u32(bits: u32, sign_bit: u32, ceiling: u32) -> u32 {
+    let magnitude = min(bits & ~sign_bit, ceiling);
+    return select(magnitude, 0u - magnitude, (bits & sign_bit) != 0u && magnitude != ceiling);
+}

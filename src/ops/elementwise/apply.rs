@@ -2,6 +2,7 @@
 
 use smallvec::SmallVec;
 
+use super::crossed::Crossed;
 use super::cut::{Feed, Part, Room, cut};
 use super::formula::Formula;
 use super::map::Map;
@@ -26,6 +27,17 @@ pub(crate) fn apply(
     let spaces: SmallVec<[Space; 4]> = places.map(|place| place.space(&recorder.profile)).collect();
     let is_whole = fits(&domain, &spaces);
     if !is_whole {
+        let crossed = Crossed { inputs, spaces: &spaces };
+        if let Some(pieces) = crossed.pieces_in_blocks(&domain) {
+            recorder.admit_count(pieces)?;
+            let copy = |to: Place, from: Place, block| {
+                let bits = Formula::of_input(to.as_bits().dtype.accumulator());
+                apply(recorder, &bits, to.as_bits(), &[from.as_bits()], block)
+            };
+            return crossed.record(recorder, domain, &copy, &|staged, block| {
+                apply(recorder, formula, dst, staged, block)
+            });
+        }
         recorder.admit(split(domain.clone(), &spaces))?;
     }
 

@@ -7,12 +7,18 @@ use crate::layout::Domain;
 use crate::{DType, Result};
 
 /// Copies operand 1 of `domain` into operand 0, converting the dtype.
-pub(crate) fn copy(recorder: &Recorder, mut dst: Place, mut src: Place, domain: Domain) -> Result<()> {
+pub(crate) fn copy(recorder: &Recorder, dst: Place, src: Place, domain: Domain) -> Result<()> {
+    let (dst, src, kind) = for_copying(dst, src);
+    apply(recorder, &Formula::of_input(kind), dst, &[src], domain)
+}
+
+/// How a kernel that copies or casts sees its two operands, and the kind that it holds an element as.
+pub(crate) fn for_copying(mut dst: Place, mut src: Place) -> (Place, Place, DType) {
     if dst.dtype == src.dtype {
         // Moving the bits keeps NaN payloads, and dtypes of one width then share their pipelines.
         (dst, src) = (dst.as_bits(), src.as_bits());
     }
-    apply(recorder, &Formula::of_input(src.dtype.cast_via(dst.dtype).accumulator()), dst, &[src], domain)
+    (dst, src, src.dtype.cast_via(dst.dtype).accumulator())
 }
 
 pub(crate) fn copy_view(recorder: &Recorder, dst: &View, src: &View) -> Result<()> {

@@ -4,6 +4,7 @@ mod apply;
 mod broadcast;
 mod choose;
 mod copy;
+mod crossed;
 mod cut;
 mod formula;
 mod kernels;
@@ -11,7 +12,7 @@ mod map;
 mod transpose;
 
 pub(crate) use apply::apply;
-pub(crate) use copy::{copy, copy_view, fill, through_temporary};
+pub(crate) use copy::{copy, copy_view, fill, for_copying, through_temporary};
 pub(crate) use cut::Room;
 pub(crate) use formula::Formula;
 pub(crate) use map::Map;

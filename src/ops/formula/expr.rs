@@ -155,6 +155,16 @@ impl<T: Into<Scalar>> From<T> for Expr {
 #[derive(Clone, Debug)]
 pub struct Operand(pub(super) Leaf);
 
+impl Operand {
+    /// The tensor, or else the scalar.
+    pub(crate) fn tensor(&self) -> Result<&Tensor, Scalar> {
+        match &self.0 {
+            Leaf::Tensor(tensor) => Ok(tensor),
+            Leaf::Scalar(scalar) => Err(*scalar),
+        }
+    }
+}
+
 impl From<Tensor> for Operand {
     fn from(tensor: Tensor) -> Self {
         Self(Leaf::Tensor(tensor))

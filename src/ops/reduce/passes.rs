@@ -22,6 +22,8 @@ const FEW_SEGMENTS: usize = 8;
 impl Fold<'_> {
     /// `domain` has the accesses of `dst` and the inputs, and is not empty.
     pub fn record(&self, recorder: &Recorder, mut domain: Domain, reduced: AxisSet) -> Result<()> {
+        // Many broadcast lines can share one piece, which would then never end.
+        recorder.admit_count(domain.elements() / MAX_LEN)?;
         let numbers = Access::dense(&domain.shape, |axis| reduced.contains(axis));
         // Where any numbering will do, it must not keep the axes from merging.
         let is_position = self.numbers_elements();

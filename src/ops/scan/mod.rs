@@ -6,6 +6,7 @@ mod op;
 mod passes;
 mod walk;
 
+pub(super) use self::passes::scan_in_place;
 use super::builder::{dtype_method, run_methods};
 use super::monoid::{End, Rule};
 use crate::{DType, Result, Tensor};

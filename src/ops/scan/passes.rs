@@ -9,11 +9,28 @@ use smallvec::SmallVec;
 
 use super::kernels::{Chunks, Pass};
 use super::lines::Lines;
-use crate::kernel::Recorder;
+use crate::kernel::{Recorder, View};
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::fill;
+use crate::ops::monoid::{Monoid, Rule};
 use crate::plan::{Piece, Space, fits, split};
 use crate::{DType, Result};
+
+/// Scans `x` along its last axis, in its own dtype, as a step of another op.
+pub(in crate::ops) fn scan_in_place(
+    recorder: &Recorder,
+    rule: Rule,
+    x: &View,
+    starts: Option<&View>,
+    exclusive: bool,
+) -> Result<()> {
+    let (shape, dtype) = (x.shape(), x.place.dtype);
+    let monoid = Monoid { has_segments: starts.is_some(), ..Monoid::new(rule, dtype, dtype.accumulator()) };
+    let inputs = Vec::from_iter([x].into_iter().chain(starts).map(|input| input.place));
+    let accesses = [x, x].into_iter().chain(starts).map(|view| view.access(shape));
+    Lines { monoid, exclusive, reverse: false, merges: false, dst: x.place, inputs: &inputs }
+        .record(recorder, Domain::new(shape, accesses))
+}
 
 impl Lines<'_> {
     pub fn record(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {

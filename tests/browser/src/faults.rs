@@ -21,6 +21,18 @@ pub async fn blocking_calls_are_refused() {
     assert_refused!(pair(gpu).to_vec::<f32>(), CannotWait, "to_vec:");
     assert_refused!(gpu.sync(), CannotWait, "sync:");
     assert_refused!(gpu.warm_up(&[], &[]), CannotWait, "warm_up:");
+    assert_refused!(pair(gpu).nonzero(), CannotWait, "nonzero:");
+    assert_refused!(pair(gpu).compress(0, &pair(gpu).gt(1).unwrap()), CannotWait, "compress:");
+}
+
+pub async fn a_bad_index_spoils_its_own_result() {
+    let gpu = Profile::Plain.open().await;
+    let take = |index: i64| pair(&gpu).take(0, &Tensor::from_slice(&gpu, &[index], &[1]).unwrap());
+    let (bad, good) = (take(-3), take(-1));
+    assert_refused!(bad.unwrap().to_vec_async::<f32>().await, Index, "take: index -3", "length 2");
+    assert_eq!(values(good).await, [2.0]);
+    assert_refused!(gpu.sync_async().await, Index);
+    gpu.sync_async().await.unwrap();
 }
 
 pub async fn a_rejected_kernel_is_named_with_the_compilers_message() {

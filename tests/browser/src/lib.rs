@@ -12,7 +12,7 @@ mod support;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
-use crate::properties::{elementwise, formula, generators, matmul, reduce, scan};
+use crate::properties::{elementwise, formula, generators, index, matmul, reduce, scan, sort};
 use crate::support::devices;
 use crate::support::draw::Draw;
 
@@ -58,16 +58,22 @@ cases! {
         formula::check_formula,
         generators::check_random,
         generators::check_arange,
+        index::check_take,
+        index::check_scatter,
+        index::check_compress,
+        index::check_join_of_windows,
         matmul::check_any_product,
         reduce::check_reduction,
         reduce::check_normalisation,
         scan::check_scan,
+        sort::check_sort,
     ],
     single: [
         size::first_small_scans,
         size::a_tensor_past_two_to_the_32,
         size::an_axis_stops_short_of_two_to_the_32,
         faults::blocking_calls_are_refused,
+        faults::a_bad_index_spoils_its_own_result,
         faults::a_rejected_kernel_is_named_with_the_compilers_message,
         faults::warming_up_reports_a_rejected_kernel,
         faults::a_refused_page_is_reported_and_not_used_again,

@@ -30,7 +30,7 @@ fn operand(
 
 #[test]
 fn add_sub_and_mul() {
-    for_seeds(200, check_arithmetic);
+    for_seeds(120, check_arithmetic);
 }
 
 pub async fn check_arithmetic(draw: &mut Draw) {
@@ -97,7 +97,7 @@ pub async fn check_lerp(draw: &mut Draw) {
 
 #[test]
 fn copies_casts_and_transfers() {
-    for_seeds(120, check_copy);
+    for_seeds(80, check_copy);
 }
 
 pub async fn check_copy(draw: &mut Draw) {

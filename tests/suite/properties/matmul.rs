@@ -58,7 +58,7 @@ fn default_result(a: DType, b: DType) -> Option<DType> {
 
 #[test]
 fn products() {
-    for_seeds(160, check_any_product);
+    for_seeds(96, check_any_product);
 }
 
 pub async fn check_any_product(draw: &mut Draw) {

@@ -5,9 +5,11 @@
 pub mod elementwise;
 pub mod formula;
 pub mod generators;
+pub mod index;
 pub mod matmul;
 pub mod reduce;
 pub mod scan;
+pub mod sort;
 
 use widetile::{DType, Result, Tensor};
 

@@ -100,6 +100,14 @@ impl Draw {
         shape
     }
 
+    /// A shape that is not 0-d, one of its axes, and a name for that from either end.
+    pub fn shape_and_axis(&mut self) -> (Vec<usize>, usize, isize) {
+        let shape = std::iter::repeat_with(|| self.shape()).find(|shape| !shape.is_empty()).unwrap();
+        let axis = self.rng.usize(..shape.len());
+        let named = axis as isize - self.pick(&[0, shape.len() as isize]);
+        (shape, axis, named)
+    }
+
     /// A shape that broadcasts to `shape`.
     pub fn within(&mut self, shape: &[usize]) -> Vec<usize> {
         if self.rng.bool() {

@@ -5,6 +5,7 @@ pub mod devices;
 pub mod draw;
 #[path = "../../../examples/doctor/reference.rs"]
 pub mod functions;
+pub mod indexing;
 pub mod lines;
 pub mod numbers;
 #[path = "../../../examples/tour/pattern.rs"]

@@ -1,0 +1,261 @@
+//! Keeping the slices that a mask picks.
+
+use super::gather::{Outside, gather};
+use super::trues::Trues;
+use crate::kernel::{Recorder, View};
+use crate::layout::Shape;
+use crate::ops::Reduce;
+use crate::ops::builder::dtype_method;
+use crate::ops::elementwise::fill;
+use crate::ops::explain::{Explanation, explain};
+use crate::ops::op::{InPlace, Op};
+use crate::ops::run::{run, run_into, warm_up};
+use crate::{DType, Error, Gpu, Result, Tensor};
+
+/// The slices of one axis where a mask is true, in order, with options.
+///
+/// The mask is a 1-d bool of that axis's length. The result's size depends on its values, so
+/// [`run`](Self::run) waits for their count. [`run_into`](Self::run_into) never waits.
+///
+/// # Errors
+/// Running it gives [`Error::Axis`] for an axis that does not exist, and [`Error::DTypeMismatch`] or
+/// [`Error::ShapeMismatch`] for another mask.
+///
+/// ```
+/// use widetile::{Gpu, Tensor, ops::Compress};
+///
+/// let gpu = Gpu::new()?;
+/// let lives = Tensor::from_slice(&gpu, &[3, 0, 5, 0], &[4])?;
+/// let count = Compress::new(&lives, 0, &lives.gt(0)?).run_into(&lives)?;
+/// assert_eq!(count.item::<i64>()?, 2);
+/// assert_eq!(lives.to_vec::<i32>()?, [3, 5, 5, 0]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until run() or run_into()"]
+pub struct Compress {
+    x: Tensor,
+    axis: isize,
+    mask: Tensor,
+    dtype: Option<DType>,
+}
+
+impl Compress {
+    /// NumPy's `compress`.
+    pub fn new(x: &Tensor, axis: isize, mask: &Tensor) -> Self {
+        Self { x: x.clone(), axis, mask: mask.clone(), dtype: None }
+    }
+
+    dtype_method!();
+
+    /// Waits for the count, queues the op, and returns its result as a new row-major tensor.
+    ///
+    /// # Errors
+    /// Those of the op, and of [`Tensor::to_vec`].
+    pub fn run(&self) -> Result<Tensor> {
+        const OP: &str = "compress";
+        let count = self.counting(OP)?.run().and_then(|count| count.read_new::<i64>(OP));
+        self.run_counted(OP, count)
+    }
+
+    /// [`run`](Self::run), without blocking the executor's thread. It takes the mask as that is when
+    /// this is first polled, and the tensor as it is once the count has come.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub async fn run_async(&self) -> Result<Tensor> {
+        const OP: &str = "compress_async";
+        self.counting(OP).map(drop)?;
+        let own = Self { mask: self.mask.copy().map_err(|error| error.renamed(OP))?, ..self.clone() };
+        let count = async { own.counting(OP)?.run()?.to_vec_async::<i64>().await }.await;
+        own.run_counted(OP, count)
+    }
+
+    /// Queues the op to fill `out` from its start, as far as that has room, and leave the rest. Returns the
+    /// count of all trues as a 0-d i64. `out` has the tensor's shape off the axis, and its dtype unless
+    /// another was chosen. It may share storage with the inputs: they count as read first.
+    ///
+    /// # Errors
+    /// Those of the op, [`Error::ShapeMismatch`] or [`Error::DTypeMismatch`] for another `out`, and
+    /// [`Error::SelfOverlap`] for a broadcast view.
+    pub fn run_into(&self, out: &Tensor) -> Result<Tensor> {
+        let op = self.filling(out)?;
+        let count = Tensor::unwritten(self.x.gpu(), &[], DType::I64, op.name)?;
+        run_into(&op, [out, &count]).map(|()| count)
+    }
+
+    /// Says which kernels [`run`](Self::run) would use once it has the count, were the mask all true.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn explain(&self) -> Result<Explanation> {
+        explain(&self.keeping_all()?, None)
+    }
+
+    /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
+    ///
+    /// # Errors
+    /// As [`run_into`](Self::run_into).
+    pub fn explain_into(&self, out: &Tensor) -> Result<Explanation> {
+        let op = self.filling(out)?;
+        explain(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]))
+    }
+
+    /// Builds the pipelines that [`run`](Self::run) would use were the mask all true, and does not run it.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn warm_up(&self) -> Result<()> {
+        let op = self.keeping_all()?;
+        self.counting(op.name)?.warm_up().map_err(|error| error.renamed(op.name))?;
+        warm_up(&op, None)
+    }
+
+    /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
+    ///
+    /// # Errors
+    /// As [`run_into`](Self::run_into).
+    pub fn warm_up_into(&self, out: &Tensor) -> Result<()> {
+        let op = self.filling(out)?;
+        warm_up(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]))
+    }
+
+    /// The count of trues. The arguments are checked first, so that a bad one is not waited for.
+    fn counting(&self, name: &'static str) -> Result<Reduce> {
+        self.checked(name).map(|_| Reduce::sum(&self.mask, 0))
+    }
+
+    fn run_counted(&self, name: &'static str, count: Result<Vec<i64>>) -> Result<Tensor> {
+        let room = count.map_err(|error| error.renamed(name))?[0] as usize;
+        run(&Compressing { room, ..self.checked(name)? }).map(|[kept, _]| kept)
+    }
+
+    fn keeping_all(&self) -> Result<Compressing<'_>> {
+        self.checked("compress")
+    }
+
+    pub(crate) fn filling(&self, out: &Tensor) -> Result<Compressing<'_>> {
+        let op = self.checked("compress_into")?;
+        Ok(Compressing { room: out.shape().get(op.axis).copied().unwrap_or(op.room), is_filled: false, ..op })
+    }
+
+    fn checked(&self, name: &'static str) -> Result<Compressing<'_>> {
+        let Self { x, mask, .. } = self;
+        let (axis, dtype) = (x.layout.axis(self.axis, name)?, self.dtype.unwrap_or(x.dtype));
+        mask.check_dtype(DType::Bool, name)?;
+        if mask.shape() != [x.shape()[axis]] {
+            return Err(Error::shapes(
+                name,
+                x.shape(),
+                mask.shape(),
+                "the mask must be 1-d, and as long as the axis",
+            ));
+        }
+        dtype.accept(x.dtype, name)?;
+        Ok(Compressing { name, x: Some(x), axis, mask, dtype, room: x.shape()[axis], is_filled: true })
+    }
+}
+
+/// A compression whose arguments have all been checked. Its outputs are what is kept, and the count.
+pub(crate) struct Compressing<'a> {
+    pub(super) name: &'static str,
+    /// Without it, the trues' indices are kept.
+    pub(super) x: Option<&'a Tensor>,
+    pub(super) axis: usize,
+    pub(super) mask: &'a Tensor,
+    pub(super) dtype: DType,
+    /// The output's length along the axis.
+    pub(super) room: usize,
+    /// Whether the trues are known to fill that.
+    pub(super) is_filled: bool,
+}
+
+impl Op<2> for Compressing<'_> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.x.unwrap_or(self.mask).gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        self.x.into_iter().chain([self.mask]).map(|input| (input, InPlace::Unsafe))
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        Some(self.dtype)
+    }
+
+    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {
+        let mut shape = self.x.unwrap_or(self.mask).layout.shape.clone();
+        shape[self.axis] = self.room;
+        Ok([(shape, self.dtype), (Shape::new(), DType::I64)])
+    }
+
+    fn keeps_part_of_output(&self) -> bool {
+        !self.is_filled
+    }
+
+    fn record(&self, recorder: &Recorder, [out, count]: &[View; 2]) -> Result<()> {
+        let (axis, len, mask) = (self.axis, self.mask.shape()[0], &self.mask.view(recorder));
+        if len == 0 {
+            return fill(recorder, count, 0);
+        }
+        let line = |view: &View| {
+            let mut line = view.clone();
+            line.layout.shape = [view.shape()[axis]].as_slice().into();
+            line.layout.strides = [view.layout.strides[axis]].as_slice().into();
+            line
+        };
+        let x = self.x.map(|x| x.view(recorder));
+        let Some(x) = x.as_ref().filter(|x| x.layout.elements() != len as u64) else {
+            return Trues { mask, src: x.as_ref().map(line).as_ref(), dst: &line(out) }
+                .record(recorder, count);
+        };
+
+        // Slices of several elements are taken by a list of their indices.
+        let room = if out.layout.elements() == 0 { 0 } else { self.room.min(len) };
+        let indices = recorder.scratch_view(&[room], DType::counting_to(len as u64))?;
+        if room > 0 && !self.is_filled {
+            fill(recorder, &indices, len as u64)?;
+        }
+        Trues { mask, src: None, dst: &indices }.record(recorder, count)?;
+        if room == 0 {
+            return Ok(());
+        }
+        let indices = (axis + 1..x.shape().len()).fold(indices, |all, _| all.with_unit_axis(1));
+        let outside = if self.is_filled { Outside::Impossible } else { Outside::Skipped };
+        gather(recorder, &out.narrowed(axis, 0..room), (x, axis), &indices, outside)
+    }
+}
+
+/// # Masks
+///
+/// [`Compress`] has the rules, the errors and the options.
+///
+/// ```
+/// # use widetile::{Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// let points = Tensor::from_slice(&gpu, &[1, 2, 3, 4, 5, 6], &[3, 2])?;
+/// let mask = Tensor::from_slice(&gpu, &[true, false, true], &[3])?;
+/// assert_eq!(points.compress(0, &mask)?.to_vec::<i32>()?, [1, 2, 5, 6]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// The slices of `axis` where `mask` is true. This waits for their count.
+    pub fn compress(&self, axis: isize, mask: &Self) -> Result<Self> {
+        Compress::new(self, axis, mask).run()
+    }
+
+    /// [`compress`](Self::compress), without blocking the executor's thread.
+    pub async fn compress_async(&self, axis: isize, mask: &Self) -> Result<Self> {
+        Compress::new(self, axis, mask).run_async().await
+    }
+
+    /// Fills `out` from its start with those slices, as far as it has room, and returns the count of all
+    /// trues as a 0-d i64. `out` may be this tensor. This waits for nothing.
+    pub fn compress_into(&self, axis: isize, mask: &Self, out: &Self) -> Result<Self> {
+        Compress::new(self, axis, mask).run_into(out)
+    }
+}

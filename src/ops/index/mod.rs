@@ -1,0 +1,14 @@
+//! Picking elements by indices or by a mask, and joining tensors.
+
+mod compress;
+mod gather;
+mod join;
+mod nonzero;
+mod pieces;
+mod take;
+mod trues;
+
+pub use compress::Compress;
+pub(super) use gather::{Outside, gather};
+pub(super) use pieces::{Indexed, check_indices, describe_indices};
+pub use take::Take;

@@ -1,0 +1,63 @@
+//! Where a tensor is not zero.
+
+use super::compress::Compressing;
+use crate::layout::dense_strides;
+use crate::ops::run::run;
+use crate::{DType, Error, Result, Tensor};
+
+/// # Masks
+impl Tensor {
+    /// The index of each element that is true or not zero, in row-major order: an i64 of shape
+    /// [count, rank], as NumPy's `argwhere`. This waits for the count.
+    ///
+    /// ```
+    /// # let gpu = widetile::Gpu::new()?;
+    /// let mask = widetile::Tensor::from_slice(&gpu, &[false, true, true, false], &[2, 2])?;
+    /// assert_eq!(mask.nonzero()?.to_vec::<i64>()?, [0, 1, 1, 0]);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub fn nonzero(&self) -> Result<Self> {
+        let find = || {
+            let is_ready = self.dtype == DType::Bool && self.is_contiguous();
+            let mask = if is_ready { self.clone() } else { self.cast(DType::Bool)? };
+            indices_of_trues(&mask, mask.sum(..)?.item()?)
+        };
+        find().map_err(|error: Error| error.renamed("nonzero"))
+    }
+
+    /// [`nonzero`](Self::nonzero), without blocking the executor's thread. It takes the values as they are
+    /// when this is first polled.
+    ///
+    /// # Errors
+    /// As [`to_vec`](Self::to_vec).
+    pub async fn nonzero_async(&self) -> Result<Self> {
+        let find = async {
+            let mask = self.cast(DType::Bool)?;
+            indices_of_trues(&mask, mask.sum(..)?.to_vec_async().await?[0])
+        };
+        find.await.map_err(|error: Error| error.renamed("nonzero_async"))
+    }
+}
+
+/// `mask` is a row-major bool with `count` trues.
+fn indices_of_trues(mask: &Tensor, count: i64) -> Result<Tensor> {
+    let (name, shape, len) = ("nonzero", mask.shape(), mask.elements());
+    let flat = mask.reshape(&[usize::try_from(len).map_err(|_| Error::AxisLength { op: name, len })?])?;
+    // Dividing is far quicker in 32 bits.
+    let dtype = if shape.len() == 1 { DType::I64 } else { DType::counting_to(len) };
+    let listing =
+        Compressing { name, x: None, axis: 0, mask: &flat, dtype, room: count as usize, is_filled: true };
+    let [places, _] = run(&listing)?;
+    let places = places.unsqueeze(1)?;
+    if shape.len() == 1 {
+        return Ok(places);
+    }
+    let row = |values: &[i64]| {
+        Tensor::from_slice(mask.gpu(), values, &[values.len()]).map(|row| row.expr().cast(dtype))
+    };
+    let lens = Vec::from_iter(shape.iter().map(|&len| len as i64));
+    places.expr().floor_div(row(&dense_strides(shape))?).remainder(row(&lens)?).cast(DType::I64).run()
+}

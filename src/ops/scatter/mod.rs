@@ -1,0 +1,87 @@
+//! Writing values where indices say, with the same bits every time.
+//!
+//! Sums of 32-bit and 64-bit integers are exact in any order, and take atomics. All else takes `runs`.
+
+mod atomics;
+mod op;
+mod put;
+mod runs;
+
+use super::builder::{dtype_method, run_methods};
+use super::monoid::{End, Rule};
+use crate::{DType, Operand, Tensor};
+
+/// A tensor with values set, added or compared in at the indices of one axis.
+///
+/// The result is `target` with the values applied, and `run_into(&target)` works in place. `indices` has
+/// the target's rank, or is 1-d and runs along the axis. Off the axis it broadcasts to the target's shape,
+/// and `values` broadcasts to that shape of the indices. Duplicates give the same bits every time.
+///
+/// Indices are of any integer dtype, and a negative one counts from the end. No call waits to check them.
+/// One that is out of range writes nothing and spoils the output: reading that, or anything computed from
+/// it, is an [`Index`](crate::Error::Index) error. `run` leaves the target sound. **In place, the target's
+/// whole storage is spoiled for good**, so use [`skip_outside`](Self::skip_outside) where indices may stray.
+///
+/// # Errors
+/// Running it gives [`Axis`](crate::Error::Axis) for an axis that does not exist,
+/// [`DTypeMismatch`](crate::Error::DTypeMismatch) for indices that are not integers,
+/// [`ShapeMismatch`](crate::Error::ShapeMismatch) for shapes that do not broadcast,
+/// [`ResultDType`](crate::Error::ResultDType) for floats into an integer target,
+/// [`ScalarValue`](crate::Error::ScalarValue) for a scalar that the target cannot hold, and
+/// [`EmptyAxis`](crate::Error::EmptyAxis) for indices into an axis of length 0.
+///
+/// ```
+/// use widetile::{DType, Gpu, Tensor, ops::Scatter};
+///
+/// let gpu = Gpu::new()?;
+/// let labels = Tensor::from_slice(&gpu, &[2u8, 0, 2, 9], &[4])?;
+/// let counts = Tensor::zeros(&gpu, &[3], DType::I32)?;
+/// Scatter::add(&counts, 0, &labels, 1).skip_outside().run_into(&counts)?;
+/// assert_eq!(counts.to_vec::<i32>()?, [1, 0, 2]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until run() or run_into()"]
+pub struct Scatter {
+    /// How a value meets what is there. Without one it replaces that.
+    rule: Option<Rule>,
+    target: Tensor,
+    axis: isize,
+    indices: Tensor,
+    values: Operand,
+    skips_outside: bool,
+    dtype: Option<DType>,
+}
+
+impl Scatter {
+    /// Replaces each element that an index names. Among duplicates the last is kept.
+    pub fn set(target: &Tensor, axis: isize, indices: &Tensor, values: impl Into<Operand>) -> Self {
+        let (target, indices, values) = (target.clone(), indices.clone(), values.into());
+        Self { rule: None, target, axis, indices, values, skips_outside: false, dtype: None }
+    }
+
+    /// Adds to each element that an index names. Floats are summed in f32 and rounded once, integers wrap,
+    /// and for bools it is or.
+    pub fn add(target: &Tensor, axis: isize, indices: &Tensor, values: impl Into<Operand>) -> Self {
+        Self { rule: Some(Rule::Sum), ..Self::set(target, axis, indices, values) }
+    }
+
+    /// Keeps the largest of each element and its values, as the target's dtype. NaN is passed on.
+    pub fn max(target: &Tensor, axis: isize, indices: &Tensor, values: impl Into<Operand>) -> Self {
+        Self { rule: Some(Rule::Extreme(End::Max)), ..Self::set(target, axis, indices, values) }
+    }
+
+    /// Keeps the smallest of each element and its values, as the target's dtype. NaN is passed on.
+    pub fn min(target: &Tensor, axis: isize, indices: &Tensor, values: impl Into<Operand>) -> Self {
+        Self { rule: Some(Rule::Extreme(End::Min)), ..Self::set(target, axis, indices, values) }
+    }
+
+    /// Ignores an index that is out of range.
+    pub fn skip_outside(mut self) -> Self {
+        self.skips_outside = true;
+        self
+    }
+
+    dtype_method!();
+    run_methods!(|op, _| op);
+}

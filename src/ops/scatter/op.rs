@@ -1,0 +1,130 @@
+//! A scatter as an op: its shapes, its dtypes and which way it takes.
+
+use super::Scatter;
+use super::put::Put;
+use crate::kernel::{Recorder, View};
+use crate::layout::{Layout, Shape};
+use crate::ops::elementwise::{copy_view, fill, through_temporary};
+use crate::ops::monoid::{End, Rule};
+use crate::ops::op::{InPlace, Op};
+use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
+
+impl Scatter {
+    /// The axis, and the indices broadcast to the target's shape off it.
+    fn spread_indices(&self) -> Result<(usize, Layout)> {
+        let (op, target, mut indices) = (self.name(), self.target.shape(), self.indices.layout.clone());
+        let axis = self.target.layout.axis(self.axis, op)?;
+        if self.indices.rank() == 1 {
+            indices = (axis + 1..target.len()).try_fold(indices, |all, _| all.unsqueeze(-1, op))?;
+        }
+        let rule = "the indices must be 1-d, or have the target's rank and broadcast to it off the axis";
+        let mismatch = || Error::shapes(op, target, self.indices.shape(), rule);
+        let mut shape = Shape::from_slice(target);
+        shape[axis] = match self.indices.shape() {
+            [len] => *len,
+            own if own.len() == target.len() => own[axis],
+            _ => return Err(mismatch()),
+        };
+        match indices.broadcast_to(&shape, op) {
+            Err(Error::ShapeMismatch { .. }) => Err(mismatch()),
+            spread => Ok((axis, spread?)),
+        }
+    }
+
+    /// The bits of a scalar, and their dtype. A sum takes it at working precision.
+    fn scalar_bits(&self, scalar: Scalar) -> Result<(u64, DType)> {
+        let (op, own) = (self.name(), self.target.dtype);
+        if scalar.own_dtype().is_float() {
+            own.accept(DType::F32, op)?;
+        }
+        let dtype = if own.is_float() && matches!(self.rule, Some(Rule::Sum)) { DType::F32 } else { own };
+        Ok((scalar.bits(dtype, "the value", op)?, dtype))
+    }
+
+    /// `out` has the target's dtype.
+    fn scatter(&self, recorder: &Recorder, out: &View) -> Result<()> {
+        let target = self.target.view(recorder);
+        if out.place.buffer != target.place.buffer || !out.layout.coincides_with(&target.layout) {
+            copy_view(recorder, out, &target)?;
+        }
+        let (axis, layout) = self.spread_indices()?;
+        if layout.elements() == 0 {
+            return Ok(());
+        }
+        let mut values = match self.values.tensor() {
+            Ok(values) => values.view(recorder),
+            Err(scalar) => {
+                let (bits, dtype) = self.scalar_bits(scalar)?;
+                let one = recorder.scratch_view(&[], dtype)?;
+                fill(recorder, &one, bits).map(|()| one)?
+            }
+        };
+        values.layout = values.layout.broadcast_to(&layout.shape, self.name())?;
+        let indices = View { place: self.indices.place(recorder), layout };
+        let rule = match self.rule {
+            Some(Rule::Sum) if out.place.dtype == DType::Bool => Some(Rule::Extreme(End::Max)),
+            rule => rule,
+        };
+        let put =
+            Put { rule, dst: out, axis, indices: &indices, values: &values, checks: !self.skips_outside };
+        match rule {
+            Some(Rule::Sum) if !out.place.dtype.is_float() && out.place.dtype.size() >= 4 => {
+                put.record_atomics(recorder)
+            }
+            // Duplicates would all write the same.
+            None if values.access(values.shape()).strides[axis] == 0 => put.record(recorder, None),
+            _ => put.record_runs(recorder),
+        }
+    }
+}
+
+impl Op for Scatter {
+    fn name(&self) -> &'static str {
+        match self.rule {
+            None => "scatter set",
+            Some(Rule::Extreme(End::Max)) => "scatter max",
+            Some(Rule::Extreme(End::Min)) => "scatter min",
+            Some(_) => "scatter add",
+        }
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.target.gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        let others = [&self.indices].into_iter().chain(self.values.tensor().ok());
+        [(&self.target, InPlace::Safe)].into_iter().chain(others.map(|input| (input, InPlace::Unsafe)))
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        self.dtype
+    }
+
+    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
+        let (op, target) = (self.name(), &self.target);
+        let (axis, indices) = self.spread_indices()?;
+        self.indices.check_holds_indices(op)?;
+        match self.values.tensor() {
+            Ok(values) => {
+                values.layout.broadcast_to(&indices.shape, op)?;
+                target.dtype.accept(values.dtype, op)?;
+            }
+            Err(scalar) => self.scalar_bits(scalar).map(drop)?,
+        }
+        // An empty result is never read from the device, so it could not tell of a bad index later.
+        if target.shape()[axis] == 0 && indices.elements() > 0 && !self.skips_outside {
+            return Err(Error::EmptyAxis { op, axis, shape: target.shape().to_vec() });
+        }
+        let dtype = chosen.unwrap_or(target.dtype);
+        dtype.accept(target.dtype, op)?;
+        Ok([(target.layout.shape.clone(), dtype)])
+    }
+
+    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+        if out.place.dtype == self.target.dtype {
+            return self.scatter(recorder, out);
+        }
+        through_temporary(recorder, out, self.target.dtype, |own| self.scatter(recorder, own))
+    }
+}

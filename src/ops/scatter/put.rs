@@ -1,0 +1,58 @@
+//! A scatter as plain data, and the kernel that writes by indices.
+
+use crate::kernel::{Binding, Fetch, Input, Recorder, View};
+use crate::ops::elementwise::for_copying;
+use crate::ops::index::Indexed;
+use crate::ops::monoid::{Monoid, Rule};
+use crate::{DType, Result};
+
+/// `indices` and `values` are not empty, and broadcast to the shape of `dst` off the axis.
+#[derive(Clone, Copy)]
+pub(super) struct Put<'a> {
+    /// How a value meets what is there. Without one it replaces that.
+    pub rule: Option<Rule>,
+    pub dst: &'a View,
+    pub axis: usize,
+    pub indices: &'a View,
+    pub values: &'a View,
+    /// Whether a bad index is reported.
+    pub checks: bool,
+}
+
+impl Put<'_> {
+    /// The shape that the indices and values broadcast to.
+    pub fn shape(&self) -> Vec<usize> {
+        let mut shape = self.dst.shape().to_vec();
+        shape[self.axis] = self.indices.shape()[self.axis];
+        shape
+    }
+
+    /// Applies the values where `ends` is true, or all of them. Those must not race.
+    pub fn record(&self, recorder: &Recorder, ends: Option<&View>) -> Result<()> {
+        let &Self { rule, dst, axis, indices, values, checks } = self;
+        let (to, from, kind) = match rule {
+            Some(_) => (dst.place, values.place, dst.place.dtype.accumulator()),
+            None => for_copying(dst.place, values.place),
+        };
+        let views = Vec::from_iter([dst, values, indices].into_iter().chain(ends));
+        Indexed { shape: &self.shape(), views: &views, operand: 0, axis, checks }.record(recorder, |piece| {
+            let (domain, is_general) = (&piece.domain, recorder.profile.is_small(piece.elements()));
+            let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
+            let mut launch = piece.new_launch("scatter/put", kind);
+            if let Some(rule) = rule {
+                Monoid::new(rule, to.dtype, kind).define(&mut launch, false);
+            }
+            let fetch = if lanes == 1 { Fetch::Strided } else { Fetch::Aligned };
+            launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, fetch));
+            launch.bind(Input::Memory(from).bind("src", domain, 1, piece.inner(), lanes));
+            launch.bind(piece.indices(1));
+            if let Some(ends) = ends {
+                launch.bind(Binding::input("ends", ends.place, domain, 3).of_kind(DType::U32));
+            }
+            if is_general {
+                launch.generalise();
+            }
+            piece.launch(recorder, launch, piece.elements() / u64::from(lanes), 1)
+        })
+    }
+}

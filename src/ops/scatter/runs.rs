@@ -1,0 +1,101 @@
+//! Settles duplicates by sorting. A stable sort of the indices brings equal ones together in their own order,
+//! a segmented scan combines each run's values, and the run's last element alone is written. The order of
+//! all additions is fixed, and the work is the same however the indices fall.
+
+use super::put::Put;
+use crate::kernel::{Binding, Launch, Recorder, Source, View};
+use crate::layout::{Domain, Shape};
+use crate::ops::elementwise::{Formula, apply, fill};
+use crate::ops::index::{Outside, check_indices, describe_indices, gather};
+use crate::ops::monoid::Rule;
+use crate::ops::scan::scan_in_place;
+use crate::ops::sort::{Order, Sorting};
+use crate::plan::split;
+use crate::{DType, Result};
+
+impl Put<'_> {
+    pub fn record_runs(&self, recorder: &Recorder) -> Result<()> {
+        let (axis, last) = (self.axis, self.dst.shape().len() - 1);
+        // What is only repeated off the axis is worked on once.
+        let once = |view: &View| {
+            let repeats = (0..=last).filter(|&other| other != axis && view.layout.strides[other] == 0);
+            repeats.fold(view.clone(), |view, other| view.narrowed(other, 0..1))
+        };
+        let (indices, values) = (once(self.indices), once(self.values));
+        let (lines, len) = (indices.with_last(axis), indices.shape()[axis]);
+
+        let order = Order::of_counts(self.dst.shape()[axis] as u64);
+        let keys = recorder.scratch_view(lines.shape(), order.dtype)?;
+        self.write_keys(recorder, &keys, &lines)?;
+        let sorted = recorder.scratch_view(lines.shape(), order.dtype)?;
+        let sources = recorder.scratch_view(lines.shape(), DType::counting_to(len as u64))?;
+        Sorting { order, src: keys, values: Some(sorted.clone()), indices: Some(sources.clone()) }
+            .record(recorder)?;
+        let borders = borders(recorder, &sorted)?;
+
+        let shape: Shape = indices.shape().iter().zip(values.shape()).map(|(&a, &b)| a.max(b)).collect();
+        let own = self.dst.place.dtype;
+        let totals = recorder.scratch_view(
+            &shape,
+            if matches!(self.rule, Some(Rule::Sum)) { own.accumulator() } else { own },
+        )?;
+        gather(recorder, &totals, (&values, axis), &sources.with_last(axis), Outside::Impossible)?;
+        if let Some(rule) = self.rule {
+            scan_in_place(
+                recorder,
+                rule,
+                &totals.with_last(axis),
+                Some(&borders.narrowed(last, 0..len)),
+                false,
+            )?;
+        }
+        let ends = borders.narrowed(last, 1..len + 1).with_last(axis);
+        Put { indices: &sorted.with_last(axis), values: &totals, checks: false, ..*self }
+            .record(recorder, Some(&ends))
+    }
+
+    fn write_keys(&self, recorder: &Recorder, keys: &View, indices: &View) -> Result<()> {
+        let (shape, len) = (keys.shape(), self.dst.shape()[self.axis]);
+        let mut domain = Domain::new(shape, [keys.access(shape), indices.access(shape)]);
+        domain.simplify(0);
+        let spaces = [keys, indices].map(|view| view.place.space(&recorder.profile));
+        recorder.admit(split(domain.clone(), &spaces))?;
+        split(domain, &spaces).try_for_each(|piece| {
+            let (domain, items) = (&piece.domain, piece.domain.elements());
+            let mut launch = Launch::new("scatter/keys", "", DType::U64);
+            launch.bind(Binding::output("dst", keys.place, domain, 0));
+            launch.bind(Binding::input("indices", indices.place, domain, 1));
+            describe_indices(&mut launch, indices.place, len);
+            if self.checks {
+                check_indices(recorder, &mut launch, indices.place, len);
+            }
+            launch.piece(0, 0);
+            launch.param("items", items);
+            launch.walk(domain, (0..domain.rank()).rev());
+            launch.size(items.div_ceil(256), 16 * items);
+            recorder.launch(launch)
+        })
+    }
+}
+
+/// For each line of `sorted`, whether a run starts at each index, and at one past the last.
+fn borders(recorder: &Recorder, sorted: &View) -> Result<View> {
+    let (mut shape, kind) = (sorted.layout.shape.clone(), sorted.place.dtype);
+    let (last, len) = (shape.len() - 1, shape[shape.len() - 1]);
+    shape[last] = (len + 1).next_multiple_of(16);
+    let borders = recorder.scratch_view(&shape, DType::Bool)?;
+    fill(recorder, &borders, 1)?;
+    if len > 1 {
+        let mut formula = Formula::default();
+        let neighbours = [formula.input(kind), formula.input(kind)];
+        formula.push(Source::Call { name: "ne", class: kind, cost: 1 }, &neighbours, DType::U32);
+        let views = [
+            borders.narrowed(last, 1..len),
+            sorted.narrowed(last, 1..len),
+            sorted.narrowed(last, 0..len - 1),
+        ];
+        let domain = Domain::new(views[0].shape(), views.iter().map(|view| view.access(view.shape())));
+        apply(recorder, &formula, borders.place, &[sorted.place; 2], domain)?;
+    }
+    Ok(borders)
+}

@@ -1,0 +1,45 @@
+//! The kernel for lines that a workgroup can hold.
+
+use super::sorting::{SRC, Sorting};
+use crate::Result;
+use crate::device::Profile;
+use crate::kernel::{Binding, Recorder};
+
+impl Sorting {
+    /// The longest line that a workgroup sorts at its best. The keys take 8 KiB.
+    pub(super) fn usual_tile(&self) -> usize {
+        (8 << 10) / self.order.kind().size()
+    }
+
+    /// The elements that a workgroup takes, if it can hold a line.
+    pub(super) fn tile(&self, profile: &Profile) -> Option<usize> {
+        let (usual, has_room) = (self.usual_tile(), profile.workgroup_bytes >= 17 << 10);
+        // A line's indices must fit a window too.
+        let doubled = (has_room && profile.scratch() >= 16 * usual as u64).then_some(2 * usual);
+        [usual].into_iter().chain(doubled).find(|&tile| self.len() <= tile)
+    }
+
+    /// Its lines are short, and each operand lies in one window.
+    pub(super) fn launch_short(&self, recorder: &Recorder, tile: usize) -> Result<()> {
+        /// About the instructions for one element, in the units of `Profile::pass_cost`.
+        const COST: u64 = 64;
+        let mut domain = self.domain();
+        domain.simplify(2);
+        let [padded, longest_run] =
+            [self.len(), self.wanted()].map(|len| len.next_power_of_two().max(tile / 256));
+        let mut launch = self.order.new_launch("sort/lines");
+        self.bind_outputs(&mut launch, &domain, domain.rank() - 2);
+        launch.bind(Binding::input("src", self.src.place.as_bits(), &domain, SRC));
+        launch.stride("src_stride", domain.stride(SRC, domain.rank() - 1));
+        launch.define("ITEMS", tile as u32 / 256);
+        launch.param("lines", self.lines());
+        launch.param("len", self.len() as u64);
+        launch.param("wanted", self.wanted() as u64);
+        launch.param("line_shift", padded.ilog2().into());
+        launch.param("longest_run", longest_run as u64);
+        launch.walk(&domain, (0..domain.rank() - 2).rev());
+        let slots = self.lines() * padded as u64;
+        launch.size(slots.div_ceil(tile as u64), slots * COST);
+        recorder.launch(launch)
+    }
+}

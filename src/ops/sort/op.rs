@@ -1,0 +1,217 @@
+//! The public sorts.
+
+use std::sync::Arc;
+
+use super::order::Order;
+use super::sorting::Sorting;
+use crate::kernel::{Recorder, View};
+use crate::layout::Shape;
+use crate::ops::explain::{Explanation, explain};
+use crate::ops::op::{InPlace, Op};
+use crate::ops::run::{run, run_into, warm_up};
+use crate::{DType, Error, Gpu, Result, Tensor};
+
+/// A stable sort along one axis, with options. It gives the values, and their indices as i64.
+///
+/// Equal elements keep their order, in both directions. NaN of either sign is the largest value, −0 equals
+/// 0, and every value keeps its bits. `docs/semantics.md` has the scratch that it takes.
+///
+/// # Errors
+/// Running it gives [`Error::Axis`] for an axis that does not exist, and [`Error::OutOfRange`] if the axis
+/// is shorter than what [`first`](Self::first) asks for.
+///
+/// ```
+/// use widetile::{Gpu, Tensor, ops::Sort};
+///
+/// let gpu = Gpu::new()?;
+/// let distances = Tensor::from_slice(&gpu, &[4.0f32, f32::NAN, 1.0, 4.0, 9.0], &[5])?;
+/// let (nearest, which) = Sort::new(&distances, 0).first(3).run()?;
+/// assert_eq!(nearest.to_vec::<f32>()?, [1.0, 4.0, 4.0]);
+/// assert_eq!(which.to_vec::<i64>()?, [2, 0, 3]);
+/// # Ok::<(), widetile::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+#[must_use = "nothing happens until run() or run_into()"]
+pub struct Sort {
+    name: &'static str,
+    x: Tensor,
+    axis: isize,
+    is_descending: bool,
+    first: Option<usize>,
+}
+
+impl Sort {
+    /// Sorts each line of `x` along `axis`, smallest first.
+    pub fn new(x: &Tensor, axis: isize) -> Self {
+        Self { name: "sort", x: x.clone(), axis, is_descending: false, first: None }
+    }
+
+    /// Puts the largest first.
+    pub fn descending(mut self) -> Self {
+        self.is_descending = true;
+        self
+    }
+
+    /// Gives only the first `k` of each line. A few of a long line are found without sorting the rest.
+    pub fn first(mut self, k: usize) -> Self {
+        self.first = Some(k);
+        self
+    }
+
+    /// Queues the op, and returns the values and the indices as new row-major tensors.
+    ///
+    /// # Errors
+    /// Those of the op, and [`Error::OutOfMemory`].
+    pub fn run(&self) -> Result<(Tensor, Tensor)> {
+        run(self).map(Into::into)
+    }
+
+    /// Queues the op to write into two views of the results' shape and dtypes. They may share storage with
+    /// the input, which counts as read first.
+    ///
+    /// # Errors
+    /// Those of the op, [`Error::ShapeMismatch`] or [`Error::DTypeMismatch`] for other views,
+    /// [`Error::SelfOverlap`] for a broadcast one, and [`Error::OutputsOverlap`].
+    pub fn run_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
+        run_into(self, self.apart(values, indices)?)
+    }
+
+    /// Says which kernels [`run`](Self::run) would use, and in how many pieces.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn explain(&self) -> Result<Explanation> {
+        explain(self, None)
+    }
+
+    /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
+    ///
+    /// # Errors
+    /// As [`run_into`](Self::run_into).
+    pub fn explain_into(&self, values: &Tensor, indices: &Tensor) -> Result<Explanation> {
+        explain(self, Some(self.apart(values, indices)?))
+    }
+
+    /// Builds exactly the pipelines that [`run`](Self::run) would use, and does not run it.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run).
+    pub fn warm_up(&self) -> Result<()> {
+        warm_up(self, None)
+    }
+
+    /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
+    ///
+    /// # Errors
+    /// As [`run_into`](Self::run_into).
+    pub fn warm_up_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
+        warm_up(self, Some(self.apart(values, indices)?))
+    }
+
+    fn apart<'a>(&self, values: &'a Tensor, indices: &'a Tensor) -> Result<[&'a Tensor; 2]> {
+        let sizes = [values, indices].map(|output| output.dtype.bytes());
+        if Arc::ptr_eq(&values.storage, &indices.storage) && values.layout.may_meet(&indices.layout, sizes) {
+            return Err(Error::OutputsOverlap { op: self.name });
+        }
+        Ok([values, indices])
+    }
+
+    fn record_into(&self, recorder: &Recorder, values: Option<&View>, indices: Option<&View>) -> Result<()> {
+        let axis = self.x.layout.axis(self.axis, self.name)?;
+        let [values, indices] = [values, indices].map(|output| output.map(|view| view.with_last(axis)));
+        let order = Order::new(self.x.dtype, self.is_descending);
+        Sorting { order, src: self.x.view(recorder).with_last(axis), values, indices }.record(recorder)
+    }
+}
+
+impl Op<2> for Sort {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.x.gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        std::iter::once((&self.x, InPlace::Unsafe))
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        Some(self.x.dtype)
+    }
+
+    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {
+        let (layout, axis) = (&self.x.layout, self.x.layout.axis(self.axis, self.name)?);
+        let shape = layout.narrow(axis, 0, self.first.unwrap_or(layout.shape[axis]), self.name)?.shape;
+        Ok([(shape.clone(), self.x.dtype), (shape, DType::I64)])
+    }
+
+    fn record(&self, recorder: &Recorder, [values, indices]: &[View; 2]) -> Result<()> {
+        self.record_into(recorder, Some(values), Some(indices))
+    }
+}
+
+/// A sort that gives only its values, or only its indices.
+struct OneResult {
+    sort: Sort,
+    is_indices: bool,
+}
+
+impl Op for OneResult {
+    fn name(&self) -> &'static str {
+        self.sort.name
+    }
+
+    fn gpu(&self) -> &Gpu {
+        self.sort.gpu()
+    }
+
+    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
+        self.sort.inputs()
+    }
+
+    fn chosen_dtype(&self) -> Option<DType> {
+        None
+    }
+
+    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
+        self.sort.results(None).map(|[values, indices]| [if self.is_indices { indices } else { values }])
+    }
+
+    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+        self.sort.record_into(recorder, (!self.is_indices).then_some(out), self.is_indices.then_some(out))
+    }
+}
+
+/// # Sorting
+///
+/// [`Sort`] has the rules, the errors and the options.
+///
+/// ```
+/// # use widetile::{Gpu, Tensor};
+/// # let gpu = Gpu::new()?;
+/// let t = Tensor::from_slice(&gpu, &[5, -1, 7, 5], &[4])?;
+/// assert_eq!(t.sort(0)?.to_vec::<i32>()?, [-1, 5, 5, 7]);
+/// assert_eq!(t.argsort(0)?.to_vec::<i64>()?, [1, 0, 3, 2]);
+/// let (best, which) = t.top_k(0, 2)?;
+/// assert_eq!((best.to_vec::<i32>()?, which.to_vec::<i64>()?), (vec![7, 5], vec![2, 0]));
+/// # Ok::<(), widetile::Error>(())
+/// ```
+impl Tensor {
+    /// Each line along `axis` in order, smallest first.
+    pub fn sort(&self, axis: isize) -> Result<Self> {
+        run(&OneResult { sort: Sort::new(self, axis), is_indices: false }).map(|[values]| values)
+    }
+
+    /// The indices that sort each line along `axis`, as i64.
+    pub fn argsort(&self, axis: isize) -> Result<Self> {
+        let sort = Sort { name: "argsort", ..Sort::new(self, axis) };
+        run(&OneResult { sort, is_indices: true }).map(|[indices]| indices)
+    }
+
+    /// The `k` largest of each line along `axis`, largest first, and their indices as i64.
+    pub fn top_k(&self, axis: isize, k: usize) -> Result<(Self, Self)> {
+        Sort { name: "top_k", ..Sort::new(self, axis) }.descending().first(k).run()
+    }
+}

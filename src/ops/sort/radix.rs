@@ -1,0 +1,196 @@
+//! Plans a radix sort, a byte at a time from the lowest.
+//!
+//! A pass counts each digit in each chunk of a line, scans the counts in the order of the digits, and has each
+//! chunk deal its elements out from there. No workgroup waits for another. Where a line leaves its window, each
+//! stretch of it is dealt once for each window of the result.
+
+use super::sorting::{SRC, Sorting};
+use crate::device::{Class, Profile};
+use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::layout::Domain;
+use crate::ops::elementwise::copy_view;
+use crate::ops::monoid::Rule;
+use crate::ops::scan::scan_in_place;
+use crate::plan::{Stretch, split, stretches};
+use crate::{DType, Result};
+
+const DIGITS: usize = 256;
+/// The most tiles in a chunk.
+const MAX_TILES: u64 = 8;
+
+/// The elements that a thread deals at once. Where a CPU stands in, each more only slows the build.
+fn items(profile: &Profile) -> u32 {
+    if profile.class == Class::Software { 3 } else { 11 }
+}
+
+impl Sorting {
+    /// The words of an element between passes: its bits, and as many again for its index if that is wanted.
+    pub(super) fn record_words(&self) -> u32 {
+        let own = self.order.kind().size() as u32 / 4;
+        if self.indices.is_some() {
+            2 * own.max(DType::counting_to(self.len() as u64).size() as u32 / 4)
+        } else {
+            own
+        }
+    }
+
+    /// It has one line, or else each operand lies in one window and the records would.
+    pub(super) fn record_radix(&self, recorder: &Recorder) -> Result<()> {
+        let windows = self.len() as u64 * 4 * u64::from(self.record_words()) / recorder.profile.window;
+        recorder.admit_count(windows.saturating_mul(windows))?;
+        let mut from = None;
+        for byte in 0..self.order.bytes {
+            let into = (byte + 1 < self.order.bytes).then(|| self.new_records(recorder)).transpose()?;
+            let mut ends = self.clone();
+            if let Some(records) = from.take() {
+                ends.src = records;
+            }
+            if into.is_some() {
+                (ends.values, ends.indices) = (into.clone(), None);
+            }
+            Pass { ends, byte, words: self.record_words(), has_indices: self.indices.is_some() }
+                .record(recorder)?;
+            from = into;
+        }
+        Ok(())
+    }
+
+    /// Scratch whose elements are the first words of records.
+    fn new_records(&self, recorder: &Recorder) -> Result<View> {
+        let words = self.record_words() as usize;
+        let mut records =
+            recorder.scratch_view(&self.shape_with(self.len().saturating_mul(words)), DType::U32)?;
+        records.layout = records.layout.step(self.axis(), words, recorder.op)?;
+        Ok(records)
+    }
+}
+
+struct Pass {
+    /// Its source is records unless it is the first, and so are its values unless it is the last.
+    ends: Sorting,
+    byte: u32,
+    words: u32,
+    has_indices: bool,
+}
+
+/// One stretch of a pass.
+struct Chunks<'a> {
+    stretch: &'a Stretch,
+    len: usize,
+    /// The shape [lines…, digits, chunks].
+    table: &'a View,
+}
+
+impl Pass {
+    fn record(&self, recorder: &Recorder) -> Result<()> {
+        let (ends, profile) = (&self.ends, &recorder.profile);
+        let (axis, tile) = (ends.axis(), 256 * items(profile) as usize);
+        // Longer chunks keep the table small, once there are enough to fill the device several times.
+        let tiles = ends.src.layout.elements() / tile as u64;
+        let len = tile * (tiles / (12 * profile.cores())).clamp(1, MAX_TILES) as usize;
+        let dtype = DType::counting_to(ends.len() as u64);
+        let slots = (1 << profile.window.ilog2()) / (DIGITS * dtype.size());
+        let line = Domain::new(ends.src.shape(), [ends.src.access(ends.src.shape())]);
+        let stretches = stretches(&line, &[ends.src.place.space(profile)], len, slots);
+        let chunks = stretches.last().map_or(0, |last| last.tiles.end);
+
+        let counts = recorder.scratch_view(&ends.shape_with(DIGITS * chunks), dtype)?;
+        let by_digit = counts.in_blocks(DIGITS, chunks);
+        // In the order of a scan, one chunk's counts would lie in several windows.
+        let is_spread = !recorder.has_scratch_for(counts.layout.elements(), dtype);
+        let table = match is_spread {
+            true => recorder.scratch_view(counts.shape(), dtype)?.in_blocks(chunks, DIGITS).with_last(axis),
+            false => by_digit.clone(),
+        };
+        let each = || stretches.iter().map(|stretch| Chunks { stretch, len, table: &table });
+        each().try_for_each(|chunks| self.count(recorder, &chunks))?;
+        if is_spread {
+            copy_view(recorder, &by_digit, &table)?;
+        }
+        scan_in_place(recorder, Rule::Sum, &counts, None, true)?;
+        if is_spread {
+            copy_view(recorder, &table, &by_digit)?;
+        }
+        each().try_for_each(|chunks| self.deal(recorder, &chunks))
+    }
+
+    /// The box [lines…, ranks, this stretch, digits, its chunks], with a fourth access for the table.
+    fn domain(&self, Chunks { stretch, table, .. }: &Chunks) -> Domain {
+        let axis = self.ends.axis();
+        let mut domain = self.ends.domain().narrowed(axis + 1, stretch.along.clone());
+        domain.append(DIGITS);
+        domain.append(stretch.tiles.len());
+        let own = table.narrowed(axis + 1, stretch.tiles.clone()).with_unit_axis(axis).with_unit_axis(axis);
+        domain.accesses.push(own.access(&domain.shape));
+        domain.simplify(4);
+        domain
+    }
+
+    /// `src` and `table` are those operands of `domain`.
+    fn new_launch<'a>(
+        &self,
+        template: &'static str,
+        chunks: &Chunks,
+        domain: &Domain,
+        [src, table]: [usize; 2],
+    ) -> Launch<'a> {
+        /// About the instructions for one element, in the units of `Profile::pass_cost`.
+        const COST: u64 = 32;
+        let (Stretch { along, tiles }, rank, lines) = (chunks.stretch, domain.rank(), self.ends.lines());
+        let mut launch = self.ends.order.new_launch(template);
+        launch.param("shift", 8 * u64::from(self.byte));
+        launch.param("len", along.len() as u64);
+        launch.param("chunks", tiles.len() as u64);
+        launch.param("chunk_len", chunks.len as u64);
+        launch.stride("src_stride", domain.stride(src, rank - 3));
+        launch.stride("digit_stride", domain.stride(table, rank - 2));
+        launch.stride("chunk_stride", domain.stride(table, rank - 1));
+        launch.walk(domain, (0..rank - 4).rev());
+        launch.size(lines * tiles.len() as u64, lines * along.len() as u64 * COST);
+        launch
+    }
+
+    fn count(&self, recorder: &Recorder, chunks: &Chunks) -> Result<()> {
+        let (mut domain, mut src) =
+            (self.domain(chunks).with_operands(&[3, SRC]), self.ends.src.place.as_bits());
+        if self.byte > 0 && self.ends.order.kind() == DType::U64 {
+            // The kernel reads the bits out of each record as it would a strided input.
+            src.dtype = DType::U64;
+            domain.accesses[1].offset /= 2;
+            domain.accesses[1].strides.iter_mut().for_each(|stride| *stride /= 2);
+        }
+        let mut launch = self.new_launch("sort/count", chunks, &domain, [1, 0]);
+        launch.bind(Binding::output("counts", chunks.table.place, &domain, 0).of_kind(DType::U64));
+        launch.bind(Binding::input("src", src, &domain, 1));
+        launch.define("ITEMS", items(&recorder.profile));
+        recorder.launch(launch)
+    }
+
+    fn deal(&self, recorder: &Recorder, chunks: &Chunks) -> Result<()> {
+        let (ends, domain) = (&self.ends, self.domain(chunks));
+        let ranks = domain.rank() - 4;
+        let records = |binding| Binding::vectors(binding, self.words, Fetch::Aligned).of_kind(DType::U32);
+        let pieces = Vec::from_iter(split(domain, &ends.spaces(&recorder.profile)));
+        pieces.iter().try_for_each(|piece| {
+            let domain = &piece.domain;
+            let mut launch = self.new_launch("sort/deal", chunks, domain, [SRC, 3]);
+            match &ends.values {
+                Some(into) if self.byte + 1 < ends.order.bytes => {
+                    launch.bind(records(Binding::output("dst", into.place, domain, 0)));
+                }
+                _ => ends.bind_outputs(&mut launch, domain, ranks),
+            }
+            launch.bind(match self.byte {
+                0 => Binding::input("src", ends.src.place.as_bits(), domain, SRC),
+                _ => records(Binding::input("records", ends.src.place, domain, SRC)),
+            });
+            launch.bind(Binding::input("starts", chunks.table.place, domain, 3).of_kind(DType::U64));
+            launch.define("ITEMS", items(&recorder.profile));
+            launch.define("WORDS", self.words);
+            launch.define("KEY_WORDS", if self.has_indices { self.words / 2 } else { self.words });
+            launch.wide_param(["first_low", "first_high"], chunks.stretch.along.start as u64);
+            launch.piece(piece.start[ranks], domain.shape[ranks]);
+            recorder.launch(launch)
+        })
+    }
+}

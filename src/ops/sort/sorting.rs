@@ -1,0 +1,89 @@
+//! One sort as plain data.
+
+use std::ops::Range;
+
+use super::order::Order;
+use crate::DType;
+use crate::device::Profile;
+use crate::kernel::{Binding, Launch, View};
+use crate::layout::{Access, Domain, Shape};
+use crate::plan::Space;
+
+/// A stable sort along the last axis, of which the outputs take the start. No view is empty, and they have
+/// one shape off that axis. There is at least one output.
+#[derive(Clone)]
+pub(in crate::ops) struct Sorting {
+    pub order: Order,
+    pub src: View,
+    pub values: Option<View>,
+    pub indices: Option<View>,
+}
+
+/// The operands of [`Sorting::domain`].
+pub(super) const VALUES: usize = 0;
+pub(super) const INDICES: usize = 1;
+pub(super) const SRC: usize = 2;
+
+impl Sorting {
+    pub(super) fn axis(&self) -> usize {
+        self.src.shape().len() - 1
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.src.shape()[self.axis()]
+    }
+
+    /// How many results each line has.
+    pub(super) fn wanted(&self) -> usize {
+        self.values.as_ref().or(self.indices.as_ref()).map_or(0, |output| output.shape()[self.axis()])
+    }
+
+    pub(super) fn lines(&self) -> u64 {
+        self.src.layout.elements() / self.len() as u64
+    }
+
+    /// The shape of its lines, were they `len` long.
+    pub(super) fn shape_with(&self, len: usize) -> Shape {
+        self.src.shape()[..self.axis()].iter().copied().chain([len]).collect()
+    }
+
+    pub(super) fn operands(&self) -> [Option<&View>; 3] {
+        [self.values.as_ref(), self.indices.as_ref(), Some(&self.src)]
+    }
+
+    /// Some of its lines.
+    pub(super) fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
+        let part = |view: &View| view.narrowed(axis, range.clone());
+        let [values, indices] = [&self.values, &self.indices].map(|output| output.as_ref().map(part));
+        Self { order: self.order, src: part(&self.src), values, indices }
+    }
+
+    /// The box [lines…, a result's rank, an element's index]. Any element may go to any rank.
+    pub(super) fn domain(&self) -> Domain {
+        let mut shape = self.shape_with(self.wanted());
+        shape.push(self.len());
+        let access = |(operand, view): (usize, Option<&View>)| match view {
+            Some(view) => view.with_unit_axis(self.axis() + usize::from(operand != SRC)).access(&shape),
+            None => Access::still(shape.len()),
+        };
+        Domain::new(&shape, self.operands().into_iter().enumerate().map(access))
+    }
+
+    pub(super) fn spaces(&self, profile: &Profile) -> [Space; 3] {
+        self.operands().map(|view| view.map_or(Space::at_most(1, 1), |view| view.place.space(profile)))
+    }
+
+    /// `domain` is a part of its own, in which `ranks` is the axis of the results.
+    pub(super) fn bind_outputs<'a>(&self, launch: &mut Launch<'a>, domain: &'a Domain, ranks: usize) {
+        if let Some(values) = &self.values {
+            launch.bind(Binding::output("values", values.place.as_bits(), domain, VALUES));
+            launch.stride("values_stride", domain.stride(VALUES, ranks));
+        }
+        if let Some(indices) = &self.indices {
+            launch.bind(
+                Binding::output("indices", indices.place.as_bits(), domain, INDICES).of_kind(DType::U64),
+            );
+            launch.stride("indices_stride", domain.stride(INDICES, ranks));
+        }
+    }
+}

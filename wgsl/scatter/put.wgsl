@@ -1,0 +1,34 @@
+// Each of 256 threads writes one vector of `src` where its index says, combined with what is there if
+// there is a monoid. With `ends`, only the last of each run of equal indices does. The host guarantees
+// that threads which meet at an element write the same bits and combine nothing.
+//% from "common/entry" import for_each_item
+//% include "common/prelude"
+//% include "index/indices"
+//% if WORDS is defined
+//% include "monoid/monoid"
+//% endif
+
+//% call for_each_item()
+    let at = offsets(item * {{ dst.lanes }}u);
+//% if ends is defined
+    if ends_load(at[3]) == 0u {
+        return;
+    }
+//% endif
+    let index = indices_load(at[2]);
+    let place = place_of(index);
+    if place >= params.piece_len {
+        check(index);
+        return;
+    }
+    let strides = params.axes[0].strides;
+    let goal = at[0] + place * params.indexed_stride;
+    var values = src_vector(at[1], strides[1]);
+//% if WORDS is defined
+    let before = dst_vector(goal, strides[0]);
+//% for i in range(dst.lanes)
+    values[{{ i }}] = finish(combine(lift(before[{{ i }}]), lift(values[{{ i }}])));
+//% endfor
+//% endif
+    dst_store_vector(goal, strides[0], values);
+//% endcall

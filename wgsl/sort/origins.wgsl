@@ -1,0 +1,20 @@
+// Each of 256 threads turns the index of a candidate into its index in the whole line. The candidates are
+// the blocks of 2^`params.shift` that `src` names, and then the line's tail, `params.tail` further on.
+// The host guarantees that the shift is from 1 to 30.
+//% from "common/entry" import for_each_item
+//% include "common/prelude"
+//% include "index/indices"
+
+//% call for_each_item()
+    let at = offsets(item);
+    let index = indices_load(at[2]);
+    let block_len = 1u << params.shift;
+    let block = vec2((index.x >> params.shift) | (index.y << (32u - params.shift)), index.y >> params.shift);
+    let place = place_of(block);
+    if place < params.piece_len {
+        let start = mul_u64(src_load(at[1] + place * params.indexed_stride), vec2(block_len, 0u));
+        dst_store(at[0], start | vec2(index.x & (block_len - 1u), 0u));
+    } else if is_outside(block) {
+        dst_store(at[0], add_u64(index, vec2(params.tail_low, params.tail_high)));
+    }
+//% endcall
