@@ -60,9 +60,15 @@ def seconds(call: Call) -> float:
     return statistics.median(runs)
 
 
-def make(shape: list[int], dtype: str, transposed: bool, offset: int) -> torch.Tensor:
+def make(shape: list[int], dtype: str, transposed: bool, offset: int, values: str | int = "Repeating") -> torch.Tensor:
+    """`values` names their order, or is a limit for integers."""
     flat = torch.empty(math.prod(shape) + offset, dtype=DTYPES[dtype], device=DEVICE)
-    flat = (flat.uniform_(-1, 1) if flat.is_floating_point() else flat.random_(0, 2))[offset:]
+    if isinstance(values, int):
+        flat.random_(0, values)
+    else:
+        flat = (flat.uniform_(-1, 1) if flat.is_floating_point() else flat.random_(0, 2))[offset:]
+    if values in ("Sorted", "Reversed"):
+        return flat.view(shape).sort(descending=values == "Reversed").values
     return flat.view(*shape[:-2], shape[-1], shape[-2]).mT if transposed else flat.view(shape)
 
 
@@ -106,6 +112,14 @@ def call_for(case: Row) -> Call | None:
         "log_softmax": lambda: a.log_softmax(argument),
         "layer_norm": lambda: torch.nn.functional.layer_norm(a, b.shape, inputs[1], b),
         "rms_norm": lambda: torch.nn.functional.rms_norm(a, b.shape, b, 1e-5),
+        "sort": lambda: a.sort(dim=argument, stable=True),
+        "top_k": lambda: a.topk(*argument),
+        "take": lambda: a.index_select(0, b),
+        "take_along": lambda: a.gather(-1, b),
+        "scatter_add": lambda: a.index_add(0, inputs[1], b),
+        "histogram": lambda: b.bincount(minlength=len(a)),
+        "compress": lambda: a.masked_select(b) if a.ndim == 1 else a[b],
+        "concat": lambda: torch.cat(inputs, argument),
     }
     return calls.get(case["op"])
 
@@ -116,6 +130,7 @@ def torch_seconds(case: Row) -> float:
     # It walks such a line with one thread, which would take a minute.
     if case["op"] == "cumsum" and len(first) > 1 and case["argument"] == 0 and first[0] > 1 << 22:
         return math.nan
+    torch.use_deterministic_algorithms(case["op"] == "scatter_add")
     try:
         call = call_for(case)
         return seconds(call) if call else math.nan
@@ -147,6 +162,11 @@ def is_matmul(row: Row) -> bool:
     return str(row["case"]["op"]).startswith("matmul")
 
 
+def is_indexing(row: Row) -> bool:
+    """Whether its bytes say little of its work, so that its bar is a speed over PyTorch's."""
+    return row["case"]["op"] in ("sort", "top_k", "take", "take_along", "scatter_add", "histogram", "compress")
+
+
 def cell(value: float | None, style: str) -> str:
     return "" if value is None or math.isnan(value) else format(value, style)
 
@@ -167,17 +187,19 @@ def tables(report: Row) -> str:
 
     def line(row: Row) -> list[str]:
         cells = times(row["case"]["name"], row["seconds"], row["torch_seconds"])
-        if is_matmul(row):
+        if is_matmul(row) or is_indexing(row):
             return [*cells, cell(row["bar"], ".2f")]
         shares = [row["bytes"] / row[key] / report["copy_rate"] for key in ("seconds", "torch_seconds")]
         return [*cells, *(cell(share, ".0%") for share in [*shares, row["bar"]])]
 
     heads = ["Work", "widetile, ms", "PyTorch, ms", "Speed over PyTorch's"]
     rows, host = report["rows"], report["host"]
+    streaming = [row for row in rows if not is_matmul(row) and not is_indexing(row)]
     parts = [
         f"{report['adapter']}, {report['torch']}. A device copy moves {report['copy_rate'] / 1e12:.2f} TB/s.\n",
         table([*heads, "Bar"], [line(row) for row in rows if is_matmul(row)]),
-        table([*heads, "Of a copy", "PyTorch's", "Bar"], [line(row) for row in rows if not is_matmul(row)]),
+        table([*heads, "Of a copy", "PyTorch's", "Bar"], [line(row) for row in streaming]),
+        table([*heads, "Bar"], [line(row) for row in rows if is_indexing(row)]),
         table(heads, [times(name, host[name], theirs) for name, theirs in report["torch_host"].items()]),
         table(["First result", "ms"], [[name, cell(1e3 * taken, ".0f")] for name, taken in report["first_results"]]),
     ]
@@ -208,6 +230,8 @@ def chart(report: Row) -> Figure:
 def main(folder: Path) -> None:
     report = json.load(sys.stdin)
     torch.set_float32_matmul_precision("highest")
+    # Deterministic mode would otherwise fill every new tensor first.
+    torch.utils.deterministic.fill_uninitialized_memory = False
     report["torch"] = f"PyTorch {torch.__version__}"
     report["copy_rate"] = copy_rate()
     report["torch_host"] = host_rows()

@@ -1,6 +1,7 @@
 //! Times every row here and in PyTorch, and writes a table and a chart.
 //!
-//! `cargo bench --bench compare [-- FOLDER [FILTER]]` needs `python3` with torch and matplotlib.
+//! `cargo bench --bench compare [-- FOLDER [FILTER]]` needs `python3` with torch and matplotlib. FILTER keeps
+//! the rows whose names have any of its parts, which `|` separates.
 //! It sends our figures to `compare.py`, which times PyTorch once this process has freed the device.
 
 mod common;
@@ -11,7 +12,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use common::case::{Case, Input, Op};
-use common::{on_all_cores, rows, seconds, wake};
+use common::{indexing, on_all_cores, rows, seconds, wake};
 use serde_json::{Value, json};
 use widetile::{DType, Gpu, Tensor};
 
@@ -35,12 +36,16 @@ fn main() -> Result<(), Box<dyn Error>> {
 fn measure(filter: &str) -> widetile::Result<Value> {
     let gpu = Gpu::new()?;
     let first_results = first_results(&gpu)?;
-    let headline = rows::headline().into_iter().map(|(case, bar)| (case, Some(bar)));
-    let survey = [rows::matmul_survey(), rows::memory_survey(), rows::lines_survey()]
+    let headline =
+        [rows::headline(), indexing::headline()].concat().into_iter().map(|(case, bar)| (case, Some(bar)));
+    let survey = [rows::matmul_survey(), rows::memory_survey(), rows::lines_survey(), indexing::survey()]
         .concat()
         .into_iter()
         .map(|case| (case, None));
-    let cases: Vec<_> = headline.chain(survey).filter(|(case, _)| case.name.contains(filter)).collect();
+    let cases: Vec<_> = headline
+        .chain(survey)
+        .filter(|(case, _)| filter.split('|').any(|part| case.name.contains(part)))
+        .collect();
     on_all_cores(&cases, |(case, _)| {
         if case.is_matmul() {
             // A failure comes up again when the row is timed.

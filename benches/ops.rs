@@ -18,7 +18,7 @@ fn main() -> widetile::Result<()> {
         .warm_up_time(Duration::from_millis(100))
         .measurement_time(Duration::from_millis(400))
         .configure_from_args();
-    for (case, _) in common::rows::headline() {
+    for (case, _) in [common::rows::headline(), common::indexing::headline()].concat() {
         let mut group = criterion.benchmark_group(if case.is_matmul() { "matmul" } else { "memory" });
         // Made on first use, so that a row which is filtered out takes no memory.
         let mut prepared = None;

@@ -1,7 +1,7 @@
 //! One timed call as plain data, so that `compare.py` can build the same one for PyTorch.
 
 use serde_json::{Value, json};
-use widetile::ops::{Elementwise, Matmul, Normalize, Scan};
+use widetile::ops::{Elementwise, Matmul, Normalize, Scan, Scatter, Sort};
 use widetile::{DType, Gpu, Result, Tensor};
 
 /// Prime, so that the repeats of the random block never line up with a row or a tile.
@@ -15,6 +15,19 @@ pub struct Input {
     pub transposed: bool,
     /// How many elements into its storage it starts.
     pub offset: usize,
+    pub values: Values,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Values {
+    /// A block of floats between -1 and 1, or integers from 0 to 1, over and over.
+    Repeating,
+    /// Floats between -1 and 1, with no period. The next two put those in order.
+    Random,
+    Sorted,
+    Reversed,
+    /// Integers under this, with no period.
+    Below(usize),
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +73,16 @@ pub enum Op {
     /// These two go over the last axis, with a weight, and the first with a bias too.
     LayerNorm,
     RmsNorm,
+    /// These two go over an axis, and give indices too.
+    Sort(isize),
+    TopK(isize, usize),
+    /// These take their indices or their mask second, along the first axis but for `TakeAlong`.
+    Take,
+    TakeAlong,
+    ScatterAdd,
+    Histogram,
+    Compress,
+    Concat(isize),
 }
 
 #[derive(Clone, Debug)]
@@ -71,11 +94,24 @@ pub struct Case {
 
 impl Input {
     pub fn new(shape: &[usize], dtype: DType) -> Self {
-        Self { shape: shape.into(), dtype, transposed: false, offset: 0 }
+        Self { shape: shape.into(), dtype, transposed: false, offset: 0, values: Values::Repeating }
     }
 
-    /// Random values: floats between -1 and 1, and integers from 0 to 1.
     pub fn make(&self, gpu: &Gpu) -> Result<Tensor> {
+        let unit = |seed| Tensor::uniform(gpu, &self.shape, seed, DType::F32).map(|values| values.expr());
+        let signed = || (unit(1)? * 2 - 1).cast(self.dtype).run();
+        // One float has too few digits.
+        let digits = |seed| unit(seed).map(|unit| (unit * (1 << 24)).cast(DType::I64));
+        match self.values {
+            Values::Repeating => self.repeating(gpu),
+            Values::Random => signed(),
+            Values::Sorted => signed()?.sort(-1),
+            Values::Reversed => signed()?.sort(-1)?.flip(-1)?.copy(),
+            Values::Below(limit) => ((digits(1)? << 24) | digits(2)?).remainder(limit).cast(self.dtype).run(),
+        }
+    }
+
+    fn repeating(&self, gpu: &Gpu) -> Result<Tensor> {
         let count = self.shape.iter().product::<usize>();
         let (len, mut random) = (count + self.offset, fastrand::Rng::with_seed(count as u64));
         let is_float = matches!(self.dtype, DType::F16 | DType::BF16 | DType::F32);
@@ -157,6 +193,14 @@ impl Case {
             Op::LogSoftmax(axis) => a.log_softmax(axis),
             Op::LayerNorm => Normalize::layer(a, -1, 1e-5).weight(&inputs[1]).bias(b).run(),
             Op::RmsNorm => Normalize::rms(a, -1, 1e-5).weight(b).run(),
+            Op::Sort(axis) => Sort::new(a, axis).run().map(|(values, _)| values),
+            Op::TopK(axis, k) => a.top_k(axis, k).map(|(values, _)| values),
+            Op::Take => a.take(0, b),
+            Op::TakeAlong => a.take_along(-1, b),
+            Op::ScatterAdd => Scatter::add(a, 0, &inputs[1], b).run(),
+            Op::Histogram => Scatter::add(a, 0, b, 1).run(),
+            Op::Compress => a.compress(0, b),
+            Op::Concat(axis) => Tensor::concat(&[a, b], axis),
         }
     }
 
@@ -209,8 +253,20 @@ impl Case {
             Op::LogSoftmax(axis) => ("log_softmax", axis.into()),
             Op::LayerNorm => ("layer_norm", Value::Null),
             Op::RmsNorm => ("rms_norm", Value::Null),
+            Op::Sort(axis) => ("sort", axis.into()),
+            Op::TopK(axis, k) => ("top_k", json!([k, axis])),
+            Op::Take => ("take", Value::Null),
+            Op::TakeAlong => ("take_along", Value::Null),
+            Op::ScatterAdd => ("scatter_add", Value::Null),
+            Op::Histogram => ("histogram", Value::Null),
+            Op::Compress => ("compress", Value::Null),
+            Op::Concat(axis) => ("concat", axis.into()),
         };
-        let input = |Input { shape, dtype, transposed, offset }: &Input| json!({"shape": shape, "dtype": dtype.to_string(), "transposed": transposed, "offset": offset});
+        let input = |Input { shape, dtype, transposed, offset, values }: &Input| {
+            let values =
+                if let Values::Below(limit) = values { json!(limit) } else { json!(format!("{values:?}")) };
+            json!({"shape": shape, "dtype": dtype.to_string(), "transposed": transposed, "offset": offset, "values": values})
+        };
         json!({"name": self.name, "op": op, "argument": argument, "inputs": Vec::from_iter(self.inputs.iter().map(input))})
     }
 }

@@ -1,6 +1,7 @@
 //! The work that the benchmarks share, and how it is timed.
 
 pub mod case;
+pub mod indexing;
 pub mod rows;
 
 use std::sync::Mutex;

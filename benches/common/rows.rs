@@ -8,7 +8,7 @@ const SIDE: usize = 16384;
 const SQUARE: [usize; 2] = [SIDE, SIDE];
 const LINE: usize = 1 << 28;
 
-fn tuple(shape: &[usize]) -> String {
+pub fn tuple(shape: &[usize]) -> String {
     let len = |&len: &usize| {
         if len >= 1 << 20 && len.is_power_of_two() { format!("2^{}", len.ilog2()) } else { len.to_string() }
     };
@@ -89,7 +89,7 @@ impl Case {
         self
     }
 
-    fn noting(self, note: &str) -> Self {
+    pub fn noting(self, note: &str) -> Self {
         Self { name: format!("{}, {note}", self.name), ..self }
     }
 
