@@ -130,6 +130,9 @@ def torch_seconds(case: Row) -> float:
     # It walks such a line with one thread, which would take a minute.
     if case["op"] == "cumsum" and len(first) > 1 and case["argument"] == 0 and first[0] > 1 << 22:
         return math.nan
+    # Its deterministic mode takes one index's values in turn, which would take eight seconds.
+    if case["op"] == "scatter_add" and case["inputs"][1]["values"] <= 2 and len(first) == 1:
+        return math.nan
     torch.use_deterministic_algorithms(case["op"] == "scatter_add")
     try:
         call = call_for(case)

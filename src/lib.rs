@@ -1,5 +1,5 @@
-//! GPU matmul, fused formulas, reductions and scans on [wgpu]: the right answer at any size, shape,
-//! layout and dtype, or an error that says why.
+//! GPU matmul, fused formulas, reductions, scans, indexing and sorting on [wgpu]: the right answer at any
+//! size, shape, layout and dtype, or an error that says why.
 //!
 //! ```
 //! use widetile::{Gpu, Tensor};

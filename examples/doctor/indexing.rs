@@ -29,6 +29,11 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
     tell("radix sort", x.argsort(0)?, order(&numbers, 1))?;
     tell("top-k", x.top_k(0, 150)?.1, order(&numbers, -1)[..150].to_vec())?;
     tell("take", x.take(0, &indices)?, numbers.iter().map(|&at| numbers[at as usize]).collect())?;
+    for width in [4, 5] {
+        let rows = x.narrow(0, 0, width * BINS)?.reshape(&[BINS, width])?.take(0, &indices)?;
+        let expected = numbers.iter().flat_map(|&at| &numbers[width * at as usize..][..width]);
+        tell(&format!("take of rows of {width}"), rows, expected.copied().collect())?;
+    }
     tell(
         "compress",
         x.compress(0, &x.lt(300)?)?,

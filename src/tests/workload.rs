@@ -227,7 +227,7 @@ impl Planner<'_> {
 
     fn indexing(&self) {
         for (dtype, index) in [(F32, I64), (U8, I32), (I64, U8), (I32, U64)] {
-            for shape in [[3, 1], [1 << 17, 1], [4096, 64]] {
+            for shape in [[3, 1], [1 << 17, 1], [4096, 64], [1 << 15, 3]] {
                 let (x, mask) = (self.dense(&shape, dtype), self.dense(&shape[..1], Bool));
                 let (rows, each) = (self.dense(&shape[..1], index), self.dense(&shape, index));
                 self.plan_new(Take::new(&x, 0, &rows));

@@ -172,7 +172,9 @@ fn rows_and_single_elements_take_vectors() {
         (Tensor::zeros(gpu, &[1000, 128], F16).unwrap(), Tensor::zeros(gpu, &[512, 128], I64).unwrap());
     let variant = |take: Take| take.explain().unwrap().kernels.remove(0).variant;
     assert!(variant(Take::new(&table, 0, &indices)).contains("dst: u16x8, src: u16x8, indices: i64,"));
-    assert!(variant(Take::along(&table, 0, &indices)).contains("dst: u16x4, src: u16, indices: i64x4,"));
+    assert!(variant(Take::along(&table, 0, &indices)).starts_with("index/ragged (dst: u16x4,"));
+    let odd = variant(Take::new(&table.narrow(1, 0, 127).unwrap(), 0, &indices));
+    assert!(odd.starts_with("index/ragged (dst: u16x8,") && odd.ends_with("ROWS=1"), "{odd}");
     let flat = table.reshape(&[128_000]).unwrap();
     assert!(!kernels(Compress::new(&flat, 0, &flat.gt(0).unwrap()).explain()).contains(&"index/take".into()));
 }

@@ -29,6 +29,11 @@
 //% for i in range(dst.lanes)
     values[{{ i }}] = finish(combine(lift(before[{{ i }}]), lift(values[{{ i }}])));
 //% endfor
+//% elif dst.cell == "atomic" and dst.dtype and ends is not defined
+    // Equal indices would otherwise all queue for one word.
+    if ((dst_raw(goal).x ^ dst_encode(values[0]).x) & {{ 256 ** dst.size - 1 }}u) == 0u {
+        return;
+    }
 //% endif
     dst_store_vector(goal, strides[0], values);
 //% endcall

@@ -72,14 +72,6 @@ impl IndexedPiece<'_> {
         self.domain.rank() - 2
     }
 
-    fn len(&self) -> usize {
-        self.domain.shape[self.inner() + 1].min(self.work.axis_len())
-    }
-
-    pub fn has_whole_axis(&self) -> bool {
-        self.len() == self.work.axis_len()
-    }
-
     pub fn elements(&self) -> u64 {
         crate::layout::elements(&self.domain.shape[..=self.inner()])
     }
@@ -97,7 +89,8 @@ impl IndexedPiece<'_> {
     pub fn new_launch(&self, template: &'static str, accumulator: DType) -> Launch<'_> {
         let mut launch = Launch::new(template, "", accumulator);
         describe_indices(&mut launch, self.work.views[2].place, self.work.axis_len());
-        launch.piece(self.first, self.len());
+        // An empty axis has one index in the box, and none in truth.
+        launch.piece(self.first, self.domain.shape[self.inner() + 1].min(self.work.axis_len()));
         launch.stride("indexed_stride", self.domain.stride(self.work.operand, self.inner() + 1));
         launch.walk(&self.domain, (0..=self.inner()).rev());
         launch

@@ -14,7 +14,7 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 /// A stable sort along one axis, with options. It gives the values, and their indices as i64.
 ///
 /// Equal elements keep their order, in both directions. NaN of either sign is the largest value, −0 equals
-/// 0, and every value keeps its bits. `docs/semantics.md` has the scratch that it takes.
+/// 0, and every value keeps its bits. `docs/reliability.md` has the scratch that it takes.
 ///
 /// # Errors
 /// Running it gives [`Error::Axis`] for an axis that does not exist, and [`Error::OutOfRange`] if the axis

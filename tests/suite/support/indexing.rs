@@ -87,7 +87,7 @@ pub fn scatter(name: &str, target: &Array, axis: usize, indices: &Array, values:
         let (cast, reals) =
             (all.iter().map(|value| value.cast(target.dtype)), all.iter().map(|value| value.real()));
         match name {
-            "set" => Expected::exactly(all[all.len() - 1]),
+            "set" => Expected::exactly(all[all.len() - 1].cast(target.dtype)),
             "add" if target.dtype.is_float() => {
                 Expected::near(reals.clone().sum(), 1e-5 * reals.map(f64::abs).sum::<f64>())
             }
