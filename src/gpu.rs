@@ -38,7 +38,7 @@ impl Gpu {
     ///
     /// # Errors
     /// [`WorkFailed`](crate::Error::WorkFailed) if any work has failed since the last `sync`,
-    /// [`Index`](crate::Error::Index) if any has met a bad index, and
+    /// or else [`Index`](crate::Error::Index) if any has met a bad index, and
     /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn sync(&self) -> Result<()> {
         self.engine.block_until(self.engine.submit("sync")?, "sync")?;

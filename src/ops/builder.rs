@@ -3,8 +3,8 @@
 /// `dtype`, for a builder with a field `dtype: Option<DType>`.
 macro_rules! dtype_method {
     () => {
-        /// Picks the result's dtype. Integers are exact and then wrap to it; floats are computed in
-        /// f32 and rounded once to it.
+        /// Picks the result's dtype. Arithmetic on integers is exact and then wraps to it; floats are
+        /// computed in f32 and rounded once to it. `docs/semantics.md` has each op's rule.
         pub fn dtype(mut self, dtype: $crate::DType) -> Self {
             self.dtype = Some(dtype);
             self

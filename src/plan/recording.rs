@@ -100,7 +100,8 @@ impl<K, S> Recording<K, S> {
         &self.operands[command.operands.start as usize..command.operands.end as usize]
     }
 
-    /// Gives each scratch buffer the smallest idle slot that holds it, or else enlarges the largest.
+    /// Gives each scratch buffer the smallest idle slot that holds it, or else enlarges the largest. A slot
+    /// that is far too large is left for a buffer that needs it.
     pub fn scratch_slots(&self) -> ScratchSlots {
         if !self.buffers.iter().any(|buffer| matches!(buffer, Buffer::Scratch(_))) {
             return ScratchSlots::default();
@@ -119,7 +120,7 @@ impl<K, S> Recording<K, S> {
             let (&Buffer::Scratch(bytes), None) = (&self.buffers[buffer], of_buffer[buffer]) else {
                 continue;
             };
-            let idle = (0..sizes.len()).filter(|&slot| busy_until[slot] < at);
+            let idle = (0..sizes.len()).filter(|&slot| busy_until[slot] < at && sizes[slot] / 4 <= bytes);
             let best = idle.min_by_key(|&slot| (sizes[slot] < bytes, sizes[slot].abs_diff(bytes)));
             let slot = best.unwrap_or_else(|| {
                 sizes.push(0);

@@ -123,7 +123,8 @@ pub(crate) fn cut_for_windows(domain: &Domain, spaces: &[Space]) -> Option<(usiz
     let span = first.end - first.start;
     // Indices that overlap share most of their bytes. Peeling them off would bind those again for each.
     if step(axis) < span && 2 * span * space.element > space.window {
-        return Some((axis, domain.shape[axis].div_ceil(2)));
+        // A power of two leaves whole vectors whole, as a cut at a window's end does.
+        return Some((axis, 1 << (domain.shape[axis] - 1).ilog2()));
     }
     Some((axis, 1 + space.steps_that_fit(first, domain.stride(operand, axis)) as usize))
 }

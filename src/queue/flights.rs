@@ -295,7 +295,10 @@ impl State {
             if (self.spare_effects.len() as u64) < MAX_IN_FLIGHT {
                 self.spare_effects.push(effects);
             }
-            self.unreported = self.unreported.take().or(fault);
+            // A bad index must not hide that the device has failed.
+            if fault.is_some() && matches!(self.unreported, None | Some(Fault::Index { .. })) {
+                self.unreported = fault;
+            }
         }
     }
 }

@@ -34,6 +34,17 @@ fn a_dropped_stage_spoils_what_it_wrote_and_all_that_follows_from_it() {
 }
 
 #[test]
+fn a_bad_index_does_not_hide_a_later_failure() {
+    let gpu = Gpu::for_test();
+    let x = Tensor::from_slice(&gpu, &[7u8], &[1]).unwrap();
+    assert!(matches!(x.take(0, &x).unwrap().to_bytes(), Err(Error::Index { .. })));
+    gpu.engine.queue.drop_next(Stage::Pass);
+    drop(x.add(1).unwrap());
+    assert!(matches!(gpu.sync(), Err(Error::WorkFailed { .. })));
+    gpu.sync().unwrap();
+}
+
+#[test]
 fn a_dropped_upload_is_seen_and_a_dropped_download_can_be_tried_again() {
     let gpu = Gpu::for_test();
     gpu.engine.queue.drop_next(Stage::CopiesIn);

@@ -235,6 +235,17 @@ fn windows_serve_every_op_across_pages() {
 }
 
 #[test]
+fn long_windows_are_cut_between_vectors() {
+    let gpu = Profile::Lowered.gpu();
+    let value = |at: usize| (at % 997) as f64;
+    let x = tensor(gpu, &Vec::from_iter((0..10_800).map(value)), &[2, 5400], F32);
+    let windows = x.windows(1, 3000).unwrap().step(1, 2400).unwrap();
+    let sums = (windows.expr() + Tensor::ones(gpu, &[3000], F32).unwrap()).cast(F16).run().unwrap();
+    let expected = [0, 2400, 5400, 7800].into_iter().flat_map(|start| start..start + 3000);
+    assert!(reals(&sums).into_iter().eq(expected.map(|at| value(at) + 1.0)));
+}
+
+#[test]
 fn crossed_operands_take_far_fewer_pieces_than_their_windows_squared() {
     let (gpu, side) = (Profile::Lowered.gpu(), 600);
     let x = counting(gpu, &[side, side]);

@@ -4,7 +4,7 @@ use widetile::DType::*;
 use widetile::ops::{Scatter, Sort};
 use widetile::{Gpu, Tensor};
 
-use crate::support::devices::{Profile, gpus, open_with_bindings};
+use crate::support::devices::{ADAPTER, Profile, gpus, open_with, open_with_bindings};
 use crate::support::indexing::{argsort, exactly};
 use crate::support::numbers::{FLOATS, Number};
 use crate::support::reference::Array;
@@ -128,6 +128,19 @@ fn scratch_past_the_budget_is_refused_before_anything_is_written() {
     allow(18);
     Sort::new(&x, 0).run_into(&out, &order).unwrap();
     assert!(reals(&out).into_iter().eq((1..=len as u32).map(f64::from)));
+}
+
+#[test]
+fn many_long_lines_take_turns_with_their_scratch() {
+    // One binding holds the records of four lines, so these go as three and then four.
+    let mut descriptor = Gpu::device_descriptor(&ADAPTER);
+    descriptor.required_limits.max_storage_buffer_binding_size = 512 << 10;
+    let (gpu, shape) = (&open_with(&descriptor).unwrap(), [7, 1 << 14]);
+    let x = counting(gpu, &shape).flip(1).unwrap();
+    let [out, order] = [F32, I64].map(|dtype| Tensor::zeros(gpu, &shape, dtype).unwrap());
+    gpu.set_memory_budget(gpu.memory().in_use + (1300 << 10));
+    Sort::new(&x, 1).run_into(&out, &order).unwrap();
+    assert!(reals(&out).into_iter().eq((0..7 << 14).map(f64::from)));
 }
 
 #[test]

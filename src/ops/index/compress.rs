@@ -58,17 +58,22 @@ impl Compress {
         self.run_counted(OP, count)
     }
 
-    /// [`run`](Self::run), without blocking the executor's thread. It takes the mask as that is when
-    /// this is first polled, and the tensor as it is once the count has come.
+    /// [`run`](Self::run), without blocking the executor's thread. A write that is queued before this
+    /// finishes may reach the result.
     ///
     /// # Errors
     /// As [`run`](Self::run).
     pub async fn run_async(&self) -> Result<Tensor> {
         const OP: &str = "compress_async";
-        self.counting(OP).map(drop)?;
-        let own = Self { mask: self.mask.copy().map_err(|error| error.renamed(OP))?, ..self.clone() };
-        let count = async { own.counting(OP)?.run()?.to_vec_async::<i64>().await }.await;
-        own.run_counted(OP, count)
+        let (engine, mut own) = (&self.x.gpu().engine, self.clone());
+        let start = move || {
+            // The mask must not change between its count and its use.
+            own.mask = own.checked(OP)?.mask.copy()?;
+            Ok((own.counting(OP)?.run()?, own))
+        };
+        let (count, own) = engine.on_helper(OP, start).await.map_err(|error| error.renamed(OP))?;
+        let count = count.to_vec_async::<i64>().await;
+        engine.on_helper(OP, move || own.run_counted(OP, count)).await
     }
 
     /// Queues the op to fill `out` from its start, as far as that has room, and leave the rest. Returns the

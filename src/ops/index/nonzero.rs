@@ -28,17 +28,22 @@ impl Tensor {
         find().map_err(|error: Error| error.renamed("nonzero"))
     }
 
-    /// [`nonzero`](Self::nonzero), without blocking the executor's thread. It takes the values as they are
-    /// when this is first polled.
+    /// [`nonzero`](Self::nonzero), without blocking the executor's thread. A write that is queued before
+    /// this finishes may reach the result.
     ///
     /// # Errors
     /// As [`to_vec`](Self::to_vec).
     pub async fn nonzero_async(&self) -> Result<Self> {
+        const OP: &str = "nonzero_async";
+        let (engine, own) = (&self.gpu().engine, self.clone());
+        // The mask is a copy, which cannot change between its count and its use.
+        let start = move || own.cast(DType::Bool).and_then(|mask| Ok((mask.sum(..)?, mask)));
         let find = async {
-            let mask = self.cast(DType::Bool)?;
-            indices_of_trues(&mask, mask.sum(..)?.to_vec_async().await?[0])
+            let (count, mask) = engine.on_helper(OP, start).await?;
+            let count = count.to_vec_async().await?[0];
+            engine.on_helper(OP, move || indices_of_trues(&mask, count)).await
         };
-        find.await.map_err(|error: Error| error.renamed("nonzero_async"))
+        find.await.map_err(|error: Error| error.renamed(OP))
     }
 }
 

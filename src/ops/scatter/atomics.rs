@@ -40,7 +40,7 @@ impl Put<'_> {
                 // Many bins leave room for few workgroups, and each must have enough to add to them.
                 let many =
                     (256 * steps * u64::from(lanes) >= 4 * words).then_some(profile.workgroup_bytes / 4);
-                let bins = [FEW_BINS].into_iter().chain(many).find(|&bins| words <= bins.into());
+                let bins = [FEW_BINS].into_iter().chain(many).find(|&bins| words <= u64::from(bins));
                 launch.define("BINS", bins.unwrap_or(0));
                 launch.stride("lowest", reach.start as i64 - domain.accesses[0].offset as i64);
                 launch.param("reach", reach.end - reach.start);

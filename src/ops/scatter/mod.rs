@@ -15,7 +15,8 @@ use crate::{DType, Operand, Tensor};
 ///
 /// The result is `target` with the values applied, and `run_into(&target)` works in place. `indices` has
 /// the target's rank, or is 1-d and runs along the axis. Off the axis it broadcasts to the target's shape,
-/// and `values` broadcasts to that shape of the indices. Duplicates give the same bits every time.
+/// and `values` broadcasts to that shape of the indices. Duplicates give the same bits every time. The work
+/// is done in the target's dtype, and a chosen one only converts the finished result.
 ///
 /// Indices are of any integer dtype, and a negative one counts from the end. No call waits to check them.
 /// One that is out of range writes nothing and spoils the output: reading that, or anything computed from

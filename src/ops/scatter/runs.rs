@@ -11,7 +11,7 @@ use crate::ops::monoid::Rule;
 use crate::ops::scan::scan_in_place;
 use crate::ops::sort::{Order, Sorting};
 use crate::plan::split;
-use crate::{DType, Result};
+use crate::{DType, Error, Result};
 
 impl Put<'_> {
     pub fn record_runs(&self, recorder: &Recorder) -> Result<()> {
@@ -82,7 +82,8 @@ impl Put<'_> {
 fn borders(recorder: &Recorder, sorted: &View) -> Result<View> {
     let (mut shape, kind) = (sorted.layout.shape.clone(), sorted.place.dtype);
     let (last, len) = (shape.len() - 1, shape[shape.len() - 1]);
-    shape[last] = (len + 1).next_multiple_of(16);
+    shape[last] =
+        len.checked_add(16 - len % 16).ok_or(Error::AxisLength { op: recorder.op, len: len as u64 + 1 })?;
     let borders = recorder.scratch_view(&shape, DType::Bool)?;
     fill(recorder, &borders, 1)?;
     if len > 1 {

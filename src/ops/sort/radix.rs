@@ -7,7 +7,7 @@
 use super::sorting::{SRC, Sorting};
 use crate::device::{Class, Profile};
 use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
-use crate::layout::Domain;
+use crate::layout::{Domain, Layout};
 use crate::ops::elementwise::copy_view;
 use crate::ops::monoid::Rule;
 use crate::ops::scan::scan_in_place;
@@ -57,11 +57,9 @@ impl Sorting {
 
     /// Scratch whose elements are the first words of records.
     fn new_records(&self, recorder: &Recorder) -> Result<View> {
-        let words = self.record_words() as usize;
-        let mut records =
-            recorder.scratch_view(&self.shape_with(self.len().saturating_mul(words)), DType::U32)?;
-        records.layout = records.layout.step(self.axis(), words, recorder.op)?;
-        Ok(records)
+        let (mut layout, words) = (Layout::dense(self.src.shape(), recorder.op)?, self.record_words());
+        layout.strides.iter_mut().for_each(|stride| *stride *= i64::from(words));
+        Ok(View { place: recorder.scratch(layout.elements() * u64::from(words), DType::U32), layout })
     }
 }
 

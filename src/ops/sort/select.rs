@@ -19,7 +19,7 @@ impl Sorting {
     pub(super) fn block_shift(&self) -> Option<u32> {
         let (len, wanted, short) = (self.len(), self.wanted(), self.usual_tile());
         let ratio = len / wanted;
-        if len <= short || ratio < if 2 * wanted <= short { 4 } else { 16 } {
+        if len <= short || ratio < if wanted <= short / 2 { 4 } else { 16 } {
             return None;
         }
         // Each sort in a workgroup accounts for some bits of the ratio. Both selections get about half of those sorts.

@@ -9,6 +9,7 @@ use crate::support::indexing::{self, exactly, map_lines, with_len};
 use crate::support::lines::lines;
 use crate::support::numbers::{Number, may_give, promote, range};
 use crate::support::reference::Array;
+use crate::support::views::View;
 
 #[test]
 fn every_take() {
@@ -28,6 +29,11 @@ fn every_compress() {
 #[test]
 fn every_join_of_windows() {
     for_seeds(16, check_join_of_windows);
+}
+
+#[test]
+fn every_op_on_windows() {
+    for_seeds(12, check_op_on_windows);
 }
 
 /// Indices into an axis of `len`, from both ends or from a few of its elements. With `strays`, some lie outside.
@@ -215,4 +221,35 @@ pub async fn check_join_of_windows(draw: &mut Draw) {
             line.iter().copied().chain(rest[number].iter().map(|&at| taken.values[at])).collect()
         });
     Target::New(None).check(joined.map(Some), &expected.shape, result, &exactly(&expected)).await;
+}
+
+/// Each op on sliding windows, beside the same on a dense array of their values. Those are small whole
+/// numbers, so every sum is exact in any order.
+pub async fn check_op_on_windows(draw: &mut Draw) {
+    let (rows, width) = (draw.pick(&[1, 1, 2, 3]), draw.pick(&[3, 16, 77, 256, 2504, 3000, 5001]));
+    let count = (draw.rng.usize(20_000..60_000) / width / rows).max(2);
+    let hop = draw.pick(&[1, 8, width / 2, (width * 4 / 5).next_multiple_of(8)]);
+    let shape = [rows, ((count - 1) * hop + width).next_multiple_of(8)];
+    let x = Array::from_fn(&shape, draw.pick(&[F32, F32, F16, I64]), |_| Number::Whole(draw.rng.i128(-4..4)));
+    // Some lie across two pages.
+    let view = View { lead: draw.pick(&[0, 1, 16_000]), ..View::inset(2, 0) };
+    let all = view.place(draw.gpu(), &x).tensor.windows(1, width).unwrap();
+    let sliding = all.step(1, hop).unwrap().narrow(1, 0, count).unwrap();
+    let own = |at: usize| x.values[at / width / count * shape[1] + at / width % count * hop + at % width];
+    let dense = draw.place(&Array::from_fn(&[rows, count, width], x.dtype, own)).tensor;
+
+    let (choice, axis, row) =
+        (draw.rng.u32(..6), draw.pick(&[1, 2]), Tensor::ones(draw.gpu(), &[width], F32).unwrap());
+    draw.tell((&sliding, choice, axis));
+    let op = |x: &Tensor| match choice {
+        0 => (x.expr() + &row).cast(F16).run(),
+        1 => x.sum(axis),
+        2 => x.cumsum(axis),
+        3 => x.matmul(&row),
+        4 => x.argsort(axis),
+        _ => x.transpose(1, 2)?.argmax(axis),
+    };
+    Array::of_async(&op(&sliding).unwrap())
+        .await
+        .assert_is(&exactly(&Array::of_async(&op(&dense).unwrap()).await));
 }
