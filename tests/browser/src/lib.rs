@@ -62,6 +62,7 @@ cases! {
         index::check_scatter,
         index::check_compress,
         index::check_join_of_windows,
+        index::check_op_on_windows,
         matmul::check_any_product,
         reduce::check_reduction,
         reduce::check_normalisation,
