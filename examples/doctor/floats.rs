@@ -1,4 +1,4 @@
-//! NaN, infinity, signed zeros and subnormals, which a compiler's fast math is free to get wrong.
+//! NaN, infinity, signed zeros, subnormals and ties, which a device or its compiler is free to get wrong.
 
 use widetile::DType::{self, *};
 use widetile::half::{bf16, f16};
@@ -21,11 +21,27 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
         checks.subnormals()?;
         is_right &= checks.is_right;
     }
+    is_right &= integer_ties(gpu)?;
     // Either is allowed, so this is only reported.
     let tiny = f32::from_bits(3);
     let doubled = Tensor::from_slice(gpu, &[tiny], &[])?.mul(2)?.item::<f32>()?;
     println!("  f32 arithmetic {} subnormals", if doubled == 0.0 { "flushes" } else { "keeps" });
     Ok(is_right && (doubled == 0.0 || doubled == 2.0 * tiny))
+}
+
+/// WGSL lets a device round an integer to either of its neighbours in f32.
+fn integer_ties(gpu: &Gpu) -> Result<bool> {
+    let ties = [0x0100_0001u32, 0x0100_0003, 0xc480_0080, 0xc480_0180];
+    let words = Vec::from_iter(ties.into_iter().flat_map(|tie| [tie - 1, tie, tie + 1]));
+    let x = Tensor::from_slice(gpu, &words, &[words.len()])?;
+    let wide = x.cast(U64)?.shl(32)?;
+    let found = Tensor::concat(&[&x.cast(F32)?, &x.cast(I32)?.cast(F32)?, &wide.cast(F32)?], 0)?.to_vec()?;
+    let casts: [fn(u32) -> f32; 3] =
+        [|word| word as f32, |word| word as i32 as f32, |word| (u64::from(word) << 32) as f32];
+    let expected = Vec::from_iter(casts.into_iter().flat_map(|cast| words.iter().copied().map(cast)));
+    let wrong = first_wrong(&found, &expected);
+    println!("  integers beside a tie, as f32: {}", wrong.as_deref().unwrap_or("right"));
+    Ok(wrong.is_none())
 }
 
 struct Checks<'a> {

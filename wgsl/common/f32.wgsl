@@ -9,14 +9,22 @@ fn opaque_bits(bits: u32) -> u32 { return bits | (params.rank >> 8u); }
 fn opaque(value: f32) -> f32 { return bitcast<f32>(opaque_bits(bitcast<u32>(value))); }
 fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }
 
+// Where the processor converts only signed words, as under SwiftShader, `f32` rounds a word of 2^31 or more twice.
+// So such a word is halved first, and its lowest bit says whether one was dropped.
+fn u32_to_f32(value: u32) -> f32 {
+    let halvings = value >> 31u;
+    let rounded = f32(bitcast<i32>((value >> halvings) | (value & halvings)));
+    return bitcast<f32>(bitcast<u32>(rounded) + (halvings << 23u));
+}
+
 fn u64_to_f32(value: vec2<u32>) -> f32 {
     if value.y == 0u {
-        return f32(value.x);
+        return u32_to_f32(value.x);
     }
     // The top 32 bits round as the whole does, if the lowest says whether any were dropped.
     let zeros = countLeadingZeros(value.y);
     let top = (value.y << zeros) | ((value.x >> 1u) >> (31u - zeros)) | u32((value.x << zeros) != 0u);
-    return f32(top) * bitcast<f32>((159u - zeros) << 23u);
+    return u32_to_f32(top) * bitcast<f32>((159u - zeros) << 23u);
 }
 
 // The whole part of a magnitude, saturating, and 0 for NaN.
@@ -78,7 +86,7 @@ fn encode_f32_to_{{ dtype.name }}(value: f32) -> Raw {
     return vec2(select(whole, 0u - whole, is_negative(value)), 0u);
 }
 //% else
-fn decode_{{ dtype.name }}_to_f32(raw: Raw) -> f32 { return f32(widen_{{ dtype.name }}(raw).x); }
+fn decode_{{ dtype.name }}_to_f32(raw: Raw) -> f32 { return {{ "u32_to_f32" if dtype.size == 4 else "f32" }}(widen_{{ dtype.name }}(raw).x); }
 
 fn encode_f32_to_{{ dtype.name }}(value: f32) -> Raw {
     let whole = min(truncate_32(magnitude_bits(value)), {{ 256 ** dtype.size - 1 }}u);

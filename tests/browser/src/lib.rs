@@ -55,6 +55,7 @@ cases! {
         elementwise::check_arithmetic,
         elementwise::check_lerp,
         elementwise::check_copy,
+        elementwise::check_integer_ties,
         formula::check_formula,
         generators::check_random,
         generators::check_arange,

@@ -4,6 +4,7 @@ use widetile::{DType, Operand};
 use super::{Target, factor, run_on};
 use crate::support::assert_refused;
 use crate::support::draw::{Draw, for_seeds};
+use crate::support::indexing::exactly;
 use crate::support::numbers::{Expected, FLOATS, Number, may_give, promote};
 use crate::support::reference::{self, Array, broadcast};
 
@@ -119,5 +120,24 @@ pub async fn check_copy(draw: &mut Draw) {
             values.into_iter().map(|value| Number::Whole(value.into())).collect(),
         ))
         .await;
+    }
+}
+
+#[test]
+fn integers_beside_a_tie_round_to_the_nearer_float() {
+    for_seeds(4, check_integer_ties);
+}
+
+/// Random integers are too seldom near enough to a tie to show a second rounding.
+pub async fn check_integer_ties(draw: &mut Draw) {
+    for from in [DType::U32, DType::I32, DType::U64, DType::I64] {
+        let len = draw.pick(&[4000, 70_000]);
+        let src = Array::from_fn(&[len], from, |_| {
+            let dropped = draw.rng.u32(1..=8 * from.size() as u32 - 24);
+            let tie = (2 * draw.rng.i128(1 << 23..1 << 24) + 1) << (dropped - 1);
+            Number::Whole(tie + (draw.rng.i128(-1..=1) << draw.rng.u32(..dropped)))
+        });
+        let found = draw.place(&src).tensor.cast(DType::F32).unwrap();
+        Array::of_async(&found).await.assert_is(&exactly(&src));
     }
 }
