@@ -108,18 +108,15 @@ pub async fn check_copy(draw: &mut Draw) {
     let src =
         Array::from_fn(&own, from, |_| Number::decode(draw.rng.u64(..) >> draw.pick(&[0, 0, 33, 58]), from));
     let (placed, out) = (draw.place(&src), draw.output(&shape, to));
-    let exactly = |values: Vec<Number>| values.into_iter().map(Expected::exactly).collect::<Vec<_>>();
     out.tensor.copy_from(&placed.tensor).unwrap();
-    out.assert_holds_async(&exactly(src.spread(&shape).into_iter().map(|value| value.cast(to)).collect()))
-        .await;
-    Array::of_async(&placed.tensor).await.assert_is(&exactly(src.values));
+    let cast = src.spread(&shape).into_iter().map(|value| Expected::exactly(value.cast(to)));
+    out.assert_holds_async(&Vec::from_iter(cast)).await;
+    Array::of_async(&placed.tensor).await.assert_is(&exactly(&src));
     if to == DType::I16 {
         let values: Vec<i16> = (0..out.tensor.elements()).map(|_| draw.rng.i16(..)).collect();
         out.tensor.write(&values).unwrap();
-        out.assert_holds_async(&exactly(
-            values.into_iter().map(|value| Number::Whole(value.into())).collect(),
-        ))
-        .await;
+        let written = values.into_iter().map(|value| Expected::exactly(Number::Whole(value.into())));
+        out.assert_holds_async(&Vec::from_iter(written)).await;
     }
 }
 
