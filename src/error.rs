@@ -1,5 +1,6 @@
 //! The crate's one error type.
 
+use std::fmt;
 use std::path::PathBuf;
 
 use crate::DType;
@@ -9,9 +10,9 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a call was refused, or why its work failed.
 ///
-/// Every variant holds `op`, the name of the call that returned it, or in [`Index`](Self::Index) of the
-/// one at fault. A refused call changes nothing and leaves the [`Gpu`](crate::Gpu) usable.
-#[derive(Clone, Debug, thiserror::Error)]
+/// Every variant holds [`op`](Self::op), the name of the call. A refused call changes nothing and leaves
+/// the [`Gpu`](crate::Gpu) usable. `Debug` prints the message, as `Display` does.
+#[derive(Clone, thiserror::Error)]
 #[non_exhaustive]
 #[allow(missing_docs, reason = "each variant's summary names its fields")]
 pub enum Error {
@@ -34,9 +35,16 @@ pub enum Error {
     ForeignQueue { op: &'static str },
 
     /// The shapes `lhs` and `rhs` break the op's `rule`.
-    #[error("{op}: shapes {lhs:?} and {rhs:?} do not fit: {rule}")]
+    #[error("{op}: {}", mismatch(lhs, rhs, rule, found.as_deref()))]
     #[non_exhaustive]
-    ShapeMismatch { op: &'static str, lhs: Vec<usize>, rhs: Vec<usize>, rule: &'static str },
+    ShapeMismatch {
+        op: &'static str,
+        lhs: Vec<usize>,
+        rhs: Vec<usize>,
+        rule: &'static str,
+        #[doc(hidden)]
+        found: Option<Box<str>>,
+    },
 
     /// `shape` has no such `axis`.
     #[error("{op}: axis {axis} is out of range for shape {shape:?}")]
@@ -59,7 +67,7 @@ pub enum Error {
     Permutation { op: &'static str, axes: Vec<isize>, shape: Vec<usize> },
 
     /// `len` indices from `start` leave `axis` of `shape`.
-    #[error("{op}: {len} indices from {start} are out of range on axis {axis} of shape {shape:?}")]
+    #[error("{op}: {} out of range on axis {axis} of shape {shape:?}", asked_for(*start, *len))]
     #[non_exhaustive]
     OutOfRange { op: &'static str, shape: Vec<usize>, axis: usize, start: i128, len: usize },
 
@@ -98,6 +106,11 @@ pub enum Error {
     #[error("{op}: the work needs more than {limit} pieces on this device; make several smaller calls")]
     #[non_exhaustive]
     TooManyPieces { op: &'static str, limit: u64 },
+
+    /// At all its sizes the call has more kernels than the `limit` that a device keeps.
+    #[error("{op}: its sizes take more than {limit} pipelines; warm_up() the shapes that you use")]
+    #[non_exhaustive]
+    TooManyPipelines { op: &'static str, limit: usize },
 
     /// An axis of length `len` does not fit a `usize`, which has 32 bits in a browser.
     #[error("{op}: an axis of {len} elements is longer than this target's usize can count")]
@@ -238,57 +251,111 @@ pub enum Error {
     Internal { op: &'static str, invariant: &'static str },
 }
 
+/// The field that every variant has, by reference or by mutable reference as `$error` is.
+macro_rules! op_of {
+    ($error:expr) => {
+        match $error {
+            Error::NoAdapter { op, .. }
+            | Error::DeviceLimit { op, .. }
+            | Error::ForeignQueue { op, .. }
+            | Error::ShapeMismatch { op, .. }
+            | Error::Axis { op, .. }
+            | Error::RepeatedAxis { op, .. }
+            | Error::EmptyAxis { op, .. }
+            | Error::Permutation { op, .. }
+            | Error::OutOfRange { op, .. }
+            | Error::Index { op, .. }
+            | Error::ZeroStep { op, .. }
+            | Error::NeedsCopy { op, .. }
+            | Error::DataLength { op, .. }
+            | Error::Rank { op, .. }
+            | Error::TooManyElements { op, .. }
+            | Error::TooManyPieces { op, .. }
+            | Error::TooManyPipelines { op, .. }
+            | Error::AxisLength { op, .. }
+            | Error::DTypeMismatch { op, .. }
+            | Error::Promotion { op, .. }
+            | Error::ResultDType { op, .. }
+            | Error::UnsupportedDType { op, .. }
+            | Error::NoTensor { op, .. }
+            | Error::NoParts { op, .. }
+            | Error::FormulaSize { op, .. }
+            | Error::UnusedOption { op, .. }
+            | Error::ScalarValue { op, .. }
+            | Error::Negative { op, .. }
+            | Error::SelfOverlap { op, .. }
+            | Error::OutputsOverlap { op, .. }
+            | Error::DifferentGpus { op, .. }
+            | Error::OutOfMemory { op, .. }
+            | Error::HostMemory { op, .. }
+            | Error::DeviceLost { op, .. }
+            | Error::WorkFailed { op, .. }
+            | Error::Compile { op, .. }
+            | Error::CannotWait { op, .. }
+            | Error::InCallback { op, .. }
+            | Error::BufferUsage { op, .. }
+            | Error::BufferLayout { op, .. }
+            | Error::File { op, .. }
+            | Error::Internal { op, .. } => op,
+        }
+    };
+}
+
 impl Error {
+    /// The name of the call that returned this, or for [`Index`](Self::Index) of the one at fault.
+    ///
+    /// ```
+    /// # let gpu = widetile::Gpu::new()?;
+    /// let row = widetile::Tensor::from_slice(&gpu, &[1, 2, 3], &[3])?;
+    /// assert_eq!(row.select(0, 3).unwrap_err().op(), "select");
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn op(&self) -> &'static str {
+        op_of!(self)
+    }
+
     pub(crate) fn shapes(op: &'static str, lhs: &[usize], rhs: &[usize], rule: &'static str) -> Self {
-        Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), rule }
+        Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), rule, found: None }
+    }
+
+    /// For a call that was given only `shape`, and would make `wanted` of it. `found` says how it breaks `rule`.
+    pub(crate) fn one_shape(
+        op: &'static str,
+        [shape, wanted]: [&[usize]; 2],
+        rule: &'static str,
+        found: String,
+    ) -> Self {
+        Self::ShapeMismatch { op, lhs: shape.to_vec(), rhs: wanted.to_vec(), rule, found: Some(found.into()) }
     }
 
     /// For a public call that is made of others, so that the error names the one that the user made.
     pub(crate) fn renamed(mut self, name: &'static str) -> Self {
-        let op = match &mut self {
-            Self::Index { .. } => return self,
-            Self::NoAdapter { op, .. }
-            | Self::DeviceLimit { op, .. }
-            | Self::ForeignQueue { op, .. }
-            | Self::ShapeMismatch { op, .. }
-            | Self::Axis { op, .. }
-            | Self::RepeatedAxis { op, .. }
-            | Self::EmptyAxis { op, .. }
-            | Self::Permutation { op, .. }
-            | Self::OutOfRange { op, .. }
-            | Self::ZeroStep { op, .. }
-            | Self::NeedsCopy { op, .. }
-            | Self::DataLength { op, .. }
-            | Self::Rank { op, .. }
-            | Self::TooManyElements { op, .. }
-            | Self::TooManyPieces { op, .. }
-            | Self::AxisLength { op, .. }
-            | Self::DTypeMismatch { op, .. }
-            | Self::Promotion { op, .. }
-            | Self::ResultDType { op, .. }
-            | Self::UnsupportedDType { op, .. }
-            | Self::NoTensor { op, .. }
-            | Self::NoParts { op, .. }
-            | Self::FormulaSize { op, .. }
-            | Self::UnusedOption { op, .. }
-            | Self::ScalarValue { op, .. }
-            | Self::Negative { op, .. }
-            | Self::SelfOverlap { op, .. }
-            | Self::OutputsOverlap { op, .. }
-            | Self::DifferentGpus { op, .. }
-            | Self::OutOfMemory { op, .. }
-            | Self::HostMemory { op, .. }
-            | Self::DeviceLost { op, .. }
-            | Self::WorkFailed { op, .. }
-            | Self::Compile { op, .. }
-            | Self::CannotWait { op, .. }
-            | Self::InCallback { op, .. }
-            | Self::BufferUsage { op, .. }
-            | Self::BufferLayout { op, .. }
-            | Self::File { op, .. }
-            | Self::Internal { op, .. } => op,
-        };
-        *op = name;
+        if !matches!(self, Self::Index { .. }) {
+            *op_of!(&mut self) = name;
+        }
         self
+    }
+}
+
+/// The message, which is what `?` in `main` and `unwrap` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+fn mismatch(lhs: &[usize], rhs: &[usize], rule: &str, found: Option<&str>) -> String {
+    match found {
+        Some(found) => format!("{rule}, and {found}"),
+        None => format!("shapes {lhs:?} and {rhs:?} do not fit: {rule}"),
+    }
+}
+
+/// A call may have been given one index, or a length with no start.
+fn asked_for(start: i128, len: usize) -> String {
+    match (start, len) {
+        (_, 1) => format!("index {start} is"),
+        (0, _) => format!("a length of {len} is"),
+        _ => format!("{len} indices from {start} are"),
     }
 }

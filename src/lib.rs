@@ -7,7 +7,7 @@
 //! let gpu = Gpu::new()?;
 //! let a = Tensor::from_slice(&gpu, &[1.0f32, 2.0, 3.0, 4.0], &[2, 2])?;
 //! let row = Tensor::from_slice(&gpu, &[10.0f32, 20.0], &[2])?;
-//! let result = a.matmul(&a.transpose(0, 1)?)?.add(&row)?.cumsum(-1)?;
+//! let result = a.matmul(&a.t()?)?.add(&row)?.cumsum(-1)?;
 //! assert_eq!(result.to_vec::<f32>()?, [15.0, 46.0, 21.0, 66.0]);
 //! # Ok::<(), widetile::Error>(())
 //! ```
@@ -18,7 +18,7 @@
 //! | Feature | Adds |
 //! |---|---|
 //! | `ndarray` | `Tensor::from_ndarray` and `Tensor::to_ndarray` |
-//! | `npy` | `Tensor::load_npy`, `Tensor::load_npy_as_f32` and `Tensor::save_npy` |
+//! | `npy` | `Tensor::load_npy` and its kin, `Tensor::save_npy` and `interop::Npz` |
 //! | `safetensors` | `interop::Safetensors` |
 
 // In a browser wgpu's handles are neither Send nor Sync. One set of types serves both targets.
@@ -61,3 +61,7 @@ pub use wgpu;
 #[cfg(doctest)]
 #[doc = include_str!("../README.md")]
 struct Readme;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/cookbook.md")]
+struct Cookbook;

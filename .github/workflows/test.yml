@@ -27,7 +27,7 @@ jobs:
       # take over, so it is the tests below that decide the job.
       - name: Report on the adapter
         id: doctor
-        run: cargo run --quiet --all-features --example doctor 2>&1 | tee doctor.txt
+        run: cargo run -p widetile --quiet --all-features --example doctor 2>&1 | tee doctor.txt
         timeout-minutes: 20
         continue-on-error: true
       - name: Summarise the report
@@ -44,7 +44,7 @@ jobs:
       # These run every tile of the matrices that passed their self-test, and fail if such matrices go unused.
       # The runner's GPU has 5 GB, and the skipped test takes 4 GiB beside the others.
       - name: Test
-        run: cargo test --all-features --no-fail-fast -- --skip offsets_past_four_gibibytes
+        run: cargo test -p widetile --all-features --no-fail-fast -- --skip offsets_past_four_gibibytes
 
   lavapipe:
     runs-on: ubuntu-24.04
@@ -52,4 +52,4 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95
-      - run: scripts/with-gpu cargo test --all-features
+      - run: scripts/with-gpu cargo test -p widetile --all-features

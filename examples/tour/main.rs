@@ -25,9 +25,11 @@ fn main() -> Result<(), Box<dyn Error>> {
     let is_full = match Vec::from_iter(std::env::args().skip(1)).as_slice() {
         [] => false,
         [flag] if flag == "--full" => true,
-        _ => return Err("usage: tour [--full]".into()),
+        // scripts/with-gpu asks only whether there is one.
+        [flag] if flag == "--adapter" => return Ok(Gpu::new().map(|gpu| println!("{gpu:?}"))?),
+        _ => return Err("usage: tour [--full | --adapter]".into()),
     };
-    let mut tour = Tour { gpu: Gpu::new().map_err(|error| error.to_string())?, failures: 0 };
+    let mut tour = Tour { gpu: Gpu::new()?, failures: 0 };
     let info = tour.gpu.adapter_info();
     println!("{} on {}, driver {}", info.name, info.backend, info.driver_info);
 

@@ -53,7 +53,7 @@ impl Feature {
 }
 
 /// For each feature, whether it may be used, or `None` while that is not known.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Known([Option<bool>; Feature::ALL.len()]);
 
 impl Known {

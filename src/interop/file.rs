@@ -9,18 +9,48 @@ use crate::layout::Layout;
 use crate::ops::transfer::from_chunks;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
+/// How some files start that are given in place of others, what each is, and what to do with it.
+const MISTAKEN: [(&[u8], &str, &str); 3] = [
+    (b"version https://git-lfs", "a Git LFS pointer", "whose data `git lfs pull` fetches"),
+    (b"PK\x03\x04", "an .npz file", "or another zip archive; interop::Npz opens .npz files"),
+    (b"\x93NUMPY", "an .npy file", "which Tensor::load_npy reads"),
+];
+/// Enough for any of those.
+const START_BYTES: u64 = 23;
+
 /// A public call and its file, which every error about that file names.
 #[derive(Clone, Copy)]
 pub(super) struct Source<'a> {
     pub op: &'static str,
     pub path: &'a Path,
+    /// The name of the array, in a file that holds several.
+    pub member: Option<&'a str>,
 }
 
 /// How a file stores each element.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 pub(super) enum Stored {
     As(DType),
-    F64,
+    /// A float that GPUs lack, which the host makes f32.
+    Foreign {
+        name: &'static str,
+        size: usize,
+        to_f32: fn(&[u8], &mut [u8]),
+    },
+}
+
+impl Stored {
+    pub const F64: Self = Self::Foreign {
+        name: "f64",
+        size: 8,
+        to_f32: |from, to| convert(from, to, |bytes| f64::from_le_bytes(bytes) as f32),
+    };
+}
+
+pub(super) fn convert<const N: usize>(from: &[u8], to: &mut [u8], one: impl Fn([u8; N]) -> f32) {
+    for (single, &bytes) in to.as_chunks_mut().0.iter_mut().zip(from.as_chunks().0) {
+        *single = one(bytes).to_le_bytes();
+    }
 }
 
 /// An array of row-major elements in a file.
@@ -28,38 +58,67 @@ pub(super) struct Array<'a> {
     pub shape: &'a [usize],
     pub stored: Stored,
     pub is_big_endian: bool,
+    /// The byte at which it starts.
+    pub start: u64,
 }
 
-impl Source<'_> {
+/// A pipe has none.
+pub(super) fn len_of(file: &File) -> Option<u64> {
+    file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
+}
+
+impl<'a> Source<'a> {
+    pub fn new(op: &'static str, path: &'a Path) -> Self {
+        Self { op, path, member: None }
+    }
+
     pub fn error(&self, cause: impl Display) -> Error {
-        Error::File { op: self.op, path: self.path.into(), cause: cause.to_string() }
+        let cause = self.member.map_or_else(|| cause.to_string(), |name| format!("{name:?}: {cause}"));
+        Error::File { op: self.op, path: self.path.into(), cause }
     }
 
     pub fn open(&self) -> Result<File> {
         File::open(self.path).map_err(|error| self.error(error))
     }
 
-    /// Checks that the file is as long as its header says, before any memory is taken on its word.
-    pub fn check_len(&self, file: &File, claimed: u64) -> Result<()> {
-        let metadata = file.metadata().map_err(|error| self.error(error))?;
-        if metadata.is_file() && metadata.len() < claimed {
-            let len = metadata.len();
-            return Err(self.error(format_args!(
-                "it is truncated: its header claims {claimed} bytes, and it has {len}"
-            )));
-        }
-        Ok(())
+    /// Takes the first bytes, for [`Self::unreadable`].
+    pub fn read_start(&self, reader: impl Read) -> Result<Vec<u8>> {
+        let mut start = Vec::new();
+        reader.take(START_BYTES).read_to_end(&mut start).map_err(|error| self.error(error))?;
+        Ok(start)
     }
 
-    /// Loads `array`, which starts at byte `start` of `file`, where the file must stand. An f64
-    /// array becomes f32.
-    pub fn load(&self, gpu: &Gpu, mut file: &File, start: u64, array: &Array) -> Result<Tensor> {
+    /// For a file with this `start` that could not be parsed as `format`.
+    pub fn unreadable(&self, start: &[u8], format: &str, cause: impl Display) -> Error {
+        match MISTAKEN.into_iter().find(|&(magic, other, _)| start.starts_with(magic) && other != format) {
+            Some((_, other, advice)) => self.error(format_args!("it is not {format} but {other}, {advice}")),
+            None => self.error(format_args!("it is truncated, or not {format}: {cause}")),
+        }
+    }
+
+    /// Checks that the file is as long as its header says, before any memory is taken on its word.
+    pub fn check_len(&self, len: Option<u64>, claimed: u64) -> Result<()> {
+        match len {
+            Some(len) if len < claimed => Err(self
+                .error(format_args!("it is truncated: its header claims {claimed} bytes, and it has {len}"))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Refuses a float that only the call `converting` can load.
+    pub fn check_native(&self, stored: Stored, converting: &str) -> Result<()> {
+        let Stored::Foreign { name, .. } = stored else { return Ok(()) };
+        Err(self.error(format_args!("it holds {name}, which is no dtype of ours; {converting} converts it")))
+    }
+
+    /// Loads `array` from a `file` of `len` bytes, which must stand at its start.
+    pub fn load(&self, gpu: &Gpu, mut file: impl Read, len: Option<u64>, array: &Array) -> Result<Tensor> {
         let (dtype, size) = match array.stored {
             Stored::As(dtype) => (dtype, dtype.size()),
-            Stored::F64 => (DType::F32, 8),
+            Stored::Foreign { size, .. } => (DType::F32, size),
         };
         let layout = Layout::dense(array.shape, "its header").map_err(|error| self.error(error))?;
-        self.check_len(file, start.saturating_add(layout.elements() * size as u64))?;
+        self.check_len(len, array.start.saturating_add(layout.elements() * size as u64))?;
         let mut read = |bytes: &mut [u8]| {
             file.read_exact(bytes).map_err(|error| self.error(error))?;
             if array.is_big_endian {
@@ -67,24 +126,18 @@ impl Source<'_> {
             }
             Ok(())
         };
-        let mut doubles = Vec::<f64>::new();
+        let mut foreign = Vec::new();
         from_chunks(gpu, self.op, array.shape, dtype, |chunk| {
-            if array.stored != Stored::F64 {
-                return read(chunk);
-            }
-            doubles.resize(chunk.len() / 4, 0.0);
-            read(bytemuck::cast_slice_mut(&mut doubles))?;
-            for (single, &double) in chunk.chunks_exact_mut(4).zip(&doubles) {
-                single.copy_from_slice(&(double as f32).to_le_bytes());
-            }
-            Ok(())
+            let Stored::Foreign { to_f32, .. } = array.stored else { return read(chunk) };
+            foreign.resize(chunk.len() / 4 * size, 0);
+            read(&mut foreign).map(|()| to_f32(&foreign, chunk))
         })
     }
 
-    pub fn widen(&self, tensor: Tensor) -> Result<Tensor> {
-        if tensor.dtype == DType::F32 {
+    pub fn cast(&self, tensor: Tensor, dtype: DType) -> Result<Tensor> {
+        if tensor.dtype == dtype {
             return Ok(tensor);
         }
-        tensor.cast(DType::F32).map_err(|error| error.renamed(self.op))
+        tensor.cast(dtype).map_err(|error| error.renamed(self.op))
     }
 }

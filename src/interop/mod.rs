@@ -7,9 +7,15 @@ mod ndarray;
 #[cfg(feature = "npy")]
 mod npy;
 #[cfg(feature = "npy")]
+mod npy_array;
+#[cfg(feature = "npy")]
+mod npz;
+#[cfg(feature = "npy")]
 mod replace;
 #[cfg(feature = "safetensors")]
 mod safetensors;
 
+#[cfg(feature = "npy")]
+pub use self::npz::Npz;
 #[cfg(feature = "safetensors")]
 pub use self::safetensors::Safetensors;

@@ -1,22 +1,25 @@
 //! Model weights in the safetensors format.
 
+use std::collections::BTreeMap;
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::path::{Component, Path, PathBuf};
+use std::sync::Mutex;
 
-use safetensors::tensor::{Dtype, Metadata};
+use float8::{F8E4M3, F8E5M2};
+use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
-use super::file::{Array, Source, Stored};
+use super::file::{Array, Source, Stored, convert, len_of};
+use crate::lock::lock;
 use crate::{DType, Gpu, Result, Tensor};
 
 /// Where the format's own reader stops.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
-/// An open `.safetensors` file. Tensors are streamed to the device by name, so the host never holds
-/// the file. One that cannot be used gives an [`Error::File`](crate::Error::File) with its path and
-/// the cause.
+/// An open `.safetensors` file, or all the shards of one model. Tensors are streamed to the device by
+/// name, so the host never holds a file. One that cannot be used gives an
+/// [`Error::File`](crate::Error::File) with its path and the cause.
 ///
 /// ```no_run
 /// use widetile::{Gpu, interop::Safetensors};
@@ -30,75 +33,157 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// ```
 pub struct Safetensors {
     path: PathBuf,
+    shards: Vec<Shard>,
+    /// The shard that holds each tensor.
+    homes: BTreeMap<String, usize>,
+}
+
+impl Safetensors {
+    /// Reads the file's header, and checks it against the file's length.
+    ///
+    /// A path that ends in `.json`, such as `model.safetensors.index.json`, is the index of a sharded
+    /// model. Every shard is then opened. Their names must stay inside the index's folder, though they may
+    /// be symbolic links, as in the hub's cache.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
+        let source = Source::new("Safetensors::open", path.as_ref());
+        if source.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+            return Self::open_index(source);
+        }
+        let shard = Shard::open(source)?;
+        let homes = shard.metadata.offset_keys().into_iter().map(|name| (name, 0)).collect();
+        Ok(Self { path: source.path.into(), shards: vec![shard], homes })
+    }
+
+    /// The names of its tensors, in the order of the files.
+    pub fn names(&self) -> Vec<String> {
+        let of_shard = |(index, shard): (usize, &Shard)| {
+            shard.metadata.offset_keys().into_iter().filter(move |name| self.homes.get(name) == Some(&index))
+        };
+        self.shards.iter().enumerate().flat_map(of_shard).collect()
+    }
+
+    /// Loads the tensor called `name`, with its own dtype. For f64 and fp8, use
+    /// [`load_as_f32`](Self::load_as_f32).
+    pub fn load(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
+        let entry = self.find("Safetensors::load", name)?;
+        entry.source.check_native(entry.stored, "load_as_f32")?;
+        entry.read(gpu)
+    }
+
+    /// Loads the tensor called `name` and converts it to f32, from f64, from fp8 (E4M3 or E5M2) or from any
+    /// dtype. Scales that a quantised model keeps in other tensors are not applied.
+    pub fn load_as_f32(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
+        let entry = self.find("Safetensors::load_as_f32", name)?;
+        entry.source.cast(entry.read(gpu)?, DType::F32)
+    }
+
+    fn open_index(source: Source) -> Result<Self> {
+        let text = fs::read(source.path).map_err(|error| source.error(error))?;
+        let unreadable = |error| source.unreadable(&text, "the index of a sharded model", error);
+        let json = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        let mut index: serde_json::Map<_, _> = serde_json::from_slice(json).map_err(unreadable)?;
+        let files = index.remove("weight_map");
+        let files = files.ok_or_else(|| source.error("it has no weight_map, so it is no index of shards"))?;
+        let mut by_file = BTreeMap::<String, Vec<String>>::new();
+        for (name, file) in serde_json::from_value::<BTreeMap<String, String>>(files).map_err(unreadable)? {
+            by_file.entry(file).or_default().push(name);
+        }
+
+        let (mut shards, mut homes) = (Vec::new(), BTreeMap::new());
+        for (file, names) in by_file {
+            if !Path::new(&file)
+                .components()
+                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+            {
+                return Err(source.error(format_args!("its shard {file:?} may lie outside its folder")));
+            }
+            let shard = Shard::open(Source::new(source.op, &source.path.with_file_name(&file)))?;
+            if let Some(name) = names.iter().find(|name| shard.metadata.info(name).is_none()) {
+                return Err(
+                    source.error(format_args!("it puts {name:?} in {file:?}, which has no such tensor"))
+                );
+            }
+            homes.extend(names.into_iter().map(|name| (name, shards.len())));
+            shards.push(shard);
+        }
+        Ok(Self { path: source.path.into(), shards, homes })
+    }
+
+    fn find<'a>(&'a self, op: &'static str, name: &'a str) -> Result<Entry<'a>> {
+        let shard = self.homes.get(name).map(|&index| &self.shards[index]);
+        let Some((shard, info)) = shard.and_then(|shard| Some((shard, shard.metadata.info(name)?))) else {
+            let source = Source::new(op, &self.path);
+            return Err(source.error(format_args!("it has no tensor {name:?}; names() lists them")));
+        };
+        let source = Source { op, path: &shard.path, member: Some(name) };
+        let unsupported = || source.error(format_args!("its dtype, {}, is not supported", info.dtype));
+        Ok(Entry { source, shard, info, stored: stored(info.dtype).ok_or_else(unsupported)? })
+    }
+}
+
+fn stored(dtype: Dtype) -> Option<Stored> {
+    let byte = |name, to_f32| Some(Stored::Foreign { name, size: 1, to_f32 });
+    match dtype {
+        Dtype::F64 => Some(Stored::F64),
+        Dtype::F8_E4M3 => {
+            byte("F8_E4M3", |from, to| convert(from, to, |[bits]| F8E4M3::from_bits(bits).to_f32()))
+        }
+        Dtype::F8_E5M2 => {
+            byte("F8_E5M2", |from, to| convert(from, to, |[bits]| F8E5M2::from_bits(bits).to_f32()))
+        }
+        _ => {
+            DType::ALL.into_iter().find(|own| own.name() == dtype.to_string().to_lowercase()).map(Stored::As)
+        }
+    }
+}
+
+struct Shard {
+    path: PathBuf,
     file: Mutex<File>,
     metadata: Metadata,
     data_start: u64,
 }
 
-impl Safetensors {
-    /// Reads the file's header, and checks it against the file's length.
-    pub fn open(path: impl AsRef<Path>) -> Result<Self> {
-        let source = Source { op: "Safetensors::open", path: path.as_ref() };
-        let unreadable = |cause: &dyn fmt::Display| {
-            source.error(format_args!("it is truncated, or not a safetensors file: {cause}"))
-        };
-        let mut file = source.open()?;
-        let mut prefix = [0; 8];
-        file.read_exact(&mut prefix).map_err(|error| unreadable(&error))?;
-        let header_len = u64::from_le_bytes(prefix);
+impl Shard {
+    fn open(source: Source) -> Result<Self> {
+        let file = source.open()?;
+        let start = source.read_start(&file)?;
+        let unreadable = |cause: &dyn fmt::Display| source.unreadable(&start, "a safetensors file", cause);
+        let (prefix, rest) = start.split_first_chunk().ok_or_else(|| unreadable(&"it has no header"))?;
+        let header_len = u64::from_le_bytes(*prefix);
         if header_len > MAX_HEADER_BYTES {
             let cause =
                 format!("its header claims {header_len} bytes, and the format allows {MAX_HEADER_BYTES}");
             return Err(unreadable(&cause));
         }
         // The crate's own reader wants the whole file in memory.
-        let header = BufReader::new((&file).take(header_len));
+        let header = BufReader::new(rest.chain(&file).take(header_len));
         let metadata: Metadata = serde_json::from_reader(header).map_err(|error| unreadable(&error))?;
         let data_start = header_len + 8;
-        source.check_len(&file, data_start.saturating_add(metadata.data_len() as u64))?;
+        source.check_len(len_of(&file), data_start.saturating_add(metadata.data_len() as u64))?;
         Ok(Self { path: source.path.into(), file: Mutex::new(file), metadata, data_start })
     }
+}
 
-    /// The names of its tensors, in the file's order.
-    pub fn names(&self) -> Vec<String> {
-        self.metadata.offset_keys()
-    }
+/// One tensor of a shard.
+struct Entry<'a> {
+    source: Source<'a>,
+    shard: &'a Shard,
+    info: &'a TensorInfo,
+    stored: Stored,
+}
 
-    /// Loads the tensor called `name`, with its own dtype. For f64, use [`load_as_f32`](Self::load_as_f32).
-    pub fn load(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
-        let source = Source { op: "Safetensors::load", path: &self.path };
-        if self.metadata.info(name).is_some_and(|info| info.dtype == Dtype::F64) {
-            return Err(
-                source.error(format_args!("{name:?} holds f64, which GPUs lack; load_as_f32 converts it"))
-            );
-        }
-        self.read(source, gpu, name)
-    }
-
-    /// Loads the tensor called `name` and converts it to f32, from f64 or from any dtype.
-    pub fn load_as_f32(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
-        let source = Source { op: "Safetensors::load_as_f32", path: &self.path };
-        source.widen(self.read(source, gpu, name)?)
-    }
-
-    fn read(&self, source: Source, gpu: &Gpu, name: &str) -> Result<Tensor> {
-        let info = self.metadata.info(name);
-        let info =
-            info.ok_or_else(|| source.error(format_args!("it has no tensor {name:?}; names() lists them")))?;
-        let code = info.dtype.to_string().to_lowercase();
-        let stored = match DType::ALL.into_iter().find(|dtype| dtype.name() == code) {
-            Some(dtype) => Stored::As(dtype),
-            None if info.dtype == Dtype::F64 => Stored::F64,
-            None => {
-                return Err(
-                    source.error(format_args!("the dtype of {name:?}, {}, is not supported", info.dtype))
-                );
-            }
-        };
-        let start = self.data_start + info.data_offsets.0 as u64;
-        let mut file = self.file.lock().unwrap_or_else(PoisonError::into_inner);
+impl Entry<'_> {
+    fn read(&self, gpu: &Gpu) -> Result<Tensor> {
+        let Self { source, shard, info, stored } = *self;
+        let (start, mut file) = (shard.data_start + info.data_offsets.0 as u64, lock(&shard.file));
         file.seek(SeekFrom::Start(start)).map_err(|error| source.error(error))?;
-        source.load(gpu, &file, start, &Array { shape: &info.shape, stored, is_big_endian: false })
+        source.load(
+            gpu,
+            &*file,
+            len_of(&file),
+            &Array { shape: &info.shape, stored, is_big_endian: false, start },
+        )
     }
 }
 

@@ -29,6 +29,8 @@ pub(crate) struct Recorder {
     /// The public name, for errors.
     pub op: &'static str,
     pub profile: Profile,
+    /// A plan of more is given up.
+    pub most_launches: u64,
     known: Known,
     assumed: Flag<Known>,
     recording: RefCell<Recording>,
@@ -48,7 +50,7 @@ struct Located<'a> {
 impl Recorder {
     pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
         let (assumed, recording, later_buffers) = Default::default();
-        Self { op, profile, known, assumed, recording, later_buffers }
+        Self { op, profile, most_launches: MAX_LAUNCHES, known, assumed, recording, later_buffers }
     }
 
     pub fn finish(self) -> Recording {
@@ -77,11 +79,11 @@ impl Recorder {
 
     /// Refuses work of too many pieces, before any of them is planned.
     pub fn admit(&self, pieces: Pieces) -> Result<()> {
-        if pieces.exceed(MAX_PIECES) { Err(self.too_many_pieces()) } else { Ok(()) }
+        if pieces.exceed(MAX_PIECES.min(self.most_launches)) { Err(self.too_many_pieces()) } else { Ok(()) }
     }
 
     pub fn admit_count(&self, pieces: u64) -> Result<()> {
-        if pieces > MAX_PIECES { Err(self.too_many_pieces()) } else { Ok(()) }
+        if pieces > MAX_PIECES.min(self.most_launches) { Err(self.too_many_pieces()) } else { Ok(()) }
     }
 
     fn too_many_pieces(&self) -> Error {
@@ -106,7 +108,7 @@ impl Recorder {
             page_size: storage.page_size,
             dtype,
             bytes: storage.bytes,
-            is_padded: storage.is_padded(),
+            is_padded: storage.is_padded,
             is_bridged: false,
         }
     }
@@ -167,7 +169,7 @@ impl Recorder {
         }
 
         let recording = &mut *self.recording.borrow_mut();
-        if recording.commands.len() as u64 >= MAX_LAUNCHES {
+        if recording.commands.len() as u64 >= self.most_launches {
             return Err(self.too_many_pieces());
         }
         let known = recording.kernels.iter().position(|kernel| kernel.variant == launch.kernel.variant);

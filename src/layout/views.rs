@@ -1,5 +1,7 @@
 //! The layouts that views have. Each stays inside the reach of the one it came from.
 
+use std::ops::{Bound, RangeBounds};
+
 use super::{Layout, Strides, broadcast_shapes, check_shape, wrap_index};
 use crate::{Error, Result};
 
@@ -34,6 +36,24 @@ impl Layout {
         Ok(view)
     }
 
+    pub fn slice(&self, axis: usize, range: impl RangeBounds<isize>, op: &'static str) -> Result<Self> {
+        let len = self.shape[axis] as i128;
+        let clipped = |index: isize, past: i128| {
+            (index as i128 + if index < 0 { len } else { 0 } + past).clamp(0, len) as usize
+        };
+        let start = match range.start_bound() {
+            Bound::Included(&first) => clipped(first, 0),
+            Bound::Excluded(&before) => clipped(before, 1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&last) => clipped(last, 1),
+            Bound::Excluded(&end) => clipped(end, 0),
+            Bound::Unbounded => self.shape[axis],
+        };
+        self.narrow(axis, start, end.saturating_sub(start), op)
+    }
+
     pub fn select(&self, axis: usize, index: isize, op: &'static str) -> Result<Self> {
         let start = wrap_index(index, self.shape[axis])
             .ok_or_else(|| self.out_of_range(axis, index as i128, 1, op))?;
@@ -63,13 +83,11 @@ impl Layout {
     pub fn squeeze(&self, axis: usize, op: &'static str) -> Result<Self> {
         let mut view = self.clone();
         view.strides.remove(axis);
-        if view.shape.remove(axis) != 1 {
-            return Err(Error::shapes(
-                op,
-                &self.shape,
-                &view.shape,
-                "only an axis of length 1 can be dropped",
-            ));
+        let len = view.shape.remove(axis);
+        if len != 1 {
+            let found = format!("axis {axis} of shape {:?} has length {len}", self.shape);
+            let rule = "only an axis of length 1 can be dropped";
+            return Err(Error::one_shape(op, [&self.shape, &view.shape], rule, found));
         }
         Ok(view)
     }

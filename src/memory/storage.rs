@@ -27,6 +27,8 @@ pub(crate) struct Storage {
     /// The bytes that views may address. Our own last page is padded beyond them.
     pub bytes: u64,
     pub health: Health,
+    /// Whether the widest access around any element stays in its buffer. Only a caller's may not.
+    pub is_padded: bool,
     charged: u64,
     /// Whether a caller holds these buffers too. They then never enter the pool.
     lent: AtomicBool,
@@ -41,9 +43,16 @@ impl Storage {
             page_size: memory.pool.page_size,
             bytes,
             health: Health::default(),
+            is_padded: true,
             charged: allocation.charged,
             lent: false.into(),
         })
+    }
+
+    /// One like this but of `bytes`, which can only be planned on.
+    pub fn imagined(&self, bytes: u64) -> Arc<Self> {
+        let (memory, health, pages) = (self.memory.clone(), self.health.clone(), SmallVec::new());
+        Arc::new(Self { memory, pages, bytes, health, charged: 0, lent: false.into(), ..*self })
     }
 
     /// The storage for a caller's buffer.
@@ -58,6 +67,7 @@ impl Storage {
             page_size: Space::UNPAGED,
             bytes: buffer.size(),
             health: loans.health_of(buffer).unwrap_or_default(),
+            is_padded: buffer.size().is_multiple_of(32),
             charged: 0,
             lent: true.into(),
         });
@@ -90,11 +100,6 @@ impl Storage {
 
     pub fn check_unspoiled(&self, op: &'static str) -> Result<()> {
         self.health.fault().map_or(Ok(()), |fault| Err(fault.during(op)))
-    }
-
-    /// Whether the widest access around any element stays in its buffer. Only a caller's may not.
-    pub fn is_padded(&self) -> bool {
-        self.pages.last().is_none_or(|page| page.size.is_multiple_of(32))
     }
 
     /// Whether the copy engine may be used on it. A caller's buffer needs only to be bindable.

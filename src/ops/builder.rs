@@ -72,6 +72,36 @@ macro_rules! run_methods {
             let ($this, $target) = (self, Some(out));
             $crate::ops::run::warm_up($op, Some([out]))
         }
+
+        /// Builds every pipeline that this call could use, were its axes of other lengths, so that no
+        /// later length stalls a loop. That covers [`run`](Self::run), and [`run_into`](Self::run_into) a
+        /// row-major tensor or one of the inputs.
+        ///
+        /// Ranks, dtypes and offsets stay as they are, and so do the strides of a view that has gaps. There
+        /// may be hundreds of pipelines; `docs/reliability.md` says how they are found.
+        ///
+        /// # Errors
+        /// As [`run`](Self::run), and [`TooManyPipelines`](crate::Error::TooManyPipelines).
+        pub fn warm_up_all_sizes(&self) -> $crate::Result<()> {
+            $crate::ops::all_sizes::warm_up(|trial| self.plan_in(trial, None))
+        }
+
+        /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) a view like `out`.
+        ///
+        /// # Errors
+        /// As [`run_into`](Self::run_into), and [`TooManyPipelines`](crate::Error::TooManyPipelines).
+        pub fn warm_up_all_sizes_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
+            $crate::ops::all_sizes::warm_up(|trial| self.plan_in(trial, Some(out)))
+        }
+
+        pub(crate) fn plan_in(
+            &self,
+            trial: &$crate::ops::all_sizes::Trial,
+            out: Option<&$crate::Tensor>,
+        ) -> $crate::Result<()> {
+            let ($this, $target) = (&$crate::ops::all_sizes::Resizable::resized(self, trial)?, out);
+            trial.plan($op, out.map(|out| [out]))
+        }
     };
 }
 pub(super) use run_methods;

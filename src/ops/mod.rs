@@ -3,6 +3,7 @@
 //! Each builder ends in `run`, which gives a new tensor, or `run_into`, which writes into a view.
 //! [`Tensor`](crate::Tensor)'s own methods are these with no options.
 
+pub(crate) mod all_sizes;
 mod builder;
 pub(crate) mod create;
 mod display;

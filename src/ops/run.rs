@@ -38,17 +38,27 @@ pub(super) fn warm_up<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> R
     plan(op, targets, Pipelines::Build).map(drop)
 }
 
-/// Plans `op` once, on the guess that untested features work. Only a failed self-test or a failed build
-/// of a kernel that can be done without plans it again, and each rules a feature out.
 pub(super) fn plan<const N: usize>(
     op: &impl Op<N>,
     targets: Targets<N>,
     wanted: Pipelines,
 ) -> Result<Planned<N>> {
+    plan_within(op, targets, wanted, u64::MAX)
+}
+
+/// Plans `op` once, on the guess that untested features work. Only a failed self-test or a failed build
+/// of a kernel that can be done without plans it again, and each rules a feature out.
+pub(super) fn plan_within<const N: usize>(
+    op: &impl Op<N>,
+    targets: Targets<N>,
+    wanted: Pipelines,
+    most_launches: u64,
+) -> Result<Planned<N>> {
     let (gpu, name) = (op.gpu(), op.name());
     let mut known = known(gpu);
     loop {
-        let recorder = Recorder::new(name, gpu.engine.profile(), known);
+        let mut recorder = Recorder::new(name, gpu.engine.profile(), known);
+        recorder.most_launches = recorder.most_launches.min(most_launches);
         let outputs = op::record(op, &recorder, targets)?;
         let (assumed, recording) = (recorder.assumed(), recorder.finish());
         let kernels = if wanted == Pipelines::Build { &recording.kernels[..] } else { &[] };

@@ -10,7 +10,8 @@ impl Gpu {
     /// tensors of each of `dtypes`. A pipeline takes from 20 ms to a second to build.
     ///
     /// Other layouts, odd sizes and work in place have kernels of their own. A builder's
-    /// [`warm_up`](Matmul::warm_up) or [`warm_up_into`](Matmul::warm_up_into) builds exactly those of one call.
+    /// [`warm_up`](Matmul::warm_up) or [`warm_up_into`](Matmul::warm_up_into) builds exactly those of one call,
+    /// and its [`warm_up_all_sizes`](Matmul::warm_up_all_sizes) those of that call at any lengths.
     ///
     /// # Errors
     /// [`Error::Compile`](crate::Error::Compile) and [`Error::DeviceLost`](crate::Error::DeviceLost).

@@ -1,5 +1,7 @@
 //! Views, which share their tensor's storage and cost nothing.
 
+use std::ops::RangeBounds;
+
 use super::Tensor;
 use crate::Result;
 
@@ -13,7 +15,7 @@ use crate::Result;
 /// # let gpu = Gpu::new()?;
 /// let t = Tensor::arange(&gpu, 0, 12, 1, DType::I32)?.reshape(&[3, 4])?;
 /// // NumPy's t[1:3, ::2][::-1].T
-/// let view = t.narrow(0, 1, 2)?.step(1, 2)?.flip(0)?.transpose(0, 1)?;
+/// let view = t.slice(0, 1..3)?.step(1, 2)?.flip(0)?.t()?;
 /// assert_eq!(view.to_vec::<i32>()?, [8, 4, 10, 6]);
 /// # Ok::<(), widetile::Error>(())
 /// ```
@@ -27,6 +29,26 @@ impl Tensor {
     pub fn transpose(&self, first: isize, second: isize) -> Result<Self> {
         let (first, second) = (self.layout.axis(first, "transpose")?, self.layout.axis(second, "transpose")?);
         Ok(self.with_layout(self.layout.transpose(first, second)))
+    }
+
+    /// The last two axes swapped, as NumPy's `mT`. There must be two.
+    pub fn t(&self) -> Result<Self> {
+        self.transpose(-2, -1).map_err(|error| error.renamed("t"))
+    }
+
+    /// The indices of `axis` that lie in `range`, as in NumPy: a negative bound counts from the end, and
+    /// one beyond the axis is clipped to it.
+    ///
+    /// ```
+    /// # let gpu = widetile::Gpu::new()?;
+    /// let t = widetile::Tensor::from_slice(&gpu, &[0, 1, 2, 3, 4], &[5])?;
+    /// assert_eq!(t.slice(0, -3..)?.to_vec::<i32>()?, [2, 3, 4]);
+    /// assert_eq!(t.slice(0, ..-3)?.to_vec::<i32>()?, [0, 1]);
+    /// assert_eq!(t.slice(0, 4..=99)?.to_vec::<i32>()?, [4]);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn slice(&self, axis: isize, range: impl RangeBounds<isize>) -> Result<Self> {
+        Ok(self.with_layout(self.layout.slice(self.layout.axis(axis, "slice")?, range, "slice")?))
     }
 
     /// `len` indices of `axis`, from `start`. They must all exist.

@@ -35,7 +35,7 @@ impl Gpu {
         gpu
     }
 
-    fn for_test_with(change: fn(&mut Profile)) -> Self {
+    pub(crate) fn for_test_with(change: fn(&mut Profile)) -> Self {
         CHANGE.set(Some(change));
         Self::for_test()
     }

@@ -29,10 +29,14 @@ fn file(parts: &[&[u8]]) -> tempfile::TempPath {
     path
 }
 
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\noid sha256:248dfc\nsize 548105171\n";
+
 #[cfg(feature = "npy")]
 mod npy {
     use widetile::DType::*;
     use widetile::Tensor;
+    use widetile::interop::Npz;
 
     use crate::support::devices::Profile;
     use crate::support::numbers::DTYPES;
@@ -81,7 +85,8 @@ mod npy {
             (npy(2, &"(".repeat(1 << 19), "False", "(1,)", &[0; 4]), "nested"),
             (super::file(&[b"\x93NUMPY\x02\x00\xff\xff\xff\xff{"]), "claims 4294967295 bytes"),
             (super::file(&[b"\x93NUMPY\x01\x00\x76\x00{'de"]), "truncated"),
-            (super::file(&[b"PK\x03\x04 an archive"]), "not an .npy file"),
+            (npz(&[("a.npy", b"", false)]), "not an .npy file but an .npz file"),
+            (super::file(&[super::LFS_POINTER]), "not an .npy file but a Git LFS pointer"),
         ];
         for (path, cause) in cases {
             assert_refused!(
@@ -90,6 +95,98 @@ mod npy {
                 path.to_str().unwrap(),
                 cause
             );
+        }
+    }
+
+    #[test]
+    fn as_python_2_saved_them() {
+        let path = npy(1, "'|u1'", "False", "(2L, 1L)", &[b'7', b'L']);
+        let loaded = Tensor::load_npy(Profile::Native.gpu(), path).unwrap();
+        assert_eq!((loaded.shape(), loaded.to_bytes().unwrap()), (&[2, 1][..], b"7L".to_vec()));
+    }
+
+    #[test]
+    fn opaque_pairs_of_bytes_are_bf16_only_when_the_caller_says_so() {
+        let gpu = Profile::Native.gpu();
+        let as_bf16 = |path| Tensor::load_npy_as_bf16(gpu, path).map(|t| (t.dtype(), reals(&t)));
+        for descriptor in ["'<V2'", "'|V2'"] {
+            let path = npy(1, descriptor, "False", "(2,)", &[0xc0, 0x3f, 0, 0xc0]);
+            assert_refused!(Tensor::load_npy(gpu, &path), File, "may be bf16", "load_npy_as_bf16");
+            assert_refused!(Tensor::load_npy_as_f32(gpu, &path), File, "may be bf16", "load_npy_as_bf16");
+            assert_eq!(as_bf16(path).unwrap(), (BF16, vec![1.5, -2.0]));
+        }
+        assert_eq!(
+            as_bf16(npy(1, "'<f4'", "False", "()", &257f32.to_le_bytes())).unwrap(),
+            (BF16, vec![256.0])
+        );
+        assert_refused!(as_bf16(npy(1, "'<u2'", "False", "()", &[0xc0, 0x3f])), File, "<u2", "cast()");
+    }
+
+    /// A zip archive. A member that is deflated is one block of literal bytes.
+    fn npz(members: &[(&str, &[u8], bool)]) -> tempfile::TempPath {
+        let crc_step = |crc: u32, _| (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
+        let (short, long) = (|n: usize| (n as u16).to_le_bytes(), |n: usize| (n as u32).to_le_bytes());
+        let (mut body, mut directory) = (Vec::new(), Vec::new());
+        for &(name, data, is_deflated) in members {
+            let crc = !data.iter().fold(!0, |crc, &byte| (0..8).fold(crc ^ u32::from(byte), crc_step));
+            let block = [&[1][..], &short(data.len()), &short(!data.len()), data].concat();
+            let (method, stored) = if is_deflated { (8, &block[..]) } else { (0, data) };
+            let sizes = [crc.to_le_bytes(), long(stored.len()), long(data.len()), long(name.len())].concat();
+            let fields = [&[20, 0, 0, 0, method, 0, 0, 0, 33, 0][..], &sizes].concat();
+            directory.extend(
+                [b"PK\x01\x02\x14\0", &fields[..], &[0; 10], &long(body.len()), name.as_bytes()].concat(),
+            );
+            body.extend([b"PK\x03\x04", &fields[..], name.as_bytes(), stored].concat());
+        }
+        let (count, places) = (short(members.len()), [long(directory.len()), long(body.len())].concat());
+        super::file(&[&body, &directory, b"PK\x05\x06\0\0\0\0", &count, &count, &places, &[0; 2]])
+    }
+
+    #[test]
+    fn archives_load_by_name_compressed_or_not() {
+        let bytes = |path| std::fs::read(path).unwrap();
+        let columns = bytes(npy(1, "'|i1'", "True", "(2, 2)", &[1, 3, 2, 4]));
+        let double = bytes(npy(1, "'<f8'", "False", "()", &2.5f64.to_le_bytes()));
+        let brain = bytes(npy(1, "'<V2'", "False", "()", &[0xc0, 0x3f]));
+        let gpu = Profile::Native.gpu();
+        for is_deflated in [false, true] {
+            let members = [
+                ("x.npy", &columns[..]),
+                ("in/y.npy", &double),
+                ("b.npy", &brain),
+                ("cut.npy", &double[..double.len() - 1]),
+            ];
+            let path = npz(&members.map(|(name, data)| (name, data, is_deflated)));
+            let arrays = Npz::open(&path).unwrap();
+            assert_eq!(arrays.names(), ["x", "in/y", "b", "cut"]);
+            for name in ["x", "x.npy"] {
+                assert_eq!(arrays.load(gpu, name).unwrap().to_vec::<i8>().unwrap(), [1, 2, 3, 4]);
+            }
+            assert_eq!(reals(&arrays.load_as_f32(gpu, "in/y").unwrap()), [2.5]);
+            assert_eq!(reals(&arrays.load_as_bf16(gpu, "b").unwrap()), [1.5]);
+            assert_refused!(arrays.load(gpu, "in/y"), File, "in/y", "f64", " load_as_f32");
+            assert_refused!(arrays.load(gpu, "b"), File, "may be bf16", " load_as_bf16");
+            assert_refused!(arrays.load_as_f32(gpu, "cut"), File, "cut", "truncated");
+            assert_refused!(arrays.load(gpu, "absent"), File, "absent", "names()");
+        }
+        assert_refused!(Npz::open(super::file(&[&double])), File, "but an .npy file");
+        assert_refused!(Npz::open(super::file(&[super::LFS_POINTER])), File, "but a Git LFS pointer");
+    }
+
+    #[test]
+    fn a_damaged_archive_gives_the_right_values_or_an_error_about_the_file() {
+        let member = std::fs::read(npy(1, "'|u1'", "False", "(2,)", &[5, 6])).unwrap();
+        for is_deflated in [false, true] {
+            let whole = std::fs::read(npz(&[("x.npy", &member, is_deflated)])).unwrap();
+            for at in 0..whole.len() {
+                let changed = super::file(&[&whole[..at], &[whole[at] ^ 0x81], &whole[at + 1..]]);
+                for path in [changed, super::file(&[&whole[..at]])] {
+                    match Npz::open(&path).and_then(|arrays| arrays.load(Profile::Native.gpu(), "x")) {
+                        Ok(tensor) => assert_eq!(tensor.to_vec::<u8>().unwrap(), [5, 6]),
+                        refused => assert_refused!(refused, File),
+                    }
+                }
+            }
         }
     }
 
@@ -161,8 +258,65 @@ mod safetensors {
         assert_eq!(load("mask"), (Bool, vec![1], vec![1.0]));
         assert_eq!(reals(&file.load_as_f32(gpu, "double").unwrap()), [2.5]);
         assert_refused!(file.load(gpu, "double"), File, "load_as_f32");
-        assert_refused!(file.load(gpu, "tiny"), File, "F8_E4M3");
+        assert_refused!(file.load(gpu, "tiny"), File, "F8_E4M3", "load_as_f32");
         assert_refused!(file.load(gpu, "absent"), File, "absent");
+    }
+
+    #[test]
+    fn every_fp8_becomes_its_value() {
+        for (dtype, fraction_bits, bias) in [("F8_E4M3", 3, 7), ("F8_E5M2", 2, 15)] {
+            let value = |bits: u8| {
+                let exponent = i32::from((bits & 127) >> fraction_bits);
+                let fraction = (f64::from(bits & 127) / f64::from(1 << fraction_bits)).fract();
+                let magnitude = match (dtype, bits & 127) {
+                    ("F8_E5M2", 124) => f64::INFINITY,
+                    ("F8_E5M2", 125..) | (_, 127) => f64::NAN,
+                    _ if exponent == 0 => fraction * 2f64.powi(1 - bias),
+                    _ => (1.0 + fraction) * 2f64.powi(exponent - bias),
+                };
+                (if bits < 128 { magnitude } else { -magnitude }) as f32
+            };
+            // Enough for several chunks.
+            let bytes = Vec::from_iter((0..=255).cycle().take(70_000));
+            let header =
+                format!(r#"{{"x": {{"dtype": "{dtype}", "shape": [70000], "data_offsets": [0, 70000]}}}}"#);
+            let file = Safetensors::open(weights(&header, &bytes)).unwrap();
+            let loaded = file.load_as_f32(Profile::Lowered.gpu(), "x").unwrap().to_vec::<f32>().unwrap();
+            assert_eq!(loaded.len(), bytes.len());
+            for (found, bits) in loaded.into_iter().zip(bytes) {
+                assert_eq!(format!("{found:?}"), format!("{:?}", value(bits)), "{dtype} {bits:#x}");
+            }
+        }
+    }
+
+    #[test]
+    fn shards_load_through_their_index() {
+        let outer = tempfile::tempdir().unwrap();
+        let folder = outer.path().join("model");
+        std::fs::create_dir_all(folder.join("more")).unwrap();
+        let header = r#"{"a": {"dtype": "U8", "shape": [], "data_offsets": [0, 1]},
+            "b": {"dtype": "U8", "shape": [], "data_offsets": [1, 2]}}"#;
+        for (file, data) in [("one", [1, 2]), ("more/two", [3, 4]), ("../outside", [5, 6])] {
+            std::fs::copy(weights(header, &data), folder.join(file)).unwrap();
+        }
+        let open = |text: &str| {
+            std::fs::write(folder.join("model.safetensors.index.json"), text).unwrap();
+            Safetensors::open(folder.join("model.safetensors.index.json"))
+        };
+        let with_b_in = |file: &str| serde_json::json!({"weight_map": {"a": "one", "b": file}}).to_string();
+        for text in [with_b_in("more/two"), format!("\u{feff}{}\r\n", with_b_in("./more/two"))] {
+            let model = open(&text).unwrap();
+            let load = |name: &String| model.load(Profile::Native.gpu(), name).unwrap().item::<u8>().unwrap();
+            assert_eq!(model.names(), ["b", "a"]);
+            assert_eq!(Vec::from_iter(model.names().iter().map(load)), [4, 1]);
+        }
+        for file in ["../outside", "more/../../outside", outer.path().join("outside").to_str().unwrap()] {
+            assert_refused!(open(&with_b_in(file)), File, "index.json", "outside its folder");
+        }
+        assert_refused!(open(&with_b_in("three")), File, "three");
+        assert_refused!(open(r#"{"weight_map": {"c": "one"}}"#), File, r#""c" in "one""#);
+        assert_refused!(open(r#"{"n_layer": 12}"#), File, "weight_map");
+        assert_refused!(open(r#"{"weight_map": {"a": "#), File, "truncated");
     }
 
     #[test]
@@ -189,14 +343,11 @@ mod safetensors {
     fn unusable_files_are_named_with_the_cause() {
         let petabyte =
             r#"{"x": {"dtype": "U8", "shape": [1125899906842624], "data_offsets": [0, 1125899906842624]}}"#;
-        let cases = [
-            weights(petabyte, &[0; 9]),
-            super::file(&[&[0xff; 8], b"{}"]),
-            super::file(&[b"version https://git-lfs"]),
-            super::file(&[]),
-        ];
+        let cases = [weights(petabyte, &[0; 9]), super::file(&[&[0xff; 8], b"{}"]), super::file(&[])];
         for path in cases {
             assert_refused!(Safetensors::open(&path), File, path.to_str().unwrap(), "truncated");
         }
+        let pointer = super::file(&[super::LFS_POINTER]);
+        assert_refused!(Safetensors::open(&pointer), File, "but a Git LFS pointer", "git lfs pull");
     }
 }

@@ -8,6 +8,8 @@ mod elementwise;
 mod files;
 mod formulas;
 mod functions;
+mod gpt2;
+mod habits;
 mod index;
 mod matmul;
 mod normalize;

@@ -214,3 +214,19 @@ mod full {
         });
     }
 }
+
+#[test]
+fn after_warming_up_all_sizes_no_length_builds_a_pipeline() {
+    let gpu = Profile::Native.open();
+    let all = counting(&gpu, &[150_000]);
+    let doubled = |x: &Tensor| x.expr() * 2;
+    doubled(&all.slice(0, ..10).unwrap()).warm_up_all_sizes().unwrap();
+    let built = gpu.pipeline_count();
+    for len in [0, 1, 10, 65_535, 65_536, 99_999, 150_000] {
+        let result = doubled(&all.slice(0, ..len).unwrap()).run().unwrap();
+        doubled(&result).run_into(&result).unwrap();
+        assert!(result.to_vec::<f32>().unwrap().into_iter().eq((0..len).map(|index| 4.0 * index as f32)));
+        assert_eq!(gpu.pipeline_count(), built, "{len}");
+    }
+    assert_refused!((all.expr() + counting(&gpu, &[2])).warm_up_all_sizes(), ShapeMismatch, "add");
+}

@@ -5,6 +5,7 @@ use super::lower::Lowered;
 use super::rules::Function;
 use super::run::one_step;
 use super::table::function;
+use crate::ops::all_sizes::{Resizable, Trial};
 use crate::ops::builder::{dtype_method, run_methods};
 use crate::{DType, Error, Result, Scalar, Tensor};
 
@@ -83,5 +84,12 @@ impl Elementwise {
         }
         let others = [&self.b].into_iter().chain(&self.weight).chain(&self.alpha);
         one_step(self.function, &self.a, others, self.dtype.or(out.map(Tensor::dtype)))
+    }
+}
+
+impl Resizable for Elementwise {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let weight = self.weight.as_ref().map(|weight| weight.resized(trial)).transpose()?;
+        Ok(Self { a: trial.broadcast(&self.a)?, b: self.b.resized(trial)?, weight, ..self.clone() })
     }
 }

@@ -5,7 +5,7 @@ use crate::layout::Shape;
 use crate::ops::elementwise::copy_view;
 use crate::ops::op::{InPlace, Op};
 use crate::ops::run::{run, run_into};
-use crate::{DType, Gpu, Result, Tensor};
+use crate::{DType, Error, Gpu, Result, Tensor};
 
 struct Cast<'a> {
     name: &'static str,
@@ -47,7 +47,7 @@ impl Op for Cast<'_> {
 /// let t = Tensor::from_slice(&gpu, &[-1.5f32, 2.9, 300.0, f32::NAN], &[2, 2])?;
 /// assert_eq!(t.cast(DType::U8)?.to_vec::<u8>()?, [0, 2, 255, 0]);
 ///
-/// let kept = t.transpose(0, 1)?.contiguous()?;
+/// let kept = t.t()?.contiguous()?;
 /// t.copy_from(&Tensor::from_slice(&gpu, &[7, 8], &[2])?)?;
 /// assert_eq!(t.copy()?.to_vec::<f32>()?, [7.0, 8.0, 7.0, 8.0]);
 /// assert_eq!(kept.select(0, 0)?.to_vec::<f32>()?, [-1.5, 300.0]);
@@ -60,6 +60,17 @@ impl Tensor {
             return Ok(self.clone());
         }
         run(&Cast { name: "contiguous", src: self, dtype: self.dtype }).map(|[copy]| copy)
+    }
+
+    /// The elements in row-major order along one axis, as NumPy's `ravel`. It is a view where the strides
+    /// allow one, and otherwise a copy.
+    pub fn flatten(&self) -> Result<Self> {
+        let (op, len) = ("flatten", self.elements());
+        let shape = [usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?];
+        self.reshape(&shape).or_else(|_| {
+            let [copy] = run(&Cast { name: op, src: self, dtype: self.dtype })?;
+            copy.reshape(&shape)
+        })
     }
 
     /// A row-major copy in new storage.
@@ -76,14 +87,18 @@ impl Tensor {
     }
 
     /// Writes `src` into this view, broadcast to its shape and [cast](Self::cast) to its dtype.
-    /// The two may overlap.
+    /// The two may overlap. As in NumPy, `src` may have more axes if the leading ones have length 1.
     ///
     /// # Errors
     /// [`ShapeMismatch`](crate::Error::ShapeMismatch) if `src` does not broadcast to this shape,
     /// and [`SelfOverlap`](crate::Error::SelfOverlap) if this is a broadcast view.
     pub fn copy_from(&self, src: &Self) -> Result<()> {
         let name = "copy_from";
-        let src = src.with_layout(src.layout.broadcast_to(self.shape(), name)?);
+        let spare = src.rank().saturating_sub(self.rank());
+        let squeezed = (0..spare).try_fold(src.layout.clone(), |layout, _| layout.squeeze(0, name));
+        // A refusal names the shape that the caller gave.
+        let spread = squeezed.and_then(|layout| layout.broadcast_to(self.shape(), name));
+        let src = src.with_layout(spread.or_else(|_| src.layout.broadcast_to(self.shape(), name))?);
         run_into(&Cast { name, src: &src, dtype: self.dtype }, [self])
     }
 }

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
 use super::rules::Function;
-use crate::{DType, Scalar, Tensor};
+use crate::ops::all_sizes::{Resizable, Trial};
+use crate::{DType, Result, Scalar, Tensor};
 
 /// A formula over tensors and scalars, which runs as one pass over memory.
 ///
@@ -63,6 +65,14 @@ pub(super) enum Operation {
 }
 
 impl Node {
+    /// The first of its arguments that a walk has not `done`.
+    pub fn first_unvisited<T>(&self, done: &HashMap<*const Self, T>) -> Option<&Arc<Self>> {
+        self.arguments.iter().find_map(|tree| match tree {
+            Tree::Node(argument) if !done.contains_key(&Arc::as_ptr(argument)) => Some(argument),
+            _ => None,
+        })
+    }
+
     /// Its arguments, if they are all tensors and scalars.
     pub fn leaves(&self) -> Option<SmallVec<[&Leaf; 3]>> {
         self.arguments
@@ -116,6 +126,35 @@ impl Tensor {
     }
 }
 
+impl Resizable for Expr {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let leaf = |leaf: &Leaf| Operand(leaf.clone()).resized(trial).map(|operand| Tree::Leaf(operand.0));
+        let root = match &self.0 {
+            Tree::Leaf(only) => return leaf(only).map(Self),
+            Tree::Node(root) => root,
+        };
+        // Shared nodes stay shared, and a long chain would overflow the stack.
+        let (mut done, mut path) = (HashMap::<*const Node, Tree>::default(), vec![root]);
+        while let Some(&node) = path.last() {
+            if let Some(argument) = node.first_unvisited(&done) {
+                path.push(argument);
+                continue;
+            }
+            path.pop();
+            let argument = |tree: &Tree| match tree {
+                Tree::Leaf(own) => leaf(own),
+                Tree::Node(own) => Ok(done[&Arc::as_ptr(own)].clone()),
+            };
+            let arguments = node.arguments.iter().map(argument).collect::<Result<_>>()?;
+            done.insert(
+                Arc::as_ptr(node),
+                Tree::Node(Arc::new(Node { operation: node.operation, arguments })),
+            );
+        }
+        Ok(Self(done[&Arc::as_ptr(root)].clone()))
+    }
+}
+
 /// Only the last step, since a formula with shared parts may be astronomically long when written out.
 impl fmt::Debug for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -162,6 +201,12 @@ impl Operand {
             Leaf::Tensor(tensor) => Ok(tensor),
             Leaf::Scalar(scalar) => Err(*scalar),
         }
+    }
+}
+
+impl Resizable for Operand {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        self.tensor().map_or_else(|_| Ok(self.clone()), |tensor| trial.broadcast(tensor).map(Self::from))
     }
 }
 

@@ -181,11 +181,7 @@ impl<'a> Lowering<'a> {
             if done.len() + path.len() > MAX_OPERATIONS {
                 return Err(Error::FormulaSize { op: self.op, limit: MAX_OPERATIONS });
             }
-            let unvisited = node.arguments.iter().find_map(|tree| match tree {
-                Tree::Node(argument) if !done.contains_key(&Arc::as_ptr(argument)) => Some(argument),
-                _ => None,
-            });
-            if let Some(argument) = unvisited {
+            if let Some(argument) = node.first_unvisited(&done) {
                 path.push(argument);
                 continue;
             }

@@ -41,6 +41,23 @@ on_tensors! {
     Add add |scalar, tensor| tensor + scalar;
     Sub sub |scalar, tensor| scalar - tensor;
     Mul mul |scalar, tensor| tensor * scalar;
+    Div div |scalar, tensor| scalar / tensor;
+}
+
+impl ops::Neg for &Tensor {
+    type Output = Result<Tensor>;
+
+    fn neg(self) -> Result<Tensor> {
+        Tensor::neg(self)
+    }
+}
+
+impl ops::Neg for Tensor {
+    type Output = Result<Tensor>;
+
+    fn neg(self) -> Result<Tensor> {
+        -&self
+    }
 }
 
 macro_rules! on_formulas {

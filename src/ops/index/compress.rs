@@ -3,8 +3,9 @@
 use super::gather::{Outside, gather};
 use super::trues::Trues;
 use crate::kernel::{Recorder, View};
-use crate::layout::Shape;
+use crate::layout::{MAX_RANK, Shape};
 use crate::ops::Reduce;
+use crate::ops::all_sizes::{self, Trial};
 use crate::ops::builder::dtype_method;
 use crate::ops::elementwise::fill;
 use crate::ops::explain::{Explanation, explain};
@@ -123,6 +124,41 @@ impl Compress {
     pub fn warm_up_into(&self, out: &Tensor) -> Result<()> {
         let op = self.filling(out)?;
         warm_up(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]))
+    }
+
+    /// Builds every pipeline that this call could use, were its axes of other lengths and its trues of any
+    /// number, as [`Matmul::warm_up_all_sizes`](crate::ops::Matmul::warm_up_all_sizes) does. That covers
+    /// [`run`](Self::run), and [`run_into`](Self::run_into) a row-major tensor or the input.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), and [`Error::TooManyPipelines`].
+    pub fn warm_up_all_sizes(&self) -> Result<()> {
+        all_sizes::warm_up(|trial| self.plan_in(trial, None))
+    }
+
+    /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) a view like `out`.
+    ///
+    /// # Errors
+    /// As [`run_into`](Self::run_into), and [`Error::TooManyPipelines`].
+    pub fn warm_up_all_sizes_into(&self, out: &Tensor) -> Result<()> {
+        all_sizes::warm_up(|trial| self.plan_in(trial, Some(out)))
+    }
+
+    pub(crate) fn plan_in(&self, trial: &Trial, out: Option<&Tensor>) -> Result<()> {
+        let given = out.map_or_else(|| self.keeping_all(), |out| self.filling(out))?;
+        let (x, mask) = (trial.tensor(&self.x, |axis| axis)?, trial.tensor(&self.mask, |_| given.axis)?);
+        let (own, room) = (Self { x, mask, ..*self }, trial.len(MAX_RANK, given.room));
+        let with_room =
+            |room, is_filled| own.checked(given.name).map(|op| Compressing { room, is_filled, ..op });
+        if let Some(out) = out {
+            let count = Tensor::imagined(self.x.gpu(), &[], DType::I64, given.name)?;
+            return trial.plan(&with_room(room, false)?, Some([out, &count]));
+        }
+        let len = own.x.shape()[given.axis];
+        trial.plan(&own.counting(given.name)?.checked(None)?, None)?;
+        [(room.min(len), true), (room, false), (len, false)]
+            .into_iter()
+            .try_for_each(|(room, is_filled)| trial.plan(&with_room(room, is_filled)?, None))
     }
 
     /// The count of trues. The arguments are checked first, so that a bad one is not waited for.

@@ -2,7 +2,8 @@
 
 use super::gather::{Outside, gather};
 use crate::kernel::{Recorder, View};
-use crate::layout::{Shape, broadcast_shapes};
+use crate::layout::{MAX_RANK, Shape, broadcast_shapes};
+use crate::ops::all_sizes::{Resizable, Trial};
 use crate::ops::builder::{dtype_method, run_methods};
 use crate::ops::op::{InPlace, Op};
 use crate::{DType, Error, Gpu, Result, Tensor};
@@ -70,6 +71,14 @@ impl Take {
                 "the indices must have the tensor's rank, and broadcast with it off the axis",
             )
         })
+    }
+}
+
+impl Resizable for Take {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let (along, x) = (self.x.layout.axis(self.axis, self.name())?, trial.tensor(&self.x, |axis| axis)?);
+        let name = |axis| if self.is_along && axis != along { axis } else { MAX_RANK + axis };
+        Ok(Self { x, indices: trial.tensor(&self.indices, name)?, ..*self })
     }
 }
 

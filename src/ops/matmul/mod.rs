@@ -19,12 +19,13 @@ pub mod tuning;
 
 use self::product::Product;
 use self::table::{Plan, Tile, Unit};
+use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::elementwise::{Formula, apply, fill};
 use super::op::{InPlace, Op};
 use crate::device::Profile;
 use crate::kernel::{Input, Recorder, View};
-use crate::layout::{Access, Domain, Shape, broadcast_shapes};
+use crate::layout::{Access, Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 const OP: &str = "matmul";
@@ -172,6 +173,24 @@ impl Matmul {
             &[c.place(recorder)],
             Domain::new(shape, [out.access(shape), c.access(shape)]),
         )
+    }
+}
+
+impl Resizable for Matmul {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        // The result's axes have the names that broadcasting gives them, as the addend needs.
+        let [has_rows, has_cols] = [&self.a, &self.b].map(|operand| usize::from(operand.rank() > 1));
+        let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
+        let operand = |tensor: &Tensor, matrix: [usize; 2]| {
+            trial.tensor(tensor, |axis| match tensor.rank() - 1 - axis {
+                _ if tensor.rank() == 1 => depth,
+                from_end @ 0..2 => matrix[1 - from_end],
+                from_end => from_end - 2 + has_rows + has_cols,
+            })
+        };
+        let (a, b) = (operand(&self.a, [rows, depth])?, operand(&self.b, [depth, cols])?);
+        let addend = self.addend.as_ref().map(|(c, beta)| trial.broadcast(c).map(|c| (c, *beta)));
+        Ok(Self { a, b, addend: addend.transpose()?, ..*self })
     }
 }
 

@@ -4,6 +4,7 @@ mod op;
 mod passes;
 
 use self::op::Normalization;
+use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::monoid::Rule;
 use crate::{Axes, DType, Expr, Result, Tensor};
@@ -118,5 +119,13 @@ impl Tensor {
     /// `self / sqrt(mean(self²) + eps)`, with the mean over `axes`.
     pub fn rms_norm(&self, axes: impl Into<Axes>, eps: f64) -> Result<Self> {
         Normalize::rms(self, axes, eps).run()
+    }
+}
+
+impl Resizable for Normalize {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let input = self.input.resized(trial)?;
+        let (weight, bias) = (trial.optional(self.weight.as_ref())?, trial.optional(self.bias.as_ref())?);
+        Ok(Self { input, weight, bias, ..self.clone() })
     }
 }

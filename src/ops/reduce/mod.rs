@@ -12,6 +12,7 @@ pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
 use self::op::{Kind, Reduction};
 pub(super) use self::teams::Teams;
+use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::monoid::End;
 use crate::{Axes, DType, Expr, Result, Tensor};
@@ -134,4 +135,10 @@ reductions! {
     argmax(): Kind::Position(End::Max);
     /// The first index of the smallest value or of a NaN, as i64, counted row-major among `axes`.
     argmin(): Kind::Position(End::Min);
+}
+
+impl Resizable for Reduce {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        Ok(Self { input: self.input.resized(trial)?, ..self.clone() })
+    }
 }

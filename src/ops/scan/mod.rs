@@ -7,6 +7,7 @@ mod passes;
 mod walk;
 
 pub(super) use self::passes::scan_in_place;
+use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::monoid::{End, Rule};
 use crate::{DType, Result, Tensor};
@@ -143,5 +144,13 @@ impl Tensor {
     /// The smallest value so far along `axis`.
     pub fn cummin(&self, axis: isize) -> Result<Self> {
         Scan::min(self, axis).run()
+    }
+}
+
+impl Resizable for Scan {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let x = trial.broadcast(&self.x)?;
+        let (terms, starts) = (trial.optional(self.terms.as_ref())?, trial.optional(self.starts.as_ref())?);
+        Ok(Self { x, terms, starts, ..self.clone() })
     }
 }

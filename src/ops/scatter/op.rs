@@ -3,7 +3,8 @@
 use super::Scatter;
 use super::put::Put;
 use crate::kernel::{Recorder, View};
-use crate::layout::{Layout, Shape};
+use crate::layout::{Layout, MAX_RANK, Shape};
+use crate::ops::all_sizes::{Resizable, Trial};
 use crate::ops::elementwise::{copy_view, fill, through_temporary};
 use crate::ops::monoid::{End, Rule};
 use crate::ops::op::{InPlace, Op};
@@ -75,6 +76,23 @@ impl Scatter {
             None if values.access(values.shape()).strides[axis] == 0 => put.record(recorder, None),
             _ => put.record_runs(recorder),
         }
+    }
+}
+
+impl Resizable for Scatter {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let (rank, along) = (self.target.rank(), self.target.layout.axis(self.axis, self.name())?);
+        let target = trial.tensor(&self.target, |axis| axis)?;
+        // Indices and values have a length of their own along the axis.
+        let spread = |tensor: &Tensor, first: usize| {
+            trial.tensor(tensor, |axis| if first + axis == along { MAX_RANK } else { first + axis })
+        };
+        let indices = spread(&self.indices, if self.indices.rank() == 1 { along } else { 0 })?;
+        let values = match self.values.tensor() {
+            Ok(values) => spread(values, rank.saturating_sub(values.rank()))?.into(),
+            Err(scalar) => scalar.into(),
+        };
+        Ok(Self { target, indices, values, ..*self })
     }
 }
 

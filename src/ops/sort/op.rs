@@ -6,8 +6,9 @@ use super::order::Order;
 use super::sorting::Sorting;
 use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
+use crate::ops::all_sizes::{self, Trial};
 use crate::ops::explain::{Explanation, explain};
-use crate::ops::op::{InPlace, Op};
+use crate::ops::op::{InPlace, Op, Targets};
 use crate::ops::run::{run, run_into, warm_up};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
@@ -106,6 +107,29 @@ impl Sort {
     /// As [`run_into`](Self::run_into).
     pub fn warm_up_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
         warm_up(self, Some(self.apart(values, indices)?))
+    }
+
+    /// Builds every pipeline that this call could use, were its axes of other lengths, as
+    /// [`Matmul::warm_up_all_sizes`](crate::ops::Matmul::warm_up_all_sizes) does. What [`first`](Self::first)
+    /// asks for stays as it is.
+    ///
+    /// # Errors
+    /// As [`run`](Self::run), and [`Error::TooManyPipelines`].
+    pub fn warm_up_all_sizes(&self) -> Result<()> {
+        all_sizes::warm_up(|trial| self.plan_in(trial, None))
+    }
+
+    /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) views like these.
+    ///
+    /// # Errors
+    /// As [`run_into`](Self::run_into), and [`Error::TooManyPipelines`].
+    pub fn warm_up_all_sizes_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
+        let targets = self.apart(values, indices)?;
+        all_sizes::warm_up(|trial| self.plan_in(trial, Some(targets)))
+    }
+
+    pub(crate) fn plan_in(&self, trial: &Trial, targets: Targets<2>) -> Result<()> {
+        trial.plan(&Self { x: trial.broadcast(&self.x)?, ..*self }, targets)
     }
 
     fn apart<'a>(&self, values: &'a Tensor, indices: &'a Tensor) -> Result<[&'a Tensor; 2]> {

@@ -140,7 +140,9 @@ impl Tensor {
         const OP: &str = "item";
         self.check_dtype(T::DTYPE, OP)?;
         if self.elements() != 1 {
-            return Err(Error::shapes(OP, self.shape(), &[], "the tensor must have exactly one element"));
+            let (shape, rule) = (self.shape(), "the tensor must have exactly one element");
+            let found = format!("shape {shape:?} has {}; to_vec() reads any number", self.elements());
+            return Err(Error::one_shape(OP, [shape, &[]], rule, found));
         }
         Ok(self.read_new(OP)?[0])
     }

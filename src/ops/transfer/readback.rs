@@ -1,6 +1,7 @@
 //! From the device to the host, without waiting.
 
 use std::fmt;
+use std::pin::Pin;
 
 use super::download::{CHUNKS_IN_FLIGHT, Stream, host_memory};
 use crate::device::CAN_BLOCK;
@@ -11,6 +12,7 @@ use crate::{Element, Error, Gpu, Result, Tensor};
 const MAX_INLINE_BYTES: usize = 1 << 20;
 
 /// A tensor's values on their way to the host, as they were when [`Tensor::readback`] was called.
+/// Check on it, wait for it, or `.await` it.
 ///
 /// ```
 /// # use widetile::{DType, Gpu, Tensor};
@@ -94,6 +96,18 @@ impl<T: Element> Readback<T> {
             self.stream.request(&call)
         };
         take_in().inspect_err(|error| self.failure = Some(error.clone()))
+    }
+}
+
+impl<T: Element> IntoFuture for Readback<T> {
+    type Output = Result<Vec<T>>;
+    #[cfg(not(target_family = "wasm"))]
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+    #[cfg(target_family = "wasm")]
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output>>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.wait_async())
     }
 }
 

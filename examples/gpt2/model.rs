@@ -1,0 +1,138 @@
+//! GPT-2, with a key-value cache. Nothing here waits for the GPU or reads from it.
+
+use std::f32::consts::FRAC_2_PI;
+
+use widetile::ops::{Matmul, Normalize};
+use widetile::{DType, Expr, Result, Tensor};
+
+#[derive(Clone, Copy)]
+pub struct Config {
+    pub vocabulary: usize,
+    /// The most tokens in one text.
+    pub context: usize,
+    pub width: usize,
+    pub heads: usize,
+    pub layers: usize,
+    pub eps: f64,
+}
+
+/// Gives the f32 weights of a name, which should have this shape.
+pub type Weights<'a> = &'a dyn Fn(&str, &[usize]) -> Result<Tensor>;
+
+/// The weight and the bias of a linear layer or a layer norm.
+struct Affine {
+    weight: Tensor,
+    bias: Tensor,
+}
+
+impl Affine {
+    fn load(weights: Weights, name: &str, shape: &[usize]) -> Result<Self> {
+        let weight = weights(&format!("{name}.weight"), shape)?;
+        Ok(Self { weight, bias: weights(&format!("{name}.bias"), &shape[shape.len() - 1..])? })
+    }
+
+    fn linear(&self, x: &Tensor) -> Result<Tensor> {
+        Matmul::new(x, &self.weight).addend(&self.bias, 1).run()
+    }
+
+    fn norm(&self, x: &Tensor, eps: f64) -> Result<Tensor> {
+        Normalize::layer(x, -1, eps).weight(&self.weight).bias(&self.bias).run()
+    }
+}
+
+struct Block {
+    attention_norm: Affine,
+    to_qkv: Affine,
+    from_heads: Affine,
+    mlp_norm: Affine,
+    up: Affine,
+    down: Affine,
+    /// The keys and then the values: [2, heads, context, width / heads].
+    cache: Tensor,
+}
+
+pub struct Gpt2 {
+    config: Config,
+    token_table: Tensor,
+    position_table: Tensor,
+    blocks: Vec<Block>,
+    last_norm: Affine,
+    /// 0, 1, 2 and so on, through the context.
+    positions: Tensor,
+}
+
+impl Gpt2 {
+    pub fn load(config: Config, weights: Weights) -> Result<Self> {
+        let Config { vocabulary, context, width, heads, layers, .. } = config;
+        let token_table = weights("wte.weight", &[vocabulary, width])?;
+        let gpu = token_table.gpu().clone();
+        let block = |layer| {
+            let part = |name, shape: &[usize]| Affine::load(weights, &format!("h.{layer}.{name}"), shape);
+            Ok(Block {
+                attention_norm: part("ln_1", &[width])?,
+                to_qkv: part("attn.c_attn", &[width, 3 * width])?,
+                from_heads: part("attn.c_proj", &[width, width])?,
+                mlp_norm: part("ln_2", &[width])?,
+                up: part("mlp.c_fc", &[width, 4 * width])?,
+                down: part("mlp.c_proj", &[4 * width, width])?,
+                cache: Tensor::zeros(&gpu, &[2, heads, context, width / heads], DType::F32)?,
+            })
+        };
+        Ok(Self {
+            config,
+            token_table,
+            position_table: weights("wpe.weight", &[context, width])?,
+            blocks: (0..layers).map(block).collect::<Result<_>>()?,
+            last_norm: Affine::load(weights, "ln_f", &[width])?,
+            positions: Tensor::arange(&gpu, 0, context as u64, 1, DType::I32)?,
+        })
+    }
+
+    /// The logits of the token after `tokens`, which is 1-d. They follow the first `past` of those that
+    /// earlier calls were given.
+    pub fn logits(&self, tokens: &Tensor, past: usize) -> Result<Tensor> {
+        let (count, eps) = (tokens.elements() as usize, self.config.eps);
+        let mut x = (self.token_table.take(0, tokens)? + self.position_table.narrow(0, past, count)?)?;
+        for block in &self.blocks {
+            x = (&x + self.attention(block, &block.attention_norm.norm(&x, eps)?, past)?)?;
+            let hidden = block.up.linear(&block.mlp_norm.norm(&x, eps)?)?;
+            x = (&x + block.down.linear(&gelu(hidden.expr()).run()?)?)?;
+        }
+        self.token_table.matmul(&self.last_norm.norm(&x.select(0, -1)?, eps)?)
+    }
+
+    fn attention(&self, block: &Block, x: &Tensor, past: usize) -> Result<Tensor> {
+        let (count, Config { width, heads, .. }) = (x.shape()[0], self.config);
+        let (seen, depth) = (past + count, width / heads);
+        let qkv = block.to_qkv.linear(x)?.reshape(&[count, 3, heads, depth])?.permute(&[1, 2, 0, 3])?;
+        block.cache.narrow(2, past, count)?.copy_from(&qkv.slice(0, 1..)?)?;
+        let cached = block.cache.narrow(2, 0, seen)?;
+        let (q, k, v) = (qkv.select(0, 0)?, cached.select(0, 0)?, cached.select(0, 1)?);
+
+        let scores = Matmul::new(&q, &k.t()?).alpha(1.0 / (depth as f32).sqrt()).run()?;
+        let own_position = self.positions.narrow(0, past, count)?.unsqueeze(1)?;
+        let is_earlier = self.positions.narrow(0, 0, seen)?.expr().le(own_position);
+        let weights = Normalize::softmax(is_earlier.if_else(scores, f32::NEG_INFINITY), -1).run()?;
+        let mixed = weights.matmul(&v)?.transpose(0, 1)?.contiguous()?;
+        block.from_heads.linear(&mixed.reshape(&[count, width])?)
+    }
+}
+
+/// GPT-2 was trained with the tanh form.
+fn gelu(x: Expr) -> Expr {
+    0.5 * &x * (1.0 + (FRAC_2_PI.sqrt() * (&x + 0.044715 * &x * &x * &x)).tanh())
+}
+
+/// The likeliest token, as a tensor of shape \[1\].
+pub fn greedy(logits: &Tensor) -> Result<Tensor> {
+    logits.argmax(0)?.unsqueeze(0)
+}
+
+/// One of the `k` likeliest tokens, each with its probability at this `temperature`. The largest of the
+/// logits plus Gumbel noise is such a draw.
+pub fn sample(logits: &Tensor, k: usize, temperature: f32, seed: u64) -> Result<Tensor> {
+    let (best, tokens) = logits.top_k(0, k)?;
+    let uniform = Tensor::uniform(logits.gpu(), &[k], seed, DType::F32)?;
+    let drawn = (best.expr() / temperature - (-uniform.expr().log()).log()).argmax(0).keep_dims().run()?;
+    tokens.take(0, &drawn)
+}

@@ -1,0 +1,120 @@
+//! One array in NumPy's format, as a file of its own or as a member of an archive.
+
+use std::io::{self, Read};
+
+use ndarray_npy::npy::header::Header;
+
+use super::file::{Array, Source, Stored};
+use crate::{DType, Gpu, Result, Tensor};
+
+/// A header that we can use opens two, and each byte of its length may look like another.
+const MAX_BRACKETS: usize = 6;
+/// The parser takes as much memory as a header claims. One that we can use needs under a kilobyte.
+const MAX_HEADER_BYTES: u32 = 1 << 20;
+/// The magic, the version and the header's length take at most this.
+const PREAMBLE_BYTES: u64 = 12;
+/// NumPy knows a bf16 of ml_dtypes only as two opaque bytes.
+const OPAQUE_PAIR: &str = "V2";
+
+/// Which of the three loading calls was made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Wanted {
+    Own,
+    F32,
+    BF16,
+}
+
+pub(super) fn type_code(dtype: DType) -> Option<String> {
+    let kind = match dtype {
+        DType::BF16 => return None,
+        DType::Bool => 'b',
+        _ if dtype.is_float() => 'f',
+        _ if dtype.is_signed_integer() => 'i',
+        _ => 'u',
+    };
+    Some(format!("{kind}{}", dtype.size()))
+}
+
+/// Loads a `file` of `len` bytes. `family` is the call that keeps the dtype, which the other two are named after.
+pub(super) fn load(
+    source: Source,
+    gpu: &Gpu,
+    (mut file, len): (impl Read, Option<u64>),
+    (family, wanted): (&str, Wanted),
+) -> Result<Tensor> {
+    let (Header { type_descriptor, layout, mut shape }, start) = read_header(source, &mut file)?;
+    let descriptor = type_descriptor.as_string().map_or("", String::as_str);
+    let refuse = |why: &str| Err(source.error(format_args!("its dtype, {type_descriptor}, {why}")));
+    let stored = match descriptor.trim_start_matches(['<', '>', '|', '=']) {
+        OPAQUE_PAIR if wanted == Wanted::BF16 => Stored::As(DType::BF16),
+        OPAQUE_PAIR => {
+            return refuse(&format!("may be bf16 that ml_dtypes saved; if it is, {family}_as_bf16 loads it"));
+        }
+        "f8" => Stored::F64,
+        code => match DType::ALL.into_iter().find(|&dtype| type_code(dtype).as_deref() == Some(code)) {
+            Some(dtype) => Stored::As(dtype),
+            None => return refuse("is not supported"),
+        },
+    };
+    match (wanted, stored) {
+        (Wanted::Own, _) => source.check_native(stored, &format!("{family}_as_f32"))?,
+        (Wanted::BF16, Stored::As(DType::BF16 | DType::F16 | DType::F32)) | (Wanted::F32, _) => {}
+        // Integers may be values or the bits of bf16, and f64 would be rounded twice.
+        (Wanted::BF16, _) => return refuse("is not V2, f2 or f4; load it in another way, and cast() it"),
+    }
+
+    if layout.is_fortran() {
+        shape.reverse();
+    }
+    let array = Array { shape: &shape, stored, is_big_endian: descriptor.starts_with('>'), start };
+    let mut tensor = source.load(gpu, file, len, &array)?;
+    if layout.is_fortran() {
+        tensor = tensor.permute(&Vec::from_iter((0..shape.len() as isize).rev()))?;
+    }
+    match wanted {
+        Wanted::Own => Ok(tensor),
+        Wanted::F32 => source.cast(tensor, DType::F32),
+        Wanted::BF16 => source.cast(tensor, DType::BF16),
+    }
+}
+
+/// The header, and how many bytes it took.
+fn read_header(source: Source, mut file: impl Read) -> Result<(Header, u64)> {
+    let start = source.read_start(&mut file)?;
+    if let [0x93, b'N', b'U', b'M', b'P', b'Y', 2 | 3, _, a, b, c, d, ..] = start[..]
+        && let len @ MAX_HEADER_BYTES.. = u32::from_le_bytes([a, b, c, d])
+    {
+        return Err(source.error(format_args!("its header claims {len} bytes, which is not supported")));
+    }
+    let mut text = HeaderText { file: start.chain(file), taken: 0, brackets: 0, last: 0 };
+    match Header::from_reader(&mut text) {
+        Ok(header) => Ok((header, text.taken)),
+        Err(_) if text.brackets > MAX_BRACKETS => {
+            Err(source.error("its header is nested, as for a structured dtype, which is not supported"))
+        }
+        Err(error) => Err(source.unreadable(&start, "an .npy file", error)),
+    }
+}
+
+/// A header as the parser can take it: without the `L` of Python 2's integers, and not deeply nested, since
+/// its time doubles with each level.
+struct HeaderText<R> {
+    file: R,
+    taken: u64,
+    brackets: usize,
+    last: u8,
+}
+
+impl<R: Read> Read for HeaderText<R> {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        let len = self.file.read(bytes)?;
+        for byte in &mut bytes[..len] {
+            if *byte == b'L' && self.last.is_ascii_digit() && self.taken >= PREAMBLE_BYTES {
+                *byte = b' ';
+            }
+            self.brackets += usize::from(b"([{".contains(byte));
+            (self.last, self.taken) = (*byte, self.taken + 1);
+        }
+        if self.brackets > MAX_BRACKETS { Err(io::ErrorKind::InvalidData.into()) } else { Ok(len) }
+    }
+}

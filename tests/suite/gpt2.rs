@@ -1,0 +1,112 @@
+//! The model of the example `gpt2`, on small random weights, against a plain one in f64 with no cache.
+
+#[path = "../../examples/gpt2/model.rs"]
+mod model;
+
+use std::f64::consts::PI;
+
+use model::{Config, Gpt2};
+use widetile::Tensor;
+
+use crate::support::devices::Profile;
+use crate::support::{assert_refused, reals};
+
+const TINY: Config = Config { vocabulary: 11, context: 7, width: 6, heads: 2, layers: 2, eps: 1e-5 };
+
+fn weights(name: &str, len: usize) -> Vec<f64> {
+    let mut random =
+        fastrand::Rng::with_seed(name.bytes().fold(0, |seed, byte| seed % (1 << 50) * 131 + u64::from(byte)));
+    Vec::from_iter((0..len).map(|_| f64::from(random.i8(..)) / 128.0))
+}
+
+fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+fn plus(a: &[f64], b: &[f64]) -> Vec<f64> {
+    a.iter().zip(b).map(|(a, b)| a + b).collect()
+}
+
+fn linear(x: &[f64], name: &str, len: usize) -> Vec<f64> {
+    let matrix = weights(&format!("{name}.weight"), x.len() * len);
+    let rows = x.iter().zip(matrix.chunks(len)).map(|(x, row)| Vec::from_iter(row.iter().map(|w| x * w)));
+    rows.fold(weights(&format!("{name}.bias"), len), |sum, row| plus(&sum, &row))
+}
+
+fn norm(x: &[f64], name: &str) -> Vec<f64> {
+    let centred = Vec::from_iter(x.iter().map(|own| own - x.iter().sum::<f64>() / x.len() as f64));
+    let deviation = (dot(&centred, &centred) / x.len() as f64 + TINY.eps).sqrt();
+    let scaled =
+        centred.iter().zip(weights(&format!("{name}.weight"), x.len())).map(|(x, w)| x / deviation * w);
+    plus(&Vec::from_iter(scaled), &weights(&format!("{name}.bias"), x.len()))
+}
+
+/// What the last of `qkv` takes from all of them.
+fn attend(qkv: &[Vec<f64>]) -> Vec<f64> {
+    let (width, depth) = (TINY.width, TINY.width / TINY.heads);
+    Vec::from_iter((0..width).map(|feature| {
+        let head = feature / depth * depth;
+        let query = &qkv[qkv.len() - 1][head..][..depth];
+        let share = |row: &Vec<f64>| (dot(query, &row[width + head..]) / (depth as f64).sqrt()).exp();
+        qkv.iter().map(|row| share(row) * row[2 * width + feature]).sum::<f64>()
+            / qkv.iter().map(share).sum::<f64>()
+    }))
+}
+
+fn expected_logits(tokens: &[u8]) -> Vec<f64> {
+    let width = TINY.width;
+    let (table, places) =
+        (weights("wte.weight", TINY.vocabulary * width), weights("wpe.weight", TINY.context * width));
+    let embedded = tokens.iter().zip(places.chunks(width));
+    let mut xs =
+        Vec::from_iter(embedded.map(|(&token, place)| plus(place, &table[usize::from(token) * width..])));
+    for layer in 0..TINY.layers {
+        let name = |part| format!("h.{layer}.{part}");
+        let qkv = Vec::from_iter(
+            xs.iter().map(|x| linear(&norm(x, &name("ln_1")), &name("attn.c_attn"), 3 * width)),
+        );
+        for (at, x) in xs.iter_mut().enumerate() {
+            *x = plus(x, &linear(&attend(&qkv[..=at]), &name("attn.c_proj"), width));
+            let hidden = linear(&norm(x, &name("ln_2")), &name("mlp.c_fc"), 4 * width).into_iter();
+            let gelu = hidden.map(|h| h / (1.0 + (-(8.0 / PI).sqrt() * (h + 0.044715 * h.powi(3))).exp()));
+            *x = plus(x, &linear(&Vec::from_iter(gelu), &name("mlp.c_proj"), width));
+        }
+    }
+    let last = norm(&xs[xs.len() - 1], "ln_f");
+    table.chunks(width).map(|row| dot(row, &last)).collect()
+}
+
+#[test]
+fn logits_from_the_cache_are_those_of_the_whole_text() {
+    let gpu = Profile::Native.gpu();
+    let upload = |name: &str, shape: &[usize]| {
+        let values = weights(name, shape.iter().product()).into_iter().map(|value| value as f32);
+        Tensor::from_slice(gpu, &Vec::from_iter(values), shape)
+    };
+    let (gpt2, text) = (Gpt2::load(TINY, &upload).unwrap(), [3u8, 10, 0, 3, 7, 1, 9]);
+    let tokens = Tensor::from_slice(gpu, &text, &[7]).unwrap();
+    for (past, count) in [(0, 3), (3, 1), (4, 2), (6, 1)] {
+        let logits = gpt2.logits(&tokens.narrow(0, past, count).unwrap(), past).unwrap();
+        let expected = expected_logits(&text[..past + count]);
+        for (found, expected) in reals(&logits).into_iter().zip(&expected) {
+            assert!((found - expected).abs() < 1e-4, "{found} is not {expected}, after {past}");
+        }
+        let likeliest = model::greedy(&logits).unwrap().item::<i64>().unwrap();
+        assert_eq!(expected[likeliest as usize], expected.iter().copied().fold(f64::MIN, f64::max));
+    }
+    assert_refused!(gpt2.logits(&tokens, 1), OutOfRange);
+}
+
+#[test]
+fn draws_follow_the_probabilities_of_the_top_k() {
+    // At a temperature of 2, the best three stand as 1 : 2 : 5.
+    let logits = [4f32, 0.9, 25.0, 1.0, 0.5].map(f32::ln);
+    let logits = Tensor::from_slice(Profile::Native.gpu(), &logits, &[5]).unwrap();
+    let mut counts = [0i32; 5];
+    for seed in 0..800 {
+        counts[model::sample(&logits, 3, 2.0, seed).unwrap().item::<i64>().unwrap() as usize] += 1;
+    }
+    for (count, expected) in counts.into_iter().zip([200, 0, 500, 100, 0]) {
+        assert!((count - expected).pow(2) <= 9 * expected, "{counts:?}");
+    }
+}
