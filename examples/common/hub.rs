@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 pub const GPT2: &str = "openai-community/gpt2";
 
 /// The path of `file` in the folder `model`, or else in the hub's cache, where it is fetched once.
-pub fn file(model: &str, file: &str) -> Result<PathBuf, Box<dyn Error>> {
+fn file(model: &str, file: &str) -> Result<PathBuf, Box<dyn Error>> {
     if Path::new(model).is_dir() {
         return Ok(Path::new(model).join(file));
     }
@@ -28,6 +28,12 @@ pub fn file(model: &str, file: &str) -> Result<PathBuf, Box<dyn Error>> {
     let repository = hf_hub::HFClientSync::new()?.model(owner, name);
     let path = repository.download_file().filename(file).progress(progress).send();
     Ok(path.map_err(|error| format!("{model} is no folder, and its {file} could not be fetched: {error}"))?)
+}
+
+/// What `Safetensors::open` takes. A folder may hold shards.
+pub fn weights(model: &str) -> Result<PathBuf, Box<dyn Error>> {
+    let index = Path::new(model).join("model.safetensors.index.json");
+    if index.exists() { Ok(index) } else { file(model, "model.safetensors") }
 }
 
 /// The text of [`file`], as `parse` takes it.

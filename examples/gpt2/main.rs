@@ -25,7 +25,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 #[derive(Parser)]
 struct Arguments {
     prompt: String,
-    /// A name on the Hugging Face hub, or a folder with config.json, tokenizer.json and model.safetensors
+    /// A name on the Hugging Face hub, or a folder with config.json, tokenizer.json and safetensors weights
     #[arg(long, default_value = hub::GPT2)]
     model: String,
     /// The most tokens to add
@@ -79,7 +79,7 @@ fn run(arguments: Arguments) -> Result<()> {
     }
 
     let gpu = Gpu::new()?;
-    let gpt2 = load(&gpu, config, &hub::file(&model, "model.safetensors")?)?;
+    let gpt2 = load(&gpu, config, &hub::weights(&model)?)?;
     let (mut tokens, mut past) = (Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0);
     let (mut text, mut out) = (tokenizer.decode_stream(ids, DecodeOptions::default()), std::io::stdout());
     let mut seeds = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
@@ -119,5 +119,5 @@ fn load(gpu: &Gpu, config: Config, path: &Path) -> widetile::Result<Gpt2> {
     // A model that was saved with its head has this before each name.
     let prefix =
         if file.names().iter().any(|name| name.starts_with("transformer.")) { "transformer." } else { "" };
-    Gpt2::load(config, &|name, shape| file.load_as_f32(gpu, &format!("{prefix}{name}"))?.reshape(shape))
+    Gpt2::load(config, &|name, shape| file.load_as_f32(gpu, &format!("{prefix}{name}"))?.broadcast_to(shape))
 }

@@ -24,7 +24,7 @@ const SPACE: &str = "Ġ";
 struct Arguments {
     #[arg(required = true)]
     words: Vec<String>,
-    /// A name on the Hugging Face hub, a folder with vocab.json and model.safetensors, or weights in such a folder
+    /// A name on the Hugging Face hub, a folder with vocab.json and safetensors weights, or those weights
     #[arg(long, default_value = hub::GPT2)]
     model: String,
     /// How many neighbours to show
@@ -51,7 +51,7 @@ fn run(Arguments { words, model, top_k }: Arguments) -> Result<(), Box<dyn Error
     let queries = words.iter().map(id_of).collect::<Result<Vec<_>, _>>()?;
 
     let gpu = Gpu::new()?;
-    let file = Safetensors::open(weights.map_or_else(|| hub::file(&model, "model.safetensors"), Ok)?)?;
+    let file = Safetensors::open(weights.map_or_else(|| hub::weights(&model), Ok)?)?;
     let name = file.names().into_iter().find(|name| name.ends_with("wte.weight"));
     let table = search::unit_rows(&file.load_as_f32(&gpu, name.as_deref().unwrap_or("wte.weight"))?)?;
     // A model may have more rows than tokens.

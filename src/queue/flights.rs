@@ -26,7 +26,8 @@ const MAX_IN_FLIGHT: u64 = 8;
 /// What any piece of work costs at least, for its launch alone.
 const MIN_COST: u64 = 1 << 22;
 /// The first batch after a wait goes out at this cost, to get an idle device started. Later ones
-/// grow, since each submission costs the device some microseconds.
+/// grow, since each submission costs the device some microseconds. They grow by half, since a device
+/// that keeps up stands idle while each is gathered.
 const FIRST_PACE: u64 = 1 << 26;
 
 /// The storages that one piece of work reads and writes.
@@ -163,7 +164,7 @@ impl Queue {
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
         if state.cost >= state.pace {
-            state.pace = state.cost.saturating_mul(2).min(self.pass_cost);
+            state.pace = state.cost.saturating_add(state.cost / 2).min(self.pass_cost);
             self.submit_locked(state);
         }
         serial

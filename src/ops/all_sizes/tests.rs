@@ -25,14 +25,12 @@ fn length(random: &mut fastrand::Rng) -> usize {
     [round, round + 1, round - 1, random.usize(..=round), 10 * random.usize(..=round / 10)][random.usize(..5)]
 }
 
-/// The shares of 2,000 calls that need a kernel which was not found: with one axis changed, and with all.
-fn missed(name: &str, given: [usize; 3], call: Call) -> [f64; 2] {
-    let start = std::time::Instant::now();
+/// How many of 2,000 calls need a kernel which was not found: with one axis changed, and with all.
+fn missed(given: [usize; 3], call: Call) -> [usize; 2] {
     let found = search(|trial| call(given, trial)).unwrap().kernels;
     let found = HashSet::from_iter(found.iter().map(|kernel| &kernel.variant));
-    let taken = start.elapsed();
     let random = &mut fastrand::Rng::with_seed(7);
-    let shares = [1, 3].map(|changed| {
+    [1, 3].map(|changed| {
         let misses = std::iter::repeat_with(|| {
             let (mut lens, first, trial) = (given, random.usize(..3), Trial::new(None, Pipelines::Skip));
             (first..first + changed).for_each(|axis| lens[axis % 3] = length(random));
@@ -40,10 +38,8 @@ fn missed(name: &str, given: [usize; 3], call: Call) -> [f64; 2] {
             let is_planned = fits && call(lens, &trial).is_ok();
             is_planned.then(|| trial.into_kernels().iter().any(|kernel| !found.contains(&kernel.variant)))
         });
-        misses.flatten().take(2000).filter(|&is_missed| is_missed).count() as f64 / 2000.0
-    });
-    println!("{name}: {} kernels in {taken:.1?}, missed {shares:?}", found.len());
-    shares
+        misses.flatten().take(2000).filter(|&is_missed| is_missed).count()
+    })
 }
 
 #[test]
@@ -80,9 +76,8 @@ fn calls_at_other_lengths_need_no_other_kernels() {
         ("take", [1000, 64, 10], &|[m, n, picks], trial| {
             Take::new(&new(&[m, n], F32)?, 0, &new(&[picks], I64)?).plan_in(trial, None)
         }),
-        ("scatter", [1000, 64, 10], &|[m, n, picks], trial| {
-            Scatter::add(&new(&[m, n], F32)?, 0, &new(&[picks], I64)?, new(&[picks, n], F32)?)
-                .plan_in(trial, None)
+        ("scatter", [1000, 10, 1], &|[n, picks, _], trial| {
+            Scatter::set(&new(&[n], F32)?, 0, &new(&[picks], I64)?, new(&[picks], F32)?).plan_in(trial, None)
         }),
         ("compress", [1000, 8, 1000], &|[m, n, kept], trial| {
             Compress::new(&new(&[m, n], F32)?, 0, &new(&[m], Bool)?)
@@ -93,9 +88,8 @@ fn calls_at_other_lengths_need_no_other_kernels() {
             Sort::new(&new(&[m, n], F32)?, 1).first(10).plan_in(trial, None)
         }),
     ];
-    let shares = calls.map(|(name, given, call)| (name, missed(name, given, call)));
-    for (name, shares) in shares {
-        assert_eq!(shares, [0.0; 2], "{name}");
+    for (name, given, call) in calls {
+        assert_eq!(missed(given, call), [0; 2], "{name}");
     }
 }
 

@@ -124,9 +124,11 @@ impl Product {
         let is_tiny = rows.max(cols).max(depth) <= 32;
         // Matrices make light work of a tile that is mostly empty.
         let has_matrices = || matches!(self.matrix_unit(recorder), Some(Unit::Matrices(_)));
+        // Few rows use each element that they read only a few times, so their time is that of the reads.
+        let reuse = rows.min(cols).min(8);
         if self.forced.is_some() {
             self.record_tiles(recorder)
-        } else if recorder.profile.is_small(self.domain.elements() / 8) {
+        } else if recorder.profile.is_small(self.domain.elements() / reuse) {
             self.record_general(recorder)
         } else if depth <= 12 || is_tiny {
             self.record_direct(recorder)

@@ -71,7 +71,8 @@ impl Product {
         let is_brief = !is_along && !teams.is_general && depth <= 8192 && items * depth <= 1 << 21;
         let (least, most) = match (is_along, is_brief) {
             (true, _) => (32, 256),
-            // Narrow reads cost a brief product less than a second dispatch would.
+            // Narrow reads cost a brief product less than a second dispatch, or idle cores, would.
+            (_, true) if items < 2 * recorder.profile.cores() => (1, 256),
             (_, true) => (1, 256 / col_blocks.next_power_of_two().min(2)),
             _ => (1, 256 / col_blocks.next_power_of_two().min(16)),
         };

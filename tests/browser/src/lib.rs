@@ -74,6 +74,7 @@ cases! {
         size::first_small_scans,
         size::a_tensor_past_two_to_the_32,
         size::an_axis_stops_short_of_two_to_the_32,
+        size::no_length_builds_a_pipeline_after_warming_up_all_sizes,
         faults::blocking_calls_are_refused,
         faults::a_bad_index_spoils_its_own_result,
         faults::a_rejected_kernel_is_named_with_the_compilers_message,

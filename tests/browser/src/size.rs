@@ -60,3 +60,15 @@ pub async fn an_axis_stops_short_of_two_to_the_32() {
     let end = longest.narrow(1, usize::MAX - 2, 2).unwrap().cumsum(0).unwrap();
     assert_eq!(end.to_vec_async::<u64>().await.unwrap(), [1, 1, 2, 2, 3, 3]);
 }
+
+pub async fn no_length_builds_a_pipeline_after_warming_up_all_sizes() {
+    let gpu = Profile::Plain.open().await;
+    let all = Tensor::ones(&gpu, &[100_000], F32).unwrap();
+    (all.expr() * 2).warm_up_all_sizes().unwrap();
+    let built = gpu.pipeline_count();
+    for len in [1, 65_536, 99_999] {
+        let doubled = (all.slice(0, ..len).unwrap().expr() * 2).run().unwrap();
+        assert_eq!(doubled.readback::<f32>().unwrap().await.unwrap(), vec![2.0; len as usize]);
+    }
+    assert_eq!(gpu.pipeline_count(), built);
+}
