@@ -43,7 +43,7 @@ fn run(Arguments { words, model, top_k }: Arguments) -> Result<(), Box<dyn Error
         file if file.is_file() => (file.with_file_name(".").display().to_string(), Some(file.to_owned())),
         _ => (model, None),
     };
-    let ids: HashMap<String, i64> = hub::read(&model, "vocab.json", |text| serde_json::from_str(text))?;
+    let ids: HashMap<String, u64> = hub::read(&model, "vocab.json", |text| serde_json::from_str(text))?;
     let id_of = |word: &String| {
         let id = ids.get(&format!("{SPACE}{word}")).or(ids.get(word));
         id.copied().ok_or_else(|| format!("{word:?} is not a single token"))
@@ -54,18 +54,22 @@ fn run(Arguments { words, model, top_k }: Arguments) -> Result<(), Box<dyn Error
     let file = Safetensors::open(weights.map_or_else(|| hub::weights(&model), Ok)?)?;
     let name = file.names().into_iter().find(|name| name.ends_with("wte.weight"));
     let table = search::unit_rows(&file.load_as_f32(&gpu, name.as_deref().unwrap_or("wte.weight"))?)?;
-    // A model may have more rows than tokens.
-    let table = table.slice(0, ..ids.len() as isize)?;
     let vectors = table.take(0, &Tensor::from_slice(&gpu, &queries, &[queries.len()])?)?;
+    // A row may have no token, and a token no row.
+    let mut tokens = Vec::from_iter(ids.iter().map(|(token, &id)| (id, token)));
+    tokens.retain(|&(id, _)| id < table.shape()[0] as u64);
+    tokens.sort();
+    let rows = Vec::from_iter(tokens.iter().map(|&(id, _)| id));
+    let table = table.take(0, &Tensor::from_slice(&gpu, &rows, &[rows.len()])?)?;
     // Each word finds itself too.
-    let k = top_k.saturating_add(1).min(table.shape()[0]);
-    let (cosines, rows) = search::nearest(&vectors, &table, k)?;
+    let k = top_k.saturating_add(1).min(tokens.len());
+    let (cosines, winners) = search::nearest(&vectors, &table, k)?;
 
-    let found = Vec::from_iter(rows.to_vec::<i64>()?.into_iter().zip(cosines.to_vec::<f32>()?));
-    let tokens = HashMap::<_, _>::from_iter(ids.iter().map(|(token, id)| (id, token.replace(SPACE, " "))));
+    let winners = winners.to_vec::<i64>()?.into_iter().map(|winner| tokens[winner as usize]);
+    let found = Vec::from_iter(winners.zip(cosines.to_vec::<f32>()?));
     for ((word, query), found) in words.iter().zip(queries).zip(found.chunks(k)) {
-        let others = found.iter().filter(|(row, _)| *row != query).take(top_k);
-        let shown = others.filter_map(|(row, cosine)| Some(format!("{:?} {cosine:.4}", tokens.get(row)?)));
+        let others = found.iter().filter(|((id, _), _)| *id != query).take(top_k);
+        let shown = others.map(|((_, token), cosine)| format!("{:?} {cosine:.4}", token.replace(SPACE, " ")));
         writeln!(std::io::stdout(), "{word}: {}", Vec::from_iter(shown).join(", "))?;
     }
     Ok(())

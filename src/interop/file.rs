@@ -12,7 +12,7 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 /// How some files start that are given in place of others, what each is, and what to do with it.
 const MISTAKEN: [(&[u8], &str, &str); 3] = [
     (b"version https://git-lfs", "a Git LFS pointer", "whose data `git lfs pull` fetches"),
-    (b"PK\x03\x04", "an .npz file", "or another zip archive; interop::Npz opens .npz files"),
+    (b"PK\x03\x04", "an .npz file", "which interop::Npz opens, or another zip archive such as PyTorch saves"),
     (b"\x93NUMPY", "an .npy file", "which Tensor::load_npy reads"),
 ];
 /// Enough for any of those.

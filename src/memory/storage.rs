@@ -52,7 +52,8 @@ impl Storage {
     /// One like this but of `bytes`, which can only be planned on.
     pub fn imagined(&self, bytes: u64) -> Arc<Self> {
         let (memory, health, pages) = (self.memory.clone(), self.health.clone(), SmallVec::new());
-        Arc::new(Self { memory, pages, bytes, health, charged: 0, lent: false.into(), ..*self })
+        let is_padded = self.page_size != Space::UNPAGED || bytes.is_multiple_of(32);
+        Arc::new(Self { memory, pages, bytes, health, is_padded, charged: 0, lent: false.into(), ..*self })
     }
 
     /// The storage for a caller's buffer.

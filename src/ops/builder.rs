@@ -100,7 +100,10 @@ macro_rules! run_methods {
             out: Option<&$crate::Tensor>,
         ) -> $crate::Result<()> {
             let ($this, $target) = (&$crate::ops::all_sizes::Resizable::resized(self, trial)?, out);
-            trial.plan($op, out.map(|out| [out]))
+            trial.plan($op, out.map(|out| [out]))?;
+            let (None, Some(input)) = (out, trial.input_to_write($op)) else { return Ok(()) };
+            let $target = Some(&input);
+            trial.plan_in_place($op, &input)
         }
     };
 }

@@ -3,12 +3,12 @@
 use std::ops::RangeBounds;
 
 use super::Tensor;
-use crate::Result;
+use crate::{Error, Result};
 
 /// # Views
 ///
 /// A negative axis counts from the end. An axis that does not exist is an
-/// [`Error::Axis`](crate::Error::Axis).
+/// [`Error::Axis`].
 ///
 /// ```
 /// # use widetile::{DType, Gpu, Tensor};
@@ -33,7 +33,17 @@ impl Tensor {
 
     /// The last two axes swapped, as NumPy's `mT`. There must be two.
     pub fn t(&self) -> Result<Self> {
-        self.transpose(-2, -1).map_err(|error| error.renamed("t"))
+        let (shape, rank) = (self.shape(), self.rank());
+        if rank < 2 {
+            let found = format!("shape {shape:?} has {rank}");
+            return Err(Error::one_shape(
+                "t",
+                [shape, shape],
+                "the tensor must have two axes or more",
+                found,
+            ));
+        }
+        self.transpose(-2, -1)
     }
 
     /// The indices of `axis` that lie in `range`, as in NumPy: a negative bound counts from the end, and
@@ -92,7 +102,7 @@ impl Tensor {
     /// ```
     ///
     /// # Errors
-    /// [`Error::OutOfRange`](crate::Error::OutOfRange) if the axis is shorter than `len`.
+    /// [`Error::OutOfRange`] if the axis is shorter than `len`.
     pub fn windows(&self, axis: isize, len: usize) -> Result<Self> {
         Ok(self.with_layout(self.layout.windows(self.layout.axis(axis, "windows")?, len, "windows")?))
     }
@@ -106,7 +116,7 @@ impl Tensor {
     ///
     /// # Errors
     /// This never copies. Where the strides rule a view out, it returns
-    /// [`Error::NeedsCopy`](crate::Error::NeedsCopy): call [`contiguous`](Self::contiguous) first.
+    /// [`Error::NeedsCopy`]: call [`contiguous`](Self::contiguous) first.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         Ok(self.with_layout(self.layout.reshape(shape, "reshape")?))
     }

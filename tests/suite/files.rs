@@ -100,7 +100,7 @@ mod npy {
 
     #[test]
     fn as_python_2_saved_them() {
-        let path = npy(1, "'|u1'", "False", "(2L, 1L)", &[b'7', b'L']);
+        let path = npy(1, "'|u1'", "False", "(2L, 1L)", b"7L");
         let loaded = Tensor::load_npy(Profile::Native.gpu(), path).unwrap();
         assert_eq!((loaded.shape(), loaded.to_bytes().unwrap()), (&[2, 1][..], b"7L".to_vec()));
     }

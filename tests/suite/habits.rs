@@ -36,7 +36,7 @@ fn t_swaps_the_last_two_axes_and_flatten_copies_only_if_it_must() {
     assert_eq!(reals(&x), [0.0, 8.0, 2.0, 3.0, 9.0, 5.0]);
     assert_eq!(viewed.select(0, 0).unwrap().flatten().unwrap().shape(), [1]);
     assert_eq!(x.slice(1, ..0).unwrap().t().unwrap().flatten().unwrap().shape(), [0]);
-    assert_refused!(viewed.t(), Axis, "t: ");
+    assert_refused!(viewed.t(), ShapeMismatch, "t: ", "two axes", "[2] has 1");
     assert_refused!(x.broadcast_to(&[1 << 50, 2, 3]).unwrap().flatten(), OutOfMemory, "flatten: ");
 }
 

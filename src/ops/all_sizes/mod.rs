@@ -30,6 +30,7 @@ pub(crate) trait Resizable: Sized {
 pub(crate) struct Found {
     gpu: Gpu,
     op: &'static str,
+    #[expect(clippy::vec_box, reason = "they are built as a recording's are")]
     pub kernels: Vec<Box<Kernel>>,
     witnesses: Vec<Sizes>,
 }
@@ -41,7 +42,7 @@ pub(crate) fn warm_up(call: impl Fn(&Trial) -> Result<()>) -> Result<()> {
         let before = known(&gpu);
         log::info!("{op}: building up to {} pipelines, for all sizes", kernels.len());
         gpu.engine.pipelines.precompile(&kernels, None::<fn()>);
-        witnesses.iter().try_for_each(|sizes| call(&Trial::new(Some(sizes), Pipelines::Build)))?;
+        witnesses.iter().try_for_each(|sizes| attempt(&call, &Trial::new(Some(sizes), Pipelines::Build)))?;
         // A kernel that did not build has handed its work to others.
         if known(&gpu) == before {
             return Ok(());
@@ -58,15 +59,9 @@ pub(crate) fn search(call: impl Fn(&Trial) -> Result<()>) -> Result<Found> {
     let (mut dice, mut sizes, mut fruitless) = (Dice::new(gpu.memory().budget), given.clone(), 0);
     while fruitless < MIN_PATIENCE.max(PATIENCE_A_KERNEL * kernels.len()) {
         let (trial, count) = (Trial::new(Some(&sizes), Pipelines::Skip), kernels.len());
-        match call(&trial) {
-            Ok(()) => {
-                let used = trial.into_kernels().into_iter();
-                kernels.extend(used.filter(|kernel| seen.insert(kernel.variant.clone())));
-            }
-            Err(error @ (Error::DeviceLost { .. } | Error::Internal { .. })) => return Err(error),
-            // No call could be made at these sizes.
-            Err(_) => {}
-        }
+        attempt(&call, &trial)?;
+        let used = trial.into_kernels().into_iter();
+        kernels.extend(used.filter(|kernel| seen.insert(kernel.variant.clone())).map(Box::new));
         if kernels.len() > limit {
             return Err(Error::TooManyPipelines { op, limit });
         }
@@ -78,4 +73,15 @@ pub(crate) fn search(call: impl Fn(&Trial) -> Result<()>) -> Result<Found> {
         sizes = dice.vary(&given, &witnesses);
     }
     Ok(Found { gpu, op, kernels, witnesses })
+}
+
+/// That no call could be made at a trial's sizes is no failure.
+fn attempt(call: impl Fn(&Trial) -> Result<()>, trial: &Trial) -> Result<()> {
+    call(trial).or_else(|error| match error {
+        Error::Compile { .. }
+        | Error::DeviceLost { .. }
+        | Error::WorkFailed { .. }
+        | Error::Internal { .. } => Err(error),
+        _ => Ok(()),
+    })
 }

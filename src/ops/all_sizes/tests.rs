@@ -6,7 +6,7 @@ use super::{Pipelines, Trial, search};
 use crate::DType::{self, *};
 use crate::device::Class;
 use crate::ops::{Compress, Matmul, Normalize, Reduce, Scan, Scatter, Sort, Take};
-use crate::{Error, Gpu, Result, Tensor};
+use crate::{Error, Expr, Gpu, Result, Tensor};
 
 /// Makes a call on new tensors of these lengths, and has the trial plan it.
 type Call<'a> = &'a dyn Fn([usize; 3], &Trial) -> Result<()>;
@@ -25,21 +25,25 @@ fn length(random: &mut fastrand::Rng) -> usize {
     [round, round + 1, round - 1, random.usize(..=round), 10 * random.usize(..=round / 10)][random.usize(..5)]
 }
 
-/// How many of 2,000 calls need a kernel which was not found: with one axis changed, and with all.
-fn missed(given: [usize; 3], call: Call) -> [usize; 2] {
+/// The kernels that were not found, among those of 2,000 calls with one axis changed and 2,000 with all.
+fn missed(given: [usize; 3], call: Call) -> Vec<String> {
     let found = search(|trial| call(given, trial)).unwrap().kernels;
     let found = HashSet::from_iter(found.iter().map(|kernel| &kernel.variant));
-    let random = &mut fastrand::Rng::with_seed(7);
-    [1, 3].map(|changed| {
-        let misses = std::iter::repeat_with(|| {
+    let (random, mut missed) = (&mut fastrand::Rng::with_seed(7), Vec::new());
+    for changed in [1, 3] {
+        let calls = std::iter::repeat_with(|| {
             let (mut lens, first, trial) = (given, random.usize(..3), Trial::new(None, Pipelines::Skip));
             (first..first + changed).for_each(|axis| lens[axis % 3] = length(random));
-            let fits = lens.iter().map(|&len| len as f64).product::<f64>() < 2f64.powi(44);
-            let is_planned = fits && call(lens, &trial).is_ok();
-            is_planned.then(|| trial.into_kernels().iter().any(|kernel| !found.contains(&kernel.variant)))
+            // Past this a product has hundreds of pieces, and the search makes no promise.
+            let is_within = lens.iter().map(|&len| len as f64).product::<f64>() < 2f64.powi(44);
+            (is_within && call(lens, &trial).is_ok()).then(|| (lens, trial.into_kernels()))
         });
-        misses.flatten().take(2000).filter(|&is_missed| is_missed).count()
-    })
+        for (lens, kernels) in calls.flatten().take(2000) {
+            let unfound = kernels.iter().filter(|kernel| !found.contains(&kernel.variant));
+            missed.extend(unfound.map(|kernel| format!("{lens:?} takes {}", kernel.variant)));
+        }
+    }
+    missed
 }
 
 #[test]
@@ -89,8 +93,33 @@ fn calls_at_other_lengths_need_no_other_kernels() {
         }),
     ];
     for (name, given, call) in calls {
-        assert_eq!(missed(given, call), [0; 2], "{name}");
+        assert_eq!(missed(given, call), [""; 0], "{name}");
     }
+}
+
+#[test]
+fn a_new_axis_another_buffer_and_an_input_of_another_dtype_are_covered() {
+    let gpu = large_gpu();
+    let new = |shape: &[usize], dtype| Tensor::imagined(&gpu, shape, dtype, "test").unwrap();
+    let covers = |warmed: Expr, later: Expr, out: Option<&Tensor>| {
+        let (found, trial) =
+            (search(|trial| warmed.plan_in(trial, None)).unwrap(), Trial::new(None, Pipelines::Skip));
+        later.plan_in(&trial, out).unwrap();
+        trial
+            .into_kernels()
+            .iter()
+            .all(|used| found.kernels.iter().any(|kernel| kernel.variant == used.variant))
+    };
+    let (row, long) = (new(&[999], F32), new(&[1 << 20], F16));
+    assert!(covers(row.unsqueeze(0).unwrap().expr() + &row, new(&[999, 999], F32).expr() + &row, None));
+    assert!(covers(new(&[9], F16).expr() + new(&[9], F32), long.expr() + new(&[1 << 20], F32), Some(&long)));
+
+    let wrapped = |len: usize| {
+        let (size, usage) = (4 * len as u64, wgpu::BufferUsages::STORAGE);
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        Tensor::from_buffer(&gpu, &gpu.device().create_buffer(&descriptor), 0, &[len], &[1], F32).unwrap()
+    };
+    assert!(covers(wrapped(100_000).expr() + 1, wrapped(100_001).expr() + 1, None));
 }
 
 #[test]

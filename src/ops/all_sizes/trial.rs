@@ -13,8 +13,8 @@ use crate::ops::run::{Pipelines, plan_within};
 use crate::{Error, Gpu, Result, Tensor};
 
 const OP: &str = "warm_up_all_sizes";
-/// The most combinations of indices, over all of a call's axes. More would keep any GPU busy for seconds.
-const MAX_WORK: u64 = 1 << 46;
+/// No memory holds this many elements.
+const MAX_EXTENT: u64 = 1 << 46;
 /// Storages take turns with this many bits of each choice, or a formula of many would have too many kernels.
 const CHOICES: usize = 3;
 
@@ -31,7 +31,7 @@ struct Notes {
     call: Option<(Gpu, &'static str)>,
     /// Each real storage, and what stands for it.
     storages: Vec<[Arc<Storage>; 2]>,
-    kernels: Vec<Box<Kernel>>,
+    kernels: Vec<Kernel>,
 }
 
 impl<'a> Trial<'a> {
@@ -45,7 +45,7 @@ impl<'a> Trial<'a> {
         Ok((gpu, op, given))
     }
 
-    pub(super) fn into_kernels(self) -> Vec<Box<Kernel>> {
+    pub(super) fn into_kernels(self) -> Vec<Kernel> {
         self.notes.into_inner().kernels
     }
 
@@ -87,32 +87,27 @@ impl<'a> Trial<'a> {
         tensor.map(|tensor| self.broadcast(tensor)).transpose()
     }
 
-    /// Plans `op`, whose inputs are this trial's. `targets` are the caller's own. Without them it plans
-    /// for new tensors, and for work in place.
+    /// Plans `op`, whose inputs are this trial's. `targets` are the caller's own.
     pub fn plan<const N: usize>(&self, op: &impl Op<N>, targets: Targets<N>) -> Result<()> {
-        let Some(sizes) = self.sizes else {
-            self.notes.borrow_mut().call = Some((op.gpu().clone(), op.name()));
-            return self.plan_into(op, targets);
-        };
-        if sizes.axes.iter().fold(1u64, |work, axis| work.saturating_mul(axis.len as u64)) > MAX_WORK
-            && sizes.axes.iter().any(|axis| axis.len > axis.given)
-        {
-            return Ok(());
-        }
-        let results = op.results(targets.map(|targets| targets[0].dtype).or(op.chosen_dtype()))?;
-        let indices = std::array::from_fn(|index| index);
-        if let Some(targets) = targets {
-            let resized = try_map(indices, |index| self.reshaped(targets[index], results[index].0.clone()))?;
-            return self.plan_into(op, Some(resized.each_ref()));
-        }
-        self.plan_into(op, None)?;
-        let fits = |input: &&Tensor| {
-            (input.shape(), input.dtype) == (&results[0].0, results[0].1)
-                && !input.layout.may_overlap_itself()
-        };
-        let fitting = Vec::from_iter(op.inputs().map(|(input, _)| input).filter(fits));
-        let Some(&input) = fitting.get(sizes.in_place % fitting.len().max(1)) else { return Ok(()) };
-        let outputs = try_map(indices, |index| match &results[index] {
+        self.notes.borrow_mut().call = Some((op.gpu().clone(), op.name()));
+        let (Some(_), Some(targets)) = (self.sizes, targets) else { return self.plan_into(op, targets) };
+        let (results, indices) = (op.results(Some(targets[0].dtype))?, std::array::from_fn(|index| index));
+        let resized = try_map(indices, |index| self.reshaped(targets[index], results[index].0.clone()))?;
+        self.plan_into(op, Some(resized.each_ref()))
+    }
+
+    /// One of the inputs that have the result's shape.
+    pub fn input_to_write<const N: usize>(&self, op: &impl Op<N>) -> Option<Tensor> {
+        let (pick, (shape, _)) = (self.sizes?.in_place, &op.results(op.chosen_dtype()).ok()?[0]);
+        let inputs = op.inputs().map(|(input, _)| input);
+        let fitting = Vec::from_iter(inputs.filter(|input| *input.shape() == **shape));
+        Some(fitting[pick.checked_rem(fitting.len())?].clone())
+    }
+
+    /// Plans `op` to write its first result into `input`, and any other into a tensor of its own.
+    pub fn plan_in_place<const N: usize>(&self, op: &impl Op<N>, input: &Tensor) -> Result<()> {
+        let results = op.results(Some(input.dtype))?;
+        let outputs = try_map(std::array::from_fn(|index| index), |index| match &results[index] {
             _ if index == 0 => Ok(input.clone()),
             (shape, dtype) => Tensor::imagined(op.gpu(), shape, *dtype, OP),
         })?;
@@ -124,7 +119,7 @@ impl<'a> Trial<'a> {
         let recording = plan_within(op, targets, self.wanted, most_launches)?.recording;
         let notes = &mut *self.notes.borrow_mut();
         notes.given.most_launches = notes.given.most_launches.max(recording.commands.len() as u64);
-        notes.kernels.extend(recording.kernels);
+        notes.kernels.extend(recording.kernels.into_iter().map(|kernel| *kernel));
         Ok(())
     }
 
@@ -140,7 +135,8 @@ impl<'a> Trial<'a> {
             return Ok(tensor.clone());
         }
         check_shape(&shape, OP)?;
-        let (own, is_narrowed) = (&tensor.layout, self.chooses(tensor, |sizes| sizes.narrowed));
+        let (own, is_narrowed) =
+            (&with_room_to_grow(&tensor.layout), self.chooses(tensor, |sizes| sizes.narrowed));
         let (narrowed, remade) = (|| with_strides_kept(own, &shape), || made_anew(own, &shape));
         let layout = if is_narrowed { narrowed().or_else(remade) } else { remade().or_else(narrowed) };
         let layout = layout.ok_or_else(|| own.needs_copy(OP))?;
@@ -158,6 +154,18 @@ impl<'a> Trial<'a> {
         });
         Ok(Tensor { storage, layout, ..tensor.clone() })
     }
+}
+
+/// With the stride that a row-major tensor would have on each axis that `unsqueeze` made.
+fn with_room_to_grow(layout: &Layout) -> Layout {
+    let (mut layout, mut outer_stride) = (layout.clone(), 1);
+    for (&len, stride) in layout.shape.iter().zip(&mut layout.strides).rev() {
+        if (len, *stride) == (1, 0) {
+            *stride = outer_stride;
+        }
+        outer_stride = outer_stride.max(stride.abs() * len as i64);
+    }
+    layout
 }
 
 /// As another part of what `own` was narrowed from, if its rows would not then run into one another.
@@ -191,6 +199,6 @@ fn made_anew(own: &Layout, shape: &Shape) -> Option<Layout> {
 fn backward_extent(layout: &Layout) -> Option<u64> {
     let extents = layout.shape.iter().zip(&layout.strides);
     let extents = extents.map(|(&len, &stride)| len.saturating_sub(1) as i128 * i128::from(stride));
-    let is_possible = extents.clone().map(i128::abs).sum::<i128>() < MAX_WORK.into();
+    let is_possible = extents.clone().map(i128::abs).sum::<i128>() < MAX_EXTENT.into();
     is_possible.then(|| -extents.filter(|&extent| extent < 0).sum::<i128>() as u64)
 }

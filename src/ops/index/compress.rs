@@ -156,9 +156,10 @@ impl Compress {
         }
         let len = own.x.shape()[given.axis];
         trial.plan(&own.counting(given.name)?.checked(None)?, None)?;
-        [(room.min(len), true), (room, false), (len, false)]
-            .into_iter()
-            .try_for_each(|(room, is_filled)| trial.plan(&with_room(room, is_filled)?, None))
+        trial.plan(&with_room(room.min(len), true)?, None)?;
+        trial.plan(&with_room(room, false)?, None)?;
+        let in_place = with_room(len, false)?;
+        trial.input_to_write(&in_place).map_or(Ok(()), |_| trial.plan_in_place(&in_place, &own.x))
     }
 
     /// The count of trues. The arguments are checked first, so that a bad one is not waited for.

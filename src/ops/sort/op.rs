@@ -129,7 +129,10 @@ impl Sort {
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, targets: Targets<2>) -> Result<()> {
-        trial.plan(&Self { x: trial.broadcast(&self.x)?, ..*self }, targets)
+        let own = Self { x: trial.broadcast(&self.x)?, ..*self };
+        trial.plan(&own, targets)?;
+        let (None, Some(input)) = (targets, trial.input_to_write(&own)) else { return Ok(()) };
+        trial.plan_in_place(&own, &input)
     }
 
     fn apart<'a>(&self, values: &'a Tensor, indices: &'a Tensor) -> Result<[&'a Tensor; 2]> {
