@@ -351,11 +351,6 @@ fn mismatch(lhs: &[usize], rhs: &[usize], rule: &str, found: Option<&str>) -> St
     }
 }
 
-/// A call may have been given one index, or a length with no start.
 fn asked_for(start: i128, len: usize) -> String {
-    match (start, len) {
-        (_, 1) => format!("index {start} is"),
-        (0, _) => format!("a length of {len} is"),
-        _ => format!("{len} indices from {start} are"),
-    }
+    if len == 1 { format!("index {start} is") } else { format!("{len} indices from {start} are") }
 }

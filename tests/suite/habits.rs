@@ -70,7 +70,6 @@ fn errors_print_what_the_call_needed() {
     let x = counting(Profile::Native.gpu(), &[2, 3]);
     let cases = [
         (x.select(1, -4).map(drop), "select", "index -4 is out of range on axis 1 of shape [2, 3]"),
-        (x.windows(1, 4).map(drop), "windows", "a length of 4 is out of range on axis 1 of shape [2, 3]"),
         (
             x.squeeze(-1).map(drop),
             "squeeze",

@@ -82,7 +82,13 @@ fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DTyp
         (function.name, (function.formula)(&Vec::from_iter(arguments.iter().map(|node| node.expr.clone()))));
     let dtype = working_dtype(function, arguments).inspect_err(|refusal| {
         let error = expr.explain().unwrap_err();
-        assert!(format!("{error:?}").starts_with(refusal), "{name} should give {refusal}, not {error:?}");
+        let variant = match error {
+            widetile::Error::Promotion { .. } => "Promotion",
+            widetile::Error::ScalarValue { .. } => "ScalarValue",
+            widetile::Error::UnsupportedDType { .. } => "UnsupportedDType",
+            _ => "another",
+        };
+        assert_eq!(variant, *refusal, "{name} gave {error}");
     });
     let dtype = dtype.ok()?;
     let dtype = chosen
