@@ -83,6 +83,7 @@ fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DTyp
     let dtype = working_dtype(function, arguments).inspect_err(|refusal| {
         let error = expr.explain().unwrap_err();
         let variant = match error {
+            widetile::Error::DTypeMismatch { .. } => "DTypeMismatch",
             widetile::Error::Promotion { .. } => "Promotion",
             widetile::Error::ScalarValue { .. } => "ScalarValue",
             widetile::Error::UnsupportedDType { .. } => "UnsupportedDType",
