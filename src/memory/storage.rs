@@ -13,6 +13,9 @@ use crate::Result;
 use crate::lock::lock;
 use crate::plan::Space;
 
+/// In bytes.
+const WIDEST_ACCESS: u64 = 32;
+
 /// Where one device's storages come from, and go back to.
 pub(crate) struct Memory {
     pub pool: Pool,
@@ -52,7 +55,7 @@ impl Storage {
     /// One like this but of `bytes`, which can only be planned on.
     pub fn imagined(&self, bytes: u64) -> Arc<Self> {
         let (memory, health, pages) = (self.memory.clone(), self.health.clone(), SmallVec::new());
-        let is_padded = self.page_size != Space::UNPAGED || bytes.is_multiple_of(32);
+        let is_padded = self.page_size != Space::UNPAGED || bytes.is_multiple_of(WIDEST_ACCESS);
         Arc::new(Self { memory, pages, bytes, health, is_padded, charged: 0, lent: false.into(), ..*self })
     }
 
@@ -68,7 +71,7 @@ impl Storage {
             page_size: Space::UNPAGED,
             bytes: buffer.size(),
             health: loans.health_of(buffer).unwrap_or_default(),
-            is_padded: buffer.size().is_multiple_of(32),
+            is_padded: buffer.size().is_multiple_of(WIDEST_ACCESS),
             charged: 0,
             lent: true.into(),
         });

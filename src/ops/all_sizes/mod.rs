@@ -27,11 +27,11 @@ pub(crate) trait Resizable: Sized {
 }
 
 /// What a search found, and sizes that between them use it all.
-pub(crate) struct Found {
+struct Found {
     gpu: Gpu,
     op: &'static str,
     #[expect(clippy::vec_box, reason = "they are built as a recording's are")]
-    pub kernels: Vec<Box<Kernel>>,
+    kernels: Vec<Box<Kernel>>,
     witnesses: Vec<Sizes>,
 }
 
@@ -50,7 +50,7 @@ pub(crate) fn warm_up(call: impl Fn(&Trial) -> Result<()>) -> Result<()> {
     }
 }
 
-pub(crate) fn search(call: impl Fn(&Trial) -> Result<()>) -> Result<Found> {
+fn search(call: impl Fn(&Trial) -> Result<()>) -> Result<Found> {
     let survey = Trial::new(None, Pipelines::Skip);
     call(&survey)?;
     let (gpu, op, given) = survey.into_survey()?;
