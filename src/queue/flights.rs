@@ -25,10 +25,17 @@ use crate::plan::IndexCheck;
 const MAX_IN_FLIGHT: u64 = 8;
 /// What any piece of work costs at least, for its launch alone.
 const MIN_COST: u64 = 1 << 22;
-/// The first batch after a wait goes out at this cost, to get an idle device started. Later ones
-/// grow, since each submission costs the device some microseconds. They grow by half, since a device
-/// that keeps up stands idle while each is gathered.
-const FIRST_PACE: u64 = 1 << 26;
+/// The first batch after a wait goes out at this cost, to get an idle device started.
+const FIRST_PACE: u64 = 24 * MIN_COST;
+/// Six batches of small work reach this.
+const DOUBLING_PACE: u64 = 44 * MIN_COST;
+
+/// The cost at which the batch after one of `cost` goes out. Batches grow, since each submission costs some
+/// 30 µs. They grow slowly at first: a device that keeps up stands idle while each is gathered, and a step of
+/// a few hundred small ops would then wait for all of its last.
+fn next_pace(cost: u64) -> u64 {
+    cost.saturating_add(if cost < DOUBLING_PACE { cost / 8 } else { cost })
+}
 
 /// The storages that one piece of work reads and writes.
 #[derive(Default)]
@@ -164,7 +171,7 @@ impl Queue {
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
         if state.cost >= state.pace {
-            state.pace = state.cost.saturating_add(state.cost / 2).min(self.pass_cost);
+            state.pace = next_pace(state.cost).min(self.pass_cost);
             self.submit_locked(state);
         }
         serial
