@@ -1,8 +1,6 @@
-//! Times matmul's tiles on this device, to show which row of `src/ops/matmul/table.rs` to change.
+//! Times each of matmul's tiles on this device, to show whether the estimate chooses well among them.
 //!
-//! `cargo bench --features unstable-tuning --bench tiles`. A tile's rate on the largest shape is
-//! about the table's rate when busy, and on a shape with one tile a core its rate alone.
-//! A tile that beats the table's own choice deserves a row.
+//! `cargo bench --features unstable-tuning --bench tiles`.
 
 #[expect(dead_code, reason = "the comparison uses the rest")]
 mod common;
@@ -11,33 +9,11 @@ use std::time::Duration;
 
 use common::{on_all_cores, rows, seconds, wake};
 use widetile::ops::Matmul;
-use widetile::tuning::{self, Row};
-use widetile::{DType, Gpu, Result};
+use widetile::{DType, Gpu, Result, tuning};
 
 const FILL: Duration = Duration::from_millis(5);
 /// M x K x N.
 const SHAPES: [[usize; 3]; 4] = [[4096; 3], [1024; 3], [256; 3], [32, 4096, 4096]];
-
-const OTHER_REGISTERS: &[Row] = &[
-    ([128, 128, 16], [8, 8], [1, 1]),
-    ([128, 128, 8], [8, 8], [2, 1]),
-    ([128, 64, 16], [8, 8], [1, 1]),
-    ([64, 64, 16], [8, 8], [1, 1]),
-    ([64, 64, 16], [4, 4], [1, 1]),
-    ([64, 64, 8], [8, 4], [2, 1]),
-    ([64, 32, 32], [4, 4], [1, 1]),
-];
-const OTHER_MATRICES: &[Row] = &[
-    ([128, 256, 32], [64, 64], [1, 1]),
-    ([128, 128, 16], [64, 64], [2, 1]),
-    ([128, 64, 16], [32, 32], [1, 1]),
-    ([64, 64, 32], [32, 32], [1, 1]),
-    ([64, 64, 16], [64, 32], [1, 1]),
-    ([64, 64, 16], [32, 32], [1, 2]),
-    ([64, 64, 16], [32, 32], [2, 1]),
-    ([64, 32, 32], [32, 16], [1, 1]),
-    ([32, 64, 16], [32, 32], [1, 1]),
-];
 
 fn main() -> Result<()> {
     let gpu = Gpu::new()?;
@@ -53,12 +29,10 @@ fn sweep(gpu: &Gpu, dtype: DType, shape: [usize; 3]) -> Result<()> {
     let inputs = case.make(gpu)?;
     let chosen = Matmul::new(&inputs[0], &inputs[1]);
     let (uses_matrices, listed) = tuning::table(&chosen)?;
-    let others = if uses_matrices { OTHER_MATRICES } else { OTHER_REGISTERS };
-    let mut trials = vec![("the table's choice".to_string(), chosen.clone())];
-    for row in listed.iter().chain(others.iter().filter(|row| !listed.contains(row))) {
-        let place = if listed.contains(row) { "listed" } else { "not listed" };
+    let mut trials = vec![("the estimate's choice".to_string(), chosen.clone())];
+    for row in &listed {
         for parts in if shape == SHAPES[0] { &[1][..] } else { &[1, 4] } {
-            let label = format!("{row:?}, {place}, K in {parts}");
+            let label = format!("{row:?}, K in {parts}");
             trials.extend(tuning::with_tile(&chosen, *row, *parts)?.map(|matmul| (label, matmul)));
         }
     }

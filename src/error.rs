@@ -245,6 +245,11 @@ pub enum Error {
     #[non_exhaustive]
     File { op: &'static str, path: PathBuf, cause: String },
 
+    /// A [`Tuning`](crate::Tuning) could not be measured, read or applied, for this `cause`.
+    #[error("{op}: {cause}")]
+    #[non_exhaustive]
+    Tuning { op: &'static str, cause: String },
+
     /// The library caught itself about to break an `invariant`, and ran nothing. This is a bug.
     #[error("{op}: a bug in widetile broke the rule that {invariant}; please report it")]
     #[non_exhaustive]
@@ -296,6 +301,7 @@ macro_rules! op_of {
             | Error::BufferUsage { op, .. }
             | Error::BufferLayout { op, .. }
             | Error::File { op, .. }
+            | Error::Tuning { op, .. }
             | Error::Internal { op, .. } => op,
         }
     };

@@ -55,6 +55,7 @@ pub use ops::formula::{Expr, Operand};
 #[doc(hidden)]
 pub use ops::matmul::tuning;
 pub use ops::transfer::Readback;
+pub use probe::Tuning;
 pub use tensor::{Buffers, Tensor};
 pub use wgpu;
 

@@ -1,7 +1,8 @@
 //! Prints what a bug report needs: the adapter, its limits, the self-tests, and for a few calls the
 //! kernels chosen, whether the result is right, and the rate. Any wrong result makes it exit non-zero.
 //!
-//! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits.
+//! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits. With
+//! `-- --tune` it prints a `Tuning` instead, and the rates of some products without and with it.
 
 mod floats;
 mod functions;
@@ -10,6 +11,7 @@ mod lines;
 #[path = "../tour/pattern.rs"]
 mod pattern;
 mod reference;
+mod tune;
 
 use std::time::{Duration, Instant};
 
@@ -33,6 +35,9 @@ impl log::Log for Warnings {
 }
 
 fn main() -> Result<(), String> {
+    if std::env::args_os().any(|argument| argument == "--tune") {
+        return tune::run().map_err(|error| error.to_string());
+    }
     log::set_logger(&Warnings).map_err(|error| error.to_string())?;
     log::set_max_level(log::LevelFilter::Warn);
     println!("widetile {} on {} {}", env!("CARGO_PKG_VERSION"), std::env::consts::OS, std::env::consts::ARCH);
@@ -141,6 +146,12 @@ fn report(
     (work, unit): (usize, &str),
     call: impl Fn() -> Result<Tensor>,
 ) -> Result<bool> {
+    println!("  {}, at {:.1} {unit}", if wrong == 0 { "right" } else { "WRONG" }, rate(gpu, work, call)?);
+    Ok(wrong == 0)
+}
+
+/// The `work` of `call`, in billions a second.
+fn rate(gpu: &Gpu, work: usize, call: impl Fn() -> Result<Tensor>) -> Result<f64> {
     let (start, mut calls) = (Instant::now(), 0);
     while start.elapsed() < Duration::from_millis(100) {
         let more = calls.max(1);
@@ -148,7 +159,5 @@ fn report(
         gpu.sync()?;
         calls += more;
     }
-    let rate = (work * calls) as f64 / start.elapsed().as_secs_f64() / 1e9;
-    println!("  {}, at {rate:.1} {unit}", if wrong == 0 { "right" } else { "WRONG" });
-    Ok(wrong == 0)
+    Ok((work * calls) as f64 / start.elapsed().as_secs_f64() / 1e9)
 }

@@ -6,6 +6,7 @@ mod features;
 mod guard;
 mod late;
 mod profile;
+pub(crate) mod speeds;
 #[cfg(any(test, apple_stand_in))]
 pub(crate) mod stand_in;
 
@@ -16,6 +17,4 @@ pub(crate) use features::{Feature, Known, Verdicts};
 pub(crate) use guard::check_outside_callback;
 pub(crate) use guard::{CAN_BLOCK, Device, check_can_block};
 pub(crate) use late::Late;
-#[cfg(test)]
-pub(crate) use profile::Matrices;
-pub(crate) use profile::{Class, MAX_PARAMS_BYTES, Profile, UNIFORM_BYTES};
+pub(crate) use profile::{Class, MAX_PARAMS_BYTES, Matrices, Profile, UNIFORM_BYTES};

@@ -1,7 +1,10 @@
 //! What the planner knows of a device, as plain data.
 
+use std::sync::Arc;
+
 use wgpu::{Backend, CooperativeScalarType, DeviceType, Features};
 
+use super::speeds::{self, Speeds};
 use crate::{Error, Result};
 
 pub(crate) const MATRIX_FEATURES: Features =
@@ -16,7 +19,7 @@ const MAX_PAGE: u64 = 1 << 30;
 /// The bound on one scratch tensor.
 const MAX_SCRATCH: u64 = 240 << 20;
 
-/// The families of device that have their own rows in the kernel tables.
+/// The families of device that have their own built-in speeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Class {
     Apple,
@@ -32,6 +35,15 @@ impl Class {
             _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Self::Apple,
             DeviceType::DiscreteGpu => Self::Discrete,
             _ => Self::Integrated,
+        }
+    }
+
+    pub fn speeds(self) -> &'static Speeds {
+        match self {
+            Self::Apple => &speeds::APPLE,
+            Self::Discrete => &speeds::DISCRETE,
+            Self::Integrated => &speeds::INTEGRATED,
+            Self::Software => &speeds::SOFTWARE,
         }
     }
 }
@@ -52,9 +64,11 @@ impl Matrices {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Profile {
     pub class: Class,
+    /// What takes the place of the class's speeds.
+    pub tuned: Option<Arc<Speeds>>,
     /// The size of a storage's pages, a power of two.
     pub page: u64,
     /// The most bytes in one binding.
@@ -91,6 +105,7 @@ impl Profile {
         let align = u64::from(limits.min_storage_buffer_offset_alignment).max(32);
         Ok(Self {
             class,
+            tuned: None,
             page,
             window: page.min(limits.max_storage_buffer_binding_size) / align * align,
             align,
@@ -129,14 +144,17 @@ impl Profile {
         }
     }
 
-    /// Roughly how many workgroups run side by side, counting one to a core. wgpu does not say.
+    /// The same device, planned for at these speeds.
+    pub fn tuned_to(self, speeds: Arc<Speeds>) -> Self {
+        Self { pass_cost: speeds.pass_cost(), tuned: Some(speeds), ..self }
+    }
+
+    pub fn speeds(&self) -> &Speeds {
+        self.tuned.as_deref().unwrap_or(self.class.speeds())
+    }
+
     pub fn cores(&self) -> u64 {
-        match self.class {
-            Class::Discrete => 132,
-            Class::Apple => 32,
-            Class::Integrated => 16,
-            Class::Software => 4,
-        }
+        self.speeds().cores.into()
     }
 
     /// The most bytes in one scratch tensor, which then lies in one window.

@@ -5,6 +5,7 @@ use super::profile::{Class, Matrices, Profile};
 /// What an M-series GPU reports.
 pub(crate) const APPLE: Profile = Profile {
     class: Class::Apple,
+    tuned: None,
     page: 1 << 30,
     window: 1 << 30,
     align: 32,

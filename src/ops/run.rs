@@ -26,7 +26,7 @@ pub(super) enum Pipelines {
 }
 
 pub(crate) fn run<const N: usize>(op: &impl Op<N>) -> Result<[Tensor; N]> {
-    plan(op, None, Pipelines::Build)?.run_new(op.gpu(), op.name())
+    plan(op, None, Pipelines::Build)?.run_new(op.gpu(), &op.gpu().call(op.name()))
 }
 
 pub(crate) fn run_into<const N: usize>(op: &impl Op<N>, targets: [&Tensor; N]) -> Result<()> {
@@ -97,19 +97,20 @@ pub(crate) fn known(gpu: &Gpu) -> Known {
     known
 }
 
-/// Runs `op` as `recorder` plans it, with no self-test. This is how a self-test runs.
+/// Runs `op` as `recorder` plans it, on its profile and with no self-test. This is how a device is probed.
 pub(crate) fn run_untested(op: &impl Op, recorder: Recorder) -> Result<Tensor> {
-    let (outputs, name) = (op::record(op, &recorder, None)?, recorder.op);
-    let (recording, gpu) = (recorder.finish(), op.gpu());
-    let pipelines = build(&gpu.call(name), &recording)?;
-    Planned { recording, pipelines, outputs }.run_new(gpu, name).map(|[result]| result)
+    let (outputs, mut call) = (op::record(op, &recorder, None)?, op.gpu().call(recorder.op));
+    call.profile = recorder.profile.clone();
+    let recording = recorder.finish();
+    let pipelines = build(&call, &recording)?;
+    Planned { recording, pipelines, outputs }.run_new(op.gpu(), &call).map(|[result]| result)
 }
 
 /// Plans and runs work that leans on no optional feature, as a part of `call`.
 pub(crate) fn run_plain(call: &Call, record: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
     let mut known = Known::default();
     known.rule_out_untested();
-    let recorder = Recorder::new(call.op, call.profile, known);
+    let recorder = Recorder::new(call.op, call.profile.clone(), known);
     record(&recorder)?;
     let recording = recorder.finish();
     call.run(&recording, &build(call, &recording)?)
@@ -121,14 +122,13 @@ fn build(call: &Call, recording: &Recording) -> Result<SmallVec<[Arc<Pipeline>; 
 }
 
 impl<const N: usize> Planned<N> {
-    fn run_new(&mut self, gpu: &Gpu, name: &'static str) -> Result<[Tensor; N]> {
-        let call = gpu.call(name);
+    fn run_new(&mut self, gpu: &Gpu, call: &Call) -> Result<[Tensor; N]> {
         let results = try_map(self.outputs.each_ref(), |View { place, layout }| {
             let storage = call.storage(place.bytes)?;
             self.recording.buffers[place.buffer as usize] = Buffer::Given(storage.clone());
             Ok(Tensor { storage, gpu: gpu.clone(), layout: layout.clone(), dtype: place.dtype })
         })?;
-        self.run_on(&call, results.each_ref().map(|result| &*result.storage))?;
+        self.run_on(call, results.each_ref().map(|result| &*result.storage))?;
         Ok(results)
     }
 

@@ -1,8 +1,10 @@
-//! What runs ops in order to learn about a device, or to ready it: self-tests and warm-up.
+//! What runs ops in order to learn about a device, or to ready it: self-tests, tuning and warm-up.
 
 mod known_conversions;
 mod known_product;
 mod self_test;
+pub(crate) mod tuning;
 mod warm_up;
 
 pub(crate) use self_test::self_test;
+pub use tuning::Tuning;

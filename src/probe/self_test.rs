@@ -35,8 +35,9 @@ async fn test(gpu: &Gpu, feature: Feature) -> Result<bool> {
 }
 
 async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
-    let profile = Profile { f16_conversions: feature == Feature::F16Conversions, ..gpu.engine.profile() };
-    let recorder = || Recorder::new(OP, profile, Known::default());
+    let f16_conversions = feature == Feature::F16Conversions;
+    let profile = Profile { f16_conversions, tuned: None, ..gpu.engine.profile() };
+    let recorder = || Recorder::new(OP, profile.clone(), Known::default());
     let cases = match feature {
         Feature::F16Conversions => known_conversions(gpu, recorder)?,
         Feature::Matrices(fragment) => vec![known_product(gpu, recorder(), fragment)?],

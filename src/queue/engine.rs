@@ -1,12 +1,14 @@
 //! All that belongs to one open device.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use super::flights::Queue;
 use crate::Result;
+use crate::device::speeds::Speeds;
 use crate::device::{Device, Fault, Profile, Verdicts};
 use crate::kernel::Pipelines;
+use crate::lock::lock;
 use crate::memory::{Memory, Pool, StagingPool, Storage, default_budget};
 
 pub(crate) struct Engine {
@@ -21,7 +23,7 @@ pub(crate) struct Engine {
     pub verdicts: Verdicts,
     pub portable: AtomicBool,
     pub(super) staging: Arc<StagingPool>,
-    profile: Profile,
+    profile: Mutex<Profile>,
 }
 
 impl Engine {
@@ -46,13 +48,20 @@ impl Engine {
             device,
             pipelines,
             staging,
-            profile,
+            profile: Mutex::new(profile),
         })
     }
 
     /// What ops may use of the device just now.
     pub fn profile(&self) -> Profile {
-        if self.portable.load(Ordering::Relaxed) { self.profile.portable() } else { self.profile }
+        let profile = lock(&self.profile).clone();
+        if self.portable.load(Ordering::Relaxed) { profile.portable() } else { profile }
+    }
+
+    pub fn set_speeds(&self, speeds: Arc<Speeds>) {
+        let mut profile = lock(&self.profile);
+        *profile = profile.clone().tuned_to(speeds);
+        self.queue.set_pass_cost(profile.pass_cost);
     }
 
     /// Submits the open batch, and returns the number of the last one submitted.

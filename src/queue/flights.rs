@@ -54,7 +54,6 @@ struct Flight {
 pub(crate) struct Queue {
     device: Device,
     pub reports: Span,
-    pass_cost: u64,
     /// The most bytes to fill at once: within one pass's cost, and a range that can be bound.
     fill_step: u64,
     state: Mutex<State>,
@@ -73,6 +72,7 @@ struct State {
     spare_effects: Vec<Vec<Effect>>,
     cost: u64,
     pace: u64,
+    pass_cost: u64,
     /// Batches `retired + 1` to `submitted`.
     in_flight: VecDeque<Flight>,
     submitted: u64,
@@ -96,17 +96,17 @@ impl Queue {
             spare_effects: Vec::new(),
             cost: 0,
             pace: FIRST_PACE,
+            pass_cost: profile.pass_cost,
             in_flight: VecDeque::new(),
             submitted: 0,
             retired: 0,
             unreported: None,
         };
-        let (pass_cost, fill_step) = (profile.pass_cost, 1 << profile.pass_cost.min(profile.window).ilog2());
+        let fill_step = 1 << profile.pass_cost.min(profile.window).ilog2();
         let pages = state.encoder.pages();
         let queue = Self {
             device,
             reports: state.encoder.reports(),
-            pass_cost,
             fill_step,
             state: Mutex::new(state),
             may_be_congested: false.into(),
@@ -114,6 +114,10 @@ impl Queue {
         };
         pages.iter().for_each(|page| queue.fill_whole(page));
         Ok(queue)
+    }
+
+    pub fn set_pass_cost(&self, pass_cost: u64) {
+        lock(&self.state).pass_cost = pass_cost;
     }
 
     /// Queues `work`, and returns the number of its batch. Work of different owners never shares one.
@@ -161,7 +165,7 @@ impl Queue {
         let cost = cost.max(MIN_COST);
         if state.owner != owner
             || !state.batch.has_room_for(&work)
-            || state.cost.saturating_add(cost) > self.pass_cost
+            || state.cost.saturating_add(cost) > state.pass_cost
         {
             self.submit_locked(state);
         }
@@ -171,7 +175,7 @@ impl Queue {
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
         if state.cost >= state.pace {
-            state.pace = next_pace(state.cost).min(self.pass_cost);
+            state.pace = next_pace(state.cost).min(state.pass_cost);
             self.submit_locked(state);
         }
         serial

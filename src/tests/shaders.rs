@@ -51,7 +51,7 @@ fn translate(
     let templates = marked_templates();
     let environment = environment(templates.iter().map(|(name, source)| (*name, source.as_str()))).unwrap();
     let mut taken = BTreeSet::new();
-    for kernel in kernels_for(&Gpu::for_test(), profile) {
+    for kernel in kernels_for(&Gpu::for_test(), profile.clone()) {
         let variant = &kernel.variant;
         let source = render_in(&environment, &kernel).unwrap_or_else(|error| panic!("{variant}: {error:#}"));
         let module = naga::front::wgsl::parse_str(&source);

@@ -11,6 +11,7 @@ use crate::ops::elementwise::copy_view;
 use crate::ops::op::{Op, record};
 use crate::ops::random::record_random;
 use crate::ops::{Compress, Matmul, Normalize, Reduce, Scan, Scatter, Sort, Take};
+use crate::probe::tuning::candidates::candidates;
 use crate::{Expr, Gpu, Result, Tensor};
 
 pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
@@ -62,7 +63,7 @@ impl Planner<'_> {
     }
 
     fn note(&self, plan: impl FnOnce(&Recorder) -> Result<()>) {
-        let recorder = Recorder::new("test", self.profile, Known::default());
+        let recorder = Recorder::new("test", self.profile.clone(), Known::default());
         plan(&recorder).unwrap();
         for kernel in recorder.finish().kernels {
             let mut kernels = self.kernels.borrow_mut();
@@ -149,6 +150,10 @@ impl Planner<'_> {
         self.plan(Matmul::new(&large[0], &large[0]), &self.dense(&[4096, 4096], BF16));
         let (a, b) = (self.layouts(1024, 1024, F16), self.layouts(1024, 1024, F32));
         self.plan(Matmul::new(&a[2], &b[3]), &b[0]);
+        for candidate in candidates(&self.profile) {
+            let square = self.dense(&[256, 256], candidate.dtype());
+            self.plan_new(Matmul::new(&square, &square).on_tile(candidate.unit, candidate.tile));
+        }
     }
 
     fn scan(&self) {

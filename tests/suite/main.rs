@@ -25,4 +25,5 @@ mod scatter;
 mod size;
 mod sort;
 mod support;
+mod tuning;
 mod waiting;

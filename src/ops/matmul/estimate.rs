@@ -1,14 +1,14 @@
-//! Picks a tile, a split of K and perhaps a cut, by estimating the time of each from the table.
+//! Picks a tile, a split of K and perhaps a cut, by estimating the time of each from the device's speeds.
+//! Times are in nanoseconds.
 
 use super::split_k::Parts;
-use super::table::{Plan, Row, Tile, Unit, rows};
+use super::table::{Plan, Unit, rows};
 use crate::DType;
-use crate::device::{Class, Profile};
+use crate::device::Profile;
+use crate::device::speeds::{Row, Tile};
 
 /// The most terms that one workgroup sums, which bounds its time.
 const MAX_GROUP_DEPTH: u64 = 1 << 15;
-/// Times are in nanoseconds. This is what one more dispatch adds.
-const DISPATCH: f32 = 6000.0;
 /// How much longer the cooperative kernel takes when it narrows bf16.
 const NARROWING: f32 = 1.6;
 
@@ -59,7 +59,7 @@ impl Problem<'_> {
         };
         // The margin stands for packing twice, and for the estimates' error.
         let to_beat = 0.92 * whole.time;
-        let cuts = self.cuts().filter(|_| to_beat > 6.0 * DISPATCH);
+        let cuts = self.cuts().filter(|_| to_beat > 6.0 * self.dispatch());
         let timed =
             cuts.map(|(side, at)| (time_of(side, at) + time_of(side, self.lens[side] - at), side, at));
         Some(match timed.min_by(|one, other| one.0.total_cmp(&other.0)) {
@@ -92,7 +92,8 @@ impl Problem<'_> {
                 for wanted in [1, 2, 3, to_fill(1), to_fill(2), to_fill(row.resident)] {
                     let parts = self.allowed_parts(wanted);
                     // A split cannot win where the best so far is hardly more than its two dispatches.
-                    if parts <= tried || (tried > 0 && best.is_some_and(|best| best.time < 2.0 * DISPATCH)) {
+                    let is_brief = best.is_some_and(|best| best.time < 2.0 * self.dispatch());
+                    if parts <= tried || (tried > 0 && is_brief) {
                         continue;
                     }
                     tried = parts;
@@ -112,35 +113,36 @@ impl Problem<'_> {
 
     /// The busiest core's time or the memory's, and then that of the passes before and after.
     fn time(&self, unit: Unit, row: &Row, tiles: u64, parts: u64) -> f32 {
-        let ([rows, cols, depth], [m, n, k]) = (self.lens, row.tile.size.map(u64::from));
+        let ([rows, cols, depth], dispatch) = (self.lens, self.dispatch());
         let parts = Parts::of(depth, parts);
-        let groups = (tiles * parts.count).div_ceil(self.profile.cores());
-        let waves = groups.div_ceil(row.resident.into());
-        let work = m * n * (parts.depth.min(depth).next_multiple_of(k) + u64::from(row.setup));
-        // A wave takes as long as one workgroup alone, and each further one adds a share of the rest.
-        let ([busy, alone], resident) = (row.rates.map(f32::from), f32::from(row.resident));
-        let further = (resident / busy - 1.0 / alone) / (resident - 1.0).max(1.0);
-        let core = work as f32 * (waves as f32 / alone + (groups - waves) as f32 * further);
+        let core = row.time((tiles * parts.count).div_ceil(self.profile.cores()), parts.depth.min(depth));
 
         let (inputs, results) =
             ((self.batch * (rows + cols)) as f32 * depth as f32, (self.batch * rows * cols) as f32);
-        let moving = |bytes: f32| bytes / self.bytes_a_nanosecond();
+        let moving = |bytes: f32| bytes / f32::from(self.profile.speeds().memory);
         let (core, passes) = match unit {
-            Unit::ScaledMatrices => (core, 4.0 * DISPATCH + moving(10.0 * inputs + 5.0 * results)),
-            Unit::NarrowingMatrices => (NARROWING * core, DISPATCH),
+            Unit::ScaledMatrices => (core, 4.0 * dispatch + moving(10.0 * inputs + 5.0 * results)),
+            Unit::NarrowingMatrices => (NARROWING * core, dispatch),
             _ => (core, 0.0),
         };
         let memory = moving(self.element_bytes as f32 * (inputs + results));
-        let fold = if parts.count > 1 { DISPATCH + moving(8.0 * parts.count as f32 * results) } else { 0.0 };
-        DISPATCH + core.max(memory) + core.min(memory) / 8.0 + passes + fold
+        let fold = if parts.count > 1 { dispatch + moving(8.0 * parts.count as f32 * results) } else { 0.0 };
+        dispatch + core.max(memory) + core.min(memory) / 8.0 + passes + fold
     }
 
-    fn bytes_a_nanosecond(&self) -> f32 {
-        let per_core = match self.profile.class {
-            Class::Discrete => 30,
-            Class::Apple | Class::Integrated => 10,
-            Class::Software => 1,
-        };
-        (per_core * self.profile.cores()) as f32
+    fn dispatch(&self) -> f32 {
+        self.profile.speeds().dispatch as f32
     }
+}
+
+/// The tiles that `unit` would take for some product of a wide spread. Others would only slow planning down.
+pub(crate) fn chosen_tiles(profile: &Profile, unit: Unit) -> Vec<Tile> {
+    const SIDES: [u64; 7] = [16, 32, 64, 256, 512, 1024, 4096];
+    let element_bytes = if matches!(unit, Unit::Registers | Unit::Matrices(DType::F32)) { 4 } else { 2 };
+    let (units, accumulator) = (&[unit], DType::F32);
+    let shapes =
+        SIDES.into_iter().flat_map(|m| SIDES.into_iter().flat_map(move |n| [[m, n, 128], [m, n, 4096]]));
+    let problem =
+        |lens| Problem { profile, units, batch: 1, lens, accumulator, element_bytes, most_parts: 64 };
+    shapes.filter_map(|lens| Some(problem(lens).quickest()?.plan.tile)).collect()
 }

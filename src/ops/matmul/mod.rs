@@ -1,7 +1,7 @@
 //! Matrix products.
 //!
 //! `product` cuts the work into pieces that fit the device. `thin` and `tiles` launch the kernels for
-//! one piece, and `estimate` chooses among the tiles in `table`.
+//! one piece, and `estimate` chooses among the tiles that `table` lists.
 
 mod bf16;
 mod estimate;
@@ -17,13 +17,16 @@ mod tiles;
 #[cfg(feature = "unstable-tuning")]
 pub mod tuning;
 
+pub(crate) use self::estimate::chosen_tiles;
 use self::product::Product;
-use self::table::{Plan, Tile, Unit};
+use self::table::Plan;
+pub(crate) use self::table::Unit;
 use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::elementwise::{Formula, apply, fill};
 use super::op::{InPlace, Op};
 use crate::device::Profile;
+use crate::device::speeds::Tile;
 use crate::kernel::{Input, Recorder, View};
 use crate::layout::{Access, Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
@@ -61,7 +64,7 @@ pub struct Matmul {
     alpha: Scalar,
     addend: Option<(Tensor, Scalar)>,
     dtype: Option<DType>,
-    /// For self-tests and sweeps: the tile to use, whatever the table says.
+    /// For self-tests and tuning: the tile to use, whatever the table says.
     forced: Option<Plan>,
 }
 
@@ -91,7 +94,12 @@ impl Matmul {
         let unit = if fragment == DType::BF16 { Unit::NarrowingMatrices } else { Unit::Matrices(fragment) };
         // Each step ahead writes the loop out again, which the driver would have to build.
         let tile = Tile { ahead: 1, ..table::tiles(profile, unit, DType::F32).last()? };
-        Some(Self { forced: Some(Plan { unit, tile, parts: 1 }), ..self })
+        Some(self.on_tile(unit, tile))
+    }
+
+    /// Held to one tile, which `unit` must take, and with K whole.
+    pub(crate) fn on_tile(self, unit: Unit, tile: Tile) -> Self {
+        Self { forced: Some(Plan { unit, tile, parts: 1 }), ..self }
     }
 
     fn read_addend(&self) -> Option<&Tensor> {

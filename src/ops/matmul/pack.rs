@@ -4,7 +4,6 @@ use super::product::{A, B, Product};
 use super::scales::Scales;
 use super::split_k::Planes;
 use super::table::{Plan, Unit};
-use crate::device::Class;
 use crate::kernel::{Fetch, Recorder};
 use crate::layout::Domain;
 use crate::ops::elementwise::copy;
@@ -45,20 +44,22 @@ impl Product {
         let pays_from = |least: u64| reads >= least && self.domain.elements() >= MIN_PACKED_WORK;
         let pays_a_little = reads >= 32 && self.domain.elements() >= 32 * MIN_PACKED_WORK;
         let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(operand) };
-        let is_discrete = recorder.profile.class == Class::Discrete;
+        let speeds = recorder.profile.speeds();
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
-                // On a discrete GPU a strided b costs a fifth of the speed, and a strided a 2%.
-                let is_slow = is_discrete
+                // On an H200 a strided b costs a fifth of the speed, and a strided a 2%.
+                let is_slow = speeds.packs_for_registers
                     && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
                     && if operand == B { pays_from(4) } else { pays_a_little };
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
                 (is_slow || !is_ready).then_some(Packing { dtype, inner: side })
             }
             Unit::ScaledMatrices => Some(as_it_lies(DType::F16)),
-            // On a discrete GPU the kernel is some 10% faster on tiles that lie along their side.
-            Unit::Matrices(_) if is_discrete && self.runs_along_depth(operand) && pays_a_little => {
+            // On an H200 the kernel is some 10% faster on tiles that lie along their side.
+            Unit::Matrices(_)
+                if speeds.packs_for_matrices && self.runs_along_depth(operand) && pays_a_little =>
+            {
                 Some(Packing { dtype: place.dtype, inner: side })
             }
             Unit::Matrices(_) | Unit::NarrowingMatrices => {

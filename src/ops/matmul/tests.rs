@@ -2,8 +2,9 @@
 
 use super::Matmul;
 use super::estimate::{Choice, Problem};
-use super::table::{Plan, Tile, Unit, tiles};
-use crate::device::{Class, Feature, Known, Profile};
+use super::table::{Plan, Unit, tiles};
+use crate::device::speeds::Tile;
+use crate::device::{Class, Feature, Known, Matrices, Profile};
 use crate::kernel::Recorder;
 use crate::ops::op::record;
 use crate::ops::run::run_untested;
@@ -40,7 +41,7 @@ fn every_register_tile_is_right() {
     for (class, dtype) in
         [(Class::Discrete, DType::F32), (Class::Apple, DType::F32), (Class::Apple, DType::I64)]
     {
-        for tile in tiles(&Profile { class, ..own }, Unit::Registers, dtype.accumulator()) {
+        for tile in tiles(&Profile { class, ..own.clone() }, Unit::Registers, dtype.accumulator()) {
             check(&gpu, dtype, Plan { unit: Unit::Registers, tile, parts: 2 });
         }
     }
@@ -50,7 +51,7 @@ fn every_register_tile_is_right() {
 fn a_discrete_gpu_packs_what_it_would_gather() {
     let gpu = Gpu::for_test();
     let profile = Profile { class: Class::Discrete, matrices: None, ..gpu.engine.profile() };
-    let recorder = || Recorder::new("test", profile, Known::default());
+    let recorder = || Recorder::new("test", profile.clone(), Known::default());
     let [rows, depth, cols] = [4001, 67, 4099];
     let (a_at, b_at) = (|index: usize| (index % 23) as i32 - 11, |index: usize| (index % 19) as i32 - 9);
     let a = Tensor::from_slice(&gpu, &Vec::from_iter((0..rows * depth).map(a_at)), &[rows, depth]).unwrap();
@@ -75,6 +76,8 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 #[cfg(apple_stand_in)]
 fn each_of_apples_tiles_fits_and_is_right() {
     use DType::{F16, F32, I64};
+
+    use crate::device::speeds::{APPLE, WIDE_REGISTERS};
     let gpu = Gpu::for_test();
     let profile = gpu.engine.profile();
     let units = [
@@ -84,8 +87,8 @@ fn each_of_apples_tiles_fits_and_is_right() {
         (I64, Unit::Registers),
     ];
     for (dtype, unit) in units {
-        for row in super::table::table(Class::Apple, unit, dtype.accumulator()) {
-            assert!(row.tile.fits(&profile, unit, dtype.accumulator()), "{row:?}");
+        for row in if dtype == I64 { WIDE_REGISTERS } else { unit.rows(&APPLE) } {
+            assert!(unit.takes(&row.tile, &profile, dtype.accumulator()), "{row:?}");
             check(&gpu, dtype, Plan { unit, tile: row.tile, parts: 1 });
         }
     }
@@ -188,7 +191,8 @@ fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
 #[test]
 fn a_sliver_past_a_whole_wave_is_cut_off() {
     let own = Gpu::for_test().engine.profile();
-    let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, ..own };
+    let matrices = Some(Matrices { side: 16, subgroup: 32, f16: true, f32: false });
+    let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, matrices, ..own };
     let units = &[Unit::Matrices(DType::F16)];
     let choose = |lens| {
         Problem { profile, units, batch: 1, lens, accumulator: DType::F32, element_bytes: 2, most_parts: 8 }

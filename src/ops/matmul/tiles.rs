@@ -3,7 +3,8 @@
 use super::estimate::{Choice, Problem};
 use super::product::{A, B, Product};
 use super::split_k::{Parts, Planes};
-use super::table::{Plan, Tile, Unit};
+use super::table::{Plan, Unit};
+use crate::device::speeds::Tile;
 use crate::device::{Class, Feature};
 use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
 use crate::{DType, Result};

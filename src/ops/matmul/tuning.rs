@@ -1,10 +1,11 @@
-//! For `benches/tiles.rs`: the same product on other tiles. Nothing here is stable.
+//! For the benchmarks `tiles` and `tuning`: the same product, planned otherwise. Nothing here is stable.
 
-use super::table::{Plan, Tile, Unit, tiles};
+use super::table::{Plan, Unit, tiles};
 use super::{Matmul, OP};
+use crate::device::speeds::{INTEGRATED, Tile};
 use crate::kernel::Recorder;
 use crate::ops::run::known;
-use crate::{DType, Result};
+use crate::{DType, Gpu, Result};
 
 /// A tile as the table writes it: size, share, and stages with reads ahead.
 pub type Row = ([u32; 3], [u32; 2], [u32; 2]);
@@ -36,6 +37,11 @@ pub fn cores(matmul: &Matmul) -> u64 {
 pub fn with_tile(matmul: &Matmul, (size, share, [stages, ahead]): Row, parts: u64) -> Result<Option<Matmul>> {
     let profile = matmul.a.gpu().engine.profile();
     let plan = Plan { unit: unit(matmul)?, tile: Tile { size, share, stages, ahead }, parts };
-    let fits = plan.tile.fits(&profile, plan.unit, DType::F32);
+    let fits = plan.unit.takes(&plan.tile, &profile, DType::F32);
     Ok(fits.then(|| Matmul { forced: Some(plan), ..matmul.clone() }))
+}
+
+/// Has `gpu` plan as an unknown integrated GPU would, until it is given a tuning.
+pub fn pose_as_integrated(gpu: &Gpu) {
+    gpu.engine.set_speeds(INTEGRATED.clone().into());
 }

@@ -1,0 +1,137 @@
+//! Checks and times products that are held to one tile.
+
+use std::time::Instant;
+
+use half::f16;
+
+use super::candidates::Candidate;
+use crate::device::speeds::Speeds;
+use crate::device::{Known, Profile};
+use crate::kernel::Recorder;
+use crate::ops::Matmul;
+use crate::ops::op::record;
+use crate::ops::run::{known, run_untested};
+use crate::{DType, Gpu, Result, Tensor};
+
+/// The nanoseconds that one timed run lasts at least, so that its submission and its wait are lost in it.
+const RUN: f64 = 3e6;
+
+pub(super) struct Stopwatch<'a> {
+    pub gpu: &'a Gpu,
+    op: &'static str,
+    /// The device's own, but for packing and for dealing work into passes, which would be timed too.
+    /// The products here are brief on any device.
+    profile: Profile,
+    known: Known,
+}
+
+impl<'a> Stopwatch<'a> {
+    /// The self-tests must have run.
+    pub fn new(gpu: &'a Gpu, op: &'static str) -> Self {
+        let own = gpu.engine.profile();
+        let speeds = Speeds { packs_for_registers: false, packs_for_matrices: false, ..own.speeds().clone() };
+        let profile = Profile { tuned: Some(speeds.into()), pass_cost: 1 << 36, ..own };
+        Self { gpu, op, profile, known: known(gpu) }
+    }
+
+    fn recorder(&self) -> Recorder {
+        Recorder::new(self.op, self.profile.clone(), self.known)
+    }
+
+    pub fn run(&self, matmul: &Matmul) -> Result<Tensor> {
+        run_untested(matmul, self.recorder())
+    }
+
+    /// Builds the pipelines of `products` side by side.
+    pub fn build<'b>(&self, products: impl Iterator<Item = &'b Matmul>) -> Result<()> {
+        let recorder = self.recorder();
+        products.into_iter().try_for_each(|matmul| record(matmul, &recorder, None).map(drop))?;
+        self.gpu.engine.pipelines.precompile(&recorder.finish().kernels, None::<fn()>);
+        Ok(())
+    }
+
+    /// A product of random operands with these M, N and K, each laid out by rows unless it is `transposed`.
+    pub fn product(
+        &self,
+        candidate: &Candidate,
+        [m, n, k]: [u64; 3],
+        transposed: [bool; 2],
+    ) -> Result<Matmul> {
+        let matrix = |[rows, cols]: [u64; 2], is_transposed| {
+            let random = |shape: [u64; 2]| self.random(&shape.map(|len| len as usize), candidate.dtype());
+            if is_transposed { random([cols, rows])?.t() } else { random([rows, cols]) }
+        };
+        let (a, b) = (matrix([m, k], transposed[0])?, matrix([k, n], transposed[1])?);
+        Ok(Matmul::new(&a, &b).on_tile(candidate.unit, candidate.tile))
+    }
+
+    pub fn random(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
+        Tensor::uniform(self.gpu, shape, 0, dtype)
+    }
+
+    /// The nanoseconds that one `call` takes in a stream: the less of two runs.
+    pub fn time(&self, call: impl Fn() -> Result<Tensor>) -> Result<f64> {
+        let once = self.time_run(1.0, &call)?.min(self.time_run(1.0, &call)?);
+        if once >= RUN {
+            return Ok(once);
+        }
+        // A brief call is mostly its wait, so this first count falls short.
+        let roughly = self.time_run((RUN / once).ceil(), &call)?;
+        let count = (RUN / roughly).ceil();
+        Ok(self.time_run(count, &call)?.min(self.time_run(count, &call)?))
+    }
+
+    fn time_run(&self, count: f64, call: impl Fn() -> Result<Tensor>) -> Result<f64> {
+        let (start, engine) = (Instant::now(), &self.gpu.engine);
+        (1..count as u64).try_for_each(|_| call().map(drop))?;
+        let last = call()?;
+        // `sync` would take the report of a failure in the caller's own work.
+        engine.block_until(engine.submit(self.op)?, self.op)?;
+        last.storage.check(self.op)?;
+        Ok(1e9 * start.elapsed().as_secs_f64().max(1e-9) / count)
+    }
+}
+
+/// A product of small integers that is ragged on every side of a tile, and takes the pipeline that is timed.
+pub(super) struct KnownProduct {
+    pub matmul: Matmul,
+    /// M, N and K.
+    lens: [usize; 3],
+    seed: u32,
+}
+
+impl KnownProduct {
+    /// Each candidate needs a `seed` of its own, since its result may take the memory that held another's.
+    pub fn new(gpu: &Gpu, candidate: &Candidate, seed: u32) -> Result<Self> {
+        let [m, n, k] = candidate.tile.size.map(|len| len as usize);
+        // More steps than any tile reads ahead, and whole vectors along each axis.
+        let lens @ [rows, cols, depth] = [m + 8, n + 24, 4 * k.max(16) + 8];
+        let matrix = |shape: [usize; 2], side: u32| {
+            let values = (0..shape[0] * shape[1]).map(|index| value(2 * seed + side, index));
+            match candidate.dtype() {
+                DType::F16 => Tensor::from_slice(gpu, &Vec::from_iter(values.map(f16::from_f32)), &shape),
+                _ => Tensor::from_slice(gpu, &Vec::from_iter(values), &shape),
+            }
+        };
+        let matmul = Matmul::new(&matrix([rows, depth], 0)?, &matrix([depth, cols], 1)?);
+        Ok(Self { matmul: matmul.on_tile(candidate.unit, candidate.tile), lens, seed })
+    }
+
+    pub fn is(&self, result: &Tensor) -> Result<bool> {
+        let ([rows, cols, depth], [a, b]) = (self.lens, [2 * self.seed, 2 * self.seed + 1]);
+        let sum = |index: usize| -> f32 {
+            (0..depth).map(|k| value(a, index / cols * depth + k) * value(b, k * cols + index % cols)).sum()
+        };
+        let expected = (0..rows * cols).map(sum);
+        Ok(match result.dtype {
+            DType::F16 => result.to_vec::<f16>()?.into_iter().eq(expected.map(f16::from_f32)),
+            _ => result.to_vec::<f32>()?.into_iter().eq(expected),
+        })
+    }
+}
+
+/// From -4 to 3, in no pattern that a misplaced row or term would keep.
+fn value(matrix: u32, index: usize) -> f32 {
+    let mixed = (matrix << 20 | index as u32).wrapping_mul(0x9e37_79b9);
+    ((mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b) >> 29) as f32 - 4.0
+}
