@@ -11,14 +11,17 @@ pub(crate) enum Feature {
     F16Conversions,
     /// Cooperative matrices with fragments of this dtype. bf16 is narrowed to f16 fragments.
     Matrices(DType),
+    /// f32 as two halves on f16 fragments, which also adds and scales matrices.
+    SplitMatrices,
 }
 
 impl Feature {
-    pub const ALL: [Self; 4] = [
+    pub const ALL: [Self; 5] = [
         Self::F16Conversions,
         Self::Matrices(DType::F16),
         Self::Matrices(DType::BF16),
         Self::Matrices(DType::F32),
+        Self::SplitMatrices,
     ];
 
     fn index(self) -> usize {
@@ -27,6 +30,7 @@ impl Feature {
             Self::Matrices(DType::F16) => 1,
             Self::Matrices(DType::BF16) => 2,
             Self::Matrices(_) => 3,
+            Self::SplitMatrices => 4,
         }
     }
 
@@ -36,6 +40,7 @@ impl Feature {
             Self::Matrices(DType::F16) => "f16 cooperative matrices",
             Self::Matrices(DType::BF16) => "bf16 on f16 cooperative matrices",
             Self::Matrices(_) => "f32 cooperative matrices",
+            Self::SplitMatrices => "split f32 on f16 cooperative matrices",
         }
     }
 
@@ -43,9 +48,9 @@ impl Feature {
         match self {
             Self::F16Conversions => profile.f16_conversions,
             Self::Matrices(DType::F16) => profile.matrices.is_some_and(|matrices| matrices.f16),
-            Self::Matrices(DType::BF16) => {
+            Self::Matrices(DType::BF16) | Self::SplitMatrices => {
                 profile.matrices.is_some_and(|matrices| matrices.f16 && !matrices.f32)
-                    && profile.storage_bindings >= 5
+                    && profile.storage_bindings >= 6
             }
             Self::Matrices(_) => profile.matrices.is_some_and(|matrices| matrices.f32),
         }
@@ -66,7 +71,7 @@ impl Known {
     }
 
     pub fn rule_out_matrices(&mut self) {
-        let matrices = Feature::ALL.into_iter().filter(|feature| matches!(feature, Feature::Matrices(_)));
+        let matrices = Feature::ALL.into_iter().filter(|&feature| feature != Feature::F16Conversions);
         matrices.for_each(|feature| self.set(feature, false));
     }
 

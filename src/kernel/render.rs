@@ -61,6 +61,7 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "matmul/scales",
     "matmul/narrowing",
     "matmul/rescale",
+    "matmul/split_step",
     "monoid/monoid",
     "monoid/words",
     "monoid/keys",

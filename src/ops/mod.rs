@@ -28,7 +28,7 @@ pub(crate) mod transfer;
 pub use explain::{Explanation, KernelUse};
 pub use formula::Elementwise;
 pub use index::{Compress, Take};
-pub use matmul::Matmul;
+pub use matmul::{Matmul, Precision};
 pub use normalize::Normalize;
 pub use probing::{OpKind, SelfTest};
 pub use reduce::Reduce;

@@ -3,6 +3,7 @@
 use half::vec::HalfFloatVecExt;
 use half::{bf16, f16};
 
+use crate::device::Feature;
 use crate::kernel::Recorder;
 use crate::ops::Matmul;
 use crate::ops::run::run_untested;
@@ -11,16 +12,17 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 /// Ragged on every side, and more than one tile and one step.
 const LENS: [usize; 3] = [40, 72, 200];
 
-/// Queues a product on `fragment` matrices, and gives its exact values.
+/// Queues a product on the matrices of `feature`, and gives its exact values.
 ///
-/// Sums pass what f16 holds exactly. One row is subnormal in f16, once scaled if it is bf16, and with f32
-/// fragments another needs more digits than f16 or tf32 has. The first terms are the largest, and come
+/// Sums pass what f16 holds exactly. One row is subnormal in f16, once scaled if it is bf16, and in f32
+/// another row and one term of b need more digits than f16 or tf32 has. The first terms are the largest, and come
 /// in a later step, so narrowed bf16 has to change its scale.
-pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, fragment: DType) -> Result<(Tensor, Vec<f32>)> {
+pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> Result<(Tensor, Vec<f32>)> {
+    let dtype = if let Feature::Matrices(dtype) = feature { dtype } else { DType::F32 };
     let [rows, cols, depth] = LENS;
     let a_at = |row: usize, k: usize| {
         let whole = ((row * 7 + k * 3) % 29) as f32;
-        match (row, fragment) {
+        match (row, dtype) {
             (0, DType::BF16) => whole / (1 << 26) as f32,
             (0, _) => whole / (1 << 24) as f32,
             (1, DType::F32) => whole + 2048.0,
@@ -28,11 +30,15 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, fragment: DType) -> R
             _ => whole,
         }
     };
-    let b_at = |k: usize, col: usize| ((k * 5 + col * 11) % 31) as f32 - 3.0;
+    let b_at = |k: usize, col: usize| match (k, col, dtype) {
+        // Every term of a that meets it is exact in f16, since a split leaves out low times low.
+        (21, 1, DType::F32) => 2049.0,
+        _ => ((k * 5 + col * 11) % 31) as f32 - 3.0,
+    };
     let matrix = |[height, width]: [usize; 2], at: &dyn Fn(usize, usize) -> f32| {
         let values: Vec<f32> = (0..height * width).map(|index| at(index / width, index % width)).collect();
         let shape = [height, width];
-        match fragment {
+        match dtype {
             DType::F16 => Tensor::from_slice(gpu, &Vec::<f16>::from_f32_slice(&values), &shape),
             DType::BF16 => Tensor::from_slice(gpu, &Vec::<bf16>::from_f32_slice(&values), &shape),
             _ => Tensor::from_slice(gpu, &values, &shape),
@@ -40,7 +46,7 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, fragment: DType) -> R
     };
     let matmul =
         Matmul::new(&matrix([rows, depth], &a_at)?, &matrix([depth, cols], &b_at)?).dtype(DType::F32);
-    let matmul = matmul.on_smallest_tile(&recorder.profile, fragment).ok_or(Error::Compile {
+    let matmul = matmul.on_smallest_tile(&recorder.profile, feature).ok_or(Error::Compile {
         op: recorder.op,
         kernel: "matmul/cooperative".into(),
         cause: "no tile fits its workgroup memory".into(),

@@ -40,7 +40,7 @@ async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
     let recorder = || Recorder::new(OP, profile.clone(), Known::default());
     let cases = match feature {
         Feature::F16Conversions => known_conversions(gpu, recorder)?,
-        Feature::Matrices(fragment) => vec![known_product(gpu, recorder(), fragment)?],
+        _ => vec![known_product(gpu, recorder(), feature)?],
     };
     for (result, expected) in cases {
         // Widened on the host, since a cast would cost a pipeline.

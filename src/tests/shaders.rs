@@ -171,7 +171,14 @@ fn assert_all_taken(taken: &BTreeSet<String>, is_exempt: fn(&str) -> bool) {
 
 /// Whether a branch needs cooperative matrices, 16-bit storage or a buffer that is bound twice.
 fn is_native_only(branch: &str) -> bool {
-    let templates = ["matmul/cooperative:", "matmul/narrowing:", "matmul/rescale:", "elementwise/broadcast:"];
+    let templates = [
+        "matmul/cooperative:",
+        "matmul/narrowing:",
+        "matmul/rescale:",
+        "matmul/scales:",
+        "matmul/split_step:",
+        "elementwise/broadcast:",
+    ];
     let features = [
         "edges is defined",
         "INT64",

@@ -10,7 +10,7 @@ use crate::ops::create::record_arange;
 use crate::ops::elementwise::copy_view;
 use crate::ops::op::{Op, record};
 use crate::ops::random::record_random;
-use crate::ops::{Compress, Matmul, Normalize, Reduce, Scan, Scatter, Sort, Take};
+use crate::ops::{Compress, Matmul, Normalize, Precision, Reduce, Scan, Scatter, Sort, Take};
 use crate::probe::tuning::candidates::candidates;
 use crate::{Expr, Gpu, Result, Tensor};
 
@@ -147,7 +147,12 @@ impl Planner<'_> {
             }
         }
         let large = self.layouts(4096, 4096, BF16);
-        self.plan(Matmul::new(&large[0], &large[0]), &self.dense(&[4096, 4096], BF16));
+        self.plan_new(Matmul::new(&large[0], &large[0]));
+        let large = self.layouts(4096, 4096, F32);
+        self.plan(
+            Matmul::new(&large[1], &large[2]).addend(&large[0], 1).precision(Precision::Split),
+            &large[0],
+        );
         let (a, b) = (self.layouts(1024, 1024, F16), self.layouts(1024, 1024, F32));
         self.plan(Matmul::new(&a[2], &b[3]), &b[0]);
         for candidate in candidates(&self.profile) {

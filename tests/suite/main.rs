@@ -24,6 +24,7 @@ mod scan;
 mod scatter;
 mod size;
 mod sort;
+mod split_matmul;
 mod support;
 mod tuning;
 mod waiting;

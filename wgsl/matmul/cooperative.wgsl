@@ -1,7 +1,8 @@
 // The cooperative-matrix kernel, with f32 sums. `formula` is the fragments' type, SIDE their size.
 // A workgroup takes TILE_M x TILE_N results, TILE_K terms a step; a subgroup takes SHARE_M x SHARE_N.
 // The host guarantees subgroups of SUBGROUP threads, and operands that are contiguous along their
-// lane axis. With f16 fragments they hold f16, or with `misfits` bf16.
+// lane axis. With f16 fragments they hold f16, or bf16 that this kernel narrows.
+// With LOW_SCALE, fragments along K are in turn the high and the low halves of f32 terms.
 //
 // Matrix loads and stores are never bounds-checked, so they touch only whole tiles of workgroup
 // memory. Those are arrays of scalars, since Metal accepts no others, unless VECTORS says that the
@@ -15,7 +16,8 @@ diagnostic(off, derivative_uniformity);
 //% include "matmul/scales"
 //% endif
 //% set matrix = "coop_mat" ~ SIDE ~ "x" ~ SIDE
-//% set narrows = misfits is defined
+//% set narrows = misfits is defined and scales is not defined
+//% set splits = LOW_SCALE is defined and LOW_SCALE
 //% set down = SHARE_M // SIDE
 //% set across = SHARE_N // SIDE
 
@@ -119,7 +121,7 @@ fn emit_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
         let at = corner + vec2(index{{ i }} / SIDE, index{{ i }} % SIDE);
         emit(block, at.x, at.y, 1u, array(
 //% for j in range(dst.lanes)
-            patches[first + index{{ i }} + {{ j }}u]{{ " * unscale(at.x, at.y + " ~ j ~ "u)" if scales is defined else " * unscale()" if narrows else "" }},
+            patches[first + index{{ i }} + {{ j }}u]{{ " * unscale(block, at.x, at.y + " ~ j ~ "u)" if scales is defined else " * unscale()" if narrows else "" }},
 //% endfor
         ));
     }
@@ -140,11 +142,6 @@ fn main(
     let block = block_of(group, 8u);
     let first_row = block.row * TILE_M;
     let first_col = block.col * TILE_N;
-//% if scales is defined
-    if !fits_f16(first_row, first_col) {
-        return;
-    }
-//% endif
     // Narrower subgroups than promised give a wrong answer, for the self-test to find, and no stray access.
     let subgroup = subgroup_number % (THREADS / SUBGROUP);
     let share_row = subgroup / (TILE_N / SHARE_N) * SHARE_M;
@@ -152,6 +149,11 @@ fn main(
     let own_patch = subgroup * PATCH;
 
 //% include "matmul/first_steps"
+//% if scales is defined
+    if !report_fit(block, group, thread) {
+        return;
+    }
+//% endif
     // Metal is not known to zero a matrix that is declared without a value.
     for (var index = thread; index < PATCH; index += THREADS) {
         patches[index] = 0f;
@@ -163,12 +165,18 @@ fn main(
     let zeros = coopLoadT<{{ matrix }}<f32, C>>(&patches[0], SIDE);
 //% for m in range(down)
     {% for n in range(across) %}var sum{{ m }}_{{ n }} = zeros; {% endfor %}
+//% if splits
+    {% for n in range(across) %}var cross{{ m }}_{{ n }} = zeros; {% endfor %}
+//% endif
 //% endfor
 
     for (var first = 0u; first < block.depth; first += AHEAD * TILE_K) {
 //% for ahead in range(AHEAD)
     {
 //% include "matmul/steps"
+//% if splits
+//% include "matmul/split_step"
+//% else
 //% for turn in range(0, TILE_K, SIDE)
 //% for m in range(down)
         let a{{ turn }}_{{ m }} = a_fragment(slot, share_row + {{ m * SIDE }}u, {{ turn }}u);
@@ -180,10 +188,15 @@ fn main(
 //% endfor
 //% endfor
 //% endfor
+//% endif
     }
 //% endfor
     }
-//% if narrows
+//% if splits
+//% for m in range(down)
+    {% for n in range(across) %}sum{{ m }}_{{ n }} = sum{{ m }}_{{ n }} + cross{{ m }}_{{ n }} * (1f / f32(LOW_SCALE)); {% endfor %}
+//% endfor
+//% elif narrows
     if !report_fit(group, thread) {
         return;
     }

@@ -1,88 +1,137 @@
-// The two passes that take one bf16 operand to scaled f16: "measure" finds each line's range of
-// exponents, and "convert" writes the values and flags the lines that do not fit.
-// A workgroup is 32 vectors of 8 along the inner axis, by 8 of the outer. Each thread makes STEPS steps
-// along K. The host guarantees that `scales` starts as zeros, and that dst's rows are whole vectors.
+// Takes a and b to f16. Each row of a and column of b is a line, scaled by a power of two so that its
+// largest exponent is TOP. bf16 must then be exact. With HALF, each f32 becomes a high and a low f16, and
+// each HALF high terms are followed by their low ones, which are scaled by LOW_SCALE.
+//
+// A workgroup takes a strip of lines, and reads it twice: to measure it, and to convert it. `scales` gets
+// the factor that undoes each line's scale, or zero for every line of a strip in which some value does not fit.
+// A thread reads vectors of 8, and `width` threads lie side by side along memory. That is a power of two up
+// to 8 across lines, and 32 along them. The host guarantees that the outputs' rows are whole vectors.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
-//% include "matmul/scales"
-//% set along = src.lane_axis == 1
-//% set own_lines = 1 if along else 8
+//% set reads = 4
 
-// The lines that a workgroup touches. One thread speaks for each to `scales`, whose atomics are slow.
-const LINES = {{ 8 if along else 256 }}u;
-
-// Where a line lies in the arrays below. Threads that run together find theirs on different banks.
-fn slot(line: u32) -> u32 { return line % 8u * 32u + line / 8u; }
-
-//% if formula == "measure"
-var<workgroup> ranges: array<array<atomic<u32>, 256>, 2>;
+// Biased exponents. Scales stay near enough to one that two multiply to a normal f32.
+const LOWEST_TOP = 87u;
+const HIGHEST_TOP = 167u;
+//% if HALF
+// The high half may round up. This far below, it is still normal, and the low one keeps the error within 2^-23.
+const TOP = 141u;
+const SPAN = 28u;
 //% else
-var<workgroup> factors: array<f32, 256>;
+// Counting its subnormals, f16 holds bf16's eight digits this far below its largest exponent.
+const TOP = 142u;
+const SPAN = 32u;
 //% endif
+
+var<workgroup> tops: array<atomic<u32>, 64>;
+var<workgroup> is_misfit: atomic<u32>;
+
+fn power_of_two(biased: u32) -> f32 { return bitcast<f32>(biased << 23u); }
+
+//% for o in [a, b]
+//% set x = o.name
+//% set along = o.lane_axis == 1
+//% set own_lines = 1 if along else 8
+//% set lines = "params.rows" if x == "a" else "params.cols"
+// The vector at a line and a term, with zeros past the operand's edges.
+fn {{ x }}_within(fetched: {{ x }}_Fetched, line: u32, k: u32) -> {{ x }}_Values {
+    var values = {{ x }}_values(fetched);
+    if line + {{ own_lines }}u > {{ lines }} || k + {{ 8 // own_lines }}u > params.depth {
+//% for i in range(8)
+        values[{{ i }}] = select(0f, values[{{ i }}], line + {{ i % own_lines }}u < {{ lines }} && k + {{ i // own_lines }}u < params.depth);
+//% endfor
+    }
+    return values;
+}
+
+fn {{ x }}_strip(index: u32, thread: u32) {
+    let width = params.{{ x }}_width;
+    let place = vec2(thread % width * 8u, thread / width).{{ "yx" if along else "xy" }};
+    let extent = vec2(8u * width, 256u / width).{{ "yx" if along else "xy" }};
+    let strips = ({{ lines }} + extent.x - 1u) / extent.x;
+    let item = offsets(index / strips).{{ "xz" if x == "a" else "yw" }};
+    let first_line = index % strips * extent.x;
+    let line = first_line + place.x;
+    let start = item + line * vec2(params.{{ x }}_side, params.{{ x }}_packed_side);
+    let stride = params.{{ x }}_{{ "depth" if along else "side" }};
+
+    // Magnitudes, without their sign bit. The smallest is less one, which turns zero into the largest.
+    {% for i in range(own_lines) %}var most{{ i }} = 0u; var least{{ i }} = ~0u; {% endfor %}
+    for (var first = place.y; first < params.depth; first += {{ reads }}u * extent.y) {
+//% for r in range(reads)
+        let fetched{{ r }} = {{ x }}_fetch(start.x + (first + {{ r }}u * extent.y) * params.{{ x }}_depth, stride);
+//% endfor
+//% for r in range(reads)
+        let values{{ r }} = {{ x }}_within(fetched{{ r }}, line, first + {{ r }}u * extent.y);
+//% for i in range(8)
+        most{{ i % own_lines }} = max(most{{ i % own_lines }}, bitcast<u32>(values{{ r }}[{{ i }}]) << 1u);
+        least{{ i % own_lines }} = min(least{{ i % own_lines }}, (bitcast<u32>(values{{ r }}[{{ i }}]) << 1u) - 1u);
+//% endfor
+//% endfor
+    }
+    workgroupBarrier();
+//% for i in range(own_lines)
+    if most{{ i }} >> 24u > atomicLoad(&tops[place.x + {{ i }}u]) {
+        atomicMax(&tops[place.x + {{ i }}u], most{{ i }} >> 24u);
+    }
+//% endfor
+    workgroupBarrier();
+//% for i in range(own_lines)
+    let top{{ i }} = atomicLoad(&tops[place.x + {{ i }}u]);
+    if top{{ i }} > HIGHEST_TOP || least{{ i }} < ((top{{ i }} - SPAN) << 24u) - 1u {
+        atomicStore(&is_misfit, 1u);
+    }
+//% endfor
+    workgroupBarrier();
+    let fits = atomicLoad(&is_misfit) == 0u;
+    if thread < extent.x && first_line + thread < {{ lines }} {
+        let at = params.{{ x }}_scales + item.y / params.{{ x }}_item * {{ lines }} + first_line + thread;
+        scales_store(at, select(0f, power_of_two(127u + atomicLoad(&tops[thread]) - TOP), fits));
+    }
+    if !fits || line >= {{ lines }} {
+        return;
+    }
+
+    let end = {{ "(params.depth + HALF - 1u) / HALF * HALF" if HALF else "params.depth" }};
+    for (var first = place.y; first < end; first += {{ reads }}u * extent.y) {
+//% for r in range(reads)
+        let k{{ r }} = first + {{ r }}u * extent.y;
+        let fetched{{ r }} = {{ x }}_fetch(start.x + k{{ r }} * params.{{ x }}_depth, stride);
+//% endfor
+//% for r in range(reads)
+        if k{{ r }} < end {
+            let values = {{ x }}_within(fetched{{ r }}, line, k{{ r }});
+//% for i in range(8)
+            let scaled{{ i }} = values[{{ i }}] * power_of_two(127u + TOP - top{{ i % own_lines }});
+//% endfor
+//% if HALF
+//% for i in range(8)
+            let high{{ i }} = bitcast<f32>((bitcast<u32>(scaled{{ i }}) + 0x1000u) & 0xffffe000u);
+//% endfor
+            let at = start.y + (k{{ r }} + k{{ r }} / HALF * HALF) * params.{{ x }}_packed_depth;
+            {{ x }}_packed_store_vector(at, 1u, array({% for i in range(8) %}high{{ i }}, {% endfor %}));
+            let lows = array({% for i in range(8) %}(scaled{{ i }} - high{{ i }}) * f32(LOW_SCALE), {% endfor %});
+            {{ x }}_packed_store_vector(at + HALF * params.{{ x }}_packed_depth, 1u, lows);
+//% else
+            let at = start.y + k{{ r }} * params.{{ x }}_packed_depth;
+            {{ x }}_packed_store_vector(at, 1u, array({% for i in range(8) %}scaled{{ i }}, {% endfor %}));
+//% endif
+        }
+//% endfor
+    }
+}
+//% endfor
 
 //% call for_each_group()
-    // The axes before `rank` count the batch. The inner and outer axes follow them.
-    let inner = params.axes[params.rank];
-    let outer = params.axes[params.rank + 1u];
-    let lens = vec2(inner.len, outer.len);
-    let step = {{ "vec2(256u, 0u)" if along else "vec2(0u, 8u)" }};
-    let extent = vec2(256u, 8u) + (STEPS - 1u) * step;
-    let blocks = (lens + extent - 1u) / extent;
-    let corner = vec2(group % blocks.x, group / blocks.x % blocks.y) * extent;
-    let within = vec2(thread % 32u * 8u, thread / 32u);
-    let item = offsets(group / (blocks.x * blocks.y));
-//% set side = "y" if along else "x"
-    let line = params.first_line + corner.{{ side }} + thread;
-    let speaks = thread < LINES && corner.{{ side }} + thread < lens.{{ side }};
-
-//% for s in range(STEPS)
-    let place{{ s }} = corner + within + {{ s }}u * step;
-    let at{{ s }} = item + place{{ s }}.x * inner.strides + place{{ s }}.y * outer.strides;
-    let fetched{{ s }} = src_fetch(at{{ s }}.y, inner.strides.y);
-//% endfor
-//% if formula == "measure"
-    atomicStore(&ranges[0][thread], 0u);
-    atomicStore(&ranges[1][thread], 0u);
-    // The largest magnitude, and one less than the smallest that is not zero.
-    {% for i in range(own_lines) %}var range{{ i }} = vec2(0u, 0x7fffffffu); {% endfor %}
-//% for s in range(STEPS)
-    let values{{ s }} = src_values(fetched{{ s }});
-//% for i in range(8)
-    if all(place{{ s }} + vec2({{ i }}u, 0u) < lens) {
-        let magnitude = magnitude_bits(values{{ s }}[{{ i }}]);
-        range{{ i % own_lines }} = vec2(max(range{{ i % own_lines }}.x, magnitude), min(range{{ i % own_lines }}.y, magnitude - 1u));
+    if thread < 64u {
+        atomicStore(&tops[thread], LOWEST_TOP);
+    } else if thread == 64u {
+        atomicStore(&is_misfit, 0u);
     }
-//% endfor
-//% endfor
-    workgroupBarrier();
-//% for i in range(own_lines)
-    if range{{ i }}.x > 0u {
-        atomicMax(&ranges[0][slot(within.{{ side }} + {{ i }}u)], range{{ i }}.x >> 23u);
-        atomicMax(&ranges[1][slot(within.{{ side }} + {{ i }}u)], 255u - ((range{{ i }}.y + 1u) >> 23u));
+    // b's go first: in a row-major product its strips are the fewer and longer.
+    if group < params.b_groups {
+        b_strip(group, thread);
+    } else {
+        a_strip(group - params.b_groups, thread);
     }
-//% endfor
-    workgroupBarrier();
-    if speaks {
-        atomicMax(&scales_cells[line_word(line, 0u)], atomicLoad(&ranges[0][slot(thread)]));
-        atomicMax(&scales_cells[line_word(line, 1u)], atomicLoad(&ranges[1][slot(thread)]));
-    }
-//% else
-    factors[slot(thread)] = 0f;
-    if speaks {
-        factors[slot(thread)] = scale(line);
-        if corner.{{ "x" if along else "y" }} == 0u && !line_fits(line) {
-            atomicMax(&scales_cells[flag_word(line)], 1u);
-        }
-    }
-    workgroupBarrier();
-//% for i in range(own_lines)
-    let factor{{ i }} = factors[slot(within.{{ side }} + {{ i }}u)];
-//% endfor
-//% for s in range(STEPS)
-    if all(place{{ s }} < lens) {
-        let values = src_values(fetched{{ s }});
-        dst_store_vector(at{{ s }}.x, 1u, array({% for i in range(8) %}values[{{ i }}] * factor{{ i % own_lines }}, {% endfor %}));
-    }
-//% endfor
-//% endif
 //% endcall

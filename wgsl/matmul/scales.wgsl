@@ -1,28 +1,29 @@
-// bf16 on f16 matrices. Each row of a and column of b is a line, scaled by a power of two so that
-// its largest exponent is f16's largest. A line fits if all its values are then exact in f16.
-//
-// `scales` has three words a line, a's lines first and b's from `params.b_lines`: the largest biased
-// exponent; 255 less the smallest non-zero value's; and, for the first of each FLAG_LINES, whether
-// any of them does not fit. Tiles that touch such lines are left to the tiled kernel.
+// The cooperative kernel on operands that matmul/rescale has packed. A block that touches a line which
+// did not fit stores nothing and says so in `misfits`, which leaves it to the tiled kernel.
 
-fn line_word(line: u32, word: u32) -> u32 { return params.scales_origin + 3u * line + word; }
-fn flag_word(line: u32) -> u32 { return line_word(line / FLAG_LINES * FLAG_LINES, 2u); }
-
-// Kept within 2^40 of one, so that two lines' scales multiply to a normal f32.
-fn top_exponent(line: u32) -> u32 { return clamp(scales_word(line_word(line, 0u)), 87u, 167u); }
-
-// Counting its subnormals, f16 holds bf16's eight digits over exponents -17 to 15.
-fn line_fits(line: u32) -> bool {
-    let smallest = 255u - scales_word(line_word(line, 1u));
-    return scales_word(line_word(line, 0u)) <= top_exponent(line) && smallest + 32u >= top_exponent(line);
+// Where the scales of a block's batch item begin, for a and for b.
+fn first_scales(block: Block) -> vec2<u32> {
+    let items = block.at.yz / vec2(params.a_item, params.b_item);
+    return vec2(params.a_scales, params.b_scales) + items * vec2(params.rows, params.cols);
 }
 
-fn scale(line: u32) -> f32 { return bitcast<f32>((127u + 142u - top_exponent(line)) << 23u); }
-
-fn unscale(row: u32, col: u32) -> f32 {
-    return bitcast<f32>((127u + top_exponent(row) + top_exponent(params.b_lines + col) - 2u * 142u) << 23u);
+fn report_fit(block: Block, group: u32, thread: u32) -> bool {
+    let first = first_scales(block);
+    var least = 1f;
+    // Strips are whole numbers of eight lines.
+//% for line in range(0, TILE_M, 8)
+    least = min(least, scales_load(first.x + min(block.row * TILE_M + {{ line }}u, params.rows - 1u)));
+//% endfor
+//% for line in range(0, TILE_N, 8)
+    least = min(least, scales_load(first.y + min(block.col * TILE_N + {{ line }}u, params.cols - 1u)));
+//% endfor
+    if thread == 0u {
+        misfits_cells[params.misfits_origin + group] = u32(least == 0f);
+    }
+    return least != 0f;
 }
 
-fn fits_f16(row: u32, col: u32) -> bool {
-    return (scales_word(flag_word(row)) | scales_word(flag_word(params.b_lines + col))) == 0u;
+fn unscale(block: Block, row: u32, col: u32) -> f32 {
+    let first = first_scales(block);
+    return scales_load(first.x + row) * scales_load(first.y + col);
 }

@@ -3,9 +3,6 @@
 // of them, as quads spread evenly over the tile. Operands are read in vectors of 4 along their side.
 //% include "common/prelude"
 //% include "matmul/block"
-//% if scales is defined
-//% include "matmul/scales"
-//% endif
 
 const THREADS_DOWN = TILE_M / SHARE_M;
 const THREADS_ACROSS = TILE_N / SHARE_N;
@@ -69,11 +66,7 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let block = block_of(group, 8u);
     let first_row = block.row * TILE_M;
     let first_col = block.col * TILE_N;
-//% if scales is defined
-    if fits_f16(first_row, first_col) {
-        return;
-    }
-//% elif misfits is defined
+//% if misfits is defined
     if misfits_word(params.misfits_origin + group) == 0u {
         return;
     }

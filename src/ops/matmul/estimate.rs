@@ -11,6 +11,8 @@ use crate::device::speeds::{Row, Tile};
 const MAX_GROUP_DEPTH: u64 = 1 << 15;
 /// How much longer the cooperative kernel takes when it narrows bf16.
 const NARROWING: f32 = 1.6;
+/// The same when it takes three products of each two fragments along K.
+const SPLITTING: f32 = 1.3;
 
 /// The work to plan for.
 #[derive(Clone, Copy)]
@@ -115,13 +117,21 @@ impl Problem<'_> {
     fn time(&self, unit: Unit, row: &Row, tiles: u64, parts: u64) -> f32 {
         let ([rows, cols, depth], dispatch) = (self.lens, self.dispatch());
         let parts = Parts::of(depth, parts);
-        let core = row.time((tiles * parts.count).div_ceil(self.profile.cores()), parts.depth.min(depth));
+        let terms = parts.depth.min(depth) * if unit == Unit::SplitMatrices { 2 } else { 1 };
+        let core = row.time((tiles * parts.count).div_ceil(self.profile.cores()), terms);
 
         let (inputs, results) =
             ((self.batch * (rows + cols)) as f32 * depth as f32, (self.batch * rows * cols) as f32);
         let moving = |bytes: f32| bytes / f32::from(self.profile.speeds().memory);
+        // Each strip of 16 lines is one core's work.
+        let least_inputs = (16 * self.profile.cores()) as f32 * depth as f32;
+        let rescaling = || {
+            2.0 * dispatch
+                + moving(3.5 * self.element_bytes as f32 * inputs.max(least_inputs) + 5.0 * results)
+        };
         let (core, passes) = match unit {
-            Unit::ScaledMatrices => (core, 4.0 * dispatch + moving(10.0 * inputs + 5.0 * results)),
+            Unit::ScaledMatrices => (core, rescaling()),
+            Unit::SplitMatrices => (SPLITTING * core, rescaling()),
             Unit::NarrowingMatrices => (NARROWING * core, dispatch),
             _ => (core, 0.0),
         };
@@ -138,7 +148,12 @@ impl Problem<'_> {
 /// The tiles that `unit` would take for some product of a wide spread. Others would only slow planning down.
 pub(crate) fn chosen_tiles(profile: &Profile, unit: Unit) -> Vec<Tile> {
     const SIDES: [u64; 7] = [16, 32, 64, 256, 512, 1024, 4096];
-    let element_bytes = if matches!(unit, Unit::Registers | Unit::Matrices(DType::F32)) { 4 } else { 2 };
+    let element_bytes = if matches!(unit, Unit::Registers | Unit::Matrices(DType::F32) | Unit::SplitMatrices)
+    {
+        4
+    } else {
+        2
+    };
     let (units, accumulator) = (&[unit], DType::F32);
     let shapes =
         SIDES.into_iter().flat_map(|m| SIDES.into_iter().flat_map(move |n| [[m, n, 128], [m, n, 4096]]));

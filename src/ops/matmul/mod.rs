@@ -3,11 +3,11 @@
 //! `product` cuts the work into pieces that fit the device. `thin` and `tiles` launch the kernels for
 //! one piece, and `estimate` chooses among the tiles that `table` lists.
 
-mod bf16;
 mod estimate;
 mod pack;
 mod product;
-mod scales;
+mod rescale;
+mod scaled;
 mod split_k;
 mod table;
 #[cfg(test)]
@@ -25,13 +25,29 @@ use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::elementwise::{Formula, apply, fill};
 use super::op::{InPlace, Op};
-use crate::device::Profile;
 use crate::device::speeds::Tile;
+use crate::device::{Feature, Profile};
 use crate::kernel::{Input, Recorder, View};
 use crate::layout::{Access, Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 const OP: &str = "matmul";
+
+/// How [`Matmul`] multiplies f32 by f32.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Precision {
+    /// In f32.
+    #[default]
+    Full,
+    /// As two f16 for each value, on matrix units that take only f16. At any scale of rows and columns, the
+    /// error in norm is at most 1.5 times that of `Full`, or 2^-21 of the norm of |a|@|b| if that is larger.
+    ///
+    /// It is `Full` for other dtypes, and for devices and shapes on which it would not pay. It is also `Full`,
+    /// and a little slower, for the blocks of the result near a row of a or column of b that holds a NaN or
+    /// an infinity, or spans more than about 2^28, or whose largest value is beyond about 2^±40.
+    Split,
+}
 
 /// `alpha·a@b + beta·c`, with NumPy's rules for `@`.
 ///
@@ -64,6 +80,7 @@ pub struct Matmul {
     alpha: Scalar,
     addend: Option<(Tensor, Scalar)>,
     dtype: Option<DType>,
+    precision: Precision,
     /// For self-tests and tuning: the tile to use, whatever the table says.
     forced: Option<Plan>,
 }
@@ -71,7 +88,8 @@ pub struct Matmul {
 impl Matmul {
     /// `a @ b`.
     pub fn new(a: &Tensor, b: &Tensor) -> Self {
-        Self { a: a.clone(), b: b.clone(), alpha: Scalar::ONE, addend: None, dtype: None, forced: None }
+        let (a, b, precision) = (a.clone(), b.clone(), Precision::Full);
+        Self { a, b, alpha: Scalar::ONE, addend: None, dtype: None, precision, forced: None }
     }
 
     /// Scales the product.
@@ -86,12 +104,33 @@ impl Matmul {
         self
     }
 
+    /// Chooses how f32 operands are multiplied.
+    ///
+    /// ```
+    /// use widetile::{DType, Gpu, Tensor, ops::{Matmul, Precision}};
+    ///
+    /// let a = Tensor::full(&Gpu::new()?, &[64, 64], 4097, DType::F32)?;
+    /// let product = Matmul::new(&a, &Tensor::ones(a.gpu(), &[64, 64], DType::F32)?);
+    /// assert_eq!(product.precision(Precision::Split).run()?.to_vec::<f32>()?, [64.0 * 4097.0; 64 * 64]);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = precision;
+        self
+    }
+
     dtype_method!();
     run_methods!(|op, _| op);
 
-    /// For a self-test: held to the smallest tile on `fragment` matrices, if the device has room for one.
-    pub(crate) fn on_smallest_tile(self, profile: &Profile, fragment: DType) -> Option<Self> {
-        let unit = if fragment == DType::BF16 { Unit::NarrowingMatrices } else { Unit::Matrices(fragment) };
+    /// For a self-test: held to the smallest tile of the kernel that `feature` stands for, if the device has
+    /// room for one.
+    pub(crate) fn on_smallest_tile(self, profile: &Profile, feature: Feature) -> Option<Self> {
+        let unit = match feature {
+            Feature::Matrices(DType::BF16) => Unit::NarrowingMatrices,
+            Feature::Matrices(fragment) => Unit::Matrices(fragment),
+            Feature::SplitMatrices => Unit::SplitMatrices,
+            Feature::F16Conversions => return None,
+        };
         // Each step ahead writes the loop out again, which the driver would have to build.
         let tile = Tile { ahead: 1, ..table::tiles(profile, unit, DType::F32).last()? };
         Some(self.on_tile(unit, tile))
@@ -166,6 +205,7 @@ impl Matmul {
             factors: self.factors(out.place.dtype)?,
             accumulator: out.place.dtype.sum_accumulator(self.a.shape()[self.a.rank() - 1] as u64),
             domain: self.domain(out),
+            precision: self.precision,
             forced: self.forced,
         })
     }

@@ -1,7 +1,6 @@
 //! Packs an operand that is awkward for a tile kernel into scratch. Packing is linear, and matmul is cubic.
 
 use super::product::{A, B, Product};
-use super::scales::Scales;
 use super::split_k::Planes;
 use super::table::{Plan, Unit};
 use crate::kernel::{Fetch, Recorder};
@@ -18,6 +17,8 @@ pub(super) struct Packing {
     dtype: DType,
     /// The axis that is contiguous there.
     inner: usize,
+    /// If each term becomes a high and a low half, how many high ones come before their low ones.
+    pub half: Option<u32>,
 }
 
 impl Product {
@@ -43,7 +44,7 @@ impl Product {
         let reads = self.lens()[other].div_ceil(plan.tile.size[other].into());
         let pays_from = |least: u64| reads >= least && self.domain.elements() >= MIN_PACKED_WORK;
         let pays_a_little = reads >= 32 && self.domain.elements() >= 32 * MIN_PACKED_WORK;
-        let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(operand) };
+        let as_it_lies = |dtype| Packing { dtype, inner: self.inner_axis(operand), half: None };
         let speeds = recorder.profile.speeds();
         match plan.unit {
             Unit::Registers => {
@@ -53,14 +54,18 @@ impl Product {
                     && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
                     && if operand == B { pays_from(4) } else { pays_a_little };
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
-                (is_slow || !is_ready).then_some(Packing { dtype, inner: side })
+                (is_slow || !is_ready).then_some(Packing { dtype, inner: side, half: None })
             }
             Unit::ScaledMatrices => Some(as_it_lies(DType::F16)),
+            Unit::SplitMatrices => Some(Packing {
+                half: recorder.profile.matrices.map(|matrices| matrices.side),
+                ..as_it_lies(DType::F16)
+            }),
             // On an H200 the kernel is some 10% faster on tiles that lie along their side.
             Unit::Matrices(_)
                 if speeds.packs_for_matrices && self.runs_along_depth(operand) && pays_a_little =>
             {
-                Some(Packing { dtype: place.dtype, inner: side })
+                Some(Packing { dtype: place.dtype, inner: side, half: None })
             }
             Unit::Matrices(_) | Unit::NarrowingMatrices => {
                 let is_slow = match self.staged_vectors(operand) {
@@ -76,8 +81,15 @@ impl Product {
 
     /// The box of an operand's distinct elements, with its access in scratch and then its own.
     /// Rows along `inner` are padded to whole vectors. Also the scratch's length.
-    fn packed_domain(&self, operand: usize, inner: usize) -> (Domain, u64) {
-        let mut domain = self.domain.with_operands(&[operand, operand]);
+    pub(super) fn packed_domain(
+        &self,
+        operand: usize,
+        Packing { inner, half, .. }: Packing,
+    ) -> (Domain, u64) {
+        let (mut domain, k) = (self.domain.with_operands(&[operand, operand]), self.axes()[2]);
+        if let Some(half) = half {
+            domain.shape[k] = 2 * domain.shape[k].next_multiple_of(half as usize);
+        }
         let mut len = 1;
         for axis in std::iter::once(inner).chain((0..domain.rank()).rev().filter(|&axis| axis != inner)) {
             if domain.stride(1, axis) == 0 {
@@ -94,34 +106,21 @@ impl Product {
         (domain, len)
     }
 
-    pub(super) fn can_pack(
-        &self,
-        recorder: &Recorder,
-        operand: usize,
-        Packing { dtype, inner }: Packing,
-    ) -> bool {
-        recorder.has_scratch_for(self.packed_domain(operand, inner).1, dtype)
+    pub(super) fn can_pack(&self, recorder: &Recorder, operand: usize, packing: Packing) -> bool {
+        recorder.has_scratch_for(self.packed_domain(operand, packing).1, packing.dtype)
     }
 }
 
 impl Planes {
-    /// The same product, with each operand that has a `packing` moved to scratch.
-    pub(super) fn packed(
-        &self,
-        recorder: &Recorder,
-        packing: [Option<Packing>; 2],
-        scales: Option<&Scales>,
-    ) -> Result<Self> {
+    /// The same product, with each operand that has a `packing` copied to scratch.
+    pub(super) fn packed(&self, recorder: &Recorder, packing: [Option<Packing>; 2]) -> Result<Self> {
         let mut planes = self.clone();
         for (operand, packing) in (A..).zip(packing) {
-            let Some(Packing { dtype, inner }) = packing else { continue };
-            let (domain, len) = self.product.packed_domain(operand, inner);
-            let dst = recorder.scratch(len, dtype);
+            let Some(packing) = packing else { continue };
+            let (domain, len) = self.product.packed_domain(operand, packing);
+            let dst = recorder.scratch(len, packing.dtype);
             planes.product.replace(operand, dst, domain.accesses[0].clone());
-            match scales {
-                Some(scales) => scales.convert(recorder, &self.product, operand, dst, &domain)?,
-                None => copy(recorder, dst, self.product.operand(operand).0, domain)?,
-            }
+            copy(recorder, dst, self.product.operand(operand).0, domain)?;
         }
         Ok(planes)
     }

@@ -1,5 +1,6 @@
 //! A product as plain data, and how it is cut into pieces that fit the device.
 
+use super::Precision;
 use super::table::{Plan, Unit};
 use crate::kernel::{Input, Place, Recorder};
 use crate::layout::{Access, Domain, elements};
@@ -28,6 +29,7 @@ pub(super) struct Product {
     pub accumulator: DType,
     /// The axes are [batch…, M, N, K]. With no addend, its access stands still.
     pub domain: Domain,
+    pub precision: Precision,
     pub forced: Option<Plan>,
 }
 

@@ -10,10 +10,12 @@ pub(crate) enum Unit {
     Registers,
     /// Cooperative matrices with fragments of this dtype.
     Matrices(DType),
-    /// bf16 on f16 fragments, scaled by passes of its own. Those pay where each value is used often.
+    /// bf16 on f16 fragments, scaled by a pass of its own. That pays where each value is used often.
     ScaledMatrices,
     /// bf16 on f16 fragments, scaled by the kernel as it stages each step.
     NarrowingMatrices,
+    /// f32 as two f16 each, made by the pass that scales bf16. A tile's K counts both halves.
+    SplitMatrices,
 }
 
 /// A kernel, its tile, and the most parts that K is split into.
@@ -25,12 +27,13 @@ pub(crate) struct Plan {
 }
 
 impl Unit {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::Registers,
         Self::Matrices(DType::F16),
         Self::Matrices(DType::F32),
         Self::ScaledMatrices,
         Self::NarrowingMatrices,
+        Self::SplitMatrices,
     ];
 
     /// The unit whose list of tiles it takes from.
@@ -57,11 +60,16 @@ impl Unit {
     /// Whether the kernel can take `tile`, and the device has room for it.
     pub fn takes(self, tile: &Tile, profile: &Profile, accumulator: DType) -> bool {
         let ([m, n, k], [share_m, share_n]) = (tile.size, tile.share);
-        // Other sides divide neither the lines that share a flag, nor among the threads of the fallback.
+        // Other sides do not divide among the threads of the fallback.
         let has_fallback = m.is_power_of_two() && n.is_power_of_two();
         let suits = match self {
             Self::Registers | Self::Matrices(_) => true,
             Self::ScaledMatrices => has_fallback,
+            // It keeps two sums for each result.
+            Self::SplitMatrices => {
+                let takes_both_halves = profile.matrices.is_some_and(|matrices| k % (2 * matrices.side) == 0);
+                has_fallback && takes_both_halves && tile.share != [64, 64]
+            }
             // Two subgroups are too few for the work of narrowing, and the largest shares leave it no registers.
             Self::NarrowingMatrices => {
                 has_fallback && tile.stages == 1 && tile.shares() >= 4 && tile.share != [64, 64]

@@ -110,11 +110,17 @@ fn apples_matrix_tiles_are_right() {
 fn every_tile_that_this_device_would_use_is_right() {
     let gpu = Gpu::for_test();
     let profile = gpu.engine.profile();
-    let proven = [DType::F16, DType::BF16, DType::F32].into_iter().filter(|&dtype| {
-        Feature::Matrices(dtype).is_offered(&profile) && (gpu.self_test)(&gpu, Feature::Matrices(dtype))
-    });
-    let unit = |dtype| if dtype == DType::BF16 { Unit::NarrowingMatrices } else { Unit::Matrices(dtype) };
-    for (dtype, unit) in proven.map(|dtype| (dtype, unit(dtype))).chain([(DType::F32, Unit::Registers)]) {
+    let units = [
+        (Feature::Matrices(DType::F16), (DType::F16, Unit::Matrices(DType::F16))),
+        (Feature::Matrices(DType::F32), (DType::F32, Unit::Matrices(DType::F32))),
+        (Feature::Matrices(DType::BF16), (DType::BF16, Unit::NarrowingMatrices)),
+        (Feature::Matrices(DType::BF16), (DType::BF16, Unit::ScaledMatrices)),
+        (Feature::SplitMatrices, (DType::F32, Unit::SplitMatrices)),
+    ];
+    let proven = units
+        .into_iter()
+        .filter(|&(feature, _)| feature.is_offered(&profile) && (gpu.self_test)(&gpu, feature));
+    for (dtype, unit) in proven.map(|(_, unit)| unit).chain([(DType::F32, Unit::Registers)]) {
         let own = Vec::from_iter(tiles(&profile, unit, DType::F32));
         let far_ahead = own.last().map(|&tile| Tile { ahead: 3, ..tile }).filter(|_| dtype == DType::F16);
         for tile in own.into_iter().chain(far_ahead) {
@@ -161,6 +167,66 @@ fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
                 [first, -second, 0.0],
                 "{unit:?}"
             );
+        }
+    }
+}
+
+/// As above, where the term that b picks out needs all 24 digits, or all but the last.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn split_f32_keeps_its_digits_whatever_its_range() {
+    let gpu = Gpu::for_test();
+    let tile = tiles(&gpu.engine.profile(), Unit::SplitMatrices, DType::F32).last().unwrap();
+    let b = Tensor::from_slice(&gpu, &[[0.0f32; 16], [1.0; 16]].concat().repeat(8), &[16, 16]).unwrap();
+    let mut random = fastrand::Rng::with_seed(1);
+    for (top, span) in
+        [-42, -40, 0, 40, 41].into_iter().flat_map(|top| [0, 27, 28, 29, 60].map(|span| (top, span)))
+    {
+        let mut a = vec![0f32; 16 * 16];
+        for row in a.chunks_mut(16) {
+            let fraction = f32::from_bits(0x3f80_0000 | random.u32(..1 << 23));
+            (row[0], row[1]) = (1.999_999_9 * 2f32.powi(top), fraction * 2f32.powi(top - span));
+        }
+        let matmul = Matmul::new(&Tensor::from_slice(&gpu, &a, &[16, 16]).unwrap(), &b);
+        let found = matmul.on_tile(Unit::SplitMatrices, tile).run().unwrap().to_vec::<f32>().unwrap();
+        for (found, row) in found.chunks(16).zip(a.chunks(16)) {
+            assert!(
+                found[0].to_bits().abs_diff(row[1].to_bits()) <= 1,
+                "{top}, {span}: {} for {}",
+                found[0],
+                row[1]
+            );
+        }
+    }
+}
+
+/// Each item of a batch has scales of its own, though an operand be shared along some of its axes.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn each_item_of_a_batch_is_scaled_by_itself() {
+    let (gpu, [rows, depth, cols]) = (Gpu::for_test(), [35, 136, 40]);
+    let value =
+        |at: usize, item: usize| ((at * 7 % 23) as f32 - 11.0) * 2f32.powi([-30, 0, 30, 50, 9, 5][at / item]);
+    let a = Vec::from_iter((0..2 * rows * depth).map(|at| value(at, rows * depth)));
+    let b = Vec::from_iter((0..6 * depth * cols).map(|at| value(at, depth * cols)));
+    for (dtype, unit) in [(DType::BF16, Unit::ScaledMatrices), (DType::F32, Unit::SplitMatrices)] {
+        let tile = tiles(&gpu.engine.profile(), unit, DType::F32).last().unwrap();
+        let upload = |values: &[f32], shape: &[usize]| {
+            Tensor::from_slice(&gpu, values, shape).unwrap().cast(dtype).unwrap()
+        };
+        for shared in [1, 3] {
+            let b = &b[..2 * shared * depth * cols];
+            let mut matmul =
+                Matmul::new(&upload(&a, &[2, 1, rows, depth]), &upload(b, &[2, shared, depth, cols]));
+            (matmul.forced, matmul.dtype) = (Some(Plan { unit, tile, parts: 2 }), Some(DType::F32));
+            let sum = |at: usize| {
+                let (item, row, col) = (at / (rows * cols), at / cols % rows, at % cols);
+                let term =
+                    |k| a[(item / shared * rows + row) * depth + k] * b[(item * depth + k) * cols + col];
+                (0..depth).map(term).sum::<f32>()
+            };
+            let found = matmul.run().unwrap().to_vec::<f32>().unwrap();
+            assert!(found.into_iter().eq((0..2 * shared * rows * cols).map(sum)), "{unit:?}, {shared}");
         }
     }
 }

@@ -1,7 +1,11 @@
 //! The kernels for products that are bound by arithmetic: register tiles and cooperative matrices.
 
+use smallvec::SmallVec;
+
+use super::Precision;
 use super::estimate::{Choice, Problem};
 use super::product::{A, B, Product};
+use super::rescale::MAX_RESCALED_DEPTH;
 use super::split_k::{Parts, Planes};
 use super::table::{Plan, Unit};
 use crate::device::speeds::Tile;
@@ -41,8 +45,14 @@ impl Product {
         } else if has(DType::F32) {
             Some(Unit::Matrices(DType::F32))
         } else {
-            let can_scale = dtypes == [DType::BF16; 2] && recorder.profile.storage_bindings >= 5;
-            (can_scale && has(DType::F16)).then_some(Unit::ScaledMatrices)
+            let (feature, unit) = match dtypes {
+                [DType::BF16, DType::BF16] => (Feature::Matrices(DType::BF16), Unit::ScaledMatrices),
+                [DType::F32, DType::F32] if self.precision == Precision::Split => {
+                    (Feature::SplitMatrices, Unit::SplitMatrices)
+                }
+                _ => return None,
+            };
+            (feature.is_offered(&recorder.profile) && has(DType::F16)).then_some(unit)
         }
     }
 
@@ -61,16 +71,22 @@ impl Product {
         }
         // Matrices always beat registers, unless the operands have to be scaled for them.
         let with_matrices = |unit| {
-            if unit != Unit::ScaledMatrices {
-                return Problem { units: &[unit], ..portable }.choose();
-            }
-            let units = [unit, Unit::Registers, Unit::NarrowingMatrices];
+            let (units, last_needs): (&[Unit], _) = match unit {
+                Unit::ScaledMatrices => {
+                    (&[unit, Unit::Registers, Unit::NarrowingMatrices], Feature::Matrices(DType::BF16))
+                }
+                Unit::SplitMatrices => (&[Unit::Registers, unit], Feature::SplitMatrices),
+                _ => return Problem { units: &[unit], ..portable }.choose(),
+            };
+            let is_short = portable.lens[2] <= MAX_RESCALED_DEPTH;
+            let mut units = SmallVec::<[Unit; 3]>::from_slice(units);
+            let last = units[units.len() - 1];
+            units.retain(|other| is_short || *other != unit);
             match (Problem { units: &units, ..portable }).choose()? {
-                // Its self-test is slow to build, so only a product that would narrow asks for it.
-                Choice::Whole(Plan { unit: Unit::NarrowingMatrices, .. })
-                    if !recorder.may_use(Feature::Matrices(DType::BF16)) =>
-                {
-                    Problem { units: &units[..2], ..portable }.choose()
+                // Its self-test is slow to build, so only a product that would take it asks for that.
+                Choice::Whole(plan) if plan.unit == last && !recorder.may_use(last_needs) => {
+                    units.pop();
+                    Problem { units: &units, ..portable }.choose()
                 }
                 choice => Some(choice),
             }
@@ -96,22 +112,18 @@ impl Product {
             let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.domain.shape[axis]);
             return self.record_halves(recorder, std::iter::once(longest.unwrap_or(self.operand(operand).1)));
         }
-        if parts.count > self.most_parts(recorder).max(1) || !self.has_room_for_notes(recorder, &plan, parts)
+        if parts.count > self.most_parts(recorder).max(1)
+            || !self.has_room_for_misfits(recorder, &plan, parts)
         {
             return self.record_halves(recorder, 0..self.axes()[2]);
         }
-        self.record_parts(recorder, parts, |planes| {
-            if plan.unit == Unit::ScaledMatrices {
-                return planes.launch_scaled(recorder, &plan.tile, packing);
+        self.record_parts(recorder, parts, |planes| match plan.unit {
+            Unit::Registers => {
+                recorder.launch(planes.packed(recorder, packing)?.on_registers(recorder, &plan.tile))
             }
-            let planes = planes.packed(recorder, packing, None)?;
-            match plan.unit {
-                Unit::Matrices(fragment) => {
-                    recorder.launch(planes.on_matrices(recorder, &plan.tile, fragment)?)
-                }
-                Unit::NarrowingMatrices => planes.launch_narrowing(recorder, &plan.tile),
-                _ => recorder.launch(planes.on_registers(recorder, &plan.tile)),
-            }
+            Unit::Matrices(fragment) => recorder
+                .launch(planes.packed(recorder, packing)?.on_matrices(recorder, &plan.tile, fragment)?),
+            _ => planes.launch_scaled(recorder, &plan, packing),
         })
     }
 }

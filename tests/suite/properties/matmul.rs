@@ -1,5 +1,5 @@
 use widetile::DType::{self, BF16, F16, F32};
-use widetile::ops::Matmul;
+use widetile::ops::{Matmul, Precision};
 
 use super::{Target, factor, run_on};
 use crate::support::devices::Profile;
@@ -82,13 +82,14 @@ fn tiled_float_products() {
     });
 }
 
-/// Only products of this size repay passes of their own to scale bf16, on lavapipe's matrices.
+/// Only products of this size repay a pass that scales bf16 or splits f32, on lavapipe's matrices.
 #[test]
-fn larger_bf16_products() {
-    for_seeds(4, async |draw| {
+fn larger_scaled_products() {
+    for_seeds(6, async |draw| {
         draw.profile = Profile::Native;
         let [m, k, n] = [(); 3].map(|()| 256 + draw.edge(33));
-        check_product(draw, [BF16; 2], [1, m, k, n]).await;
+        let (dtype, batch) = (draw.pick(&[BF16, F32]), draw.pick(&[1, 2]));
+        check_product(draw, [dtype; 2], [batch, m, k, n]).await;
     });
 }
 
@@ -113,6 +114,9 @@ async fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [u
     });
     draw.tell((&a_tensor, &b_tensor, alpha, addend.as_ref().map(|(_, _, beta)| beta)));
     let op = Matmul::new(&a_tensor, &b_tensor).alpha(alpha.scalar());
+    // A split is as exact as these bounds, and a smaller product would not take it.
+    let op =
+        op.precision(if lens[1..].iter().all(|&len| len > 256) { Precision::Split } else { Precision::Full });
     let op = addend.iter().fold(op, |op, (c, _, beta)| op.addend(&c.tensor, beta.scalar()));
     let target =
         Target::draw(draw, &shape, result, default != Some(result), addend.as_ref().map(|(c, ..)| c));
