@@ -1,7 +1,7 @@
 //! One timed call as plain data, so that `compare.py` can build the same one for PyTorch.
 
 use serde_json::{Value, json};
-use widetile::ops::{Elementwise, Matmul, Normalize, Scan, Scatter, Sort};
+use widetile::ops::{Elementwise, Matmul, Normalize, Precision, Scan, Scatter, Sort};
 use widetile::{DType, Gpu, Result, Tensor};
 
 /// Prime, so that the repeats of the random block never line up with a row or a tile.
@@ -34,6 +34,7 @@ pub enum Values {
 pub enum Op {
     Matmul,
     MatmulIntoColumns,
+    SplitMatmul,
     Add,
     Sub,
     Mul,
@@ -135,7 +136,7 @@ impl Input {
 
 impl Case {
     pub fn is_matmul(&self) -> bool {
-        matches!(self.op, Op::Matmul | Op::MatmulIntoColumns)
+        matches!(self.op, Op::Matmul | Op::MatmulIntoColumns | Op::SplitMatmul)
     }
 
     pub fn make(&self, gpu: &Gpu) -> Result<Vec<Tensor>> {
@@ -147,6 +148,7 @@ impl Case {
         let (a, b) = (&inputs[0], &inputs[inputs.len() - 1]);
         match self.op {
             Op::Matmul => a.matmul(b),
+            Op::SplitMatmul => Matmul::new(a, b).precision(Precision::Split).run(),
             Op::MatmulIntoColumns => {
                 let new =
                     || Tensor::zeros(a.gpu(), &[b.shape()[1], a.shape()[0]], a.dtype())?.transpose(0, 1);
@@ -217,7 +219,7 @@ impl Case {
 
     pub fn describe(&self) -> Value {
         let (op, argument) = match self.op {
-            Op::Matmul => ("matmul", Value::Null),
+            Op::Matmul | Op::SplitMatmul => ("matmul", Value::Null),
             Op::MatmulIntoColumns => ("matmul_into_columns", Value::Null),
             Op::Add => ("add", Value::Null),
             Op::Sub => ("sub", Value::Null),

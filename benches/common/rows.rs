@@ -23,6 +23,10 @@ pub fn product(dtype: DType, [m, k, n]: [usize; 3]) -> Case {
     case(format!("{dtype} {m}x{k}x{n}"), Op::Matmul, dtype, &[&[m, k], &[k, n]])
 }
 
+fn split(shape: [usize; 3]) -> Case {
+    Case { op: Op::SplitMatmul, ..product(F32, shape) }.noting("split")
+}
+
 pub fn batched(dtype: DType, batch: usize, [m, k, n]: [usize; 3]) -> Case {
     case(format!("{dtype} {batch} of {m}x{k}x{n}"), Op::Matmul, dtype, &[&[batch, m, k], &[batch, k, n]])
 }
@@ -111,6 +115,7 @@ pub fn headline() -> Vec<(Case, f64)> {
     vec![
         (product(F32, cube), 0.82),
         (product(F32, ragged), 0.78),
+        (split(cube), 1.4),
         (product(F16, cube), 0.35),
         (product(F16, ragged), 1.4),
         (product(F16, [4096, 588, 1152]), 0.9),
@@ -215,6 +220,8 @@ pub fn matmul_survey() -> Vec<Case> {
         ]
         .map(|shape| product(BF16, shape)),
     );
+    cases.extend([[1024; 3], [2048; 3], [4095, 4097, 4093]].map(split));
+    cases.push(split([512, 4096, 4096]).transposed(1));
     cases.extend([8, 64, 512].map(|rows| product(BF16, [rows, 4096, 4096]).transposed(1)));
     cases
 }
@@ -252,7 +259,9 @@ pub fn memory_survey() -> Vec<Case> {
         add(F16, &[LINE], &[LINE]).offset(),
         add(F32, &[1 << 26, 3], &[3]),
         add(F16, &[1 << 26, 3], &[3]),
-        add(U8, &[1 << 26, 3], &[3]),
+        add(U8, &[1 << 27, 3], &[3]),
+        add(F16, &[1 << 24, 17], &[17]),
+        add(U8, &[2048, 3, 223, 223], &[3, 1, 1]),
         add(F32, &channels, &[256, 1, 1]),
         add(F16, &[2048, 2048, 7, 7], &[2048, 1, 1]),
         add(U8, &[4 * LINE], &[4 * LINE]),

@@ -69,8 +69,16 @@ pub(super) fn plan_within<const N: usize>(
             return Ok(Planned { recording, pipelines, outputs });
         }
 
-        let tests = || assumed.iter().for_each(|&feature| known.set(feature, (gpu.self_test)(gpu, feature)));
-        gpu.engine.pipelines.precompile(kernels, (!assumed.is_empty()).then_some(tests));
+        if !assumed.is_empty() {
+            // The tests submit work, perhaps from other threads, which would not know of a callback on this one.
+            gpu.engine.device.check_usable(name)?;
+        }
+        gpu.engine
+            .pipelines
+            .precompile_beside(kernels, &assumed, |feature| _ = (gpu.self_test)(gpu, feature));
+        assumed
+            .iter()
+            .for_each(|&feature| known.set(feature, gpu.engine.verdicts.of(feature).get() == Some(&true)));
         if assumed.iter().any(|&feature| known.get(feature) == Some(false)) {
             continue;
         }
@@ -117,6 +125,9 @@ pub(crate) fn run_plain(call: &Call, record: impl FnOnce(&Recorder) -> Result<()
 }
 
 fn build(call: &Call, recording: &Recording) -> Result<SmallVec<[Arc<Pipeline>; 2]>> {
+    if recording.kernels.len() > 1 {
+        call.engine.pipelines.precompile(&recording.kernels);
+    }
     let built = recording.kernels.iter().map(|kernel| call.engine.pipelines.get(kernel));
     built.collect::<Result<_, _>>().map_err(|fault| fault.during(call.op))
 }

@@ -4,10 +4,14 @@
 //! one hands it to the helper thread. A browser polls by itself, and nothing there may block.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use super::engine::Engine;
 use crate::Result;
 use crate::device::{CAN_BLOCK, check_can_block};
+
+/// How long a caller asks again and again before it sleeps. Waking a thread takes longer than brief work does.
+const SPIN: Duration = Duration::from_micros(300);
 
 impl Engine {
     /// Whether batch `serial` has retired. It is submitted if it was not yet.
@@ -19,6 +23,10 @@ impl Engine {
     /// Blocks until batch `serial` has retired, whether it succeeded or not.
     pub fn block_until(&self, serial: u64, op: &'static str) -> Result<()> {
         check_can_block(op)?;
+        let start = Instant::now();
+        while start.elapsed() < SPIN && !self.has_finished(serial) {
+            std::hint::spin_loop();
+        }
         self.block_if_allowed(serial);
         Ok(())
     }

@@ -1,4 +1,4 @@
-use widetile::DType::*;
+use widetile::DType::{self, *};
 use widetile::Tensor;
 use widetile::ops::{Elementwise, Scan};
 
@@ -232,4 +232,34 @@ fn rare_mixes_of_dtypes_at_length() {
     let running =
         bytes.iter().scan(0, |sum, &byte| Some(*sum + i64::from(byte)).inspect(|&next| *sum = next));
     assert!(scan.run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(running));
+}
+
+/// Large enough that small inputs are written out, so that groups of rows are whole vectors. Some rows are left over.
+#[test]
+fn odd_rows_beside_a_small_input_are_taken_in_groups() {
+    let gpu = Profile::Native.gpu();
+    let scale = if gpu.adapter_info().device_type == widetile::wgpu::DeviceType::Cpu { 1 } else { 48 };
+    let cases: [(DType, &[usize], &[usize]); 4] = [
+        (U8, &[400_003 * scale + 1, 3], &[3]),
+        (F16, &[70_001 * scale + 1, 17], &[17]),
+        (U8, &[5003 * scale + 1, 5, 49], &[5, 1]),
+        (F32, &[3, 80_004 * scale, 5], &[3, 1, 5]),
+    ];
+    for (dtype, shape, small) in cases {
+        let make = |shape: &[usize], period: usize| {
+            let values = Vec::from_iter((0..shape.iter().product()).map(|at: usize| (at % period) as u8));
+            Tensor::from_slice(gpu, &values, shape).unwrap().cast(dtype).unwrap()
+        };
+        let (x, formula) = (make(shape, 101), |x: &Tensor| x.expr() + make(small, 100).expr() * 7);
+        let used = kernels((x.expr() + make(small, 100)).explain_into(&x));
+        assert!(used.len() > 1 && used.contains(&"elementwise/aligned".into()), "{shape:?}: {used:?}");
+        formula(&x).run_into(&x).unwrap();
+        let small_index = |at: usize| match small {
+            [len] => at % len,
+            [len, 1] => at / 49 % len,
+            _ => at / (shape[1] * 5) * 5 + at % 5,
+        };
+        let expected = (0..x.elements() as usize).map(|at| (at % 101 + 7 * small_index(at)) as u8);
+        assert!(x.cast(U8).unwrap().to_vec::<u8>().unwrap().into_iter().eq(expected), "{shape:?}");
+    }
 }

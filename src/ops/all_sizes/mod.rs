@@ -41,7 +41,7 @@ pub(crate) fn warm_up(call: impl Fn(&Trial) -> Result<()>) -> Result<()> {
         let Found { gpu, op, kernels, witnesses } = search(&call)?;
         let before = known(&gpu);
         log::info!("{op}: building up to {} pipelines, for all sizes", kernels.len());
-        gpu.engine.pipelines.precompile(&kernels, None::<fn()>);
+        gpu.engine.pipelines.precompile(&kernels);
         witnesses.iter().try_for_each(|sizes| attempt(&call, &Trial::new(Some(sizes), Pipelines::Build)))?;
         // A kernel that did not build has handed its work to others.
         if known(&gpu) == before {

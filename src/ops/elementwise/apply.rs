@@ -26,17 +26,16 @@ pub(crate) fn apply(
     let places = std::iter::once(&dst).chain(inputs);
     let spaces: SmallVec<[Space; 4]> = places.map(|place| place.space(&recorder.profile)).collect();
     let is_whole = fits(&domain, &spaces);
+    let copy = |to: Place, from: Place, block| {
+        let bits = Formula::of_input(to.as_bits().dtype.accumulator());
+        apply(recorder, &bits, to.as_bits(), &[from.as_bits()], block)
+    };
+    let apply_to = |inputs: &[Place], part| apply(recorder, formula, dst, inputs, part);
     if !is_whole {
         let crossed = Crossed { inputs, spaces: &spaces };
         if let Some(pieces) = crossed.pieces_in_blocks(&domain) {
             recorder.admit_count(pieces)?;
-            let copy = |to: Place, from: Place, block| {
-                let bits = Formula::of_input(to.as_bits().dtype.accumulator());
-                apply(recorder, &bits, to.as_bits(), &[from.as_bits()], block)
-            };
-            return crossed.record(recorder, domain, &copy, &|staged, block| {
-                apply(recorder, formula, dst, staged, block)
-            });
+            return crossed.record(recorder, domain, &copy, &apply_to);
         }
         recorder.admit(split(domain.clone(), &spaces))?;
     }
@@ -48,7 +47,11 @@ pub(crate) fn apply(
     // An input that is the output is read through the output's binding.
     let unbound = inputs.iter().zip(&domain.accesses[1..]).filter(is_in_place).count();
     if room.with_more_inputs(unbound).holds(formula.steps.iter()) {
-        return Map::new(formula, dst, inputs).record(recorder, domain, (!is_whole).then_some(&spaces));
+        let map = Map::new(formula, dst, inputs);
+        return match map.regrouped(recorder, &domain) {
+            Some(regrouped) => regrouped.record(recorder, inputs, &copy, &apply_to),
+            None => map.record(recorder, domain, (!is_whole).then_some(&spaces)),
+        };
     }
     let parts = Parts::new(cut(formula, room), dst, inputs);
     let pieces = domain.elements().saturating_mul(parts.scratch_bytes).div_ceil(recorder.profile.scratch());

@@ -9,6 +9,7 @@ mod cut;
 mod formula;
 mod kernels;
 mod map;
+mod regroup;
 mod transpose;
 
 pub(crate) use apply::apply;

@@ -51,6 +51,7 @@ impl Product {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
                 // On an H200 a strided b costs a fifth of the speed, and a strided a 2%.
                 let is_slow = speeds.packs_for_registers
+                    && !self.transposes_blocks(operand, &plan.tile)
                     && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
                     && if operand == B { pays_from(4) } else { pays_a_little };
                 let dtype = if is_ready { place.dtype } else { self.accumulator };

@@ -27,6 +27,15 @@ impl Product {
         side == 0 || (depth != 0 && depth < side)
     }
 
+    /// Whether the register kernel can read an operand along K, in blocks that it transposes.
+    pub(super) fn transposes_blocks(&self, operand: usize, tile: &Tile) -> bool {
+        let (place, _) = self.operand(operand);
+        place.dtype.size() == 4
+            && (tile.size[operand - A] * tile.size[2]).is_multiple_of(16 * tile.shares())
+            && self.runs_along_depth(operand)
+            && place.fetch(&self.domain, operand, self.axes()[2], 4) == Fetch::Aligned
+    }
+
     /// The cooperative matrices that can take this product.
     pub(super) fn matrix_unit(&self, recorder: &Recorder) -> Option<Unit> {
         let repeats = |operand| {
@@ -133,9 +142,10 @@ impl Planes {
         let product = &self.product;
         let input = |name, operand| {
             let (place, side) = product.operand(operand);
-            let fetch = place.fetch(&product.domain, operand, side, 4);
+            let is_aligned = place.fetch(&product.domain, operand, side, 4) == Fetch::Aligned
+                || product.transposes_blocks(operand, tile);
             Binding::input(name, place, &product.domain, operand)
-                .vectors(4, if fetch == Fetch::Aligned { fetch } else { Fetch::Strided })
+                .vectors(4, if is_aligned { Fetch::Aligned } else { Fetch::Strided })
                 .along(product.runs_along_depth(operand).into())
         };
         let mut launch = Launch::new("matmul/tiled", "", product.accumulator);

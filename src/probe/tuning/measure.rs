@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::candidates::{Candidate, UNITS};
 use super::fit::{self, MOST_RESIDENT};
-use super::stopwatch::{KnownProduct, Stopwatch};
+use super::stopwatch::{KnownProduct, Operands, Stopwatch};
 use super::text::{list_name, row_line, tile_name};
 use crate::device::Feature;
 use crate::device::speeds::{Row, Speeds};
@@ -59,8 +59,8 @@ pub(super) fn measure(gpu: &Gpu, mut candidates: Vec<Candidate>, op: &'static st
     let best = |unit: Unit| unit.rows(&speeds).first().map(|row| Candidate { unit, tile: row.tile });
     let (registers, matrices) = (best(UNITS[0]), best(UNITS[1]).or(best(UNITS[2])));
     // Each threshold is about half of what an H200 gains.
-    speeds.packs_for_registers = meter.transposed_over_plain(registers, [false, true])? > 1.08;
-    speeds.packs_for_matrices = meter.transposed_over_plain(matrices, [true, false])? < 0.96;
+    speeds.packs_for_registers = meter.over_row_major(registers, Operands::UnalignedB)? > 1.08;
+    speeds.packs_for_matrices = meter.over_row_major(matrices, Operands::TransposedA)? < 0.96;
     log::info!("tune: done in {:.1} s", start.elapsed().as_secs_f64());
     Ok(speeds)
 }
@@ -127,16 +127,16 @@ impl Meter<'_> {
     }
 
     /// A product that is about square, in which the busiest core has `each` workgroups.
-    fn grid(&self, candidate: &Candidate, each: u64, depth: u64, transposed: [bool; 2]) -> Result<Matmul> {
+    fn grid(&self, candidate: &Candidate, each: u64, depth: u64, operands: Operands) -> Result<Matmul> {
         let groups = self.cores * each;
         let fullest = (groups.isqrt().div_ceil(2)..=groups.isqrt()).max_by_key(|down| groups / down * down);
         let (down, [m, n, _]) = (fullest.unwrap_or(1), candidate.tile.size.map(u64::from));
-        self.stopwatch.product(candidate, [down * m, groups / down * n, depth], transposed)
+        self.stopwatch.product(candidate, [down * m, groups / down * n, depth], operands)
     }
 
     /// The first depth at which one workgroup to a core takes long enough.
     fn depth_for(&self, candidate: &Candidate) -> Result<u64> {
-        let taken = self.time(&self.grid(candidate, 1, DEPTHS[1], [false; 2])?)?;
+        let taken = self.time(&self.grid(candidate, 1, DEPTHS[1], Operands::RowMajor)?)?;
         let is_long = |depth: &u64| taken * (*depth as f64 / DEPTHS[1] as f64) >= LONG_ENOUGH;
         Ok(DEPTHS.into_iter().find(is_long).unwrap_or(DEPTHS[DEPTHS.len() - 1]))
     }
@@ -144,7 +144,7 @@ impl Meter<'_> {
     fn wake(&self, candidate: &Candidate) -> Result<()> {
         if self.stopwatch.gpu.adapter_info().device_type != wgpu::DeviceType::Cpu {
             log::info!("tune: waking the GPU");
-            let matmul = self.stopwatch.product(candidate, [2048, 2048, 768], [false; 2])?;
+            let matmul = self.stopwatch.product(candidate, [2048, 2048, 768], Operands::RowMajor)?;
             let start = Instant::now();
             while start.elapsed() < WAKING {
                 self.time(&matmul)?;
@@ -154,7 +154,7 @@ impl Meter<'_> {
     }
 
     fn time_dispatch(&self, candidate: &Candidate) -> Result<f64> {
-        self.time(&self.stopwatch.product(candidate, [8; 3], [false; 2])?)
+        self.time(&self.stopwatch.product(candidate, [8; 3], Operands::RowMajor)?)
     }
 
     /// Every workgroup reads the same operands, so that memory has no part in it.
@@ -184,7 +184,7 @@ impl Meter<'_> {
 
     fn row(&self, candidate: &Candidate) -> Result<Row> {
         let (depth, [m, n, k]) = (self.depth_for(candidate)?, candidate.tile.size.map(u64::from));
-        let time = |each, depth| self.time(&self.grid(candidate, each, depth, [false; 2])?);
+        let time = |each, depth| self.time(&self.grid(candidate, each, depth, Operands::RowMajor)?);
         let mut times = [0.0; MOST_RESIDENT];
         for (each, taken) in (1..).zip(&mut times) {
             *taken = time(each, depth)?;
@@ -197,11 +197,12 @@ impl Meter<'_> {
         Ok(fit::row(candidate.tile, fit::setup(one_of), depth, &times))
     }
 
-    /// The time with some operands `transposed`, over the time with none.
-    fn transposed_over_plain(&self, candidate: Option<Candidate>, transposed: [bool; 2]) -> Result<f64> {
+    /// The time with these `operands`, over the time with row-major ones.
+    fn over_row_major(&self, candidate: Option<Candidate>, operands: Operands) -> Result<f64> {
         let Some(candidate) = &candidate else { return Ok(1.0) };
         let depth = self.depth_for(candidate)?;
-        let [other, plain] = [transposed, [false; 2]].map(|layout| self.grid(candidate, 6, depth, layout));
+        let [other, plain] =
+            [operands, Operands::RowMajor].map(|layout| self.grid(candidate, 6, depth, layout));
         let (other, plain) = (other?, plain?);
         // The clock may fall while the new pipeline is built, so they are timed in turns.
         let mut least = [f64::INFINITY; 2];

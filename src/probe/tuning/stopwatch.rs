@@ -16,6 +16,14 @@ use crate::{DType, Gpu, Result, Tensor};
 /// The nanoseconds that one timed run lasts at least, so that its submission and its wait are lost in it.
 const RUN: f64 = 3e6;
 
+/// How a timed product's operands lie. The two that are not row-major show what packing could gain.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operands {
+    RowMajor,
+    TransposedA,
+    UnalignedB,
+}
+
 pub(super) struct Stopwatch<'a> {
     pub gpu: &'a Gpu,
     op: &'static str,
@@ -46,22 +54,16 @@ impl<'a> Stopwatch<'a> {
     pub fn build<'b>(&self, products: impl Iterator<Item = &'b Matmul>) -> Result<()> {
         let recorder = self.recorder();
         products.into_iter().try_for_each(|matmul| record(matmul, &recorder, None).map(drop))?;
-        self.gpu.engine.pipelines.precompile(&recorder.finish().kernels, None::<fn()>);
+        self.gpu.engine.pipelines.precompile(&recorder.finish().kernels);
         Ok(())
     }
 
-    /// A product of random operands with these M, N and K, each laid out by rows unless it is `transposed`.
-    pub fn product(
-        &self,
-        candidate: &Candidate,
-        [m, n, k]: [u64; 3],
-        transposed: [bool; 2],
-    ) -> Result<Matmul> {
-        let matrix = |[rows, cols]: [u64; 2], is_transposed| {
-            let random = |shape: [u64; 2]| self.random(&shape.map(|len| len as usize), candidate.dtype());
-            if is_transposed { random([cols, rows])?.t() } else { random([rows, cols]) }
-        };
-        let (a, b) = (matrix([m, k], transposed[0])?, matrix([k, n], transposed[1])?);
+    /// A product of random operands with these M, N and K.
+    pub fn product(&self, candidate: &Candidate, lens: [u64; 3], operands: Operands) -> Result<Matmul> {
+        let [m, n, k] = lens.map(|len| len as usize);
+        let random = |shape: [usize; 2]| self.random(&shape, candidate.dtype());
+        let a = if operands == Operands::TransposedA { random([k, m])?.t()? } else { random([m, k])? };
+        let b = random([k, n + usize::from(operands == Operands::UnalignedB)])?.narrow(1, 0, n)?;
         Ok(Matmul::new(&a, &b).on_tile(candidate.unit, candidate.tile))
     }
 
