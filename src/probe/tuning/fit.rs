@@ -11,7 +11,7 @@ pub(super) const MOST_RESIDENT: usize = 8;
 pub(super) fn count_cores(mut time: impl FnMut(u64) -> Result<f64>) -> Result<u16> {
     let alone = time(1)?;
     let (mut many, mut taken) = (1, alone);
-    while taken < 3.5 * alone && many < MAX_CORES.into() {
+    while taken < 3.5 * alone && many < u64::from(MAX_CORES) {
         many *= 2;
         taken = time(many)?;
     }
