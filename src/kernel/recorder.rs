@@ -31,6 +31,8 @@ pub(crate) struct Recorder {
     pub profile: Profile,
     /// A plan of more is given up.
     pub most_launches: u64,
+    /// What is left of the budget. Scratch that only saves time must not be what exceeds it.
+    pub spare_bytes: u64,
     known: Known,
     assumed: Flag<Known>,
     recording: RefCell<Recording>,
@@ -50,7 +52,16 @@ struct Located<'a> {
 impl Recorder {
     pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
         let (assumed, recording, later_buffers) = Default::default();
-        Self { op, profile, most_launches: MAX_LAUNCHES, known, assumed, recording, later_buffers }
+        Self {
+            op,
+            profile,
+            most_launches: MAX_LAUNCHES,
+            spare_bytes: u64::MAX,
+            known,
+            assumed,
+            recording,
+            later_buffers,
+        }
     }
 
     pub fn finish(self) -> Recording {

@@ -59,6 +59,8 @@ pub(super) fn plan_within<const N: usize>(
     loop {
         let mut recorder = Recorder::new(name, gpu.engine.profile(), known);
         recorder.most_launches = recorder.most_launches.min(most_launches);
+        let memory = gpu.memory();
+        recorder.spare_bytes = memory.budget.saturating_sub(memory.in_use);
         let outputs = op::record(op, &recorder, targets)?;
         let (assumed, recording) = (recorder.assumed(), recorder.finish());
         let kernels = if wanted == Pipelines::Build { &recording.kernels[..] } else { &[] };

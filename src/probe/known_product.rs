@@ -46,7 +46,7 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> 
     };
     let matmul =
         Matmul::new(&matrix([rows, depth], &a_at)?, &matrix([depth, cols], &b_at)?).dtype(DType::F32);
-    let matmul = matmul.on_smallest_tile(&recorder.profile, feature).ok_or(Error::Compile {
+    let matmul = matmul.on_small_tile(&recorder.profile, feature).ok_or(Error::Compile {
         op: recorder.op,
         kernel: "matmul/cooperative".into(),
         cause: "no tile fits its workgroup memory".into(),

@@ -4,10 +4,10 @@ use half::f16;
 
 use super::known_conversions::known_conversions;
 use super::known_product::known_product;
-use crate::device::{Feature, Known, Profile, check_can_block};
+use crate::device::{CAN_BLOCK, Feature, Known, Profile, check_can_block};
 use crate::kernel::Recorder;
 use crate::ops::SelfTest;
-use crate::{DType, Error, Gpu, Result};
+use crate::{DType, Element, Error, Gpu, Result, Tensor};
 
 const OP: &str = "self_tests";
 
@@ -35,8 +35,7 @@ async fn test(gpu: &Gpu, feature: Feature) -> Result<bool> {
 }
 
 async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
-    let f16_conversions = feature == Feature::F16Conversions;
-    let profile = Profile { f16_conversions, tuned: None, ..gpu.engine.profile() };
+    let profile = Profile { f16_conversions: feature == Feature::F16Conversions, ..gpu.engine.profile() };
     let recorder = || Recorder::new(OP, profile.clone(), Known::default());
     let cases = match feature {
         Feature::F16Conversions => known_conversions(gpu, recorder)?,
@@ -45,8 +44,8 @@ async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
     for (result, expected) in cases {
         // Widened on the host, since a cast would cost a pipeline.
         let found = match result.dtype {
-            DType::F16 => result.to_vec_async().await?.into_iter().map(f16::to_f32).collect(),
-            _ => result.to_vec_async::<f32>().await?,
+            DType::F16 => read(&result).await?.into_iter().map(f16::to_f32).collect(),
+            _ => read::<f32>(&result).await?,
         };
         let agree = |(found, expected): (&f32, f32)| {
             found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan())
@@ -56,6 +55,11 @@ async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Where it can, it blocks: the thread that does the async waiting may itself be waiting for this test.
+async fn read<T: Element>(result: &Tensor) -> Result<Vec<T>> {
+    if CAN_BLOCK { result.to_vec() } else { result.to_vec_async().await }
 }
 
 pub(super) async fn run_all(gpu: &Gpu) -> Result<Vec<SelfTest>> {

@@ -42,3 +42,17 @@ fn a_devices_helper_outlives_a_panic_and_ends_with_its_device() {
     drop(gpu);
     assert_eq!(Arc::strong_count(&token), 1);
 }
+
+/// A call that is planned on the helper hands its self-tests to other threads, and waits for them.
+#[test]
+fn a_self_test_does_not_wait_for_the_helper() {
+    let (gpu, (verdicts, verdict)) = (Gpu::for_test(), std::sync::mpsc::channel());
+    let tester = gpu.clone();
+    let wait_for_a_test = move || {
+        std::thread::spawn(move || {
+            verdicts.send((tester.self_test)(&tester, crate::device::Feature::F16Conversions))
+        });
+        Ok(verdict.recv_timeout(std::time::Duration::from_secs(120)))
+    };
+    assert!(pollster::block_on(gpu.engine.on_helper("test", wait_for_a_test)).unwrap().is_ok());
+}

@@ -234,6 +234,15 @@ fn rare_mixes_of_dtypes_at_length() {
     assert!(scan.run().unwrap().to_vec::<i64>().unwrap().into_iter().eq(running));
 }
 
+#[test]
+fn odd_rows_in_place_need_no_room_in_the_budget() {
+    let gpu = Profile::Native.open();
+    let (x, row) = (Tensor::ones(&gpu, &[1 << 19, 3], U8).unwrap(), tensor(&gpu, &[1, 2, 3], &[3], U8));
+    gpu.set_memory_budget(gpu.memory().in_use);
+    (x.expr() + &row).run_into(&x).unwrap();
+    assert!(x.to_vec::<u8>().unwrap() == [2, 3, 4].repeat(1 << 19));
+}
+
 /// Large enough that small inputs are written out, so that groups of rows are whole vectors. Some rows are left over.
 #[test]
 fn odd_rows_beside_a_small_input_are_taken_in_groups() {

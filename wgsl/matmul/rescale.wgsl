@@ -14,7 +14,7 @@
 const LOWEST_TOP = 87u;
 const HIGHEST_TOP = 167u;
 //% if HALF
-// The high half may round up. This far below, it is still normal, and the low one keeps the error within 2^-23.
+// The high half may round up. This far below, it is still normal, and the low one is still exact.
 const TOP = 141u;
 const SPAN = 28u;
 //% else
@@ -105,12 +105,14 @@ fn {{ x }}_strip(index: u32, thread: u32) {
             let scaled{{ i }} = values[{{ i }}] * power_of_two(127u + TOP - top{{ i % own_lines }});
 //% endfor
 //% if HALF
+            // Two halves hold 23 digits. a drops its last and b rounds it up, so that the two errors never add.
 //% for i in range(8)
-            let high{{ i }} = bitcast<f32>((bitcast<u32>(scaled{{ i }}) + 0x1000u) & 0xffffe000u);
+            let kept{{ i }} = (bitcast<u32>(scaled{{ i }}) + {{ 0 if x == "a" else 1 }}u) & ~1u;
+            let high{{ i }} = bitcast<f32>((kept{{ i }} + 0x1000u) & 0xffffe000u);
 //% endfor
             let at = start.y + (k{{ r }} + k{{ r }} / HALF * HALF) * params.{{ x }}_packed_depth;
             {{ x }}_packed_store_vector(at, 1u, array({% for i in range(8) %}high{{ i }}, {% endfor %}));
-            let lows = array({% for i in range(8) %}(scaled{{ i }} - high{{ i }}) * f32(LOW_SCALE), {% endfor %});
+            let lows = array({% for i in range(8) %}(bitcast<f32>(kept{{ i }}) - high{{ i }}) * f32(LOW_SCALE), {% endfor %});
             {{ x }}_packed_store_vector(at + HALF * params.{{ x }}_packed_depth, 1u, lows);
 //% else
             let at = start.y + k{{ r }} * params.{{ x }}_packed_depth;

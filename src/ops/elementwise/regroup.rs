@@ -29,6 +29,7 @@ impl Map<'_> {
         // It takes up to two more dispatches, and about halves the time.
         let least_bytes = 3 * u64::from(profile.speeds().dispatch) * u64::from(profile.speeds().memory);
         if lanes == 1
+            || recorder.spare_bytes < self.dst.bytes.saturating_add(2 * MAX_BYTES)
             || domain.elements().saturating_mul(2 * self.dst.dtype.bytes()) < least_bytes
             || profile.is_general(domain.elements() / MIN_REUSE, self.is_common())
             || self.dst.stores_whole_vectors(domain, domain.rank() - 1, lanes)

@@ -122,18 +122,18 @@ impl Matmul {
     dtype_method!();
     run_methods!(|op, _| op);
 
-    /// For a self-test: held to the smallest tile of the kernel that `feature` stands for, if the device has
-    /// room for one.
-    pub(crate) fn on_smallest_tile(self, profile: &Profile, feature: Feature) -> Option<Self> {
+    /// For a self-test: held to a tile that is quick to build, of the kernel that `feature` stands for, if the
+    /// device has room for it.
+    pub(crate) fn on_small_tile(self, profile: &Profile, feature: Feature) -> Option<Self> {
         let unit = match feature {
             Feature::Matrices(DType::BF16) => Unit::NarrowingMatrices,
             Feature::Matrices(fragment) => Unit::Matrices(fragment),
             Feature::SplitMatrices => Unit::SplitMatrices,
             Feature::F16Conversions => return None,
         };
-        // Each step ahead writes the loop out again, which the driver would have to build.
-        let tile = Tile { ahead: 1, ..table::tiles(profile, unit, DType::F32).last()? };
-        Some(self.on_tile(unit, tile))
+        // Two fragments along K are the two halves of a split.
+        let tile = Tile::new([32, 32, 2 * profile.matrices?.side], [16, 16], [1, 1]);
+        unit.takes(&tile, profile, DType::F32).then(|| self.on_tile(unit, tile))
     }
 
     /// Held to one tile, which `unit` must take, and with K whole.

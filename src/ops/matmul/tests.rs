@@ -200,6 +200,24 @@ fn split_f32_keeps_its_digits_whatever_its_range() {
     }
 }
 
+/// Each result is one product, of values whose low halves are as large as can be, and need their last digit.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn the_worst_terms_for_a_split_are_within_its_bound() {
+    let gpu = Gpu::for_test();
+    let tile = tiles(&gpu.engine.profile(), Unit::SplitMatrices, DType::F32).last().unwrap();
+    let worst = |index: u32| f32::from_bits(0x3f80_0fc0 + index / 128 * 0x2000 + index % 128);
+    let values = Vec::from_iter((0..1280).map(worst));
+    let a = Vec::from_iter(values.iter().flat_map(|&value| [value, 0.0]));
+    let (a, b) =
+        (Tensor::from_slice(&gpu, &a, &[1280, 2]), Tensor::from_slice(&gpu, &values.repeat(2), &[2, 1280]));
+    let product = Matmul::new(&a.unwrap(), &b.unwrap()).on_tile(Unit::SplitMatrices, tile).run().unwrap();
+    for (at, found) in product.to_vec::<f32>().unwrap().into_iter().enumerate() {
+        let exact = f64::from(values[at / 1280]) * f64::from(values[at % 1280]);
+        assert!((f64::from(found) / exact - 1.0).abs() <= 2f64.powi(-21), "{found} for {exact}");
+    }
+}
+
 /// Each item of a batch has scales of its own, though an operand be shared along some of its axes.
 #[test]
 #[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]

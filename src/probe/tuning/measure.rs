@@ -19,8 +19,8 @@ const BUILD_UNTIL: Duration = Duration::from_secs(16);
 const TIME_UNTIL: Duration = Duration::from_secs(27);
 /// An idle GPU may take this long to raise its clock.
 const WAKING: Duration = Duration::from_secs(3);
-/// A workgroup's terms are doubled until it takes this long, beside which a dispatch is small.
-const LONG_ENOUGH: f64 = 80e3;
+/// A workgroup's terms are doubled until it takes as long as this many dispatches. Less might time the host.
+const LONG_ENOUGH: f64 = 12.0;
 /// Whole numbers of every tile's steps.
 const DEPTHS: [u64; 6] = [384, 768, 1536, 3072, 6144, 12288];
 
@@ -137,7 +137,7 @@ impl Meter<'_> {
     /// The first depth at which one workgroup to a core takes long enough.
     fn depth_for(&self, candidate: &Candidate) -> Result<u64> {
         let taken = self.time(&self.grid(candidate, 1, DEPTHS[1], Operands::RowMajor)?)?;
-        let is_long = |depth: &u64| taken * (*depth as f64 / DEPTHS[1] as f64) >= LONG_ENOUGH;
+        let is_long = |depth: &u64| taken * (*depth as f64 / DEPTHS[1] as f64) >= LONG_ENOUGH * self.dispatch;
         Ok(DEPTHS.into_iter().find(is_long).unwrap_or(DEPTHS[DEPTHS.len() - 1]))
     }
 

@@ -48,7 +48,7 @@ impl Gpu {
     /// A tile is timed only after it has given a known answer. Progress goes to [`log`], at the level `Info`.
     ///
     /// It changes nothing: [`set_tuning`](Self::set_tuning) applies the result. Other work on the GPU
-    /// meanwhile makes the figures worse, and never a later result wrong.
+    /// meanwhile, or a debug build, makes the figures worse, and never a later result wrong.
     ///
     /// # Errors
     /// [`Error::OutOfMemory`] if the budget lacks room for its tensors, which take up to 1 GiB,
