@@ -16,7 +16,7 @@ mod tune;
 use std::time::{Duration, Instant};
 
 use widetile::DType::{self, *};
-use widetile::ops::{Elementwise, Explanation, Matmul, Scan};
+use widetile::ops::{Elementwise, Explanation, Matmul, Precision, Scan};
 use widetile::{Gpu, Result, Tensor, wgpu};
 
 /// Shows why the library gave up a kernel.
@@ -50,11 +50,12 @@ fn main() -> Result<(), String> {
     let side = if gpu.adapter_info().device_type == wgpu::DeviceType::Cpu { 256 } else { 2048 };
     let mut outcomes = vec![self_tests(&gpu)];
     for dtype in [F32, F16, BF16] {
-        outcomes.push(product(&gpu, dtype, [side; 3]));
+        outcomes.push(product(&gpu, dtype, [side; 3], Precision::Full));
     }
-    outcomes.push(product(&gpu, F16, [side - 1, side + 1, side - 3]));
-    outcomes.push(product(&gpu, F16, [1, 2 * side, 2 * side]));
-    outcomes.push(sum(&gpu, 4 * side));
+    outcomes.push(product(&gpu, F32, [side; 3], Precision::Split));
+    outcomes.push(product(&gpu, F16, [side - 1, side + 1, side - 3], Precision::Full));
+    outcomes.push(product(&gpu, F16, [1, 2 * side, 2 * side], Precision::Full));
+    outcomes.extend([[4 * side; 2], [4 * side * side + 1, 3]].map(|shape| sum(&gpu, shape)));
     outcomes.extend([-1, 0].map(|axis| scan(&gpu, side, axis)));
     outcomes.push(matrices_are_used(&gpu));
     outcomes.push(floats::check(&gpu));
@@ -108,20 +109,20 @@ fn matrices_are_used(gpu: &Gpu) -> Result<bool> {
     Ok(are_used)
 }
 
-fn product(gpu: &Gpu, dtype: DType, [m, k, n]: [usize; 3]) -> Result<bool> {
-    let matmul =
-        Matmul::new(&pattern::tensor(gpu, &[m, k], dtype, 0)?, &pattern::tensor(gpu, &[k, n], dtype, 1)?);
-    announce(&format!("matmul {dtype} {m}x{k}x{n}"), &matmul.explain()?);
+fn product(gpu: &Gpu, dtype: DType, [m, k, n]: [usize; 3], precision: Precision) -> Result<bool> {
+    let (a, b) = (pattern::tensor(gpu, &[m, k], dtype, 0)?, pattern::tensor(gpu, &[k, n], dtype, 1)?);
+    let matmul = Matmul::new(&a, &b).precision(precision);
+    announce(&format!("matmul {dtype} {m}x{k}x{n}, {precision:?}"), &matmul.explain()?);
     let wrong = pattern::wrong_in_product(&matmul.run()?, &[m, k], &[k, n])?;
     report(gpu, wrong, (2 * m * k * n, "GFLOP/s"), || matmul.run())
 }
 
-fn sum(gpu: &Gpu, side: usize) -> Result<bool> {
-    let (a, b) = ([side, side], [side]);
+fn sum(gpu: &Gpu, a: [usize; 2]) -> Result<bool> {
+    let b = [a[1]];
     let add = Elementwise::add(&pattern::tensor(gpu, &a, F16, 0)?, pattern::tensor(gpu, &b, F16, 1)?);
     announce(&format!("add f16 {a:?} + {b:?}"), &add.explain()?);
     let wrong = pattern::wrong_in_sum(&add.run()?, &a, &b, drop)?;
-    report(gpu, wrong, (4 * side * side, "GB/s"), || add.run())
+    report(gpu, wrong, (4 * a[0] * a[1], "GB/s"), || add.run())
 }
 
 /// Sixteen long lines of ones, along memory or across it.
