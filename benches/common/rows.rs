@@ -145,7 +145,7 @@ pub fn headline() -> Vec<(Case, f64)> {
         (cumsum(F32, &[16, 1 << 24], 1), 0.6),
         (cumsum(F32, &[1 << 22, 64], 0), 0.55),
         (cumsum(F32, &[1 << 24, 16], 1), 0.8),
-        (cumsum(Bool, &[LINE], 0), 0.75),
+        (cumsum(Bool, &[LINE], 0), 0.8),
         (along(Op::Cummax(0), F32, &[1 << 26]), 0.55),
         (along(Op::SegmentedSum(0), I32, &[1 << 27]).beside(Bool), 0.55),
         (along(Op::LinearScan(1), F32, &[32, 2048, 2048]).beside(F32), 0.7),
@@ -282,6 +282,7 @@ pub fn memory_survey() -> Vec<Case> {
         cumsum(F16, &odd, 1),
         cumsum(F16, &[1 << 26, 3], 0),
         cumsum(F16, &[1 << 26, 3], 1),
+        cumsum(Bool, &odd, 1),
         cumsum(I32, &[LINE / 2], 0),
         cumsum(I64, &[LINE / 2], 0),
     ];

@@ -56,7 +56,7 @@ fn main() -> Result<(), String> {
     outcomes.push(product(&gpu, F16, [side - 1, side + 1, side - 3], Precision::Full));
     outcomes.push(product(&gpu, F16, [1, 2 * side, 2 * side], Precision::Full));
     outcomes.extend([[4 * side; 2], [4 * side * side + 1, 3]].map(|shape| sum(&gpu, shape)));
-    outcomes.extend([-1, 0].map(|axis| scan(&gpu, side, axis)));
+    outcomes.extend([(F32, -1), (F32, 0), (Bool, -1)].map(|(dtype, axis)| scan(&gpu, dtype, side, axis)));
     outcomes.push(matrices_are_used(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
@@ -126,14 +126,15 @@ fn sum(gpu: &Gpu, a: [usize; 2]) -> Result<bool> {
 }
 
 /// Sixteen long lines of ones, along memory or across it.
-fn scan(gpu: &Gpu, side: usize, axis: isize) -> Result<bool> {
+fn scan(gpu: &Gpu, dtype: DType, side: usize, axis: isize) -> Result<bool> {
     let len = side * side;
     let shape = if axis == 0 { [len, 16] } else { [16, len] };
-    let scan = Scan::sum(&Tensor::ones(gpu, &shape, F32)?, axis);
-    announce(&format!("cumsum f32 {shape:?} along axis {axis}"), &scan.explain()?);
-    let sums = scan.run()?.transpose(axis, -1)?.to_vec::<f32>()?;
+    let scan = Scan::sum(&Tensor::ones(gpu, &shape, dtype)?, axis);
+    announce(&format!("cumsum {dtype} {shape:?} along axis {axis}"), &scan.explain()?);
+    let result = scan.run()?;
+    let sums = result.cast(F32)?.transpose(axis, -1)?.to_vec::<f32>()?;
     let wrong = sums.iter().enumerate().filter(|&(index, &sum)| sum != (index % len + 1) as f32).count();
-    report(gpu, wrong as u64, (8 * sums.len(), "GB/s"), || scan.run())
+    report(gpu, wrong as u64, ((dtype.size() + result.dtype().size()) * sums.len(), "GB/s"), || scan.run())
 }
 
 /// Printed before the call runs, in case it never returns.

@@ -80,6 +80,7 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "scan/carry",
     "scan/part",
     "scan/rows",
+    "scan/bools",
     "scan/columns",
     "index/indices",
     "index/source",

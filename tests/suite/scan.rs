@@ -114,6 +114,41 @@ fn long_lines_that_start_anywhere() {
     }
 }
 
+#[test]
+fn long_lines_of_bools_are_counted() {
+    let gpu = Profile::Native.gpu();
+    for (shape, inset) in [([1, 147_456], 0), ([1, 90_001], 3), ([3, 73_760], 0), ([2, 73_729], 1)] {
+        let mut random = fastrand::Rng::with_seed(1);
+        let x = Array::from_fn(&shape, Bool, |_| Number::Whole(random.bool().into()));
+        let zeros = Array::from_fn(&shape, I64, |_| Number::Whole(0));
+        let (placed, out) = (View::inset(2, inset).place(gpu, &x), View::inset(2, inset).place(gpu, &zeros));
+        for exclusive in [false, true] {
+            let scan = Scan::sum(&placed.tensor, 1);
+            let scan = if exclusive { scan.exclusive() } else { scan };
+            assert!(crate::support::kernels(scan.explain_into(&out.tensor)).contains(&"scan/bools".into()));
+            scan.run_into(&out.tensor).unwrap();
+            out.assert_holds(&lines::scan(&x, 1, ScanOptions { exclusive, ..Default::default() }, I64));
+        }
+    }
+}
+
+#[test]
+fn any_byte_but_zero_counts_once_in_either_direction_and_across_windows() {
+    let bytes = Vec::from_iter((0..100_003u32).map(|index| (index * index % 1021).saturating_sub(500) as u8));
+    let counts = Vec::from_iter(bytes.iter().scan(0, |count, &byte| {
+        *count += i64::from(byte != 0);
+        Some(*count)
+    }));
+    for gpu in gpus() {
+        let x = Tensor::from_bytes(gpu, &bytes, &[bytes.len()], Bool).unwrap();
+        let backwards = Tensor::zeros(gpu, x.shape(), I64).unwrap().flip(0).unwrap();
+        Scan::sum(&x, 0).run_into(&backwards).unwrap();
+        for result in [x.cumsum(0).unwrap(), backwards] {
+            assert!(result.to_vec::<i64>().unwrap() == counts);
+        }
+    }
+}
+
 /// A serial f32 sum of 0.1 is off by 1.5e-4 after 16,384 terms.
 #[test]
 fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {

@@ -8,6 +8,9 @@ use crate::ops::elementwise::Formula;
 use crate::ops::reduce::Fold;
 use crate::{DType, Result};
 
+/// The results that a workgroup of `scan/bools` stores. Memory takes writes faster when they lie close together.
+const BOOL_SPAN: u32 = 2048;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Pass {
     /// Writes each chunk's total.
@@ -27,6 +30,7 @@ impl Lines<'_> {
     pub(super) fn launch(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         match chunks.totals {
             _ if !walk.is_rows => self.columns(recorder, walk, chunks, pass),
+            Some(_) if self.counts_bools(walk, &chunks.domain) => self.bools(recorder, walk, chunks, pass),
             Some(totals) if pass == Pass::Totals && self.monoid.commutes() => {
                 let elements = Formula::of_input(self.monoid.kind);
                 let fold = Fold::new(self.monoid, &elements, self.inputs, totals);
@@ -42,8 +46,7 @@ impl Lines<'_> {
         let forwards = forwards(domain);
         let lanes = self.row_lanes(walk, &forwards, pass);
         let is_ragged = walk.has_edges || !line_len(domain).is_multiple_of(lanes.into());
-        let is_narrow =
-            !walk.is_general && !self.merges && self.monoid.is_narrow() && self.monoid.kind == DType::U64;
+        let is_narrow = self.sums_tiles_in_32_bits(walk);
         // Workgroup memory and registers decide how many tiles a core works on at once.
         let most_items = match if is_narrow { 4 } else { self.state_bytes() } {
             ..=4 if !walk.is_general => 8,
@@ -91,6 +94,37 @@ impl Lines<'_> {
             walk.bundles(domain) * chunks.per_line()
         };
         self.finish(recorder, launch, walk, chunks, groups)
+    }
+
+    fn sums_tiles_in_32_bits(&self, walk: Walk) -> bool {
+        !walk.is_general && !self.merges && self.monoid.is_narrow() && self.monoid.kind == DType::U64
+    }
+
+    /// Whether it sums bools that lie side by side, into 64 bits.
+    fn counts_bools(&self, walk: Walk, domain: &Domain) -> bool {
+        let fetch = self.inputs[0].fetch(domain, 1, domain.rank() - 1, THREAD_SHARE);
+        self.sums_tiles_in_32_bits(walk)
+            && (self.inputs[0].dtype, self.dst.dtype.size(), walk.bundle) == (DType::Bool, 8, 1)
+            && matches!(fetch, Fetch::Aligned | Fetch::Shifted)
+    }
+
+    fn bools(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
+        let (domain, slots) = (&chunks.domain, chunks.slots());
+        let mut launch = self.new_launch("scan/bools", chunks, &slots, pass, 1);
+        if pass == Pass::Totals {
+            launch.bind(Binding::output("stash", self.dst, domain, 0));
+        }
+        let fetch = match chunks.len.is_multiple_of(THREAD_SHARE.into()) {
+            true => self.inputs[0].fetch(domain, 1, domain.rank() - 1, THREAD_SHARE),
+            false => Fetch::Shifted,
+        };
+        launch.bind(self.input(0, domain, THREAD_SHARE, fetch));
+        launch.define("LINES", 1u32);
+        launch.define("SCANNERS", 256u32);
+        launch.define("NARROW", true);
+        launch.define("SPAN", BOOL_SPAN);
+        let each = if pass == Pass::Scan { chunks.len.div_ceil(BOOL_SPAN.into()) } else { 1 };
+        self.finish(recorder, launch, walk, chunks, chunks.count() * each)
     }
 
     /// The elements in one access of `scan/rows`. Longer vectors share out the cost of scanning their totals,
