@@ -45,3 +45,8 @@ pub fn with_tile(matmul: &Matmul, (size, share, [stages, ahead]): Row, parts: u6
 pub fn pose_as_integrated(gpu: &Gpu) {
     gpu.engine.set_speeds(INTEGRATED.clone().into());
 }
+
+/// Has `gpu` plan at the built-in speeds of its own class again.
+pub fn pose_as_itself(gpu: &Gpu) {
+    gpu.engine.set_speeds(gpu.engine.profile().class.speeds().clone().into());
+}

@@ -20,7 +20,7 @@ const TIME_UNTIL: Duration = Duration::from_secs(27);
 /// An idle GPU may take this long to raise its clock.
 const WAKING: Duration = Duration::from_secs(3);
 /// A workgroup's terms are doubled until it takes as long as this many dispatches. Less might time the host.
-const LONG_ENOUGH: f64 = 12.0;
+const LONG_ENOUGH: f64 = 24.0;
 /// Whole numbers of every tile's steps.
 const DEPTHS: [u64; 6] = [384, 768, 1536, 3072, 6144, 12288];
 
@@ -40,7 +40,7 @@ pub(super) fn measure(gpu: &Gpu, mut candidates: Vec<Candidate>, op: &'static st
 
     let mut meter = Meter { stopwatch, cores: 1, dispatch: 0.0 };
     meter.wake(largest)?;
-    meter.dispatch = meter.time_dispatch(&trusted[0])?;
+    meter.dispatch = meter.stopwatch.time_dispatch()?;
     let (cores, memory) = (meter.count_cores(largest)?, meter.memory()?);
     log::info!("tune: {cores} cores, a copy at {memory} GB/s, and {:.1} µs a dispatch", meter.dispatch / 1e3);
     meter.cores = cores.into();
@@ -59,8 +59,8 @@ pub(super) fn measure(gpu: &Gpu, mut candidates: Vec<Candidate>, op: &'static st
     let best = |unit: Unit| unit.rows(&speeds).first().map(|row| Candidate { unit, tile: row.tile });
     let (registers, matrices) = (best(UNITS[0]), best(UNITS[1]).or(best(UNITS[2])));
     // Each threshold is about half of what an H200 gains.
-    speeds.packs_for_registers = meter.over_row_major(registers, Operands::UnalignedB)? > 1.08;
-    speeds.packs_for_matrices = meter.over_row_major(matrices, Operands::TransposedA)? < 0.96;
+    speeds.packs_for_registers = meter.over_row_major(registers, Operands::Unaligned)? > 1.04;
+    speeds.packs_for_matrices = meter.over_row_major(matrices, Operands::TransposedA)? < 0.98;
     log::info!("tune: done in {:.1} s", start.elapsed().as_secs_f64());
     Ok(speeds)
 }
@@ -101,8 +101,16 @@ pub(super) fn trusted(
     Ok(trusted)
 }
 
+/// Keeps the fastest tile of each size, judged both busy and alone. The products that are timed read from the cache,
+/// and a tile that is slow alone also hides less of memory's delay than they show.
+pub(super) fn keep_one_of_each_size(rows: &mut Vec<Row>) {
+    rows.sort_by_key(|row| (row.tile.size, Reverse(row.rates.map(u32::from).iter().sum::<u32>())));
+    rows.dedup_by_key(|row| row.tile.size);
+}
+
 /// Puts the fastest tiles first, and drops those that no product would take.
 fn keep_the_chosen(gpu: &Gpu, speeds: &mut Speeds) {
+    UNITS.into_iter().for_each(|unit| keep_one_of_each_size(unit.rows_mut(speeds)));
     let profile = gpu.engine.profile().tuned_to(speeds.clone().into());
     for unit in UNITS {
         let sharing = Unit::ALL.into_iter().filter(|other| other.list() == unit);
@@ -151,10 +159,6 @@ impl Meter<'_> {
             }
         }
         Ok(())
-    }
-
-    fn time_dispatch(&self, candidate: &Candidate) -> Result<f64> {
-        self.time(&self.stopwatch.product(candidate, [8; 3], Operands::RowMajor)?)
     }
 
     /// Every workgroup reads the same operands, so that memory has no part in it.
@@ -209,6 +213,7 @@ impl Meter<'_> {
         for _ in 0..3 {
             least = [least[0].min(self.time(&other)?), least[1].min(self.time(&plain)?)];
         }
+        log::debug!("tune: {operands:?} operands take {:.3} times as long", least[0] / least[1]);
         Ok(least[0] / least[1])
     }
 }

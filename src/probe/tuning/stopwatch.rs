@@ -17,11 +17,11 @@ use crate::{DType, Gpu, Result, Tensor};
 const RUN: f64 = 3e6;
 
 /// How a timed product's operands lie. The two that are not row-major show what packing could gain.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Operands {
     RowMajor,
     TransposedA,
-    UnalignedB,
+    Unaligned,
 }
 
 pub(super) struct Stopwatch<'a> {
@@ -61,14 +61,29 @@ impl<'a> Stopwatch<'a> {
     /// A product of random operands with these M, N and K.
     pub fn product(&self, candidate: &Candidate, lens: [u64; 3], operands: Operands) -> Result<Matmul> {
         let [m, n, k] = lens.map(|len| len as usize);
-        let random = |shape: [usize; 2]| self.random(&shape, candidate.dtype());
-        let a = if operands == Operands::TransposedA { random([k, m])?.t()? } else { random([m, k])? };
-        let b = random([k, n + usize::from(operands == Operands::UnalignedB)])?.narrow(1, 0, n)?;
+        let spare = usize::from(operands == Operands::Unaligned);
+        let rows =
+            |[rows, len]: [usize; 2]| self.random(&[rows, len + spare], candidate.dtype())?.narrow(1, 0, len);
+        let a = if operands == Operands::TransposedA { rows([k, m])?.t()? } else { rows([m, k])? };
+        let b = rows([k, n])?;
         Ok(Matmul::new(&a, &b).on_tile(candidate.unit, candidate.tile))
     }
 
     pub fn random(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
         Tensor::uniform(self.gpu, shape, 0, dtype)
+    }
+
+    /// The nanoseconds that one more dispatch adds. A whole call would count its planning too.
+    pub fn time_dispatch(&self) -> Result<f64> {
+        let sum = self.random(&[1 << 18], DType::F32)?.expr() + 1;
+        let add = sum.lowered(None)?;
+        // Each workgroup then has a dispatch to itself.
+        let recorder =
+            || Recorder::new(self.op, Profile { pass_cost: 1, ..self.profile.clone() }, self.known);
+        let counting = recorder();
+        record(&add, &counting, None)?;
+        let dispatches = counting.finish().commands.iter().map(|command| command.groups).sum::<u32>();
+        Ok(self.time(|| run_untested(&add, recorder()))? / f64::from(dispatches))
     }
 
     /// The nanoseconds that one `call` takes in a stream: the less of two runs.

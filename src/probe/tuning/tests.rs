@@ -1,10 +1,10 @@
 use std::time::{Duration, Instant};
 
 use super::candidates::{Candidate, candidates};
-use super::measure::trusted;
+use super::measure::{keep_one_of_each_size, trusted};
 use super::stopwatch::Stopwatch;
 use super::{Tuning, fit, text};
-use crate::device::speeds::{DISCRETE, INTEGRATED, SOFTWARE, Speeds, Tile};
+use crate::device::speeds::{DISCRETE, INTEGRATED, Row, SOFTWARE, Speeds, Tile};
 use crate::ops::Matmul;
 use crate::ops::matmul::Unit;
 use crate::{DType, Gpu, Tensor};
@@ -62,6 +62,19 @@ fn a_tiles_speed_is_found_from_its_times() {
         let row = fit::row(tile, 10, 990, &times);
         assert_eq!((u64::from(row.resident), row.rates), (resident, [busy, 100]));
     }
+}
+
+#[test]
+fn a_tile_that_is_barely_faster_when_busy_gives_way_to_one_that_is_fast_alone() {
+    let row = |size, share, rates| Row { tile: Tile::new(size, share, [1, 1]), resident: 2, rates, setup: 0 };
+    let [busy, other, even] = [
+        row([64, 64, 16], [8, 8], [144, 72]),
+        row([32, 32, 16], [4, 4], [90, 40]),
+        row([64, 64, 16], [8, 4], [140, 112]),
+    ];
+    let mut rows = vec![busy, other, even];
+    keep_one_of_each_size(&mut rows);
+    assert_eq!(rows, [other, even]);
 }
 
 #[test]
