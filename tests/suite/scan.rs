@@ -134,7 +134,9 @@ fn long_lines_of_bools_are_counted() {
 
 #[test]
 fn any_byte_but_zero_counts_once_in_either_direction_and_across_windows() {
-    let bytes = Vec::from_iter((0..100_003u32).map(|index| (index * index % 1021).saturating_sub(500) as u8));
+    let bytes = Vec::from_iter(
+        (0..100_003u32).map(|index| (index.wrapping_mul(index) % 1021).saturating_sub(500) as u8),
+    );
     let counts = Vec::from_iter(bytes.iter().scan(0, |count, &byte| {
         *count += i64::from(byte != 0);
         Some(*count)
