@@ -125,10 +125,12 @@ fn sum(gpu: &Gpu, a: [usize; 2]) -> Result<bool> {
     report(gpu, wrong, (4 * a[0] * a[1], "GB/s"), || add.run())
 }
 
-/// Sixteen long lines of ones, along memory or across it.
+/// Long lines of ones, along memory or across it.
 fn scan(gpu: &Gpu, dtype: DType, side: usize, axis: isize) -> Result<bool> {
-    let len = side * side;
-    let shape = if axis == 0 { [len, 16] } else { [16, len] };
+    // Bools have their own kernel only where lines are too few for one pass.
+    let lines = if dtype == Bool { 4 } else { 16 };
+    let len = 16 / lines * side * side;
+    let shape = if axis == 0 { [len, lines] } else { [lines, len] };
     let scan = Scan::sum(&Tensor::ones(gpu, &shape, dtype)?, axis);
     announce(&format!("cumsum {dtype} {shape:?} along axis {axis}"), &scan.explain()?);
     let result = scan.run()?;

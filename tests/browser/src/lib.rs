@@ -72,6 +72,7 @@ cases! {
     ],
     single: [
         size::first_small_scans,
+        size::a_long_line_of_bools_is_counted,
         size::a_tensor_past_two_to_the_32,
         size::an_axis_stops_short_of_two_to_the_32,
         size::no_length_builds_a_pipeline_after_warming_up_all_sizes,

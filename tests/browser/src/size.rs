@@ -32,6 +32,14 @@ pub async fn first_small_scans() {
     }
 }
 
+pub async fn a_long_line_of_bools_is_counted() {
+    let bools = Vec::from_iter((0..300_001).map(|index| index % 3 == 0));
+    let scan = Scan::sum(&Tensor::from_slice(Profile::Plain.gpu(), &bools, &[bools.len()]).unwrap(), 0);
+    assert!(scan.explain().unwrap().to_string().contains("scan/bools"));
+    let counts = scan.run().unwrap().to_vec_async::<i64>().await.unwrap();
+    assert!(counts.into_iter().eq((0..300_001).map(|index| index / 3 + 1)));
+}
+
 pub async fn a_tensor_past_two_to_the_32() {
     let (gpu, [rows, cols]) = (Profile::Plain.open().await, [65_600, 65_536]);
     gpu.set_memory_budget(5 << 30);
