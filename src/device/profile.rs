@@ -49,7 +49,7 @@ impl Class {
 }
 
 /// The cooperative matrices that a device offers, all with f32 sums.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Matrices {
     pub side: u32,
     pub subgroup: u32,
@@ -64,7 +64,7 @@ impl Matrices {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Profile {
     pub class: Class,
     /// What takes the place of the class's speeds.

@@ -52,7 +52,7 @@ impl Problem<'_> {
         wanted.min(self.most_parts).max(self.lens[2].div_ceil(MAX_GROUP_DEPTH))
     }
 
-    pub fn choose(&self) -> Option<Choice> {
+    pub fn estimate(&self) -> Option<Choice> {
         let whole = self.quickest()?;
         let time_of = |side: usize, len| {
             let mut part = *self;

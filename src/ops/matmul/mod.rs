@@ -6,6 +6,7 @@
 mod estimate;
 mod pack;
 mod product;
+mod recent;
 mod rescale;
 mod scaled;
 mod split_k;
