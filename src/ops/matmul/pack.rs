@@ -49,11 +49,11 @@ impl Product {
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
-                // On an H200 a strided b costs a fifth of the speed, and a strided a 2%.
+                // On an H200 a gathered b costs a fifth of the speed. A gathered a costs 2%, as transposed blocks do.
+                let costs_much = operand == B && !self.transposes_blocks(operand, &plan.tile);
                 let is_slow = speeds.packs_for_registers
-                    && !self.transposes_blocks(operand, &plan.tile)
                     && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
-                    && if operand == B { pays_from(4) } else { pays_a_little };
+                    && if costs_much { pays_from(4) } else { pays_a_little };
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
                 (is_slow || !is_ready).then_some(Packing { dtype, inner: side, half: None })
             }
