@@ -2,7 +2,7 @@
 
 use super::product::{A, B, Product};
 use super::split_k::Planes;
-use super::table::{Plan, Unit};
+use super::table::{Plan, Unit, tiles};
 use crate::kernel::{Fetch, Recorder};
 use crate::layout::Domain;
 use crate::ops::elementwise::copy;
@@ -34,7 +34,7 @@ impl Product {
             .unwrap_or(vectors(whole))
     }
 
-    fn inner_axis(&self, operand: usize) -> usize {
+    pub(super) fn inner_axis(&self, operand: usize) -> usize {
         if self.runs_along_depth(operand) { self.axes()[2] } else { self.operand(operand).1 }
     }
 
@@ -49,11 +49,17 @@ impl Product {
         match plan.unit {
             Unit::Registers => {
                 let is_ready = self.is_common() || place.dtype.is_float() || place.dtype == self.accumulator;
-                // On an H200 a gathered b costs a fifth of the speed. A gathered a costs 2%, as transposed blocks do.
-                let costs_much = operand == B && !self.transposes_blocks(operand, &plan.tile);
+                // On an H200 a gathered b costs a fifth of the speed. A gathered a costs 2%, as transposing blocks
+                // does, which is worth further kernels only for the tile of large products.
+                let pays = if operand == B && !self.transposes_blocks(operand, &plan.tile) {
+                    pays_from(4)
+                } else {
+                    pays_a_little
+                        && tiles(&recorder.profile, plan.unit, self.accumulator).next() == Some(plan.tile)
+                };
                 let is_slow = speeds.packs_for_registers
-                    && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted)
-                    && if costs_much { pays_from(4) } else { pays_a_little };
+                    && pays
+                    && matches!(place.fetch(&self.domain, operand, side, 4), Fetch::Strided | Fetch::Shifted);
                 let dtype = if is_ready { place.dtype } else { self.accumulator };
                 (is_slow || !is_ready).then_some(Packing { dtype, inner: side, half: None })
             }
