@@ -32,20 +32,29 @@ pub(super) fn setup([(short, short_time), (long, long_time)]: [(u64, f64); 2]) -
     (short_time / each - short as f64).clamp(0.0, 1024.0).round() as u16
 }
 
-/// The row whose [`Row::time`] is nearest to `times`, which are for 1, 2 and more workgroups of `depth` terms.
+/// The row for `times`, which are those of 1, 2 and more workgroups of `depth` terms on one core.
 pub(super) fn row(tile: Tile, setup: u16, depth: u64, times: &[f64; MOST_RESIDENT]) -> Row {
     let work = f64::from(tile.size[0] * tile.size[1]) * (depth + u64::from(setup)) as f64;
     let rate = |groups: usize| (groups as f64 * work / times[groups - 1]).round().max(1.0) as u16;
-    // The most whole waves give the rate when busy, since they are the nearest to a large product.
-    let holding = |resident: usize| {
-        let busy = rate(MOST_RESIDENT / resident * resident);
-        let alone = if resident == 1 { busy } else { rate(1).clamp(busy.div_ceil(resident as u16), busy) };
-        Row { tile, resident: resident as u16, rates: [busy, alone], setup }
+    let resident = resident(times);
+    // Many whole waves are the nearest to a large product. Noise only ever slows them.
+    let whole_waves = (MOST_RESIDENT / 2..=MOST_RESIDENT).filter(|groups| groups % resident == 0);
+    let busy = whole_waves.map(rate).fold(1, u16::max);
+    let alone = if resident == 1 { busy } else { rate(1).clamp(busy.div_ceil(resident as u16), busy) };
+    Row { tile, resident: resident as u16, rates: [busy, alone], setup }
+}
+
+/// How many workgroups a core holds. One that starts a wave adds much to the time, and one that joins it adds less.
+/// What each adds tells more than the totals, which bend where the operands outgrow the cache.
+fn resident(times: &[f64; MOST_RESIDENT]) -> usize {
+    let added = |before: usize| times[before] - before.checked_sub(1).map_or(0.0, |index| times[index]);
+    let mean_and_spread = |resident: usize, starts_a_wave: bool| {
+        let of_this_kind = |before: &usize| before.is_multiple_of(resident) == starts_a_wave;
+        let steps = Vec::from_iter((0..MOST_RESIDENT).filter(of_this_kind).map(added));
+        let mean = steps.iter().sum::<f64>() / steps.len() as f64;
+        (mean, steps.iter().map(|step| (step - mean).powi(2)).sum::<f64>())
     };
-    let error = |row: &Row| -> f64 {
-        (1..).zip(times).map(|(groups, time)| (f64::from(row.time(groups, depth)) / time - 1.0).powi(2)).sum()
-    };
-    (2..=MOST_RESIDENT)
-        .map(holding)
-        .fold(holding(1), |best, row| if error(&row) < error(&best) { row } else { best })
+    let spread = |resident: usize| mean_and_spread(resident, true).1 + mean_and_spread(resident, false).1;
+    let likeliest = (2..=MOST_RESIDENT).min_by(|&one, &other| spread(one).total_cmp(&spread(other)));
+    likeliest.filter(|&resident| times[0] > 1.1 * mean_and_spread(resident, false).0).unwrap_or(1)
 }

@@ -65,6 +65,22 @@ fn a_tiles_speed_is_found_from_its_times() {
 }
 
 #[test]
+fn waves_are_told_apart_in_measured_times() {
+    // From an H200, whose cores hold as many as 48 KiB has room for. The first few read from its cache.
+    let measured = [
+        (2, [712, 1238, 2151, 2173, 3078, 3041, 3949, 3985]),
+        (2, [332, 601, 1237, 1273, 1747, 1777, 2203, 2292]),
+        (2, [1971, 2100, 4029, 4046, 5697, 5822, 7610, 7509]),
+        (3, [624, 989, 1396, 2426, 2607, 2614, 3780, 3787]),
+        (1, [1607, 3417, 5166, 6676, 8225, 10426, 11441, 13023]),
+    ];
+    for (resident, times) in measured {
+        let row = fit::row(DISCRETE.f16_matrices[0].tile, 0, 3072, &times.map(|time| f64::from(100 * time)));
+        assert_eq!(row.resident, resident, "{times:?}");
+    }
+}
+
+#[test]
 fn a_tile_that_is_barely_faster_when_busy_gives_way_to_one_that_is_fast_alone() {
     let row = |size, share, rates| Row { tile: Tile::new(size, share, [1, 1]), resident: 2, rates, setup: 0 };
     let [busy, other, even] = [
