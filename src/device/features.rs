@@ -11,16 +11,19 @@ pub(crate) enum Feature {
     F16Conversions,
     /// Cooperative matrices with fragments of this dtype. bf16 is narrowed to f16 fragments.
     Matrices(DType),
+    /// bf16 on f16 fragments, after a pass that scales it.
+    ScaledMatrices,
     /// f32 as two halves on f16 fragments, which also adds and scales matrices.
     SplitMatrices,
 }
 
 impl Feature {
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self::F16Conversions,
         Self::Matrices(DType::F16),
         Self::Matrices(DType::BF16),
         Self::Matrices(DType::F32),
+        Self::ScaledMatrices,
         Self::SplitMatrices,
     ];
 
@@ -30,7 +33,8 @@ impl Feature {
             Self::Matrices(DType::F16) => 1,
             Self::Matrices(DType::BF16) => 2,
             Self::Matrices(_) => 3,
-            Self::SplitMatrices => 4,
+            Self::ScaledMatrices => 4,
+            Self::SplitMatrices => 5,
         }
     }
 
@@ -40,6 +44,7 @@ impl Feature {
             Self::Matrices(DType::F16) => "f16 cooperative matrices",
             Self::Matrices(DType::BF16) => "bf16 on f16 cooperative matrices",
             Self::Matrices(_) => "f32 cooperative matrices",
+            Self::ScaledMatrices => "rescaled bf16 on f16 cooperative matrices",
             Self::SplitMatrices => "split f32 on f16 cooperative matrices",
         }
     }
@@ -48,7 +53,7 @@ impl Feature {
         match self {
             Self::F16Conversions => profile.f16_conversions,
             Self::Matrices(DType::F16) => profile.matrices.is_some_and(|matrices| matrices.f16),
-            Self::Matrices(DType::BF16) | Self::SplitMatrices => {
+            Self::Matrices(DType::BF16) | Self::ScaledMatrices | Self::SplitMatrices => {
                 profile.matrices.is_some_and(|matrices| matrices.f16 && !matrices.f32)
                     && profile.storage_bindings >= 6
             }

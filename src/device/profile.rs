@@ -81,6 +81,7 @@ pub(crate) struct Profile {
     /// The most pipelines to keep. A program can write any number of formulas, and each has its own.
     pub most_pipelines: usize,
     pub workgroup_bytes: u32,
+    pub workgroup_threads: u32,
     pub storage_bindings: u32,
     /// Whether one buffer may be bound twice for writing. Browsers refuse it, and Metal's language
     /// does not promise that it works.
@@ -118,6 +119,9 @@ impl Profile {
             },
             most_pipelines: 1024,
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
+            workgroup_threads: limits
+                .max_compute_invocations_per_workgroup
+                .min(limits.max_compute_workgroup_size_x),
             storage_bindings: limits
                 .max_storage_buffers_per_shader_stage
                 .min(limits.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(1))

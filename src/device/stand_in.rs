@@ -13,6 +13,7 @@ pub(crate) const APPLE: Profile = Profile {
     pass_cost: 1 << 31,
     most_pipelines: 1024,
     workgroup_bytes: 32 << 10,
+    workgroup_threads: 1024,
     storage_bindings: 28,
     may_bind_twice: true,
     mappable_pages: true,

@@ -57,6 +57,7 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "matmul/tiled",
     "matmul/cooperative",
     "matmul/direct",
+    "matmul/exponents",
     "matmul/few_rows",
     "matmul/scales",
     "matmul/narrowing",

@@ -16,9 +16,13 @@ const LENS: [usize; 3] = [40, 72, 200];
 ///
 /// Sums pass what f16 holds exactly. One row is subnormal in f16, once scaled if it is bf16, and in f32
 /// another row and one term of b need more digits than f16 or tf32 has. The first terms are the largest, and come
-/// in a later step, so narrowed bf16 has to change its scale.
+/// in a later step, so narrowed bf16 has to change its scale. One column is too large to be scaled to f16.
 pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> Result<(Tensor, Vec<f32>)> {
-    let dtype = if let Feature::Matrices(dtype) = feature { dtype } else { DType::F32 };
+    let dtype = match feature {
+        Feature::Matrices(dtype) => dtype,
+        Feature::ScaledMatrices => DType::BF16,
+        _ => DType::F32,
+    };
     let [rows, cols, depth] = LENS;
     let a_at = |row: usize, k: usize| {
         let whole = ((row * 7 + k * 3) % 29) as f32;
@@ -33,24 +37,39 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> 
     let b_at = |k: usize, col: usize| match (k, col, dtype) {
         // Every term of a that meets it is exact in f16, since a split leaves out low times low.
         (21, 1, DType::F32) => 2049.0,
+        (_, 40, DType::BF16 | DType::F32) => (k % 5) as f32 * 2f32.powi(50),
         _ => ((k * 5 + col * 11) % 31) as f32 - 3.0,
     };
-    let matrix = |[height, width]: [usize; 2], at: &dyn Fn(usize, usize) -> f32| {
-        let values: Vec<f32> = (0..height * width).map(|index| at(index / width, index % width)).collect();
-        let shape = [height, width];
-        match dtype {
-            DType::F16 => Tensor::from_slice(gpu, &Vec::<f16>::from_f32_slice(&values), &shape),
-            DType::BF16 => Tensor::from_slice(gpu, &Vec::<bf16>::from_f32_slice(&values), &shape),
-            _ => Tensor::from_slice(gpu, &values, &shape),
-        }
-    };
-    let matmul =
-        Matmul::new(&matrix([rows, depth], &a_at)?, &matrix([depth, cols], &b_at)?).dtype(DType::F32);
+    let (a, b) = (matrix(gpu, [rows, depth], dtype, a_at)?, matrix(gpu, [depth, cols], dtype, b_at)?);
+    let matmul = Matmul::new(&a, &b).dtype(DType::F32);
     let matmul = matmul.on_small_tile(&recorder.profile, feature).ok_or(Error::Compile {
         op: recorder.op,
         kernel: "matmul/cooperative".into(),
         cause: "no tile fits its workgroup memory".into(),
     })?;
-    let sum = |index: usize| (0..depth).map(|k| a_at(index / cols, k) * b_at(k, index % cols)).sum();
-    Ok((run_untested(&matmul, recorder)?, (0..rows * cols).map(sum).collect()))
+    Ok((run_untested(&matmul, recorder)?, product(LENS, a_at, b_at).collect()))
+}
+
+/// Rounded on the host, since a cast would cost a pipeline.
+pub(super) fn matrix(
+    gpu: &Gpu,
+    shape: [usize; 2],
+    dtype: DType,
+    at: impl Fn(usize, usize) -> f32,
+) -> Result<Tensor> {
+    let values = Vec::from_iter((0..shape[0] * shape[1]).map(|index| at(index / shape[1], index % shape[1])));
+    match dtype {
+        DType::F16 => Tensor::from_slice(gpu, &Vec::<f16>::from_f32_slice(&values), &shape),
+        DType::BF16 => Tensor::from_slice(gpu, &Vec::<bf16>::from_f32_slice(&values), &shape),
+        _ => Tensor::from_slice(gpu, &values, &shape),
+    }
+}
+
+/// The product with these M, N and K, in row-major order.
+pub(super) fn product(
+    [rows, cols, depth]: [usize; 3],
+    a_at: impl Fn(usize, usize) -> f32,
+    b_at: impl Fn(usize, usize) -> f32,
+) -> impl Iterator<Item = f32> {
+    (0..rows * cols).map(move |index| (0..depth).map(|k| a_at(index / cols, k) * b_at(k, index % cols)).sum())
 }

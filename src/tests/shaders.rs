@@ -173,6 +173,7 @@ fn assert_all_taken(taken: &BTreeSet<String>, is_exempt: fn(&str) -> bool) {
 fn is_native_only(branch: &str) -> bool {
     let templates = [
         "matmul/cooperative:",
+        "matmul/exponents:",
         "matmul/narrowing:",
         "matmul/rescale:",
         "matmul/scales:",

@@ -1,6 +1,6 @@
-// The entry point of a kernel whose workgroups of 256 each have a number, `group`.
-//% macro for_each_group()
-@compute @workgroup_size(256)
+// The entry point of a kernel whose workgroups each have a number, `group`.
+//% macro for_each_group(threads=256)
+@compute @workgroup_size({{ threads }})
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
     let group = group_number(id);
     if group >= params.end_group {

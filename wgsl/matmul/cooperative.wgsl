@@ -150,7 +150,7 @@ fn main(
 
 //% include "matmul/first_steps"
 //% if scales is defined
-    if !report_fit(block, group, thread) {
+    if !report_fit(block, group, thread, lane) {
         return;
     }
 //% endif
@@ -202,17 +202,20 @@ fn main(
     }
 //% endif
 
-    // Written out in full, this would take the driver a tenth longer to build.
-    for (var row = 0u; row < min(SHARE_M, params.rows - first_row); row += SIDE) {
-//% for n in range(across)
+    // Each copy of this loop's body makes the kernel slower to build, and by far the most where it reads scales.
+//% set at_once = 1 if scales is defined else across
+    let share_rows = {{ "SHARE_M" if scales is defined else "min(SHARE_M, params.rows - first_row)" }};
+    for (var at = 0u; at < (share_rows + SIDE - 1u) / SIDE * {{ across }}u; at += {{ at_once }}u) {
+        let corner = vec2(first_row + share_row, first_col + share_col) + SIDE * vec2(at / {{ across }}u, at % {{ across }}u);
+//% for n in range(at_once)
         workgroupBarrier();
-        switch row {
-//% for m in range(down)
-            {{ "case " ~ m * SIDE ~ "u" if m > 0 else "default" }}: { coopStoreT(sum{{ m }}_{{ n }}, &patches[own_patch], SIDE); }
+        switch at {
+//% for i in range(0, down * across, at_once)
+            {{ "case " ~ i ~ "u" if i > 0 else "default" }}: { coopStoreT(sum{{ i // across }}_{{ i % across + n }}, &patches[own_patch], SIDE); }
 //% endfor
         }
         workgroupBarrier();
-        emit_patch(block, own_patch, vec2(first_row + share_row + row, first_col + share_col + {{ n * SIDE }}u), lane);
+        emit_patch(block, own_patch, corner + vec2(0u, {{ n * SIDE }}u), lane);
 //% endfor
     }
 }

@@ -2,13 +2,8 @@
 // so that the largest exponent that it has met is f16's largest, and shrinks its sums when it meets
 // a larger one. If some value was not exact in f16, it stores nothing and says so in `misfits`, which
 // leaves its block to the tiled kernel. The host guarantees one stage.
+//% include "matmul/exponents"
 
-// Biased exponents. Scales stay within 2^40 of one, so that two multiply to a normal f32.
-const LOWEST_TOP = 87u;
-const HIGHEST_TOP = 167u;
-const F16_TOP = 142u;
-// Counting its subnormals, f16 holds bf16's eight digits this far below its largest exponent.
-const F16_SPAN = 32u;
 // Magnitudes are compared at the top of a word, where this is their last place.
 const LAST_PLACE = 1u << 17u;
 
@@ -17,8 +12,6 @@ var<workgroup> findings: array<atomic<u32>, 3>;
 var<private> tops = vec2(LOWEST_TOP);
 // The smallest magnitudes that this thread has met, less one place, which turns zero into the largest.
 var<private> least = vec2(~LAST_PLACE);
-
-fn power_of_two(biased: u32) -> f32 { return bitcast<f32>(biased << 23u); }
 
 // Takes two values into a largest magnitude, and a smallest as `least` holds it.
 fn widen_range(range: vec2<u32>, pair: u32) -> vec2<u32> {

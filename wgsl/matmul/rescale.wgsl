@@ -2,31 +2,27 @@
 // largest exponent is TOP. bf16 must then be exact. With HALF, each f32 becomes a high and a low f16, and
 // each HALF high terms are followed by their low ones, which are scaled by LOW_SCALE.
 //
-// A workgroup takes a strip of lines, and reads it twice: to measure it, and to convert it. `scales` gets
-// the factor that undoes each line's scale, or zero for every line of a strip in which some value does not fit.
+// A workgroup takes a strip of lines. It measures the strip going forwards, and converts it going back, so that it
+// starts on what it still holds and goes on with what the cache does. `scales` gets the factor that undoes
+// each line's scale, or zero for every line of a strip in which some value does not fit.
 // A thread reads vectors of 8, and `width` threads lie side by side along memory. That is a power of two up
 // to 8 across lines, and 32 along them. The host guarantees that the outputs' rows are whole vectors.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
+//% include "matmul/exponents"
 //% set reads = 4
 
-// Biased exponents. Scales stay near enough to one that two multiply to a normal f32.
-const LOWEST_TOP = 87u;
-const HIGHEST_TOP = 167u;
 //% if HALF
 // The high half may round up. This far below, it is still normal, and the low one is still exact.
 const TOP = 141u;
 const SPAN = 28u;
 //% else
-// Counting its subnormals, f16 holds bf16's eight digits this far below its largest exponent.
-const TOP = 142u;
-const SPAN = 32u;
+const TOP = F16_TOP;
+const SPAN = F16_SPAN;
 //% endif
 
 var<workgroup> tops: array<atomic<u32>, 64>;
 var<workgroup> is_misfit: atomic<u32>;
-
-fn power_of_two(biased: u32) -> f32 { return bitcast<f32>(biased << 23u); }
 
 //% for o in [a, b]
 //% set x = o.name
@@ -44,30 +40,44 @@ fn {{ x }}_within(fetched: {{ x }}_Fetched, line: u32, k: u32) -> {{ x }}_Values
     return values;
 }
 
+// The vectors of one line that a thread reads at once, from the term `first`.
+fn {{ x }}_round(start: u32, first: u32, step: u32) -> array<{{ x }}_Fetched, {{ reads }}> {
+    return array(
+//% for r in range(reads)
+        {{ x }}_fetch(start + (first + {{ r }}u * step) * params.{{ x }}_depth, params.{{ x }}_{{ "depth" if along else "side" }}),
+//% endfor
+    );
+}
+
 fn {{ x }}_strip(index: u32, thread: u32) {
     let width = params.{{ x }}_width;
     let place = vec2(thread % width * 8u, thread / width).{{ "yx" if along else "xy" }};
-    let extent = vec2(8u * width, 256u / width).{{ "yx" if along else "xy" }};
+    let extent = vec2(8u * width, THREADS / width).{{ "yx" if along else "xy" }};
     let strips = ({{ lines }} + extent.x - 1u) / extent.x;
     let item = offsets(index / strips).{{ "xz" if x == "a" else "yw" }};
     let first_line = index % strips * extent.x;
     let line = first_line + place.x;
     let start = item + line * vec2(params.{{ x }}_side, params.{{ x }}_packed_side);
-    let stride = params.{{ x }}_{{ "depth" if along else "side" }};
+    let end = {{ "(params.depth + HALF - 1u) / HALF * HALF" if HALF else "params.depth" }};
+    let round = {{ reads }}u * extent.y;
+    var first = place.y;
+    var fetched: array<{{ x }}_Fetched, {{ reads }}>;
 
     // Magnitudes, without their sign bit. The smallest is less one, which turns zero into the largest.
     {% for i in range(own_lines) %}var most{{ i }} = 0u; var least{{ i }} = ~0u; {% endfor %}
-    for (var first = place.y; first < params.depth; first += {{ reads }}u * extent.y) {
+    loop {
+        fetched = {{ x }}_round(start.x, first, extent.y);
 //% for r in range(reads)
-        let fetched{{ r }} = {{ x }}_fetch(start.x + (first + {{ r }}u * extent.y) * params.{{ x }}_depth, stride);
-//% endfor
-//% for r in range(reads)
-        let values{{ r }} = {{ x }}_within(fetched{{ r }}, line, first + {{ r }}u * extent.y);
+        let values{{ r }} = {{ x }}_within(fetched[{{ r }}], line, first + {{ r }}u * extent.y);
 //% for i in range(8)
         most{{ i % own_lines }} = max(most{{ i % own_lines }}, bitcast<u32>(values{{ r }}[{{ i }}]) << 1u);
         least{{ i % own_lines }} = min(least{{ i % own_lines }}, (bitcast<u32>(values{{ r }}[{{ i }}]) << 1u) - 1u);
 //% endfor
 //% endfor
+        if first + round >= end {
+            break;
+        }
+        first += round;
     }
     workgroupBarrier();
 //% for i in range(own_lines)
@@ -85,22 +95,18 @@ fn {{ x }}_strip(index: u32, thread: u32) {
     workgroupBarrier();
     let fits = atomicLoad(&is_misfit) == 0u;
     if thread < extent.x && first_line + thread < {{ lines }} {
-        let at = params.{{ x }}_scales + item.y / params.{{ x }}_item * {{ lines }} + first_line + thread;
+        let at = {{ "params.b_scales + " if x == "b" else "" }}item.y / params.{{ x }}_item * {{ lines }} + first_line + thread;
         scales_store(at, select(0f, power_of_two(127u + atomicLoad(&tops[thread]) - TOP), fits));
     }
     if !fits || line >= {{ lines }} {
         return;
     }
 
-    let end = {{ "(params.depth + HALF - 1u) / HALF * HALF" if HALF else "params.depth" }};
-    for (var first = place.y; first < end; first += {{ reads }}u * extent.y) {
+    loop {
 //% for r in range(reads)
         let k{{ r }} = first + {{ r }}u * extent.y;
-        let fetched{{ r }} = {{ x }}_fetch(start.x + k{{ r }} * params.{{ x }}_depth, stride);
-//% endfor
-//% for r in range(reads)
         if k{{ r }} < end {
-            let values = {{ x }}_within(fetched{{ r }}, line, k{{ r }});
+            let values = {{ x }}_within(fetched[{{ r }}], line, k{{ r }});
 //% for i in range(8)
             let scaled{{ i }} = values[{{ i }}] * power_of_two(127u + TOP - top{{ i % own_lines }});
 //% endfor
@@ -120,11 +126,16 @@ fn {{ x }}_strip(index: u32, thread: u32) {
 //% endif
         }
 //% endfor
+        if first < round {
+            break;
+        }
+        first -= round;
+        fetched = {{ x }}_round(start.x, first, extent.y);
     }
 }
 //% endfor
 
-//% call for_each_group()
+//% call for_each_group(THREADS)
     if thread < 64u {
         atomicStore(&tops[thread], LOWEST_TOP);
     } else if thread == 64u {

@@ -46,7 +46,7 @@ pub enum Precision {
     ///
     /// It is `Full` for other dtypes, and for devices and shapes on which it would not pay. It is also `Full`,
     /// and a little slower, for the blocks of the result near a row of a or column of b that holds a NaN or
-    /// an infinity, or spans more than about 2^28, or whose largest value is beyond about 2^±40.
+    /// an infinity, or spans more than about 2^28, or holds a value above about 2^40 or, other than zero, below 2^-68.
     Split,
 }
 
@@ -126,12 +126,7 @@ impl Matmul {
     /// For a self-test: held to a tile that is quick to build, of the kernel that `feature` stands for, if the
     /// device has room for it.
     pub(crate) fn on_small_tile(self, profile: &Profile, feature: Feature) -> Option<Self> {
-        let unit = match feature {
-            Feature::Matrices(DType::BF16) => Unit::NarrowingMatrices,
-            Feature::Matrices(fragment) => Unit::Matrices(fragment),
-            Feature::SplitMatrices => Unit::SplitMatrices,
-            Feature::F16Conversions => return None,
-        };
+        let unit = Unit::ALL.into_iter().find(|unit| unit.feature() == Some(feature))?;
         // Two fragments along K are the two halves of a split.
         let tile = Tile::new([32, 32, 2 * profile.matrices?.side], [16, 16], [1, 1]);
         unit.takes(&tile, profile, DType::F32).then(|| self.on_tile(unit, tile))

@@ -67,7 +67,6 @@ impl Rescaled {
     }
 
     fn locate_scales(&self, launch: &mut Launch) {
-        launch.param("a_scales", 0);
         launch.param("b_scales", self.b_scales);
         launch.param("a_item", self.packed[0].item);
         launch.param("b_item", self.packed[1].item);
@@ -87,6 +86,10 @@ impl Rescaled {
         ];
         let ([m, _, k], lens) = (product.axes(), product.lens());
         let mut launch = Launch::new("matmul/rescale", "", DType::F32);
+        launch.kernel.has_fallback = product.forced.is_none();
+        // There may be only one strip to a core, and then its threads are all that hide memory's delay.
+        let threads: u32 = if recorder.profile.workgroup_threads >= 512 { 512 } else { 256 };
+        launch.define("THREADS", threads);
         launch.bind(Binding::output("scales", self.scales, &self.scales_domain, 0));
         for (packed, [_, name, ..]) in self.packed.iter().zip(NAMES) {
             launch.bind(Binding::output(name, packed.place, &packed.domain, 0).vectors(8, Fetch::Aligned));
@@ -98,7 +101,7 @@ impl Rescaled {
         {
             let (operand, (place, axis)) = (packed.operand, product.operand(packed.operand));
             let is_along = product.runs_along_depth(operand);
-            let fetch = place.fetch(&product.domain, operand, if is_along { k } else { axis }, 8);
+            let fetch = place.fetch(&product.domain, operand, product.inner_axis(operand), 8);
             launch.bind(
                 Binding::input(name, place, &product.domain, operand)
                     .vectors(8, fetch)
@@ -107,7 +110,7 @@ impl Rescaled {
             // Wider strips read longer runs of memory, where there are enough of them for every core.
             let across =
                 (packed.items * lens[side] / (8 * recorder.profile.cores())).next_power_of_two().clamp(2, 8);
-            let (width, lines) = if is_along { (32, 8) } else { (across, 8 * across) };
+            let (width, lines) = if is_along { (32, u64::from(threads) / 32) } else { (across, 8 * across) };
             launch.param(width_name, width);
             let values = [(&product.domain, operand), (&packed.domain, 0)]
                 .into_iter()

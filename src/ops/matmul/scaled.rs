@@ -12,14 +12,14 @@ use crate::layout::Domain;
 use crate::{DType, Result};
 
 impl Product {
-    fn blocks(&self, tile: &Tile, parts: Parts) -> u64 {
-        let [down, across] = [0, 1].map(|side| self.lens()[side].div_ceil(tile.size[side].into()));
-        self.batch() * parts.count * down * across
+    fn tile_count(&self, tile: &Tile, parts: Parts) -> u64 {
+        self.blocks(self.grid(tile.size[0], tile.size[1]), parts)
     }
 
     /// Whether there is room for the marks of the blocks that do not fit, if `plan` makes any.
     pub(super) fn has_room_for_misfits(&self, recorder: &Recorder, plan: &Plan, parts: Parts) -> bool {
-        plan.unit.list() == plan.unit || recorder.has_scratch_for(self.blocks(&plan.tile, parts), DType::U32)
+        plan.unit.list() == plan.unit
+            || recorder.has_scratch_for(self.tile_count(&plan.tile, parts), DType::U32)
     }
 }
 
@@ -37,7 +37,7 @@ impl Planes {
             }
             _ => return Err(recorder.broke("rescaling packs both operands")),
         };
-        let shape = [self.product.blocks(tile, self.parts) as usize];
+        let shape = [self.product.tile_count(tile, self.parts) as usize];
         let misfits = recorder.scratch_view(&shape, DType::U32)?;
         let domain = Domain::new(&shape, [misfits.access(&shape)]);
         let mut launch = planes.on_matrices(recorder, tile, DType::F16)?;

@@ -5,7 +5,7 @@ use crate::Result;
 use crate::kernel::{Binding, Fetch, Input, Launch, Recorder};
 use crate::layout::{Access, Domain};
 
-/// Parts of K are multiples of this, which is a whole number of any kernel's steps and vectors.
+/// Parts of K are multiples of this, which is a whole number of any kernel's vectors.
 const PART_UNIT: u64 = 64;
 
 /// K, dealt out in `count` parts of `depth` terms. The last may be shorter.
@@ -69,6 +69,16 @@ impl Product {
         fold.record_fold(recorder)
     }
 
+    /// How many blocks of `rows` by `cols` results lie down and across each matrix.
+    pub(super) fn grid(&self, rows: u32, cols: u32) -> [u64; 2] {
+        [self.lens()[0].div_ceil(rows.into()), self.lens()[1].div_ceil(cols.into())]
+    }
+
+    /// How many blocks a launch numbers.
+    pub(super) fn blocks(&self, [down, across]: [u64; 2], parts: Parts) -> u64 {
+        self.batch() * parts.count * down * across
+    }
+
     /// Turns batch axes into more columns. Rows must stay at one, since b differs along the batch.
     fn fold_columns(&mut self) {
         self.domain.simplify(3);
@@ -119,8 +129,7 @@ impl Planes {
 
     /// Sets the parameters for blocks of `rows` by `cols` results, and returns how many there are.
     pub fn deal(&self, launch: &mut Launch, rows: u32, cols: u32) -> u64 {
-        let lens = self.product.lens();
-        self.deal_blocks(launch, [lens[0].div_ceil(rows.into()), lens[1].div_ceil(cols.into())])
+        self.deal_blocks(launch, self.product.grid(rows, cols))
     }
 
     /// [`Self::deal`], for this many blocks down and across each matrix.
@@ -153,7 +162,7 @@ impl Planes {
             .for_each(|(name, operand, axis)| launch.stride(name, product.domain.stride(operand, axis)));
         launch.factors(product.factors);
         launch.walk(&product.domain, (0..m).rev());
-        product.batch() * self.parts.count * blocks[0] * blocks[1]
+        product.blocks(blocks, self.parts)
     }
 
     /// The cost of it all, where one read serves `reuse` multiplications; see `Profile::pass_cost`.

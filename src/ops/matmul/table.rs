@@ -2,7 +2,7 @@
 
 use crate::DType;
 use crate::device::speeds::{Row, Speeds, Tile, WIDE_REGISTERS};
-use crate::device::{Class, Matrices, Profile};
+use crate::device::{Class, Feature, Matrices, Profile};
 
 /// Which kernel multiplies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,6 +35,17 @@ impl Unit {
         Self::NarrowingMatrices,
         Self::SplitMatrices,
     ];
+
+    /// What must pass its self-test before the unit is used.
+    pub fn feature(self) -> Option<Feature> {
+        match self {
+            Self::Registers => None,
+            Self::Matrices(fragment) => Some(Feature::Matrices(fragment)),
+            Self::ScaledMatrices => Some(Feature::ScaledMatrices),
+            Self::NarrowingMatrices => Some(Feature::Matrices(DType::BF16)),
+            Self::SplitMatrices => Some(Feature::SplitMatrices),
+        }
+    }
 
     /// The unit whose list of tiles it takes from.
     pub fn list(self) -> Self {

@@ -1,13 +1,13 @@
 //! The table's rows for other classes of device, run on this one.
 
-use super::Matmul;
 use super::estimate::{Choice, Problem};
 use super::table::{Plan, Unit, tiles};
+use super::{Matmul, Precision};
 use crate::device::speeds::Tile;
 use crate::device::{Class, Feature, Known, Matrices, Profile};
 use crate::kernel::Recorder;
 use crate::ops::op::record;
-use crate::ops::run::run_untested;
+use crate::ops::run::{known, run_untested};
 use crate::{DType, Gpu, Tensor};
 
 /// Runs a product that is ragged on every side and split along K, and compares it with integers.
@@ -111,21 +111,48 @@ fn every_tile_that_this_device_would_use_is_right() {
     let gpu = Gpu::for_test();
     let profile = gpu.engine.profile();
     let units = [
-        (Feature::Matrices(DType::F16), (DType::F16, Unit::Matrices(DType::F16))),
-        (Feature::Matrices(DType::F32), (DType::F32, Unit::Matrices(DType::F32))),
-        (Feature::Matrices(DType::BF16), (DType::BF16, Unit::NarrowingMatrices)),
-        (Feature::Matrices(DType::BF16), (DType::BF16, Unit::ScaledMatrices)),
-        (Feature::SplitMatrices, (DType::F32, Unit::SplitMatrices)),
+        (DType::F16, Unit::Matrices(DType::F16)),
+        (DType::F32, Unit::Matrices(DType::F32)),
+        (DType::BF16, Unit::NarrowingMatrices),
+        (DType::BF16, Unit::ScaledMatrices),
+        (DType::F32, Unit::SplitMatrices),
+        (DType::F32, Unit::Registers),
     ];
-    let proven = units
-        .into_iter()
-        .filter(|&(feature, _)| feature.is_offered(&profile) && (gpu.self_test)(&gpu, feature));
-    for (dtype, unit) in proven.map(|(_, unit)| unit).chain([(DType::F32, Unit::Registers)]) {
+    let is_proven = |feature: Feature| feature.is_offered(&profile) && (gpu.self_test)(&gpu, feature);
+    for (dtype, unit) in units.into_iter().filter(|(_, unit)| unit.feature().is_none_or(is_proven)) {
         let own = Vec::from_iter(tiles(&profile, unit, DType::F32));
         let far_ahead = own.last().map(|&tile| Tile { ahead: 3, ..tile }).filter(|_| dtype == DType::F16);
         for tile in own.into_iter().chain(far_ahead) {
             check(&gpu, dtype, Plan { unit, tile, parts: 2 });
         }
+    }
+}
+
+#[test]
+fn each_way_of_scaling_asks_for_its_own_self_test_and_heeds_it() {
+    let gpu = Gpu::for_test();
+    let matrices = Some(Matrices { side: 16, subgroup: 32, f16: true, f32: false });
+    let own = gpu.engine.profile();
+    let profile = Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, matrices, ..own };
+    let ways = [
+        (DType::BF16, 2048, Feature::ScaledMatrices),
+        (DType::BF16, 64, Feature::Matrices(DType::BF16)),
+        (DType::F32, 2048, Feature::SplitMatrices),
+    ];
+    for (dtype, rows, feature) in ways {
+        let [a, b] = [rows, 2048].map(|rows| Tensor::imagined(&gpu, &[rows, 2048], dtype, "test").unwrap());
+        let plan = |known| {
+            let recorder = Recorder::new("test", profile.clone(), known);
+            record(&Matmul::new(&a, &b).precision(Precision::Split), &recorder, None).unwrap();
+            (
+                recorder.assumed(),
+                Vec::from_iter(recorder.finish().kernels.iter().map(|kernel| kernel.variant.clone())),
+            )
+        };
+        let (mut known, (assumed, kernels)) = (Known::default(), plan(Known::default()));
+        assert!(assumed.contains(&feature), "{feature:?}: {assumed:?}");
+        known.set(feature, false);
+        assert!(plan(known).1[0] != kernels[0], "{feature:?}");
     }
 }
 
@@ -246,6 +273,38 @@ fn each_item_of_a_batch_is_scaled_by_itself() {
             let found = matmul.run().unwrap().to_vec::<f32>().unwrap();
             assert!(found.into_iter().eq((0..2 * shared * rows * cols).map(sum)), "{unit:?}, {shared}");
         }
+    }
+}
+
+/// In each item of the batch another line is too large to scale. Lines are longer than a workgroup reads at once.
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn a_line_that_does_not_fit_is_noticed_anywhere_in_a_tile() {
+    let (gpu, unit, depth) = (Gpu::for_test(), Unit::ScaledMatrices, 2101);
+    gpu.self_tests().unwrap();
+    let own = gpu.engine.profile();
+    let tile = tiles(&own, unit, DType::F32).next().unwrap();
+    let [rows, cols, _] = tile.size.map(|len| len as usize);
+    let items = (rows + cols) / 8;
+    let scale = |item: usize, line: usize| if line == 8 * item + item % 8 { 2f32.powi(50) } else { 1.0 };
+    let term = |k: usize| if k == 3 { 64.0 } else { (k % 7) as f32 - 2.0 };
+    let a =
+        (0..items * rows * depth).map(|at| term(at % depth) * scale(at / depth / rows, at / depth % rows));
+    let b = (0..items * depth * cols)
+        .map(|at| term(at / cols % depth) * scale(at / cols / depth, rows + at % cols));
+    let upload = |values: Vec<f32>, shape: [usize; 3]| {
+        Tensor::from_slice(&gpu, &values, &shape).unwrap().cast(DType::BF16).unwrap()
+    };
+    let (a, b) = (upload(a.collect(), [items, rows, depth]), upload(b.collect(), [items, depth, cols]));
+    let matmul = Matmul::new(&a, &b).dtype(DType::F32).on_tile(unit, tile);
+    let sum: f32 = (0..depth).map(|k| term(k) * term(k)).sum();
+    let expected = |at: usize| {
+        sum * scale(at / cols / rows, at / cols % rows) * scale(at / cols / rows, rows + at % cols)
+    };
+    for workgroup_threads in [256, own.workgroup_threads] {
+        let recorder = Recorder::new("test", Profile { workgroup_threads, ..own.clone() }, known(&gpu));
+        let found = run_untested(&matmul, recorder).unwrap().to_vec::<f32>().unwrap();
+        assert!(found.into_iter().eq((0..items * rows * cols).map(expected)), "{workgroup_threads}");
     }
 }
 

@@ -54,14 +54,12 @@ impl Product {
         } else if has(DType::F32) {
             Some(Unit::Matrices(DType::F32))
         } else {
-            let (feature, unit) = match dtypes {
-                [DType::BF16, DType::BF16] => (Feature::Matrices(DType::BF16), Unit::ScaledMatrices),
-                [DType::F32, DType::F32] if self.precision == Precision::Split => {
-                    (Feature::SplitMatrices, Unit::SplitMatrices)
-                }
+            let unit = match dtypes {
+                [DType::BF16, DType::BF16] => Unit::ScaledMatrices,
+                [DType::F32, DType::F32] if self.precision == Precision::Split => Unit::SplitMatrices,
                 _ => return None,
             };
-            (feature.is_offered(&recorder.profile) && has(DType::F16)).then_some(unit)
+            (unit.feature()?.is_offered(&recorder.profile) && has(DType::F16)).then_some(unit)
         }
     }
 
@@ -80,24 +78,19 @@ impl Product {
         }
         // Matrices always beat registers, unless the operands have to be scaled for them.
         let with_matrices = |unit| {
-            let (units, last_needs): (&[Unit], _) = match unit {
-                Unit::ScaledMatrices => {
-                    (&[unit, Unit::Registers, Unit::NarrowingMatrices], Feature::Matrices(DType::BF16))
-                }
-                Unit::SplitMatrices => (&[Unit::Registers, unit], Feature::SplitMatrices),
+            let mut units = SmallVec::<[Unit; 3]>::from_slice(match unit {
+                Unit::ScaledMatrices => &[Unit::ScaledMatrices, Unit::Registers, Unit::NarrowingMatrices],
+                Unit::SplitMatrices => &[Unit::Registers, Unit::SplitMatrices],
                 _ => return Problem { units: &[unit], ..portable }.choose(),
-            };
-            let is_short = portable.lens[2] <= MAX_RESCALED_DEPTH;
-            let mut units = SmallVec::<[Unit; 3]>::from_slice(units);
-            let last = units[units.len() - 1];
-            units.retain(|other| is_short || *other != unit);
-            match (Problem { units: &units, ..portable }).choose()? {
-                // Its self-test is slow to build, so only a product that would take it asks for that.
-                Choice::Whole(plan) if plan.unit == last && !recorder.may_use(last_needs) => {
-                    units.pop();
-                    Problem { units: &units, ..portable }.choose()
+            });
+            units.retain(|other| portable.lens[2] <= MAX_RESCALED_DEPTH || *other != unit);
+            // Self-tests are slow to build, so only a product that would take a unit asks for its own.
+            let is_unfit = |unit: Unit| unit.feature().is_some_and(|feature| !recorder.may_use(feature));
+            loop {
+                match (Problem { units: &units, ..portable }).choose()? {
+                    Choice::Whole(plan) if is_unfit(plan.unit) => units.retain(|other| *other != plan.unit),
+                    choice => return Some(choice),
                 }
-                choice => Some(choice),
             }
         };
         let choice = self.matrix_unit(recorder).and_then(with_matrices).or_else(|| portable.choose());

@@ -11,6 +11,7 @@ use crate::kernel::Recorder;
 use crate::ops::Matmul;
 use crate::ops::op::record;
 use crate::ops::run::{known, run_untested};
+use crate::probe::known_product::{matrix, product};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// The nanoseconds that one timed run lasts at least, so that its submission and its wait are lost in it.
@@ -123,23 +124,13 @@ impl KnownProduct {
         let [m, n, k] = candidate.tile.size.map(|len| len as usize);
         // More steps than any tile reads ahead, and whole vectors along each axis.
         let lens @ [rows, cols, depth] = [m + 8, n + 24, 4 * k.max(16) + 8];
-        let matrix = |shape: [usize; 2], side: u32| {
-            let values = (0..shape[0] * shape[1]).map(|index| value(2 * seed + side, index));
-            match candidate.dtype() {
-                DType::F16 => Tensor::from_slice(gpu, &Vec::from_iter(values.map(f16::from_f32)), &shape),
-                _ => Tensor::from_slice(gpu, &Vec::from_iter(values), &shape),
-            }
-        };
-        let matmul = Matmul::new(&matrix([rows, depth], 0)?, &matrix([depth, cols], 1)?);
+        let a = matrix(gpu, [rows, depth], candidate.dtype(), values(2 * seed))?;
+        let matmul = Matmul::new(&a, &matrix(gpu, [depth, cols], candidate.dtype(), values(2 * seed + 1))?);
         Ok(Self { matmul: matmul.on_tile(candidate.unit, candidate.tile), lens, seed })
     }
 
     pub fn is(&self, result: &Tensor) -> Result<bool> {
-        let ([rows, cols, depth], [a, b]) = (self.lens, [2 * self.seed, 2 * self.seed + 1]);
-        let sum = |index: usize| -> f32 {
-            (0..depth).map(|k| value(a, index / cols * depth + k) * value(b, k * cols + index % cols)).sum()
-        };
-        let expected = (0..rows * cols).map(sum);
+        let expected = product(self.lens, values(2 * self.seed), values(2 * self.seed + 1));
         Ok(match result.dtype {
             DType::F16 => result.to_vec::<f16>()?.into_iter().eq(expected.map(f16::from_f32)),
             _ => result.to_vec::<f32>()?.into_iter().eq(expected),
@@ -148,7 +139,9 @@ impl KnownProduct {
 }
 
 /// From -4 to 3, in no pattern that a misplaced row or term would keep.
-fn value(matrix: u32, index: usize) -> f32 {
-    let mixed = (matrix << 20 | index as u32).wrapping_mul(0x9e37_79b9);
-    ((mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b) >> 29) as f32 - 4.0
+fn values(seed: u32) -> impl Fn(usize, usize) -> f32 {
+    move |row, col| {
+        let mixed = (seed << 20 | (row << 10 | col) as u32).wrapping_mul(0x9e37_79b9);
+        ((mixed ^ mixed >> 15).wrapping_mul(0x85eb_ca6b) >> 29) as f32 - 4.0
+    }
 }
