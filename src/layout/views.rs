@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{Layout, Strides, broadcast_shapes, check_shape, wrap_index};
+use super::{Layout, MAX_ELEMENTS, Strides, broadcast_shapes, check_shape, wrap_index};
 use crate::{Error, Result};
 
 impl Layout {
@@ -66,8 +66,10 @@ impl Layout {
         }
         let mut view = self.clone();
         view.shape[axis] = self.shape[axis].div_ceil(every);
-        // A step past the end keeps one index, and its stride could overflow.
-        if view.shape[axis] > 1 {
+        // A step past the end keeps one index, and an empty view reaches nothing. Either's stride could overflow.
+        if view.shape[axis] > 1
+            && view.strides[axis].unsigned_abs().saturating_mul(every as u64) < MAX_ELEMENTS
+        {
             view.strides[axis] *= every as i64;
         }
         Ok(view)

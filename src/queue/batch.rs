@@ -76,7 +76,7 @@ impl Batch {
     }
 
     /// A batch runs its stages in a fixed order, so work of an earlier stage starts a new batch.
-    pub fn has_room_for(&self, work: &Work) -> bool {
+    pub fn has_room_for(&self, work: &Work, alignment: usize) -> bool {
         let can_stage =
             self.staged_bytes < MAX_STAGED_BYTES && self.uploads.len() + self.downloads.len() < MAX_COPIES;
         match work {
@@ -85,11 +85,16 @@ impl Batch {
             Work::Upload(..) => can_stage && self.dispatches.is_empty() && self.downloads.is_empty(),
             Work::Dispatch(..) => {
                 self.downloads.is_empty()
-                    && 4 * self.params.len() as u64 + 256 + MAX_PARAMS_BYTES <= UNIFORM_BYTES
+                    && self.next_offset(alignment) as u64 + MAX_PARAMS_BYTES <= UNIFORM_BYTES
                     && self.returned_bytes() < RETURNED_BYTES
             }
             Work::Download(..) => can_stage,
         }
+    }
+
+    /// Where the next dispatch's parameters would begin, in bytes.
+    fn next_offset(&self, alignment: usize) -> usize {
+        (4 * self.params.len()).max(4).next_multiple_of(alignment)
     }
 
     pub fn returned_bytes(&self) -> u64 {
@@ -113,7 +118,7 @@ impl Batch {
                 self.uploads.push((staging, span));
             }
             Work::Dispatch(dispatch, params) => {
-                let offset = (4 * self.params.len()).max(4).next_multiple_of(alignment);
+                let offset = self.next_offset(alignment);
                 self.params.resize(offset / 4, 0);
                 self.params.extend_from_slice(params);
                 if let Some(word) = dispatch.report_word {

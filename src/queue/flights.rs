@@ -164,7 +164,7 @@ impl Queue {
     ) -> u64 {
         let cost = cost.max(MIN_COST);
         if state.owner != owner
-            || !state.batch.has_room_for(&work)
+            || !state.batch.has_room_for(&work, state.encoder.alignment)
             || state.cost.saturating_add(cost) > state.pass_cost
         {
             self.submit_locked(state);

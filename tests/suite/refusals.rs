@@ -326,3 +326,30 @@ fn no_arguments_cause_a_panic() {
     }
     assert!(accepted > 3000, "only {accepted} calls were accepted");
 }
+
+#[test]
+fn an_empty_view_can_be_stepped_without_end() {
+    let mut view = Tensor::zeros(Profile::Native.gpu(), &[2, 1 << 57, 0], F32).unwrap().select(1, 0).unwrap();
+    for _ in 0..8 {
+        view = view.windows(0, 0).unwrap().step(0, 2).unwrap();
+    }
+    assert_eq!((view.shape()[0], view.to_vec::<f32>().unwrap()), (2, vec![]));
+}
+
+#[test]
+fn a_device_with_coarse_alignments_works_unless_no_binding_would_fit() {
+    let open = |min_storage_buffer_offset_alignment| {
+        let required_limits = wgpu::Limits {
+            min_storage_buffer_offset_alignment,
+            min_uniform_buffer_offset_alignment: 1024,
+            max_storage_buffer_binding_size: 16 << 10,
+            ..Default::default()
+        };
+        open_with(&wgpu::DeviceDescriptor { required_limits, ..Default::default() })
+    };
+    assert_refused!(open(32 << 10), DeviceLimit, "max_storage_buffer_binding_size");
+    // Its pieces' parameters fill several batches.
+    let ones =
+        Tensor::ones(&open(4096).unwrap(), &[1 << 22], F32).unwrap().narrow(0, 1, (1 << 22) - 1).unwrap();
+    assert_eq!(ones.add(1).unwrap().sum(0).unwrap().item::<f32>().unwrap(), ((1 << 23) - 2) as f32);
+}

@@ -69,8 +69,10 @@ impl Gpu {
     /// sum floats in another order, and take other pipelines, so set it before any warm-up.
     ///
     /// # Errors
-    /// [`Error::Tuning`] if it was measured on another adapter or back end. Nothing changes then.
+    /// [`Error::Tuning`] if it was measured on another adapter or back end, [`Error::InCallback`] and
+    /// [`Error::DeviceLost`]. Nothing changes then.
     pub fn set_tuning(&self, tuning: &Tuning) -> Result<()> {
+        self.engine.device.check_usable("set_tuning")?;
         let (theirs, ours) = (&tuning.adapter, self.adapter_name());
         if *theirs != ours {
             let cause = format!("the tuning is for {theirs}, and this is {ours}; call tune() on this one");

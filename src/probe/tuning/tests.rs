@@ -7,7 +7,7 @@ use super::{Tuning, fit, text};
 use crate::device::speeds::{DISCRETE, INTEGRATED, Row, SOFTWARE, Speeds, Tile};
 use crate::ops::Matmul;
 use crate::ops::matmul::Unit;
-use crate::{DType, Gpu, Tensor};
+use crate::{DType, Error, Gpu, Tensor};
 
 fn right_ones(gpu: &Gpu, candidates: &[Candidate]) -> Vec<Candidate> {
     gpu.self_tests().unwrap();
@@ -137,6 +137,16 @@ fn a_tuning_picks_the_tile_unless_the_device_lacks_room_for_it() {
     let only = |row: usize| Speeds { registers: vec![DISCRETE.registers[row]].into(), ..SOFTWARE.clone() };
     assert!(plan_with(only(2)).contains("TILE_M=128 TILE_N=64"), "{}", plan_with(only(2)));
     assert_eq!(plan_with(only(0)), plan_with(Speeds { registers: Vec::new().into(), ..SOFTWARE.clone() }));
+}
+
+#[test]
+fn a_tuning_is_refused_in_a_callback() {
+    let gpu = Gpu::for_test();
+    let tuning = Tuning { adapter: gpu.adapter_name(), speeds: SOFTWARE.clone().into() };
+    let (inside, (sender, outcome)) = (gpu.clone(), std::sync::mpsc::channel());
+    gpu.queue().on_submitted_work_done(move || sender.send(inside.set_tuning(&tuning)).unwrap());
+    Tensor::ones(&gpu, &[1], DType::F32).unwrap().item::<f32>().unwrap();
+    assert!(matches!(outcome.try_recv(), Ok(Err(Error::InCallback { op: "set_tuning" }))));
 }
 
 #[test]
