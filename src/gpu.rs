@@ -78,8 +78,8 @@ impl Gpu {
         self.engine.portable.store(portable, Ordering::Relaxed);
     }
 
-    /// How many kernel variants are built on this device. Past 1,024, those that were used longest ago
-    /// are dropped, and built again if they are needed.
+    /// How many kernel variants this device has built or tried to build. Past 1,024, those that were used
+    /// longest ago are dropped, and built again if they are needed.
     pub fn pipeline_count(&self) -> usize {
         self.engine.pipelines.len()
     }

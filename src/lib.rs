@@ -35,6 +35,7 @@ mod lock;
 mod memory;
 mod open;
 pub mod ops;
+mod parallel;
 mod plan;
 mod probe;
 mod queue;

@@ -17,4 +17,4 @@ pub(crate) use features::{Feature, Known, Verdicts};
 pub(crate) use guard::check_outside_callback;
 pub(crate) use guard::{CAN_BLOCK, Device, check_can_block};
 pub(crate) use late::Late;
-pub(crate) use profile::{Class, MAX_PARAMS_BYTES, Matrices, Profile, UNIFORM_BYTES};
+pub(crate) use profile::{Class, MAX_PARAMS_BYTES, Matrices, Profile, UNIFORM_BYTES, WIDEST_ACCESS};

@@ -14,6 +14,8 @@ pub(crate) const MATRIX_FEATURES: Features =
 pub(crate) const UNIFORM_BYTES: u64 = 64 << 10;
 /// The most that one dispatch's parameters take.
 pub(crate) const MAX_PARAMS_BYTES: u64 = 1536;
+/// The most bytes that a kernel reads or writes at once.
+pub(crate) const WIDEST_ACCESS: u64 = 32;
 /// Pages and windows stop here on every device, which keeps a kernel's indices under 2^30.
 const MAX_PAGE: u64 = 1 << 30;
 /// The bound on one scratch tensor.
@@ -103,7 +105,7 @@ impl Profile {
         check_limits(&limits, op)?;
         let class = Class::of(&info);
         let page = MAX_PAGE.min(1 << limits.max_buffer_size.ilog2());
-        let align = u64::from(limits.min_storage_buffer_offset_alignment).max(32);
+        let align = u64::from(limits.min_storage_buffer_offset_alignment).max(WIDEST_ACCESS);
         Ok(Self {
             class,
             tuned: None,
@@ -159,6 +161,11 @@ impl Profile {
 
     pub fn cores(&self) -> u64 {
         self.speeds().cores.into()
+    }
+
+    /// The most bytes that lie in one window at every multiple of themselves. A power of two divides the page.
+    pub fn tiling_window(&self) -> usize {
+        1 << self.window.ilog2()
     }
 
     /// The most bytes in one scratch tensor, which then lies in one window.
@@ -221,7 +228,7 @@ fn check_limits(limits: &wgpu::Limits, op: &'static str) -> Result<()> {
     }
     let minimums = at_least! {
         max_buffer_size: UNIFORM_BYTES,
-        max_storage_buffer_binding_size: 16 << 10,
+        max_storage_buffer_binding_size: (16 << 10).max(4 * u64::from(limits.min_storage_buffer_offset_alignment)),
         max_uniform_buffer_binding_size: MAX_PARAMS_BYTES,
         max_storage_buffers_per_shader_stage: 4,
         max_dynamic_uniform_buffers_per_pipeline_layout: 1,

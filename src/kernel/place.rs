@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::variant::Fetch;
 use crate::DType;
-use crate::device::Profile;
+use crate::device::{Profile, WIDEST_ACCESS};
 use crate::layout::{Access, Domain, Layout};
 use crate::plan::Space;
 
@@ -99,7 +99,8 @@ impl Place {
 
     /// The quickest way to read vectors of this operand along `axis`.
     pub fn fetch(&self, domain: &Domain, operand: usize, axis: usize, lanes: u32) -> Fetch {
-        let is_wide = (2..=32).contains(&(u64::from(lanes) * self.dtype.bytes())) && self.is_padded;
+        let is_wide =
+            (2..=WIDEST_ACCESS).contains(&(u64::from(lanes) * self.dtype.bytes())) && self.is_padded;
         match domain.stride(operand, axis) {
             _ if lanes == 1 => Fetch::Strided,
             0 => Fetch::Broadcast,

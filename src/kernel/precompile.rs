@@ -21,26 +21,19 @@ impl Pipelines {
         features: &[Feature],
         test: impl Fn(Feature) + Sync,
     ) {
-        use std::sync::Mutex;
-
-        use crate::lock::lock;
-
-        const MAX_HELPERS: usize = 8;
-        let missing = Vec::from_iter(kernels.iter().filter(|kernel| self.ready(kernel).is_none()));
-        let threads = (missing.len() + features.len()).saturating_sub(1).min(MAX_HELPERS);
-        let (missing, untested) = (Mutex::new(missing), Mutex::new(features.to_vec()));
-        let work = || {
-            std::iter::from_fn(|| lock(&untested).pop()).for_each(&test);
-            std::iter::from_fn(|| lock(&missing).pop()).for_each(|kernel| drop(self.get(kernel)));
-        };
-        std::thread::scope(|scope| {
-            // Where a thread cannot be started, the others take its share.
-            let start = |_| std::thread::Builder::new().spawn_scoped(scope, work).ok();
-            let helpers = Vec::from_iter((0..threads).filter_map(start));
-            work();
-            // A scope does not wait for its threads to end. `queue/helper.rs` says why that matters.
-            helpers.into_iter().for_each(|helper| drop(helper.join()));
-        });
+        enum Job<'a> {
+            Build(&'a Kernel),
+            Test(Feature),
+        }
+        let builds =
+            kernels.iter().filter(|kernel| self.ready(kernel).is_none()).map(|kernel| Job::Build(kernel));
+        crate::parallel::in_parallel(
+            builds.chain(features.iter().copied().map(Job::Test)),
+            |job| match job {
+                Job::Build(kernel) => drop(self.get(kernel)),
+                Job::Test(feature) => test(feature),
+            },
+        );
     }
 
     /// A browser builds them side by side by itself.

@@ -22,6 +22,13 @@ pub(crate) enum Fetch {
     Strided,
 }
 
+impl Fetch {
+    /// For an operand that is known to lie in whole vectors of `lanes`.
+    pub fn whole(lanes: u32) -> Self {
+        if lanes == 1 { Self::Strided } else { Self::Aligned }
+    }
+}
+
 /// The element type of a binding's WGSL array.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cell {

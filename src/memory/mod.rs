@@ -15,5 +15,5 @@ pub(crate) use health::Health;
 pub(crate) use page::{Page, Span};
 pub use pool::MemoryUsage;
 pub(crate) use pool::{Allocation, Pool};
-pub(crate) use staging::{Staging, StagingPool, fill_and_unmap, in_parallel, share_of};
+pub(crate) use staging::{Staging, StagingPool, fill_and_unmap, share_of};
 pub(crate) use storage::{Memory, Storage};

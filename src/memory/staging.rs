@@ -9,6 +9,7 @@ use wgpu::{BufferUsages, MapMode};
 
 use crate::device::{Device, Fault};
 use crate::lock::lock;
+use crate::parallel::{in_parallel, most_threads};
 
 const MAX_IDLE_BYTES: u64 = 192 << 20;
 const MAX_IDLE_BUFFERS: usize = 512;
@@ -80,27 +81,7 @@ pub(crate) fn fill_and_unmap(device: &Device, buffer: &wgpu::Buffer, data: &[u8]
 
 /// The bytes that each thread takes of a host copy. One thread cannot keep up with the bus.
 pub(crate) fn share_of(bytes: usize) -> usize {
-    static THREADS: std::sync::LazyLock<usize> =
-        std::sync::LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(8));
-    bytes.div_ceil(*THREADS).max(2 << 20).next_multiple_of(4096)
-}
-
-/// Does `work` on each part, with a helper thread for each but the first. Where a thread cannot be
-/// started, the others take its part.
-pub(crate) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, work: impl Fn(T) + Sync) {
-    let parts = Mutex::new(parts.collect::<smallvec::SmallVec<[T; 8]>>());
-    let next = || lock(&parts).pop();
-    let drain = || std::iter::from_fn(next).for_each(&work);
-    let helpers = lock(&parts).len().saturating_sub(1);
-    if helpers == 0 {
-        return drain();
-    }
-    std::thread::scope(|scope| {
-        for _ in 0..helpers {
-            drop(std::thread::Builder::new().spawn_scoped(scope, drain));
-        }
-        drain();
-    });
+    bytes.div_ceil(most_threads()).max(2 << 20).next_multiple_of(4096)
 }
 
 impl Staging {

@@ -10,11 +10,9 @@ use super::loans::Loans;
 use super::page::Page;
 use super::pool::{Allocation, Pool};
 use crate::Result;
+use crate::device::WIDEST_ACCESS;
 use crate::lock::lock;
 use crate::plan::Space;
-
-/// In bytes.
-const WIDEST_ACCESS: u64 = 32;
 
 /// Where one device's storages come from, and go back to.
 pub(crate) struct Memory {

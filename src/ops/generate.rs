@@ -58,8 +58,7 @@ pub(super) fn record_in_order(
     /// About the instructions for one element, in the units of `Profile::pass_cost`.
     const COST: u64 = 8;
     let (place, len) = (out.place, out.layout.elements());
-    // A power of two divides the page.
-    let most = (1 << recorder.profile.window.ilog2()) / place.dtype.bytes();
+    let most = recorder.profile.tiling_window() as u64 / place.dtype.bytes();
     recorder.admit_count(len.div_ceil(most))?;
     let kind = if place.dtype.is_float() { DType::F32 } else { DType::U64 };
     (0..len).step_by(most as usize).try_for_each(|first| {

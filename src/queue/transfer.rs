@@ -9,7 +9,8 @@ use super::batch::{MAX_STAGED_BYTES, Work};
 use super::call::Call;
 use super::flights::Effect;
 use crate::device::Fault;
-use crate::memory::{Health, Span, Staging, Storage, fill_and_unmap, in_parallel, share_of};
+use crate::memory::{Health, Span, Staging, Storage, fill_and_unmap, share_of};
+use crate::parallel::in_parallel;
 use crate::{Element, Error, Result};
 
 /// Below this, a staged copy is quicker than mapping a new page.

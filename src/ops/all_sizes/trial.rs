@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::sizes::{Axis, Sizes};
+use crate::device::WIDEST_ACCESS;
 use crate::kernel::Kernel;
 use crate::layout::{Layout, Shape, check_shape};
 use crate::memory::Storage;
@@ -170,11 +171,10 @@ fn with_room_to_grow(layout: &Layout) -> Layout {
 
 /// As another part of what `own` was narrowed from, if its rows would not then run into one another.
 fn with_strides_kept(own: &Layout, shape: &Shape) -> Option<Layout> {
-    /// Moving a view by a multiple of this changes no alignment.
-    const WIDEST_VECTOR: u64 = 32;
     let mut layout = Layout { shape: shape.clone(), ..own.clone() };
     let backwards = backward_extent(&layout)?;
-    layout.offset += backwards.saturating_sub(own.offset).next_multiple_of(WIDEST_VECTOR);
+    // Moving a view by a multiple of this changes no alignment.
+    layout.offset += backwards.saturating_sub(own.offset).next_multiple_of(WIDEST_ACCESS);
     (own.slides() || !layout.slides()).then_some(layout)
 }
 

@@ -14,8 +14,7 @@ pub(super) struct Stretch {
 
 impl<'a> Map<'a> {
     pub(super) fn bind_output(&self, launch: &mut Launch<'a>, domain: &'a Domain, lanes: u32) {
-        let fetch = if lanes == 1 { Fetch::Strided } else { Fetch::Aligned };
-        launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, fetch));
+        launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));
     }
 
     pub(super) fn aligned(&self, domain: &'a Domain, lanes: u32, unroll: u32) -> Launch<'a> {

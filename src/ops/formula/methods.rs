@@ -30,7 +30,7 @@ macro_rules! methods {
         ///
         /// Each runs at once, and gives a new tensor. [`Expr`] fuses any number of them into one pass, and
         /// lists their errors. Shapes broadcast and dtypes promote; `docs/semantics.md` has every rule.
-        /// `+`, `-` and `*` give a `Result` too.
+        /// `+`, `-`, `*` and `/` give a `Result` too.
         ///
         /// ```
         /// # use widetile::{Gpu, Tensor};

@@ -58,7 +58,7 @@ struct Gather<'a> {
 
 impl Gather<'_> {
     fn new_launch(&self, template: &'static str, dst_lanes: u32, src_lanes: u32) -> Launch<'_> {
-        let (piece, fetch) = (self.piece, if dst_lanes == 1 { Fetch::Strided } else { Fetch::Aligned });
+        let (piece, fetch) = (self.piece, Fetch::whole(dst_lanes));
         let mut launch = piece.new_launch(template, self.kind);
         launch.bind(Binding::output("dst", self.to, &piece.domain, 0).vectors(dst_lanes, fetch));
         launch.bind(Input::Memory(self.from).bind("src", &piece.domain, 1, piece.inner(), src_lanes));

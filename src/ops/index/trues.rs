@@ -30,7 +30,7 @@ impl Trues<'_> {
         let spaces = Vec::from_iter(inputs().map(|input| input.place.space(profile)));
         let domain = Domain::new(shape, inputs().map(|input| input.access(shape)));
         let dtype = DType::counting_to(shape[0] as u64);
-        let slots = (1 << profile.window.ilog2()) / dtype.size();
+        let slots = profile.tiling_window() / dtype.size();
         recorder.admit_count((shape[0] / TILE.saturating_mul(slots).min(1 << 30)) as u64)?;
         let stretches = stretches(&domain, &spaces, TILE, slots);
         let windows = self.dst.layout.elements() * self.dst.place.dtype.bytes() / profile.window;

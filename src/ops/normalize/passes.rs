@@ -55,8 +55,7 @@ impl Passes<'_> {
     fn in_one_pass(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
         let (fold, domain, lanes) = (self.fold(self.places[0]), &lines.domain, teams.lanes);
         let mut launch = fold.new_launch("normalize/lines", Some(self.whole), teams);
-        let stores = if lanes > 1 { Fetch::Aligned } else { Fetch::Strided };
-        launch.bind(Binding::output("dst", fold.dst, domain, 0).vectors(lanes, stores));
+        launch.bind(Binding::output("dst", fold.dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));
         if teams.anchor.is_some() {
             launch.bind(Binding::output("edges", fold.dst, domain, 0));
         }

@@ -170,8 +170,11 @@ impl Lines<'_> {
         self.monoid.define(&mut launch, self.merges);
         if pass == Pass::Scan {
             let dst = Binding::output("dst", self.dst, &chunks.domain, 0);
-            let stores = if lanes > 1 { Fetch::Aligned } else { Fetch::Strided };
-            launch.bind(if self.merges { self.monoid.states(dst) } else { dst.vectors(lanes, stores) });
+            launch.bind(if self.merges {
+                self.monoid.states(dst)
+            } else {
+                dst.vectors(lanes, Fetch::whole(lanes))
+            });
         }
         if let Some(totals) = chunks.totals {
             let bind = if pass == Pass::Scan { Binding::input } else { Binding::output };

@@ -63,7 +63,7 @@ impl Lines<'_> {
         let longest = cuts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(1);
         let walk = self.walk(recorder, &domain);
         // One segment's totals must lie in one window, even where a line's do not.
-        let most_slots = (1 << recorder.profile.window.ilog2()) / self.monoid.stored_bytes();
+        let most_slots = recorder.profile.tiling_window() as u64 / self.monoid.stored_bytes();
         let chunk_len = walk
             .chunk_len(recorder, &domain, longest as u64)
             .max((longest as u64).div_ceil(most_slots).next_multiple_of(walk.step()));

@@ -42,8 +42,7 @@ impl Put<'_> {
             if let Some(rule) = rule {
                 Monoid::new(rule, to.dtype, kind).define(&mut launch, false);
             }
-            let fetch = if lanes == 1 { Fetch::Strided } else { Fetch::Aligned };
-            launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, fetch));
+            launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, Fetch::whole(lanes)));
             launch.bind(Input::Memory(from).bind("src", domain, 1, piece.inner(), lanes));
             launch.bind(piece.indices(1));
             if let Some(ends) = ends {

@@ -87,7 +87,7 @@ impl Pass {
         let tiles = ends.src.layout.elements() / tile as u64;
         let len = tile * (tiles / (12 * profile.cores())).clamp(1, MAX_TILES) as usize;
         let dtype = DType::counting_to(ends.len() as u64);
-        let slots = (1 << profile.window.ilog2()) / (DIGITS * dtype.size());
+        let slots = profile.tiling_window() / (DIGITS * dtype.size());
         let line = Domain::new(ends.src.shape(), [ends.src.access(ends.src.shape())]);
         let stretches = stretches(&line, &[ends.src.place.space(profile)], len, slots);
         let chunks = stretches.last().map_or(0, |last| last.tiles.end);

@@ -12,6 +12,7 @@ use crate::device::speeds::{Row, Speeds};
 use crate::ops::Matmul;
 use crate::ops::matmul::{Unit, chosen_tiles};
 use crate::ops::run::known;
+use crate::parallel::most_threads;
 use crate::{DType, Error, Gpu, Result};
 
 /// Counted from the start: when no further tiles are built, and when no further ones are timed.
@@ -76,7 +77,7 @@ pub(super) fn trusted(
     deadline: Instant,
 ) -> Result<Vec<Candidate>> {
     let (mut trusted, mut done) = (Vec::new(), 0);
-    for group in candidates.chunks(std::thread::available_parallelism().map_or(1, usize::from).min(8)) {
+    for group in candidates.chunks(most_threads()) {
         if Instant::now() > deadline && done >= UNITS.len() {
             log::info!("tune: out of time to build the last {} tiles", candidates.len() - done);
             break;

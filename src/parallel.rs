@@ -1,0 +1,38 @@
+//! Sharing out the host's work among short-lived threads.
+
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+
+use smallvec::SmallVec;
+
+use crate::lock::lock;
+
+const MAX_THREADS: usize = 8;
+
+/// How many parts are worth doing at once.
+pub(crate) fn most_threads() -> usize {
+    static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
+    MAX_THREADS.min(*CORES)
+}
+
+/// Does `work` on each part, from the last, on this thread and on helpers. Where a helper cannot be
+/// started, the others take its share.
+pub(crate) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, work: impl Fn(T) + Sync) {
+    let parts = Mutex::new(parts.collect::<SmallVec<[T; MAX_THREADS]>>());
+    let next = || lock(&parts).pop();
+    let drain = || std::iter::from_fn(next).for_each(&work);
+    let helpers = lock(&parts).len().saturating_sub(1).min(MAX_THREADS);
+    if helpers == 0 {
+        return drain();
+    }
+    thread::scope(|scope| {
+        let helpers = Vec::from_iter(
+            (0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, drain).ok()),
+        );
+        drain();
+        // A scope does not wait for its threads to end. `queue/helper.rs` says why that matters.
+        for helper in helpers {
+            helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        }
+    });
+}
