@@ -21,7 +21,8 @@ const TIME_UNTIL: Duration = Duration::from_secs(27);
 /// An idle GPU may take this long to raise its clock.
 const WAKING: Duration = Duration::from_secs(3);
 /// A workgroup's terms are doubled until it takes as long as this many dispatches. Less might time the host.
-const LONG_ENOUGH: f64 = 24.0;
+/// More would put some tiles' operands beyond the cache and not others', which ranks them wrongly.
+const LONG_ENOUGH: f64 = 16.0;
 /// Whole numbers of every tile's steps.
 const DEPTHS: [u64; 6] = [384, 768, 1536, 3072, 6144, 12288];
 
