@@ -15,9 +15,17 @@ pub(crate) fn most_threads() -> usize {
     MAX_THREADS.min(*CORES)
 }
 
+/// What [`in_parallel`] waits for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Until {
+    WorkIsDone,
+    /// For work that calls the driver; `queue/helper.rs` says why.
+    HelpersHaveEnded,
+}
+
 /// Does `work` on each part, from the last, on this thread and on helpers. Where a helper cannot be
 /// started, the others take its share.
-pub(crate) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, work: impl Fn(T) + Sync) {
+pub(crate) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, until: Until, work: impl Fn(T) + Sync) {
     let parts = Mutex::new(parts.collect::<SmallVec<[T; MAX_THREADS]>>());
     let next = || lock(&parts).pop();
     let drain = || std::iter::from_fn(next).for_each(&work);
@@ -30,9 +38,9 @@ pub(crate) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, work: impl Fn
             (0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, drain).ok()),
         );
         drain();
-        // A scope does not wait for its threads to end. `queue/helper.rs` says why that matters.
-        for helper in helpers {
-            helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+        // A scope does not wait for its threads to end.
+        if until == Until::HelpersHaveEnded {
+            helpers.into_iter().for_each(|helper| drop(helper.join()));
         }
     });
 }

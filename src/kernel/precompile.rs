@@ -21,19 +21,19 @@ impl Pipelines {
         features: &[Feature],
         test: impl Fn(Feature) + Sync,
     ) {
+        use crate::parallel::{Until, in_parallel};
+
         enum Job<'a> {
             Build(&'a Kernel),
             Test(Feature),
         }
         let builds =
             kernels.iter().filter(|kernel| self.ready(kernel).is_none()).map(|kernel| Job::Build(kernel));
-        crate::parallel::in_parallel(
-            builds.chain(features.iter().copied().map(Job::Test)),
-            |job| match job {
-                Job::Build(kernel) => drop(self.get(kernel)),
-                Job::Test(feature) => test(feature),
-            },
-        );
+        let jobs = builds.chain(features.iter().copied().map(Job::Test));
+        in_parallel(jobs, Until::HelpersHaveEnded, |job| match job {
+            Job::Build(kernel) => drop(self.get(kernel)),
+            Job::Test(feature) => test(feature),
+        });
     }
 
     /// A browser builds them side by side by itself.

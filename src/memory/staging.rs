@@ -9,7 +9,7 @@ use wgpu::{BufferUsages, MapMode};
 
 use crate::device::{Device, Fault};
 use crate::lock::lock;
-use crate::parallel::{in_parallel, most_threads};
+use crate::parallel::{Until, in_parallel, most_threads};
 
 const MAX_IDLE_BYTES: u64 = 192 << 20;
 const MAX_IDLE_BUFFERS: usize = 512;
@@ -72,7 +72,7 @@ pub(crate) fn fill_and_unmap(device: &Device, buffer: &wgpu::Buffer, data: &[u8]
         let mut rest = view.slice(..data.len());
         let parts =
             data.chunks(share_of(data.len())).filter_map(|part| Some((rest.split_off(..part.len())?, part)));
-        in_parallel(parts, |(mut target, part)| target.copy_from_slice(part));
+        in_parallel(parts, Until::WorkIsDone, |(mut target, part)| target.copy_from_slice(part));
         drop(view);
         buffer.unmap();
         Ok(())

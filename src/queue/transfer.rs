@@ -10,7 +10,7 @@ use super::call::Call;
 use super::flights::Effect;
 use crate::device::Fault;
 use crate::memory::{Health, Span, Staging, Storage, fill_and_unmap, share_of};
-use crate::parallel::in_parallel;
+use crate::parallel::{Until, in_parallel};
 use crate::{Element, Error, Result};
 
 /// Below this, a staged copy is quicker than mapping a new page.
@@ -130,7 +130,7 @@ impl Download {
             let bytes = &bytes[start as usize..end as usize];
             let (count, share) = (bytes.len() / size_of::<T>(), share_of(bytes.len()));
             let parts = values[..count].chunks_mut(share / size_of::<T>()).zip(bytes.chunks(share));
-            in_parallel(parts, |(values, bytes)| T::fill(values, bytes));
+            in_parallel(parts, Until::WorkIsDone, |(values, bytes)| T::fill(values, bytes));
             count
         });
         copied.map_err(|fault| fault.during(op))
