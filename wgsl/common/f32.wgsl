@@ -1,12 +1,19 @@
 // Conversions between f32 and every dtype.
-// Metal compiles with fast math, so NaN and infinity are only ever recognised by their bits.
-const INFINITY_BITS = 0x7f800000u;
+//
+// Metal compiles with fast math, under which a float is taken never to be NaN or infinite. A compiler that can
+// tell that some bits are such a float drops the code that makes them, or that tests for them. So special
+// values are made and recognised only as bits, and those bits are never constants that it can see.
+
+// The same bits, of which a compiler knows none. The rank is at most 33, so this adds zero. An or would leave
+// every set bit known, and an exclusive or would cancel when it is applied twice.
+fn opaque_bits(bits: u32) -> u32 { return bits + (params.rank >> 8u) * params.rank; }
+fn opaque(value: f32) -> f32 { return bitcast<f32>(opaque_bits(bitcast<u32>(value))); }
+fn infinity_bits() -> u32 { return opaque_bits(0x7f800000u); }
+fn nan_bits() -> u32 { return opaque_bits(0x7fc00000u); }
+// With a mask that it could see, a compiler would compare these bits as a float, and so lose subnormals too.
+fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & opaque_bits(0x7fffffffu); }
 
 fn f32_from_words(low: u32, high: u32) -> f32 { return bitcast<f32>(low); }
-fn magnitude_bits(value: f32) -> u32 { return bitcast<u32>(value) & 0x7fffffffu; }
-// The same value, of which a compiler knows nothing. The rank is at most 32.
-fn opaque_bits(bits: u32) -> u32 { return bits | (params.rank >> 8u); }
-fn opaque(value: f32) -> f32 { return bitcast<f32>(opaque_bits(bitcast<u32>(value))); }
 fn is_negative(value: f32) -> bool { return bitcast<i32>(value) < 0; }
 
 // Where the processor converts only signed words, as under SwiftShader, `f32` rounds a word of 2^31 or more twice.
@@ -30,7 +37,7 @@ fn u64_to_f32(value: vec2<u32>) -> f32 {
 // The whole part of a magnitude, saturating, and 0 for NaN.
 fn truncate_32(magnitude: u32) -> u32 {
     let whole = u32(bitcast<f32>(min(magnitude, 0x4f7fffffu)));
-    return select(whole, select(0xffffffffu, 0u, magnitude > INFINITY_BITS), magnitude >= 0x4f800000u);
+    return select(whole, select(0xffffffffu, 0u, magnitude > infinity_bits()), magnitude >= 0x4f800000u);
 }
 
 fn truncate_64(magnitude: u32) -> vec2<u32> {
@@ -55,7 +62,7 @@ fn decode_bf16_to_f32(raw: Raw) -> f32 { return bitcast<f32>(raw.x << 16u); }
 fn encode_f32_to_bf16(value: f32) -> Raw {
     let bits = bitcast<u32>(value);
     let rounded = bits + 0x7fffu + ((bits >> 16u) & 1u);
-    return vec2(select(rounded, bits | 0x400000u, magnitude_bits(value) > INFINITY_BITS) >> 16u, 0u);
+    return vec2(select(rounded, bits | 0x400000u, magnitude_bits(value) > infinity_bits()) >> 16u, 0u);
 }
 //% elif dtype.name == "f16"
 //% include "common/f16"

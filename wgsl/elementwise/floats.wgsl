@@ -2,21 +2,24 @@
 // are told by their bits, and `opaque` stands wherever the order of operations matters.
 
 const SIGN_BIT = 0x80000000u;
-const NAN_BITS = 0x7fc00000u;
 const ONE_BITS = 0x3f800000u;
+const EXPONENT_BITS = 0x7f800000u;
 const FRACTION_BITS = 0x7fffffu;
 // From 2^23, every float is whole.
 const WHOLE_BITS = 0x4b000000u;
 
 fn bits_of(x: f32) -> u32 { return bitcast<u32>(x); }
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
+// Without the shift, a compiler sees a negation. It may move that across a sum, which changes the sign of a zero.
+fn opaque_sign_bit() -> u32 { return SIGN_BIT >> opaque_bits(0u); }
 fn sign_bit_of(x: f32) -> u32 { return bits_of(x) & SIGN_BIT; }
 fn with_sign_of(x: f32, other: f32) -> f32 { return from_bits(magnitude_bits(x) | sign_bit_of(other)); }
-fn has_nan_bits(x: f32) -> bool { return 2u * bits_of(x) > 2u * INFINITY_BITS; }
+fn has_nan_bits(x: f32) -> bool { return 2u * bits_of(x) > 2u * infinity_bits(); }
 // Whether `low <= bits < high`.
 fn is_between(bits: u32, low: u32, high: u32) -> bool { return bits - low < high - low; }
-// `x`, or else the float with these `bits`. A select of floats could be taken to hold no NaN.
-fn replaced(x: f32, is_special: bool, bits: u32) -> f32 { return from_bits(select(bits_of(x), bits, is_special)); }
+// `x`, or else the float with these `bits`. A compiler must not see a select of floats here: it could take that
+// to hold no NaN, or turn a choice of x or x + y into a sum, which flushes a subnormal x.
+fn replaced(x: f32, is_special: bool, bits: u32) -> f32 { return from_bits(select(bits_of(x), opaque_bits(bits), is_special)); }
 
 // A finite magnitude other than zero, as `fraction` in [1, 2) times 2^`exponent`.
 struct Parts {
@@ -51,7 +54,7 @@ fn nearest_to_product(a: f32, b: f32) -> i32 { return bitcast<i32>(fma(a, b, ROU
 // the steps of a formula, nor takes x - x for zero, and this costs no instruction.
 fn add_f32(a: f32, b: f32) -> f32 { return fma(a, opaque(1f), b); }
 fn sub_f32(a: f32, b: f32) -> f32 { return fma(b, opaque(-1f), a); }
-fn mul_f32(a: f32, b: f32) -> f32 { return fma(a, b, from_bits(opaque_bits(SIGN_BIT))); }
+fn mul_f32(a: f32, b: f32) -> f32 { return fma(a, b, from_bits(opaque_sign_bit())); }
 fn square_f32(x: f32) -> f32 { return mul_f32(x, x); }
 fn add_scaled_f32(a: f32, b: f32, factor: f32) -> f32 { return fma(b, factor, a); }
 fn affine_f32(x: f32, factor: f32, term: f32) -> f32 { return fma(x, factor, term); }
@@ -63,7 +66,7 @@ const NORM_SCALE = 0x1p-8f;
 fn norm_difference_f32(x: f32, mean: f32) -> f32 { return fma(x, opaque(NORM_SCALE), -mean); }
 fn norm_product_f32(x: f32, factor: f32) -> f32 { return mul_f32(mul_f32(x, NORM_SCALE), factor); }
 
-fn neg_f32(x: f32) -> f32 { return from_bits(bits_of(x) ^ opaque_bits(SIGN_BIT)); }
+fn neg_f32(x: f32) -> f32 { return from_bits(bits_of(x) ^ opaque_sign_bit()); }
 fn abs_f32(x: f32) -> f32 { return from_bits(bits_of(x) & opaque_bits(~SIGN_BIT)); }
 
 fn sign_f32(x: f32) -> f32 {
@@ -80,7 +83,7 @@ fn lerp_f32(a: f32, b: f32, c: f32) -> f32 {
     let end = b * scale;
     let is_nearer_start = c < 0.5f;
     let scaled = fma(select(c - 1f, c, is_nearer_start), end - start, select(end, start, is_nearer_start));
-    let between = replaced(scaled * select(1f, 2f, is_huge), larger == INFINITY_BITS, bits_of(opaque(1f - c) * a + c * b));
+    let between = replaced(scaled * select(1f, 2f, is_huge), larger == infinity_bits(), bits_of(opaque(1f - c) * a + c * b));
     return replaced(replaced(between, bits_of(c) == ONE_BITS, bits_of(b)), magnitude_bits(c) == 0u, bits_of(a));
 }
 
@@ -90,7 +93,7 @@ fn rank_of(x: f32) -> i32 {
     return select(magnitude, -magnitude, is_negative(x));
 }
 
-fn are_numbers(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= INFINITY_BITS; }
+fn are_numbers(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= infinity_bits(); }
 fn eq_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) == rank_of(b))); }
 fn ne_f32(a: f32, b: f32) -> u32 { return eq_f32(a, b) ^ 1u; }
 fn lt_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) < rank_of(b))); }
@@ -98,7 +101,7 @@ fn le_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) <=
 fn gt_f32(a: f32, b: f32) -> u32 { return lt_f32(b, a); }
 fn ge_f32(a: f32, b: f32) -> u32 { return le_f32(b, a); }
 fn is_nan_f32(x: f32) -> u32 { return u32(has_nan_bits(x)); }
-fn is_finite_f32(x: f32) -> u32 { return u32(magnitude_bits(x) < INFINITY_BITS); }
+fn is_finite_f32(x: f32) -> u32 { return u32(magnitude_bits(x) < infinity_bits()); }
 
 fn if_else_f32(mask: u32, yes: f32, no: f32) -> f32 { return replaced(no, mask != 0u, bits_of(yes)); }
 // Here -0 is below 0.
@@ -155,10 +158,10 @@ fn div_f32(a: f32, b: f32) -> f32 {
     let bottom = parts_of(b);
     let near = normal_quotient(bits_of(top.fraction), bits_of(bottom.fraction));
     let finite = bits_of(scaled(near, clamp(top.exponent - bottom.exponent, -250, 250)));
-    let vanishes = (magnitude_bits(a) == 0u) | (magnitude_bits(b) == INFINITY_BITS);
-    let explodes = (magnitude_bits(a) == INFINITY_BITS) | (magnitude_bits(b) == 0u);
-    let size = select(select(finite, 0u, vanishes), INFINITY_BITS, explodes);
-    return from_bits(select(size, NAN_BITS, (vanishes & explodes) | !are_numbers(a, b)) | (sign_bit_of(a) ^ sign_bit_of(b)));
+    let vanishes = (magnitude_bits(a) == 0u) | (magnitude_bits(b) == infinity_bits());
+    let explodes = (magnitude_bits(a) == infinity_bits()) | (magnitude_bits(b) == 0u);
+    let size = select(select(finite, 0u, vanishes), infinity_bits(), explodes);
+    return from_bits(select(size, nan_bits(), (vanishes & explodes) | !are_numbers(a, b)) | (sign_bit_of(a) ^ sign_bit_of(b)));
 }
 
 // Correctly rounded, in the same way as a quotient.
@@ -171,7 +174,7 @@ fn sqrt_f32(x: f32) -> f32 {
     let near = estimate + u32(nearest_to_product(f32(i32((square << 23u) - estimate * estimate)), reciprocal * 0x1p-20f) >> 1u);
     let digits = near + ((near * near + near - (square << 23u)) >> 31u);
     let root = from_bits(digits + (u32(126 + (parts.exponent >> 1u)) << 23u));
-    return replaced(root, !is_between(bits_of(x), 1u, INFINITY_BITS), select(bits_of(x), NAN_BITS, bits_of(x) > SIGN_BIT));
+    return replaced(root, !is_between(bits_of(x), 1u, infinity_bits()), select(bits_of(x), nan_bits(), bits_of(x) > SIGN_BIT));
 }
 
 fn rsqrt_f32(x: f32) -> f32 {
@@ -181,12 +184,12 @@ fn rsqrt_f32(x: f32) -> f32 {
     let refined = fma(0.5f * estimate, opaque(1f - opaque(square * estimate) * estimate), estimate);
     let root = from_bits(bits_of(refined) - (u32(parts.exponent >> 1u) << 23u));
     // Zeros and infinity change places.
-    let special = select(bits_of(x) ^ INFINITY_BITS, NAN_BITS, (bits_of(x) > INFINITY_BITS) & (bits_of(x) != SIGN_BIT));
-    return replaced(root, !is_between(bits_of(x), 1u, INFINITY_BITS), special);
+    let special = select(bits_of(x) ^ infinity_bits(), nan_bits(), (bits_of(x) > infinity_bits()) & (bits_of(x) != SIGN_BIT));
+    return replaced(root, !is_between(bits_of(x), 1u, infinity_bits()), special);
 }
 
 fn has_remainder(a: f32, b: f32) -> bool {
-    return (magnitude_bits(a) < INFINITY_BITS) & is_between(magnitude_bits(b), 1u, INFINITY_BITS + 1u);
+    return (magnitude_bits(a) < infinity_bits()) & is_between(magnitude_bits(b), 1u, infinity_bits() + 1u);
 }
 
 // Beside a divisor under 2^-64, all is lifted by 2^64, so that no step of a remainder is subnormal.
@@ -194,7 +197,7 @@ fn lift_for(b: f32) -> i32 { return select(0, 64, magnitude_bits(b) < 0x1f800000
 
 fn lifted(x: f32, lift: i32) -> f32 {
     let parts = parts_of(x);
-    let is_kept = (lift == 0) | !is_between(magnitude_bits(x), 1u, INFINITY_BITS);
+    let is_kept = (lift == 0) | !is_between(magnitude_bits(x), 1u, infinity_bits());
     return replaced(with_sign_of(scaled(parts.fraction, parts.exponent + lift), x), is_kept, bits_of(x));
 }
 
@@ -217,7 +220,7 @@ fn opposes(left: f32, b: f32) -> bool { return (magnitude_bits(left) != 0u) & (i
 
 fn remainder_f32(a: f32, b: f32) -> f32 {
     if !has_remainder(a, b) {
-        return from_bits(opaque_bits(NAN_BITS));
+        return from_bits(nan_bits());
     }
     let lift = lift_for(b);
     let left = truncated_remainder(a, b);
@@ -240,5 +243,5 @@ fn floor_div_f32(a: f32, b: f32) -> f32 {
     let below = floor_f32(near);
     let nearest = replaced(below + f32(opaque(near - below) > 0.5f), magnitude_bits(near) >= WHOLE_BITS, bits_of(near));
     let signed_zero = replaced(nearest, magnitude_bits(nearest) == 0u, sign_bit_of(a) ^ sign_bit_of(b));
-    return replaced(signed_zero, (magnitude_bits(a) == INFINITY_BITS) & (magnitude_bits(b) != 0u), NAN_BITS);
+    return replaced(signed_zero, (magnitude_bits(a) == infinity_bits()) & (magnitude_bits(b) != 0u), nan_bits());
 }

@@ -57,7 +57,7 @@ fn expm1_f32(x: f32) -> f32 {
     let first = min(twos.whole, 64);
     let near = expm1_near_zero(fma(twos.real, -LN2_LOW, less_twos(bounded, twos)), 1f);
     let result = opaque(fma(power_of_two(first), near, opaque(power_of_two(first) - 1f))) * power_of_two(twos.whole - first);
-    return replaced(result, !is_between(magnitude_bits(x), TINY_BITS, INFINITY_BITS + 1u), bits_of(x));
+    return replaced(result, !is_between(magnitude_bits(x), TINY_BITS, infinity_bits() + 1u), bits_of(x));
 }
 
 fn tanh_f32(x: f32) -> f32 {
@@ -99,9 +99,9 @@ fn log_terms(x: f32) -> vec3<f32> {
 // ln x + extra, where `extra` is small.
 fn log_plus(x: f32, extra: f32) -> f32 {
     let terms = log_terms(x);
-    let at_zero = select(NAN_BITS, SIGN_BIT | INFINITY_BITS, magnitude_bits(x) == 0u);
-    let special = select(at_zero, INFINITY_BITS, bits_of(x) == INFINITY_BITS);
-    return replaced(terms.x + opaque(terms.y + (terms.z + extra)), !is_between(bits_of(x), 1u, INFINITY_BITS), special);
+    let at_zero = select(nan_bits(), SIGN_BIT | infinity_bits(), magnitude_bits(x) == 0u);
+    let special = select(at_zero, infinity_bits(), bits_of(x) == infinity_bits());
+    return replaced(terms.x + opaque(terms.y + (terms.z + extra)), !is_between(bits_of(x), 1u, infinity_bits()), special);
 }
 
 fn log_f32(x: f32) -> f32 { return log_plus(x, 0f); }
@@ -152,11 +152,11 @@ fn cosine_of(angle: Angle) -> f32 { return sine_of(Angle(angle.quarters + 1u, an
 fn sin_f32(x: f32) -> f32 {
     let magnitude = magnitude_bits(x);
     let size = replaced(sine_of(angle_of(magnitude)), magnitude < TINY_BITS, magnitude);
-    return replaced(from_bits(bits_of(size) ^ sign_bit_of(x)), magnitude >= INFINITY_BITS, NAN_BITS);
+    return replaced(from_bits(bits_of(size) ^ sign_bit_of(x)), magnitude >= infinity_bits(), nan_bits());
 }
 
 fn cos_f32(x: f32) -> f32 {
-    return replaced(cosine_of(angle_of(magnitude_bits(x))), magnitude_bits(x) >= INFINITY_BITS, NAN_BITS);
+    return replaced(cosine_of(angle_of(magnitude_bits(x))), magnitude_bits(x) >= infinity_bits(), nan_bits());
 }
 
 // For |x| up to 1.
@@ -240,11 +240,11 @@ fn pow_f32(x: f32, y: f32) -> f32 {
     let is_whole = bits_of(trunc_f32(y)) == bits_of(y);
     // From 2^24, every float is even.
     let is_odd = is_whole & ((u32(from_bits(min(exponent, 0x4b800000u))) & 1u) != 0u);
-    var size = select(0u, INFINITY_BITS, (base > ONE_BITS) != is_negative(y));
-    if is_between(base, 1u, INFINITY_BITS) & (exponent < INFINITY_BITS) {
-        size = select(bits_of(power_of_magnitude(x, y, is_whole)), NAN_BITS, is_negative(x) & !is_whole);
+    var size = select(0u, infinity_bits(), (base > ONE_BITS) != is_negative(y));
+    if is_between(base, 1u, infinity_bits()) & (exponent < infinity_bits()) {
+        size = select(bits_of(power_of_magnitude(x, y, is_whole)), nan_bits(), is_negative(x) & !is_whole);
     }
-    let power = replaced(from_bits(size | select(0u, sign_bit_of(x), is_odd)), !are_numbers(x, y), NAN_BITS);
-    let is_one = (exponent == 0u) | (bits_of(x) == ONE_BITS) | ((base == ONE_BITS) & (exponent == INFINITY_BITS));
+    let power = replaced(from_bits(size | select(0u, sign_bit_of(x), is_odd)), !are_numbers(x, y), nan_bits());
+    let is_one = (exponent == 0u) | (bits_of(x) == ONE_BITS) | ((base == ONE_BITS) & (exponent == infinity_bits()));
     return replaced(power, is_one, ONE_BITS);
 }

@@ -35,7 +35,9 @@ fn emit(block: Block, row: u32, col: u32, spacing: u32, sums: dst_Values) {
         return;
     }
     let alpha = from_words(params.alpha_low, params.alpha_high);
-    var results = array({% for i in range(dst.lanes) %}times(alpha, sums[{{ i }}]), {% endfor %});
+    // A sum starts from +0. Fast math may drop that start, and leave -0 where every product is -0.
+    let start = {{ "opaque(0f)" if accumulator == "f32" else "ZERO" }};
+    var results = array({% for i in range(dst.lanes) %}times(alpha, plus(start, sums[{{ i }}])), {% endfor %});
 //% if c is defined
     let beta = from_words(params.beta_low, params.beta_high);
     let addends = c_vector(block.at.w + row * params.c_row + col * params.c_col, spacing * params.c_col);

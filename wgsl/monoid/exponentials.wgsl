@@ -30,7 +30,7 @@ fn combine(a: State, b: State) -> State {
 // The peak, and then what softmax multiplies by or log_softmax takes away.
 //% if STATISTICS
 fn statistics(state: State) -> array<f32, 2> {
-    let has_no_shares = !is_between(bits_of(state.weight), 1u, INFINITY_BITS);
-    return array(state.peak, replaced({{ "log_f32(state.weight)" if LOGARITHM else "1f / state.weight" }}, has_no_shares, NAN_BITS));
+    let has_no_shares = !is_between(bits_of(state.weight), 1u, infinity_bits());
+    return array(state.peak, replaced({{ "log_f32(state.weight)" if LOGARITHM else "1f / state.weight" }}, has_no_shares, nan_bits()));
 }
 //% endif

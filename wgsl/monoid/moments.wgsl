@@ -13,7 +13,7 @@ struct State {
 
 const IDENTITY = State(0f, 0f, 0f, 0f, 0x1p-126f);
 
-fn unit_for(distance: f32) -> f32 { return from_bits(clamp(bits_of(distance) & INFINITY_BITS, 0x00800000u, 0x7e800000u)); }
+fn unit_for(distance: f32) -> f32 { return from_bits(clamp(bits_of(distance) & EXPONENT_BITS, 0x00800000u, 0x7e800000u)); }
 fn in_units(distance: f32, unit: f32) -> f32 { return mul_f32(distance, from_bits(0x7f000000u - bits_of(unit))); }
 fn squares_in(state: State, unit: f32) -> f32 { return mul_f32(state.squares, square_f32(in_units(state.unit, unit))); }
 

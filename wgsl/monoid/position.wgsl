@@ -21,7 +21,7 @@ fn finish(state: State) -> vec2<u32> {
 fn gather(block: Block) -> State {
     let keys = array({% for i in range(BLOCK) %}select(Key(), tying_key(block[{{ i }}].value), block[{{ i }}].is_real), {% endfor %});
     let highest = {{ tree("larger", "keys", BLOCK) }};
-    let best = {{ "min(highest, 2u * INFINITY_BITS + 1u)" if accumulator == "f32" else "highest" }};
+    let best = {{ "min(highest, 2u * EXPONENT_BITS + 1u)" if accumulator == "f32" else "highest" }};
     var index = IDENTITY.index;
 //% for i in range(BLOCK)
     index = select(index, min(index, block[{{ i }}].index), block[{{ i }}].is_real & !beats(best, keys[{{ i }}]));
@@ -32,7 +32,7 @@ fn gather(block: Block) -> State {
 fn tying_key(value: Acc) -> Key {
 //% if accumulator == "f32"
     // The two zeros tie. NaNs of both signs land above infinity, where `gather` makes them tie too.
-    return INFINITY_BITS + magnitude_bits(value) * ((bitcast<u32>(bitcast<i32>(value) >> 31u) ^ params.flip) | 1u);
+    return EXPONENT_BITS + magnitude_bits(value) * ((bitcast<u32>(bitcast<i32>(value) >> 31u) ^ params.flip) | 1u);
 //% else
     return key_of(value);
 //% endif

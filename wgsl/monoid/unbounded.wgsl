@@ -33,14 +33,14 @@ const UNBOUNDED_ZERO = Unbounded(0f, Exponent());
 const UNBOUNDED_ONE = Unbounded(1f, Exponent());
 
 // Moves the exponent of a fraction under 2^127 into `twos`. A product does it, which keeps special values.
-fn rescaled(x: Unbounded) -> Unbounded { return shifted_by(x, bits_of(x.fraction) & INFINITY_BITS); }
+fn rescaled(x: Unbounded) -> Unbounded { return shifted_by(x, bits_of(x.fraction) & EXPONENT_BITS); }
 
 fn shifted_by(x: Unbounded, field: u32) -> Unbounded {
     return Unbounded(mul_f32(x.fraction, abs(from_bits(0x7f000000u - field))), exponent_sum(x.twos, exponent_of(i32(field >> 23u) - 127)));
 }
 
 // Its fraction lies from 2^-22, for a subnormal, to 4.
-fn unbounded(x: f32) -> Unbounded { return shifted_by(Unbounded(x, Exponent()), min(bits_of(x) & INFINITY_BITS, 0x7e800000u)); }
+fn unbounded(x: f32) -> Unbounded { return shifted_by(Unbounded(x, Exponent()), min(bits_of(x) & EXPONENT_BITS, 0x7e800000u)); }
 
 fn unbounded_product(a: Unbounded, b: Unbounded) -> Unbounded { return Unbounded(mul_f32(a.fraction, b.fraction), exponent_sum(a.twos, b.twos)); }
 
