@@ -3,6 +3,10 @@
 enable wgpu_int16;
 //% endif
 
+// A kernel uses about a quarter of the functions that it includes. wgpu drops the rest before the device's
+// compiler sees them, but only from a module that has an override.
+override PRUNE_UNUSED_FUNCTIONS = true;
+
 //% for each in consts
 const {{ each.name }} = {{ each.value }}u;
 //% endfor
