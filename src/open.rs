@@ -43,8 +43,6 @@ impl Gpu {
     pub fn from_wgpu(adapter: &wgpu::Adapter, device: wgpu::Device, queue: wgpu::Queue) -> Result<Self> {
         const OP: &str = "Gpu::from_wgpu";
         let profile = Profile::of(adapter, &device, OP)?;
-        #[cfg(apple_stand_in)]
-        let profile = device::stand_in::pose_as_apple(profile);
         #[cfg(test)]
         let profile = crate::tests::staged(profile);
         let device = Device::new(device, queue).ok_or(Error::ForeignQueue { op: OP })?;

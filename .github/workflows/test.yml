@@ -23,14 +23,14 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - run: rustup default 1.95
-      # The paravirtual GPU may fail a self-test that Apple silicon passes. The portable kernels then
-      # take over, so it is the tests below that decide the job.
+      # A wrong result fails the job. The paravirtual GPU may fail a self-test that Apple silicon passes.
+      # The portable kernels then take over, and doctor exits with 3 if their results are right.
       - name: Report on the adapter
         id: doctor
-        run: cargo run -p widetile --quiet --all-features --example doctor 2>&1 | tee doctor.txt
+        run: cargo run -p widetile --quiet --all-features --example doctor 2>&1 | tee doctor.txt || [ $? -eq 3 ]
         timeout-minutes: 20
-        continue-on-error: true
       - name: Summarise the report
+        if: ${{ !cancelled() }}
         env:
           OUTCOME: ${{ steps.doctor.outcome }}
         run: |
@@ -44,6 +44,7 @@ jobs:
       # These run every tile of the matrices that passed their self-test, and fail if such matrices go unused.
       # The runner's GPU has 5 GB, and the skipped test takes 4 GiB beside the others.
       - name: Test
+        if: ${{ !cancelled() }}
         run: cargo test -p widetile --all-features --no-fail-fast -- --skip offsets_past_four_gibibytes
 
   lavapipe:

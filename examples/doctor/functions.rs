@@ -1,5 +1,6 @@
 //! The accuracy of every function of floats, and the generators' known answers.
 
+use approx::abs_diff_eq;
 use widetile::DType::*;
 use widetile::{Expr, Gpu, Result, Tensor};
 
@@ -94,7 +95,7 @@ fn normal(gpu: &Gpu) -> Result<bool> {
     let draws = Tensor::normal(gpu, &[1 << 18], 0, F32)?.to_vec::<f32>()?;
     let moment =
         |power| draws.iter().map(|&draw| f64::from(draw).powi(power)).sum::<f64>() / draws.len() as f64;
-    Ok(moment(1).abs() < 0.01 && (moment(2) - 1.0).abs() < 0.02)
+    Ok(abs_diff_eq!(moment(1), 0.0, epsilon = 0.01) && abs_diff_eq!(moment(2), 1.0, epsilon = 0.02))
 }
 
 fn arange(gpu: &Gpu) -> Result<bool> {

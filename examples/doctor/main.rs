@@ -1,5 +1,7 @@
 //! Prints what a bug report needs: the adapter, its limits, the self-tests, and for a few calls the
-//! kernels chosen, whether the result is right, and the rate. Any wrong result makes it exit non-zero.
+//! kernels chosen, whether the result is right, and the rate.
+//!
+//! It exits with 1 on any wrong result or error, and with 3 if all was right though a self-test failed.
 //!
 //! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits. With
 //! `-- --tune` it prints a `Tuning` instead, and the rates of some products without and with it.
@@ -13,11 +15,15 @@ mod pattern;
 mod reference;
 mod tune;
 
+use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
 use widetile::DType::{self, *};
 use widetile::ops::{Elementwise, Explanation, Matmul, Precision, Scan};
 use widetile::{Gpu, Result, Tensor, wgpu};
+
+/// The library fell back to its portable kernels, and their results were right.
+const ONLY_SELF_TESTS_FAILED: u8 = 3;
 
 /// Shows why the library gave up a kernel.
 struct Warnings;
@@ -34,9 +40,9 @@ impl log::Log for Warnings {
     fn flush(&self) {}
 }
 
-fn main() -> Result<(), String> {
+fn main() -> Result<ExitCode, String> {
     if std::env::args_os().any(|argument| argument == "--tune") {
-        return tune::run().map_err(|error| error.to_string());
+        return tune::run().map(|()| ExitCode::SUCCESS).map_err(|error| error.to_string());
     }
     log::set_logger(&Warnings).map_err(|error| error.to_string())?;
     log::set_max_level(log::LevelFilter::Warn);
@@ -44,11 +50,13 @@ fn main() -> Result<(), String> {
     let gpu = Gpu::new().map_err(|error| error.to_string())?;
     describe(&gpu);
     if std::env::args_os().any(|argument| argument == "--adapter") {
-        return Ok(());
+        return Ok(ExitCode::SUCCESS);
     }
 
     let side = if gpu.adapter_info().device_type == wgpu::DeviceType::Cpu { 256 } else { 2048 };
-    let mut outcomes = vec![self_tests(&gpu)];
+    let self_tests = self_tests(&gpu);
+    let has_fallen_back = matches!(self_tests, Ok(false));
+    let mut outcomes = vec![self_tests.map(|_| true)];
     for dtype in [F32, F16, BF16] {
         outcomes.push(product(&gpu, dtype, [side; 3], Precision::Full));
     }
@@ -67,7 +75,14 @@ fn main() -> Result<(), String> {
     let failures = outcomes.iter().filter(|outcome| !matches!(outcome, Ok(true))).count();
     outcomes.iter().filter_map(|outcome| outcome.as_ref().err()).for_each(|error| println!("error: {error}"));
     println!("\n{} pipelines, {:?}", gpu.pipeline_count(), gpu.memory());
-    if failures == 0 { Ok(()) } else { Err(format!("{failures} checks failed")) }
+    match (failures, has_fallen_back) {
+        (0, false) => Ok(ExitCode::SUCCESS),
+        (0, true) => {
+            println!("every result is right, but a self-test FAILED, so slower kernels were used");
+            Ok(ONLY_SELF_TESTS_FAILED.into())
+        }
+        _ => Err(format!("{failures} checks failed")),
+    }
 }
 
 fn describe(gpu: &Gpu) {

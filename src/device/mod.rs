@@ -7,8 +7,6 @@ mod guard;
 mod late;
 mod profile;
 pub(crate) mod speeds;
-#[cfg(any(test, apple_stand_in))]
-pub(crate) mod stand_in;
 
 pub(crate) use adapter::{best_adapter, descriptor};
 pub(crate) use fault::Fault;

@@ -33,8 +33,8 @@ pub(crate) enum Class {
 impl Class {
     fn of(info: &wgpu::AdapterInfo) -> Self {
         match info.device_type {
+            _ if info.name.starts_with("Apple") => Self::Apple,
             DeviceType::Cpu => Self::Software,
-            _ if info.backend == Backend::Metal && info.name.starts_with("Apple") => Self::Apple,
             DeviceType::DiscreteGpu => Self::Discrete,
             _ => Self::Integrated,
         }
@@ -196,7 +196,7 @@ pub(crate) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
     // The kernel is laid out for one subgroup width, which wgpu cannot pin. Metal reports a range
     // for every GPU; there the self-test and each pipeline's own report confirm the width.
     let subgroup = match Class::of(&info) {
-        Class::Apple => 32,
+        Class::Apple if info.backend == Backend::Metal => 32,
         // At any other width lavapipe still lists its shapes, and crashes when they are used.
         Class::Software if info.subgroup_max_size != 8 => return None,
         _ if info.subgroup_min_size == info.subgroup_max_size && info.subgroup_max_size <= 32 => {

@@ -122,9 +122,11 @@ impl Pipelines {
 
     fn build(&self, label: &str, source: &str, writable: &[bool]) -> Result<Arc<Pipeline>, Fault> {
         let device = &self.device.raw;
+        // The prefix tells our shaders from the caller's, in a debugger and under `scripts/as-msl`.
+        let shader_label = format!("widetile {label}");
         let create = || {
             let descriptor = wgpu::ShaderModuleDescriptor {
-                label: Some(label),
+                label: Some(&shader_label),
                 source: wgpu::ShaderSource::Wgsl(source.into()),
             };
             // SAFETY: the source is one of our own templates, and no caller's text reaches it. Each

@@ -1,17 +1,40 @@
 //! Every branch of every template, through naga to the languages of devices that are not here.
 
+use std::borrow::Cow;
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
+use naga::back::pipeline_constants::process_overrides;
 use naga::back::{hlsl, msl};
+use naga::compact::{KeepUnused, compact};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
-use naga::{AddressSpace, Expression, Module, Statement, TypeInner};
+use naga::{AddressSpace, Expression, Module, ShaderStage, Statement, TypeInner};
 
 use super::workload::kernels_for;
 use crate::Gpu;
-use crate::device::stand_in::APPLE;
 use crate::device::{Class, Matrices, Profile};
 use crate::kernel::render::{TEMPLATES, environment, render_in};
+
+/// What an M-series GPU reports.
+const APPLE: Profile = Profile {
+    class: Class::Apple,
+    tuned: None,
+    page: 1 << 30,
+    window: 1 << 30,
+    align: 32,
+    grid_side: 65535,
+    pass_cost: 1 << 31,
+    most_pipelines: 1024,
+    workgroup_bytes: 32 << 10,
+    workgroup_threads: 1024,
+    storage_bindings: 28,
+    may_bind_twice: true,
+    mappable_pages: true,
+    half_words: true,
+    int64: true,
+    f16_conversions: true,
+    matrices: Some(Matrices { side: 8, subgroup: 32, f16: true, f32: true }),
+};
 
 const BRANCH: &str = "// branch ";
 
@@ -107,16 +130,26 @@ fn matrices_point_at_scalars(module: &Module, info: &ModuleInfo) -> bool {
     })
 }
 
-fn emit_msl(Kernel { module, info, .. }: &Kernel) {
-    let options = msl::Options { lang_version: (3, 0), ..Default::default() };
-    let (text, entries) = msl::write_string(module, info, &options, &Default::default()).unwrap();
-    assert!(entries.entry_point_names[0].is_ok() && text.contains("kernel void"));
+/// The module as each of wgpu's back ends hands it to naga's writer.
+fn as_written<'a>(Kernel { module, info, .. }: &'a Kernel) -> (Cow<'a, Module>, Cow<'a, ModuleInfo>) {
+    process_overrides(module, info, Some((ShaderStage::Compute, "main")), &Default::default()).unwrap()
 }
 
-fn emit_hlsl(Kernel { module, info, .. }: &Kernel) {
+fn emit_msl(kernel: &Kernel) {
+    let (module, info) = as_written(kernel);
+    let options = msl::Options { lang_version: (3, 0), ..Default::default() };
+    let (text, entries) = msl::write_string(&module, &info, &options, &Default::default()).unwrap();
+    assert!(entries.entry_point_names[0].is_ok() && text.contains("kernel void"));
+    let mut used = module.clone().into_owned();
+    compact(&mut used, KeepUnused::No);
+    assert_eq!(module.functions.len(), used.functions.len(), "{} gives Metal dead code", kernel.label);
+}
+
+fn emit_hlsl(kernel: &Kernel) {
+    let (module, info) = as_written(kernel);
     let (mut text, options, stage) =
         (String::new(), hlsl::Options::default(), hlsl::PipelineOptions::default());
-    let entries = hlsl::Writer::new(&mut text, &options, &stage).write(module, info, None).unwrap();
+    let entries = hlsl::Writer::new(&mut text, &options, &stage).write(&module, &info, None).unwrap();
     assert!(entries.entry_point_names[0].is_ok() && text.contains("numthreads"));
 }
 

@@ -3,7 +3,6 @@ use widetile::Tensor;
 use widetile::ops::{Elementwise, Scan};
 
 use crate::support::devices::{Profile, gpus, is_portable};
-use crate::support::draw::has_strict_floats;
 use crate::support::numbers::{DTYPES, Expected, Number, promote};
 use crate::support::reference::{Array, lerp};
 use crate::support::views::View;
@@ -104,8 +103,7 @@ fn scalars_and_factors() {
 
 #[test]
 fn a_false_factor_does_not_hide_nan() {
-    let strict = gpus().into_iter().filter(|gpu| has_strict_floats(gpu));
-    for (gpu, len) in strict.flat_map(|gpu| [2, 70_000].map(|len| (gpu, len))) {
+    for (gpu, len) in gpus().into_iter().flat_map(|gpu| [2, 70_000].map(|len| (gpu, len))) {
         let mask = Tensor::zeros(gpu, &[len], Bool).unwrap();
         for value in [f32::NAN, f32::INFINITY] {
             let values = Tensor::full(gpu, &[len], value, F32).unwrap();
@@ -126,10 +124,8 @@ fn lerp_at_its_edges() {
         }
         let weights = tensor(gpu, &[0.0, 1.0, 0.5], &[3], F32);
         assert_eq!(reals(&tensor(gpu, &[1e30], &[], F32).lerp(1.0, &weights).unwrap())[1], 1.0);
-        if has_strict_floats(gpu) {
-            let low = f64::NEG_INFINITY;
-            assert_eq!(reals(&tensor(gpu, &[low], &[1], F32).lerp(1.0, &weights).unwrap()), [low, 1.0, low]);
-        }
+        let low = f64::NEG_INFINITY;
+        assert_eq!(reals(&tensor(gpu, &[low], &[1], F32).lerp(1.0, &weights).unwrap()), [low, 1.0, low]);
     }
 }
 
@@ -247,7 +243,8 @@ fn odd_rows_in_place_need_no_room_in_the_budget() {
 #[test]
 fn odd_rows_beside_a_small_input_are_taken_in_groups() {
     let gpu = Profile::Native.gpu();
-    let scale = if gpu.adapter_info().device_type == widetile::wgpu::DeviceType::Cpu { 1 } else { 48 };
+    // It takes more work to fill a device with more cores.
+    let scale = if gpu.adapter_info().name.starts_with("llvmpipe") { 1 } else { 48 };
     let cases: [(DType, &[usize], &[usize]); 4] = [
         (U8, &[400_003 * scale + 1, 3], &[3]),
         (F16, &[70_001 * scale + 1, 17], &[17]),

@@ -5,6 +5,7 @@ mod model;
 
 use std::f64::consts::PI;
 
+use approx::assert_abs_diff_eq;
 use model::{Config, Gpt2};
 use widetile::Tensor;
 
@@ -88,9 +89,7 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
     for (past, count) in [(0, 3), (3, 1), (4, 2), (6, 1)] {
         let logits = gpt2.logits(&tokens.narrow(0, past, count).unwrap(), past).unwrap();
         let expected = expected_logits(&text[..past + count]);
-        for (found, expected) in reals(&logits).into_iter().zip(&expected) {
-            assert!((found - expected).abs() < 1e-4, "{found} is not {expected}, after {past}");
-        }
+        assert_abs_diff_eq!(reals(&logits)[..], expected[..], epsilon = 1e-4);
         let likeliest = model::greedy(&logits).unwrap().item::<i64>().unwrap();
         assert_eq!(expected[likeliest as usize], expected.iter().copied().fold(f64::MIN, f64::max));
     }

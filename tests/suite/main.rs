@@ -25,6 +25,7 @@ mod scatter;
 mod size;
 mod sort;
 mod split_matmul;
+mod stand_in;
 mod support;
 mod tuning;
 mod waiting;

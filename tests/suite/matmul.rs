@@ -4,7 +4,7 @@ use widetile::{Gpu, Tensor};
 
 use crate::size::product;
 use crate::support::devices::{Profile, gpus, is_portable};
-use crate::support::draw::{Draw, has_strict_floats};
+use crate::support::draw::Draw;
 use crate::support::numbers::Number;
 use crate::support::reference::{self, Array};
 use crate::support::views::View;
@@ -154,6 +154,16 @@ fn an_addend_with_a_beta_of_zero_is_not_read() {
 }
 
 #[test]
+fn a_sum_of_negative_zeros_is_a_positive_one() {
+    let gpu = Profile::Native.gpu();
+    for [m, k, n] in [[9, 1, 300], [1, 1024, 64], [64, 64, 64]] {
+        let (a, b) =
+            (Tensor::zeros(gpu, &[m, k], F32).unwrap(), Tensor::full(gpu, &[k, n], -3, F32).unwrap());
+        assert_eq!(a.matmul(&b).unwrap().to_bytes().unwrap(), vec![0; 4 * m * n], "{m}x{k}x{n}");
+    }
+}
+
+#[test]
 fn narrow_integers_widen() {
     for gpu in gpus() {
         let [a, b] =
@@ -195,9 +205,7 @@ fn bf16_keeps_values_that_no_scale_fits_into_f16() {
             a.values[row * k + index] = Number::Real(a.values[row * k + index].real() * 2f64.powi(exponent));
         }
     }
-    if has_strict_floats(gpu) {
-        b.values[5 * n + 519] = Number::Real(f64::INFINITY);
-    }
+    b.values[5 * n + 519] = Number::Real(f64::INFINITY);
     for view in [View::inset(2, 0), View::inset(2, 0).column_major()] {
         let [lhs, rhs] = [&a, &b].map(|array| view.place(gpu, array).tensor);
         let found = Array::of(&Matmul::new(&lhs, &rhs).dtype(F32).run().unwrap());
@@ -266,23 +274,6 @@ fn matrices_pass_their_self_tests_and_are_used_unless_asked_not_to() {
     for (gpu, kernel) in [(gpu, "matmul/cooperative"), (&portable, "matmul/tiled")] {
         let a = Tensor::ones(gpu, &[128, 128], F16).unwrap();
         assert_eq!(kernels(Matmul::new(&a, &a).explain())[0], kernel);
-    }
-}
-
-#[test]
-#[cfg(apple_stand_in)]
-fn the_stand_in_has_apples_matrices_for_every_float() {
-    for gpu in [Profile::Native.gpu(), Profile::Lowered.gpu()] {
-        let passed = gpu.self_tests().unwrap().into_iter().filter(|test| test.passed).map(|test| test.name);
-        assert!(passed.eq(["f16 conversions", "f16 cooperative matrices", "f32 cooperative matrices"]));
-        for (dtype, fragment) in [(F16, "f16"), (BF16, "f32"), (F32, "f32")] {
-            let a = Tensor::ones(gpu, &[64, 128], dtype).unwrap();
-            let plan = Matmul::new(&a, &a.transpose(0, 1).unwrap()).explain().unwrap().to_string();
-            assert!(
-                plan.contains(&format!("matmul/cooperative {fragment}")) && plan.contains("SIDE=8"),
-                "{plan}"
-            );
-        }
     }
 }
 

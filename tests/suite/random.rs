@@ -1,3 +1,4 @@
+use approx::assert_abs_diff_eq;
 use widetile::DType::*;
 use widetile::Tensor;
 
@@ -23,7 +24,7 @@ fn uniform_stays_below_one_with_the_same_bits_everywhere() {
         let draws = reals(&Tensor::uniform(gpu, &[1 << 9, 1 << 9], 0, dtype).unwrap());
         assert!(draws.iter().copied().eq((0..1 << 18).map(|index| philox::uniform(0, index, digits(dtype)))));
         assert!(draws.iter().all(|draw| (0.0..1.0).contains(draw)));
-        assert!((draws.iter().sum::<f64>() / draws.len() as f64 - 0.5).abs() < 0.01);
+        assert_abs_diff_eq!(draws.iter().sum::<f64>() / draws.len() as f64, 0.5, epsilon = 0.01);
     }
 }
 
@@ -37,7 +38,8 @@ fn normal_is_finite_and_has_its_moments() {
             |[sum, squares]: [f64; 2], &draw: &f32| [sum + f64::from(draw), squares + f64::from(draw * draw)];
         let [mean, square] = draws.iter().fold([0.0; 2], add).map(|total| total / len as f64);
         assert!(draws.iter().all(|draw| draw.is_finite()));
-        assert!(mean.abs() < 0.02 && (square.sqrt() - 1.0).abs() < 0.02, "{dtype}: {mean}, {square}");
+        assert_abs_diff_eq!(mean, 0.0, epsilon = 0.02);
+        assert_abs_diff_eq!(square.sqrt(), 1.0, epsilon = 0.02);
     }
 }
 

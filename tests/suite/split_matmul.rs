@@ -4,7 +4,6 @@ use widetile::ops::{Matmul, Precision};
 use widetile::{DType, Gpu, Tensor, wgpu};
 
 use crate::support::devices::Profile;
-use crate::support::draw::has_strict_floats;
 use crate::support::has_matrices;
 
 /// M, K and N, large enough that a split pays. Row i of a repeats row i % PERIOD, and so for b's columns.
@@ -123,7 +122,6 @@ fn a_nan_or_an_infinity_reaches_just_the_results_that_it_should() {
     for (at, found) in found.into_iter().enumerate() {
         match [at / n == m - 1, at % n == 130] {
             [false, false] => assert_eq!(found, 9.0 * k as f32, "{at}"),
-            _ if !has_strict_floats(gpu) => {}
             [true, _] => assert!(found.is_nan(), "{at}"),
             _ => assert_eq!(found, f32::INFINITY, "{at}"),
         }

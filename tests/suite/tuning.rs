@@ -1,5 +1,6 @@
 //! Tuning, as a program uses it.
 
+use approx::assert_abs_diff_eq;
 use widetile::ops::Matmul;
 use widetile::{DType, Error, Gpu, Tensor, Tuning};
 
@@ -43,7 +44,7 @@ fn a_measured_tuning_applies_only_when_set_and_gives_the_same_bits_through_its_t
     for (index, &found) in found.iter().enumerate() {
         let term =
             |k: usize| f64::from(values[index / 24 * 3001 + k]) * f64::from(values[k * 24 + index % 24]);
-        assert!((f64::from(found) - (0..3001).map(term).sum::<f64>()).abs() < 2e-3, "{index}");
+        assert_abs_diff_eq!(f64::from(found), (0..3001).map(term).sum(), epsilon = 2e-3);
     }
 }
 

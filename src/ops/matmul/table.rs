@@ -108,9 +108,6 @@ pub(super) fn rows(profile: &Profile, unit: Unit, accumulator: DType) -> impl It
         Some(tuned) if accumulator != DType::U64 && unit.rows(tuned).iter().any(suits) => unit.rows(tuned),
         _ => unit.rows(profile.class.speeds()),
     };
-    // lavapipe is slow to build the larger ones, so one test runs each of those once.
-    #[cfg(apple_stand_in)]
-    let rows = if profile.class == Class::Apple { &rows[rows.len() - 1..] } else { rows };
     rows.iter().copied().filter(suits)
 }
 

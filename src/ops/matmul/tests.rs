@@ -34,7 +34,6 @@ fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
 }
 
 #[test]
-#[cfg(not(apple_stand_in))]
 fn every_register_tile_is_right() {
     let gpu = Gpu::for_test();
     let own = gpu.engine.profile();
@@ -73,7 +72,7 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
 }
 
 #[test]
-#[cfg(apple_stand_in)]
+#[ignore = "needs Apple silicon, or a stand-in for it"]
 fn each_of_apples_tiles_fits_and_is_right() {
     use DType::{F16, F32, I64};
 

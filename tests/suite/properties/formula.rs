@@ -6,7 +6,7 @@ use widetile::Expr;
 
 use super::Target;
 use crate::support::assert_refused;
-use crate::support::draw::{Draw, for_seeds, has_strict_floats};
+use crate::support::draw::{Draw, for_seeds};
 use crate::support::functions::{FUNCTIONS, Function};
 use crate::support::numbers::{Expected, Number, may_give, promote, range};
 use crate::support::reference::broadcast;
@@ -138,7 +138,6 @@ fn grow(
     len: usize,
     last: Option<Option<DType>>,
 ) -> Node {
-    let is_strict = has_strict_floats(draw.gpu());
     loop {
         let newest = &nodes[nodes.len() - 1];
         if fresh.is_none() && draw.one_in(8) {
@@ -161,8 +160,7 @@ fn grow(
         draw.rng.shuffle(&mut arguments);
         let Some(node) = call(function, &arguments, len, last.flatten()) else { continue };
         // A device may flush what is subnormal, and lerp's bound is for finite weights.
-        let is_sure =
-            |value: &Number| (is_strict || value.real().is_finite()) && !(value.real() as f32).is_subnormal();
+        let is_sure = |value: &Number| !(value.real() as f32).is_subnormal();
         let is_wild = |node: &Node| node.values.iter().any(|value| !(..1e18).contains(&value.real().abs()));
         let is_exact = node.slacks.iter().all(|&slack| slack == 0.0);
         if node.values.iter().all(is_sure)

@@ -21,10 +21,13 @@ pub struct Draw {
     story: Vec<String>,
 }
 
-/// Runs `case` on `count` seeds. `WIDETILE_CASES` and `WIDETILE_SEED` set the count and the first.
+/// Runs `case` on `count` seeds from `WIDETILE_SEED`. `WIDETILE_CASES` caps the count, and `WIDETILE_ROUNDS`
+/// multiplies it for a longer campaign.
 pub fn for_seeds(count: u64, case: impl AsyncFn(&mut Draw) + Sync) {
     let setting = |name| std::env::var(name).ok().map(|text: String| text.parse::<u64>().unwrap());
-    let (first, count) = (setting("WIDETILE_SEED").unwrap_or(0), setting("WIDETILE_CASES").unwrap_or(count));
+    let first = setting("WIDETILE_SEED").unwrap_or(0);
+    let count =
+        (count * setting("WIDETILE_ROUNDS").unwrap_or(1)).min(setting("WIDETILE_CASES").unwrap_or(u64::MAX));
     let next = AtomicU64::new(first);
     let seeds = || {
         std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
@@ -131,13 +134,8 @@ impl Draw {
     pub fn array(&mut self, shape: &[usize], dtype: DType, result: DType) -> Array {
         let mut array = Array::from_fn(shape, dtype, |_| self.number(dtype, result));
         if dtype.is_float() && !array.values.is_empty() && self.one_in(4) {
-            let specials = if has_strict_floats(self.gpu()) {
-                &[0.0, f64::NAN, f64::INFINITY, -f64::INFINITY][..]
-            } else {
-                &[0.0]
-            };
             let at = self.rng.usize(..array.values.len());
-            array.values[at] = Number::Real(self.pick(specials));
+            array.values[at] = Number::Real(self.pick(&[0.0, f64::NAN, f64::INFINITY, -f64::INFINITY]));
         }
         array
     }
@@ -177,9 +175,4 @@ impl Drop for Draw {
             eprintln!("{}", self.story.join("\n  "));
         }
     }
-}
-
-/// Metal compiles with fast math, where arithmetic on NaN and infinity is not promised.
-pub fn has_strict_floats(gpu: &Gpu) -> bool {
-    gpu.adapter_info().backend != widetile::wgpu::Backend::Metal
 }

@@ -14,9 +14,10 @@ pub mod philox;
 pub mod reference;
 pub mod views;
 
+use approx::assert_relative_eq;
 use widetile::{DType, Gpu, Result, Tensor};
 
-use self::numbers::{Expected, Number};
+use self::numbers::Number;
 use self::reference::Array;
 use self::views::View;
 
@@ -39,8 +40,11 @@ pub fn reals(tensor: &Tensor) -> Vec<f64> {
 /// Asserts that each value is within `share` of the expected one, or is the same infinity, or NaN with it.
 #[track_caller]
 pub fn assert_near(tensor: &Tensor, expected: &[f64], share: f64) {
-    let near = |&value: &f64| Expected::near(value, share * value.abs());
-    Array::of(tensor).assert_is(&Vec::from_iter(expected.iter().map(near)));
+    let found = reals(tensor);
+    assert_eq!(found.len(), expected.len());
+    for (found, expected) in found.iter().zip(expected).filter(|(a, b)| !(a.is_nan() && b.is_nan())) {
+        assert_relative_eq!(found, expected, epsilon = 0.0, max_relative = share);
+    }
 }
 
 /// The names of the kernels that a call would use.
