@@ -3,7 +3,7 @@
 use widetile::DType::*;
 use widetile::{Expr, Gpu, Tensor};
 
-use crate::support::devices::{Profile, gpus, open_with_bindings};
+use crate::support::devices::{Profile, four_bindings, gpus};
 use crate::support::{assert_refused, counting, kernels, reals, tensor};
 
 fn launches(explanation: widetile::Result<widetile::ops::Explanation>) -> u64 {
@@ -55,18 +55,16 @@ fn one_buffer_as_two_inputs_and_the_output() {
 
 #[test]
 fn forty_tensors_with_any_number_of_bindings() {
-    let four = open_with_bindings(4);
-    for gpu in gpus().into_iter().chain([&four]) {
+    let four = four_bindings();
+    for gpu in gpus().into_iter().chain([four]) {
         assert_eq!(reals(&chain(gpu, 40, &[5]).run().unwrap()), [780.0; 5]);
     }
     // Several pieces, in place, with a part that all the terms share and parts of each type.
-    let (x, wide) = (
-        counting(&four, &[9, 1001]),
-        Tensor::arange(&four, 1i64 << 40, (1i64 << 40) + 1001, 1, I64).unwrap(),
-    );
+    let (x, wide) =
+        (counting(four, &[9, 1001]), Tensor::arange(four, 1i64 << 40, (1i64 << 40) + 1001, 1, I64).unwrap());
     let shared = (wide.expr() + x.expr().cast(I64)).remainder(1i64 << 20);
     let term =
-        |k: i32| (&shared + Tensor::full(&four, &[9, 1], k, I16).unwrap()).gt(5000).if_else(0.5, x.expr());
+        |k: i32| (&shared + Tensor::full(four, &[9, 1], k, I16).unwrap()).gt(5000).if_else(0.5, x.expr());
     let sum = (1..40).fold(term(0), |sum, k| sum + term(k));
     // The shared part comes first, and once for each piece.
     let (pieces, all) = (sum.explain_into(&x).unwrap().kernels[0].pieces, launches(sum.explain_into(&x)));
@@ -80,7 +78,7 @@ fn forty_tensors_with_any_number_of_bindings() {
 
 #[test]
 fn one_kernel_up_to_the_limit_on_bindings() {
-    for (gpu, bindings) in [(&open_with_bindings(4), 4), (Profile::Plain.gpu(), 8)] {
+    for (gpu, bindings) in [(four_bindings(), 4), (Profile::Plain.gpu(), 8)] {
         for count in bindings - 2..=bindings + 1 {
             let sum = chain(gpu, count, &[600]);
             assert_eq!(

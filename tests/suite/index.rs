@@ -4,7 +4,7 @@ use widetile::DType::*;
 use widetile::ops::{Compress, Explanation, Matmul, Reduce, Scatter, Take};
 use widetile::{Error, Gpu, Result, Tensor, wgpu};
 
-use crate::support::devices::{Profile, gpus, open_with_bindings};
+use crate::support::devices::{Profile, four_bindings, gpus};
 use crate::support::indexing::exactly;
 use crate::support::numbers::Number;
 use crate::support::reference::Array;
@@ -28,7 +28,7 @@ fn assert_bad_index<T>(outcome: Result<T>, expected: (&str, i128, u64)) {
 /// One test, since a bad index is told to whichever `sync` comes next on its device.
 #[test]
 fn bad_indices() {
-    let gpu = &open_with_bindings(4);
+    let gpu = four_bindings();
     touch_no_neighbour(gpu);
     spoil_what_follows_and_nothing_else(gpu);
     are_each_told_apart(gpu);

@@ -62,31 +62,6 @@ fn column_major_and_sliced_outputs() {
     }
 }
 
-#[test]
-fn shapes_that_change_the_kernel() {
-    let gpu = Profile::Native.gpu();
-    product(gpu, F32, &[512, 4096], &[4096, 1024]);
-    let cases: [(&[usize], &[usize], DType); 3] = [
-        (&[2, 64, 64], &[2, 64, 33], F16),
-        (&[1, 8, 512, 512], &[1, 8, 512, 32], F32),
-        (&[1, 257, 384], &[384, 1152], F32),
-    ];
-    for (a, b, dtype) in cases {
-        product(gpu, dtype, a, b);
-        check(gpu, [&random(a, dtype), &random(b, dtype)], 0, View::inset(a.len(), 0), dtype);
-    }
-}
-
-/// Rows on 8 bytes are read in half vectors, and others are packed once the work is large enough.
-#[test]
-fn large_products_with_unaligned_rows() {
-    let gpu = Profile::Native.gpu();
-    for dtype in [F16, F32] {
-        product(gpu, dtype, &[200, 588], &[588, 132]);
-        product(gpu, dtype, &[1101, 1001], &[1001, 1031]);
-    }
-}
-
 /// Each row's first and last vectors are partial, and share their words with the rows beside it.
 #[test]
 fn a_short_depth_into_rows_that_start_anywhere() {
@@ -285,5 +260,36 @@ fn a_repeated_line_that_is_too_long_to_pack() {
         let b = Tensor::ones(gpu, &[depth, 1], right).unwrap().broadcast_to(&[depth, 19]).unwrap();
         assert!(kernels(Matmul::new(&a, &b).explain()).contains(&"matmul/few_rows".into()));
         assert_eq!(reals(&a.matmul(&b).unwrap()), [5000.0; 16 * 19], "{left} @ {right}");
+    }
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn shapes_that_change_the_kernel() {
+        let gpu = Profile::Native.gpu();
+        product(gpu, F32, &[512, 4096], &[4096, 1024]);
+        let cases: [(&[usize], &[usize], DType); 3] = [
+            (&[2, 64, 64], &[2, 64, 33], F16),
+            (&[1, 8, 512, 512], &[1, 8, 512, 32], F32),
+            (&[1, 257, 384], &[384, 1152], F32),
+        ];
+        for (a, b, dtype) in cases {
+            product(gpu, dtype, a, b);
+            check(gpu, [&random(a, dtype), &random(b, dtype)], 0, View::inset(a.len(), 0), dtype);
+        }
+    }
+
+    /// Rows on 8 bytes are read in half vectors, and others are packed once the work is large enough.
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn large_products_with_unaligned_rows() {
+        let gpu = Profile::Native.gpu();
+        for dtype in [F16, F32] {
+            product(gpu, dtype, &[200, 588], &[588, 132]);
+            product(gpu, dtype, &[1101, 1001], &[1001, 1031]);
+        }
     }
 }

@@ -2,7 +2,7 @@ use widetile::DType::*;
 use widetile::Tensor;
 use widetile::ops::Normalize;
 
-use crate::support::devices::{Profile, gpus, is_portable, open_with_bindings};
+use crate::support::devices::{Profile, four_bindings, gpus, is_portable};
 use crate::support::lines::Norm;
 use crate::support::numbers::Number;
 use crate::support::reference::Array;
@@ -106,7 +106,7 @@ fn rows_that_start_anywhere() {
 
 #[test]
 fn more_operands_than_bindings() {
-    let gpu = &open_with_bindings(4);
+    let gpu = four_bindings();
     let [x, y, z] = [1.0, 2.0, 3.0].map(|factor| counting(gpu, &[300, 2]).mul(factor).unwrap());
     let [weight, bias] = [[2, 3], [10, 20]].map(|row| tensor(gpu, &row, &[2], I32));
     Normalize::layer(x.expr() + y + z, 1, 0.0).weight(&weight).bias(&bias).run_into(&x).unwrap();

@@ -2,7 +2,7 @@ use widetile::DType::{self, *};
 use widetile::ops::Reduce;
 use widetile::{Gpu, Tensor};
 
-use crate::support::devices::{Profile, alone, gpus, open_with_bindings};
+use crate::support::devices::{Profile, alone, four_bindings, gpus};
 use crate::support::lines::Reduction;
 use crate::support::numbers::{DTYPES, Number, range};
 use crate::support::reference::Array;
@@ -238,7 +238,7 @@ fn the_differences_from_each_centre_are_never_held() {
 
 #[test]
 fn a_formula_of_more_tensors_than_bindings() {
-    for gpu in [&open_with_bindings(4), Profile::Lowered.gpu()] {
+    for gpu in [four_bindings(), Profile::Lowered.gpu()] {
         let terms = (0..9).map(|term| counting(gpu, &[70, 100]).add(term).unwrap().expr());
         let total = terms.reduce(|sum, term| sum + term).unwrap();
         assert_eq!(one(total.clone().argmax(..).run()), 6999.0);

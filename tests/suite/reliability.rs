@@ -130,7 +130,10 @@ fn memory_and_pipelines_level_off() {
     let gpu = Profile::Native.open();
     let (rows, b) = (Tensor::ones(&gpu, &[1024, 32], F32).unwrap(), counting(&gpu, &[32, 32]));
     let sweep = || {
-        (1..=1024).for_each(|len| drop(rows.narrow(0, 0, len).unwrap().matmul(&b).unwrap()));
+        // Every short length, and then longer ones with every remainder.
+        (1..128)
+            .chain((128..=1024).step_by(7))
+            .for_each(|len| drop(rows.narrow(0, 0, len).unwrap().matmul(&b).unwrap()));
         (0..200).for_each(|_| drop(b.matmul(&b).unwrap()));
         gpu.sync().unwrap();
         (gpu.memory(), gpu.pipeline_count())

@@ -2,7 +2,7 @@ use widetile::DType::*;
 use widetile::Tensor;
 use widetile::ops::Scan;
 
-use crate::support::devices::{Profile, gpus, is_portable, open_with_bindings};
+use crate::support::devices::{Profile, four_bindings, gpus, is_portable};
 use crate::support::lines::{self, ScanOptions};
 use crate::support::numbers::{DTYPES, Number};
 use crate::support::reference::Array;
@@ -151,44 +151,6 @@ fn any_byte_but_zero_counts_once_in_either_direction_and_across_windows() {
     }
 }
 
-/// A serial f32 sum of 0.1 is off by 1.5e-4 after 16,384 terms.
-#[test]
-fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
-    let cases: [(Profile, [usize; 2], usize); 11] = [
-        (Profile::Native, [1 << 17, 48], 0),
-        (Profile::Native, [1, (1 << 23) - 1], 1),
-        (Profile::Native, [1 << 20, 7], 0),
-        (Profile::Native, [1, 1 << 24], 1),
-        (Profile::Native, [16, 400_000], 1),
-        (Profile::Native, [1 << 22, 3], 0),
-        (Profile::Native, [4096, 2048], 0),
-        (Profile::Native, [200, 800], 1),
-        (Profile::Native, [1, 60_000], 1),
-        (Profile::Lowered, [1, 1 << 20], 1),
-        (Profile::Lowered, [200_000, 2], 0),
-    ];
-    let mut used = std::collections::BTreeSet::new();
-    for (profile, shape, axis) in cases {
-        let scan = Scan::sum(&Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap(), axis as isize);
-        used.extend(
-            crate::support::kernels(scan.explain())
-                .into_iter()
-                .filter(|name| !name.starts_with("elementwise/")),
-        );
-        let sums = scan.run().unwrap();
-        let error = |(index, sum): (usize, f32)| {
-            let terms = 1 + [index / shape[1], index % shape[1]][axis];
-            (f64::from(sum) / (terms as f64 * f64::from(0.1f32)) - 1.0).abs()
-        };
-
-        assert!(
-            sums.to_vec().unwrap().into_iter().enumerate().map(error).all(|error| error < 1e-5),
-            "{shape:?}"
-        );
-    }
-    assert_eq!(Vec::from_iter(used), ["reduce/lines", "scan/columns", "scan/rows"]);
-}
-
 /// Such a line needs its chunks' totals scanned across windows too.
 #[test]
 fn a_line_of_thousands_of_windows() {
@@ -286,7 +248,7 @@ fn a_running_product_has_no_limit_on_its_exponent() {
 
 #[test]
 fn a_segmented_recurrence_on_four_bindings() {
-    let (gpu, len) = (&open_with_bindings(4), 30_000);
+    let (gpu, len) = (four_bindings(), 30_000);
     let ones = Tensor::ones(gpu, &[len], F16).unwrap();
     let starts = tensor(gpu, &Vec::from_iter((0..len).map(|at| u8::from(at % 2000 == 0))), &[len], Bool);
     let counts = Scan::linear(&ones, &ones, 0).segments(&starts).run().unwrap();
@@ -303,4 +265,47 @@ fn bad_terms_and_starts() {
     assert_refused!(Scan::sum(&floats, 0).segments(&whole).run(), DTypeMismatch, "expected bool");
     assert_refused!(Scan::sum(&floats, 0).segments(&long).run(), ShapeMismatch);
     assert_refused!(floats.cummin(1), Axis, "cummin");
+}
+
+mod slow {
+    use super::*;
+
+    /// A serial f32 sum of 0.1 is off by 1.5e-4 after 16,384 terms.
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn a_long_line_of_tenths_stays_accurate_in_every_kernel() {
+        let cases: [(Profile, [usize; 2], usize); 11] = [
+            (Profile::Native, [1 << 17, 48], 0),
+            (Profile::Native, [1, (1 << 23) - 1], 1),
+            (Profile::Native, [1 << 20, 7], 0),
+            (Profile::Native, [1, 1 << 24], 1),
+            (Profile::Native, [16, 400_000], 1),
+            (Profile::Native, [1 << 22, 3], 0),
+            (Profile::Native, [4096, 2048], 0),
+            (Profile::Native, [200, 800], 1),
+            (Profile::Native, [1, 60_000], 1),
+            (Profile::Lowered, [1, 1 << 20], 1),
+            (Profile::Lowered, [200_000, 2], 0),
+        ];
+        let mut used = std::collections::BTreeSet::new();
+        for (profile, shape, axis) in cases {
+            let scan = Scan::sum(&Tensor::full(profile.gpu(), &shape, 0.1, F32).unwrap(), axis as isize);
+            used.extend(
+                crate::support::kernels(scan.explain())
+                    .into_iter()
+                    .filter(|name| !name.starts_with("elementwise/")),
+            );
+            let sums = scan.run().unwrap();
+            let error = |(index, sum): (usize, f32)| {
+                let terms = 1 + [index / shape[1], index % shape[1]][axis];
+                (f64::from(sum) / (terms as f64 * f64::from(0.1f32)) - 1.0).abs()
+            };
+
+            assert!(
+                sums.to_vec().unwrap().into_iter().enumerate().map(error).all(|error| error < 1e-5),
+                "{shape:?}"
+            );
+        }
+        assert_eq!(Vec::from_iter(used), ["reduce/lines", "scan/columns", "scan/rows"]);
+    }
 }

@@ -173,20 +173,10 @@ fn one_long_line_scaled_down() {
 }
 
 #[test]
-fn a_depth_of_one_at_full_size() {
-    alone(|gpu| outer_products(gpu, 911, 1025, 32769));
-}
-
-#[test]
 fn more_batches_than_workgroups() {
     for batch in [65535, 65536, 65537, 131_071] {
         product(Profile::Native.gpu(), F32, &[batch, 2, 4], &[batch, 4, 2]);
     }
-}
-
-#[test]
-fn past_a_binding_on_default_limits() {
-    alone(|_| sum(&Profile::Plain.open(), F32, &[132, 4000, 64], &[64]));
 }
 
 #[test]
@@ -236,19 +226,36 @@ fn sums_scaled_down() {
     sum_in_place(&Profile::Lowered.open(), 200, 1200 << 10);
 }
 
-/// Offsets that need more than 32 bits, in a view of a small tensor's worth of elements.
-#[test]
-fn offsets_past_four_gibibytes() {
-    alone(|gpu| {
-        for dtype in [U8, I64] {
-            let start = (1 << 32) / dtype.size() + 1;
-            let wide = Tensor::zeros(gpu, &[start + 4], dtype).unwrap();
-            let [near, far] = [1, start].map(|start| wide.narrow(0, start, 3).unwrap());
-            far.copy_from(&Tensor::from_slice(gpu, &[1i64, 2, 3], &[3]).unwrap()).unwrap();
-            assert_eq!(reals(&far.cumsum(0).unwrap()), [1.0, 3.0, 6.0]);
-            assert_eq!([&far, &near].map(reals), [[1.0, 2.0, 3.0], [0.0; 3]]);
-        }
-    });
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn a_depth_of_one_at_full_size() {
+        alone(|gpu| outer_products(gpu, 911, 1025, 32769));
+    }
+
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn past_a_binding_on_default_limits() {
+        alone(|_| sum(&Profile::Plain.open(), F32, &[132, 4000, 64], &[64]));
+    }
+
+    /// Offsets that need more than 32 bits, in a view of a small tensor's worth of elements.
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn offsets_past_four_gibibytes() {
+        alone(|gpu| {
+            for dtype in [U8, I64] {
+                let start = (1 << 32) / dtype.size() + 1;
+                let wide = Tensor::zeros(gpu, &[start + 4], dtype).unwrap();
+                let [near, far] = [1, start].map(|start| wide.narrow(0, start, 3).unwrap());
+                far.copy_from(&Tensor::from_slice(gpu, &[1i64, 2, 3], &[3]).unwrap()).unwrap();
+                assert_eq!(reals(&far.cumsum(0).unwrap()), [1.0, 3.0, 6.0]);
+                assert_eq!([&far, &near].map(reals), [[1.0, 2.0, 3.0], [0.0; 3]]);
+            }
+        });
+    }
 }
 
 mod full {

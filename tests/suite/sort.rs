@@ -4,7 +4,7 @@ use widetile::DType::*;
 use widetile::ops::{Scatter, Sort};
 use widetile::{Gpu, Tensor};
 
-use crate::support::devices::{ADAPTER, Profile, gpus, open_with, open_with_bindings};
+use crate::support::devices::{ADAPTER, Profile, four_bindings, gpus, open_with};
 use crate::support::indexing::{argsort, exactly};
 use crate::support::numbers::{FLOATS, Number};
 use crate::support::reference::Array;
@@ -94,7 +94,7 @@ fn a_selection_finds_ties_and_the_tail_at_any_depth() {
         |shape: &[usize]| Array::from_fn(shape, I32, |at| Number::Whole((at / 5 + at * at % 3) as i128));
     check_first(Profile::Native.gpu(), &rising(&[2, 70_001]), &[1, 100, 1024, 3000]);
     // The winners, their blocks' numbers and the table of counts each span several windows.
-    check_first(&open_with_bindings(4), &rising(&[80_003]), &[4500]);
+    check_first(four_bindings(), &rising(&[80_003]), &[4500]);
 }
 
 #[test]

@@ -47,57 +47,6 @@ fn missed(given: [usize; 3], call: Call) -> Vec<String> {
 }
 
 #[test]
-fn calls_at_other_lengths_need_no_other_kernels() {
-    let gpu = large_gpu();
-    let new = |shape: &[usize], dtype: DType| {
-        let tensor = Tensor::imagined(&gpu, shape, dtype, "test")?;
-        gpu.call("test").check_possible(tensor.bytes()).map(|()| tensor)
-    };
-    let room = new(&[3, 1 << 21], F32).unwrap();
-    let calls: [(&str, [usize; 3], Call); 13] = [
-        ("1-d", [1, 1, 1], &|[n, ..], trial| {
-            (new(&[n], F16)?.expr().exp() * new(&[n], F16)?).plan_in(trial, None)
-        }),
-        ("in place", [1 << 21, 1, 1], &|[n, ..], trial| {
-            let live = room.narrow(1, 0, n)?;
-            (live.expr() + new(&[n], F32)?.flip(0)?).plan_in(trial, Some(&live))
-        }),
-        ("add", [100, 768, 1], &|[m, n, _], trial| {
-            (new(&[m, n], F32)?.expr() + new(&[n], F32)?).plan_in(trial, None)
-        }),
-        ("sum", [100, 768, 1], &|[m, n, _], trial| Reduce::sum(new(&[m, n], F32)?, 1).plan_in(trial, None)),
-        ("softmax", [12, 77, 77], &|lens, trial| {
-            Normalize::softmax(new(&lens, F32)?, -1).plan_in(trial, None)
-        }),
-        ("scan", [100, 768, 1], &|[m, n, _], trial| Scan::sum(&new(&[m, n], I32)?, 0).plan_in(trial, None)),
-        ("matmul", [256, 256, 256], &|[m, k, n], trial| {
-            let product = Matmul::new(&new(&[m, k], F32)?, &new(&[n, k], F32)?.t()?);
-            product.addend(&new(&[n], F32)?, 1).plan_in(trial, None)
-        }),
-        ("matvec", [4, 256, 256], &|[batch, m, k], trial| {
-            Matmul::new(&new(&[batch, m, k], F32)?, &new(&[k], F32)?).plan_in(trial, None)
-        }),
-        ("take", [1000, 64, 10], &|[m, n, picks], trial| {
-            Take::new(&new(&[m, n], F32)?, 0, &new(&[picks], I64)?).plan_in(trial, None)
-        }),
-        ("scatter", [1000, 10, 1], &|[n, picks, _], trial| {
-            Scatter::set(&new(&[n], F32)?, 0, &new(&[picks], I64)?, new(&[picks], F32)?).plan_in(trial, None)
-        }),
-        ("compress", [1000, 8, 1000], &|[m, n, kept], trial| {
-            Compress::new(&new(&[m, n], F32)?, 0, &new(&[m], Bool)?)
-                .plan_in(trial, Some(&new(&[kept, n], F32)?))
-        }),
-        ("sort", [1000, 1, 1], &|[n, ..], trial| Sort::new(&new(&[n], F32)?, 0).plan_in(trial, None)),
-        ("top-k", [8, 1000, 1], &|[m, n, _], trial| {
-            Sort::new(&new(&[m, n], F32)?, 1).first(10).plan_in(trial, None)
-        }),
-    ];
-    for (name, given, call) in calls {
-        assert_eq!(missed(given, call), [""; 0], "{name}");
-    }
-}
-
-#[test]
 fn a_new_axis_another_buffer_and_an_input_of_another_dtype_are_covered() {
     let gpu = large_gpu();
     let new = |shape: &[usize], dtype| Tensor::imagined(&gpu, shape, dtype, "test").unwrap();
@@ -129,4 +78,65 @@ fn more_kernels_than_the_device_keeps_are_refused_before_any_is_built() {
     let refused = (x.expr() + 1).warm_up_all_sizes();
     assert!(matches!(refused, Err(Error::TooManyPipelines { op: "add", limit: 2 })), "{refused:?}");
     assert_eq!(gpu.pipeline_count(), 0);
+}
+
+mod slow {
+    use super::*;
+
+    #[test]
+    #[ignore = "slow, so left to CI"]
+    fn calls_at_other_lengths_need_no_other_kernels() {
+        let gpu = large_gpu();
+        let new = |shape: &[usize], dtype: DType| {
+            let tensor = Tensor::imagined(&gpu, shape, dtype, "test")?;
+            gpu.call("test").check_possible(tensor.bytes()).map(|()| tensor)
+        };
+        let room = new(&[3, 1 << 21], F32).unwrap();
+        let calls: [(&str, [usize; 3], Call); 13] = [
+            ("1-d", [1, 1, 1], &|[n, ..], trial| {
+                (new(&[n], F16)?.expr().exp() * new(&[n], F16)?).plan_in(trial, None)
+            }),
+            ("in place", [1 << 21, 1, 1], &|[n, ..], trial| {
+                let live = room.narrow(1, 0, n)?;
+                (live.expr() + new(&[n], F32)?.flip(0)?).plan_in(trial, Some(&live))
+            }),
+            ("add", [100, 768, 1], &|[m, n, _], trial| {
+                (new(&[m, n], F32)?.expr() + new(&[n], F32)?).plan_in(trial, None)
+            }),
+            ("sum", [100, 768, 1], &|[m, n, _], trial| {
+                Reduce::sum(new(&[m, n], F32)?, 1).plan_in(trial, None)
+            }),
+            ("softmax", [12, 77, 77], &|lens, trial| {
+                Normalize::softmax(new(&lens, F32)?, -1).plan_in(trial, None)
+            }),
+            ("scan", [100, 768, 1], &|[m, n, _], trial| {
+                Scan::sum(&new(&[m, n], I32)?, 0).plan_in(trial, None)
+            }),
+            ("matmul", [256, 256, 256], &|[m, k, n], trial| {
+                let product = Matmul::new(&new(&[m, k], F32)?, &new(&[n, k], F32)?.t()?);
+                product.addend(&new(&[n], F32)?, 1).plan_in(trial, None)
+            }),
+            ("matvec", [4, 256, 256], &|[batch, m, k], trial| {
+                Matmul::new(&new(&[batch, m, k], F32)?, &new(&[k], F32)?).plan_in(trial, None)
+            }),
+            ("take", [1000, 64, 10], &|[m, n, picks], trial| {
+                Take::new(&new(&[m, n], F32)?, 0, &new(&[picks], I64)?).plan_in(trial, None)
+            }),
+            ("scatter", [1000, 10, 1], &|[n, picks, _], trial| {
+                Scatter::set(&new(&[n], F32)?, 0, &new(&[picks], I64)?, new(&[picks], F32)?)
+                    .plan_in(trial, None)
+            }),
+            ("compress", [1000, 8, 1000], &|[m, n, kept], trial| {
+                Compress::new(&new(&[m, n], F32)?, 0, &new(&[m], Bool)?)
+                    .plan_in(trial, Some(&new(&[kept, n], F32)?))
+            }),
+            ("sort", [1000, 1, 1], &|[n, ..], trial| Sort::new(&new(&[n], F32)?, 0).plan_in(trial, None)),
+            ("top-k", [8, 1000, 1], &|[m, n, _], trial| {
+                Sort::new(&new(&[m, n], F32)?, 1).first(10).plan_in(trial, None)
+            }),
+        ];
+        for (name, given, call) in calls {
+            assert_eq!(missed(given, call), [""; 0], "{name}");
+        }
+    }
 }

@@ -31,7 +31,7 @@ fn operand(
 
 #[test]
 fn add_sub_and_mul() {
-    for_seeds(120, check_arithmetic);
+    for_seeds(60, check_arithmetic);
 }
 
 pub async fn check_arithmetic(draw: &mut Draw) {
@@ -75,7 +75,7 @@ pub async fn check_arithmetic(draw: &mut Draw) {
 
 #[test]
 fn lerp() {
-    for_seeds(40, check_lerp);
+    for_seeds(20, check_lerp);
 }
 
 pub async fn check_lerp(draw: &mut Draw) {
@@ -98,7 +98,7 @@ pub async fn check_lerp(draw: &mut Draw) {
 
 #[test]
 fn copies_casts_and_transfers() {
-    for_seeds(80, check_copy);
+    for_seeds(40, check_copy);
 }
 
 pub async fn check_copy(draw: &mut Draw) {

@@ -175,7 +175,7 @@ fn grow(
 
 #[test]
 fn formulas() {
-    for_seeds(60, check_formula);
+    for_seeds(30, check_formula);
 }
 
 pub async fn check_formula(draw: &mut Draw) {

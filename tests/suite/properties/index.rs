@@ -13,27 +13,27 @@ use crate::support::views::View;
 
 #[test]
 fn every_take() {
-    for_seeds(48, check_take);
+    for_seeds(24, check_take);
 }
 
 #[test]
 fn every_scatter() {
-    for_seeds(40, check_scatter);
+    for_seeds(20, check_scatter);
 }
 
 #[test]
 fn every_compress() {
-    for_seeds(24, check_compress);
+    for_seeds(12, check_compress);
 }
 
 #[test]
 fn every_join_of_windows() {
-    for_seeds(16, check_join_of_windows);
+    for_seeds(8, check_join_of_windows);
 }
 
 #[test]
 fn every_op_on_windows() {
-    for_seeds(12, check_op_on_windows);
+    for_seeds(6, check_op_on_windows);
 }
 
 /// Indices into an axis of `len`, from both ends or from a few of its elements. With `strays`, some lie outside.

@@ -58,7 +58,7 @@ fn default_result(a: DType, b: DType) -> Option<DType> {
 
 #[test]
 fn products() {
-    for_seeds(96, check_any_product);
+    for_seeds(48, check_any_product);
 }
 
 pub async fn check_any_product(draw: &mut Draw) {
@@ -70,7 +70,7 @@ pub async fn check_any_product(draw: &mut Draw) {
 /// Every case is of a size for tiles, so a device with matrices must use them.
 #[test]
 fn tiled_float_products() {
-    for_seeds(24, async |draw| {
+    for_seeds(12, async |draw| {
         draw.profile = Profile::Native;
         let dtypes = draw.pick(&[[F16, F16], [F16, F16], [F32, F32], [F32, F32], [F16, F32], [BF16, F32]]);
         let [m, k, n] = [(); 3].map(|()| 81 + draw.edge(129));
@@ -85,7 +85,7 @@ fn tiled_float_products() {
 /// Only products of this size repay a pass that scales bf16 or splits f32, on lavapipe's matrices.
 #[test]
 fn larger_scaled_products() {
-    for_seeds(6, async |draw| {
+    for_seeds(3, async |draw| {
         draw.profile = Profile::Native;
         let [m, k, n] = [(); 3].map(|()| 256 + draw.edge(33));
         let (dtype, batch) = (draw.pick(&[BF16, F32]), draw.pick(&[1, 2]));

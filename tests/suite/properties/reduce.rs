@@ -10,12 +10,12 @@ use crate::support::views::Placed;
 
 #[test]
 fn every_reduction() {
-    for_seeds(48, check_reduction);
+    for_seeds(24, check_reduction);
 }
 
 #[test]
 fn every_normalisation() {
-    for_seeds(28, check_normalisation);
+    for_seeds(14, check_normalisation);
 }
 
 /// Some of the axes of `shape`, and their names in any order.

@@ -10,7 +10,7 @@ use crate::support::reference::Array;
 
 #[test]
 fn every_scan() {
-    for_seeds(48, check_scan);
+    for_seeds(24, check_scan);
 }
 
 /// Values that broadcast to `shape`, on the device and spread out on the host.

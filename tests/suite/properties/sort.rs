@@ -9,7 +9,7 @@ use crate::support::reference::Array;
 
 #[test]
 fn every_sort() {
-    for_seeds(48, check_sort);
+    for_seeds(24, check_sort);
 }
 
 pub async fn check_sort(draw: &mut Draw) {

@@ -57,18 +57,22 @@ pub fn open_with(descriptor: &wgpu::DeviceDescriptor) -> widetile::Result<Gpu> {
     Gpu::from_wgpu(&ADAPTER, device, queue).map(configured)
 }
 
-/// A device with no features, 16 KiB bindings, and this many of them in a kernel.
-pub fn open_with_bindings(count: u32) -> Gpu {
-    let mut descriptor = wgpu::DeviceDescriptor::default();
-    descriptor.required_limits = wgpu::Limits {
-        max_storage_buffers_per_shader_stage: count,
-        // The limit above is raised to these.
-        max_storage_buffers_in_vertex_stage: count,
-        max_storage_buffers_in_fragment_stage: count,
-        max_storage_buffer_binding_size: 16 << 10,
-        ..descriptor.required_limits
-    };
-    open_with(&descriptor).unwrap()
+/// The device that tests share for the fewest bindings: four in a kernel, of 16 KiB, and no features.
+pub fn four_bindings() -> &'static Gpu {
+    static OPEN: LazyLock<Gpu> = LazyLock::new(|| {
+        let count = 4;
+        let mut descriptor = wgpu::DeviceDescriptor::default();
+        descriptor.required_limits = wgpu::Limits {
+            max_storage_buffers_per_shader_stage: count,
+            // The limit above is raised to these.
+            max_storage_buffers_in_vertex_stage: count,
+            max_storage_buffers_in_fragment_stage: count,
+            max_storage_buffer_binding_size: 16 << 10,
+            ..descriptor.required_limits
+        };
+        open_with(&descriptor).unwrap()
+    });
+    &OPEN
 }
 
 /// `WIDETILE_PORTABLE=1` holds every device to the portable kernels, which bind no written buffer twice.
