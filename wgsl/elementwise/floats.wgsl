@@ -27,11 +27,13 @@ struct Parts {
     exponent: i32,
 }
 
+// The parts of the positive, normal float with these `bits`, whose exponent is stored with `bias` added.
+fn normal_parts(bits: u32, bias: i32) -> Parts { return Parts(from_bits((bits & FRACTION_BITS) | ONE_BITS), i32(bits >> 23u) - bias); }
+
 fn parts_of(x: f32) -> Parts {
     let magnitude = magnitude_bits(x);
     let is_subnormal = magnitude <= FRACTION_BITS;
-    let normal = select(magnitude, bits_of(f32(magnitude)), is_subnormal);
-    return Parts(from_bits((normal & FRACTION_BITS) | ONE_BITS), i32(normal >> 23u) - select(127, 127 + 149, is_subnormal));
+    return normal_parts(select(magnitude, bits_of(f32(magnitude)), is_subnormal), select(127, 127 + 149, is_subnormal));
 }
 
 // The 24 digits of a normal float, as a whole number. With one constant in a register, this is one instruction.

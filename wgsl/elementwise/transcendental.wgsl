@@ -79,8 +79,7 @@ fn sigmoid_f32(x: f32) -> f32 {
 }
 
 // The logarithm of a finite magnitude other than zero, as a sum. Its first two terms are exact.
-fn log_terms(x: f32) -> vec3<f32> {
-    let parts = parts_of(x);
+fn log_terms(parts: Parts) -> vec3<f32> {
     let is_high = parts.fraction > 1.4142135f;
     let twos = f32(parts.exponent + i32(is_high));
     let near = opaque(parts.fraction * select(1f, 0.5f, is_high) - 1f);
@@ -98,7 +97,7 @@ fn log_terms(x: f32) -> vec3<f32> {
 
 // ln x + extra, where `extra` is small.
 fn log_plus(x: f32, extra: f32) -> f32 {
-    let terms = log_terms(x);
+    let terms = log_terms(parts_of(x));
     let at_zero = select(nan_bits(), SIGN_BIT | infinity_bits(), magnitude_bits(x) == 0u);
     let special = select(at_zero, infinity_bits(), bits_of(x) == infinity_bits());
     return replaced(terms.x + opaque(terms.y + (terms.z + extra)), !is_between(bits_of(x), 1u, infinity_bits()), special);
@@ -221,7 +220,7 @@ fn power_of_magnitude(x: f32, y: f32, is_whole: bool) -> f32 {
         return scaled(own.fraction, clamp(own.exponent + parts.exponent * i32(y), -250, 250));
     }
     // The exponential magnifies an error in y·ln x, so that is carried in two parts.
-    let terms = log_terms(x);
+    let terms = log_terms(parts_of(x));
     let log_high = upper_half(terms.x + terms.y + terms.z);
     let log_low = opaque(opaque(opaque(terms.x - log_high) + terms.y) + terms.z);
     let bounded = clamp(y, -0x1p40f, 0x1p40f);

@@ -36,7 +36,8 @@ fn draws(words: vec4<u32>) -> vec4<f32> { return vec4<f32>(words >> vec4(32u - D
 
 // Box and Muller's transform. The lowest bit is set, so that the logarithm is never taken of zero.
 fn normal_pair(words: vec2<u32>) -> vec2<f32> {
-    let terms = log_terms(u32_to_f32(words.x | 1u) * 0x1p-32f);
+    // The larger bias divides the word by 2^32.
+    let terms = log_terms(normal_parts(bits_of(u32_to_f32(words.x | 1u)), 127 + 32));
     let radius = sqrt(max(-2f * (terms.x + terms.y + terms.z), 0f));
     let angle = angle_of_turn(vec2(0u, words.y));
     return radius * vec2(cosine_of(angle), sine_of(angle));
