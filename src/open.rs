@@ -45,6 +45,8 @@ impl Gpu {
         let profile = Profile::of(adapter, &device, OP)?;
         #[cfg(test)]
         let profile = crate::tests::staged(profile);
+        #[cfg(target_os = "linux")]
+        device::nvidia::keep_driver_loaded(adapter);
         let device = Device::new(device, queue).ok_or(Error::ForeignQueue { op: OP })?;
         let engine = Engine::new(adapter, device, profile).map_err(|fault| fault.during(OP))?;
         Ok(Self { engine: Arc::new(engine), self_test: probe::self_test })

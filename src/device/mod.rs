@@ -5,6 +5,8 @@ mod fault;
 mod features;
 mod guard;
 mod late;
+#[cfg(target_os = "linux")]
+pub(crate) mod nvidia;
 mod profile;
 pub(crate) mod speeds;
 
