@@ -42,10 +42,13 @@ jobs:
             echo '~~~'
           } >>"$GITHUB_STEP_SUMMARY"
       # These run every tile of the matrices that passed their self-test, and fail if such matrices go unused.
-      # The runner's GPU has 5 GB, and the skipped test takes 4 GiB beside the others.
       - name: Test
         if: ${{ !cancelled() }}
-        run: cargo test -p widetile --all-features --no-fail-fast -- --skip offsets_past_four_gibibytes
+        run: cargo test -p widetile --all-features --no-fail-fast
+      # The runner's GPU has 5 GB, and the skipped test takes 4 GiB beside the others.
+      - name: Run the slow tests
+        if: ${{ !cancelled() }}
+        run: cargo test -p widetile --all-features --no-fail-fast --tests -- --ignored --skip offsets_past_four_gibibytes '::slow::'
 
   lavapipe:
     runs-on: ubuntu-24.04
