@@ -2,6 +2,7 @@
 //!
 //! The driver runs three threads for each device. At exit it stops them and unloads its own libraries, but it misses
 //! any device that was opened while 32 others were. That device's threads then wake in code that is no longer mapped.
+//! The driver is also unloaded with its last instance, and can be loaded afresh only a few dozen times.
 
 use std::ffi::{CStr, CString, c_int, c_void};
 use std::sync::OnceLock;
