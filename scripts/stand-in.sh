@@ -1,27 +1,12 @@
 # shellcheck shell=bash
 # What as-apple and as-msl share: they install their tools, build tests/stand_in, and select it as the Vulkan driver.
 
-name="$(basename "$0")"
-root="$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")"
-tools="$root/target/tools"
-
-fail() {
-    echo "$name: $*" >&2
-    exit 2
-}
-
-# Installs conda-forge's packages into a folder of $tools, once.
-install_tool() {
-    [ -e "$tools/$1/installed" ] && return
-    command -v micromamba >/dev/null || fail "it needs micromamba, to install ${*:2} from conda-forge. $remedy"
-    echo "$name: installing ${*:2} into $tools/$1" >&2
-    micromamba create --yes --quiet --prefix "$tools/$1" --channel conda-forge "${@:2}" >&2 || fail "that failed"
-    touch "$tools/$1/installed"
-}
+# shellcheck source=scripts/tools.sh
+source "$(dirname "${BASH_SOURCE[0]}")/tools.sh"
 
 select_stand_in() {
     local remedy="Or set WIDETILE_LAVAPIPE to the libvulkan_lvp.so of Mesa 26.2 or later." driver
-    [ -n "${WIDETILE_LAVAPIPE:-}" ] || install_tool mesa mesa-lavapipe=26.2
+    [ -n "${WIDETILE_LAVAPIPE:-}" ] || install_lavapipe
     export STAND_IN_LAVAPIPE="${WIDETILE_LAVAPIPE:-$tools/mesa/lib/libvulkan_lvp.so}"
     [ -f "$STAND_IN_LAVAPIPE" ] || fail "there is no $STAND_IN_LAVAPIPE"
 
