@@ -26,6 +26,37 @@ impl Tile {
     }
 }
 
+/// How much is done in a nanosecond. A software adapter does less than one multiply-add, so it is kept in millionths,
+/// which unlike floats have a total order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Rate(u64);
+
+impl Rate {
+    const PARTS: u64 = 1_000_000;
+    /// Keeps the products of a rate far inside 64 bits.
+    const MAX: f64 = 65535.0;
+
+    pub const fn whole(rate: u16) -> Self {
+        Self(rate as u64 * Self::PARTS)
+    }
+
+    /// `None` unless it is above zero and within reason.
+    pub fn new(rate: f64) -> Option<Self> {
+        Some(Self((rate * Self::PARTS as f64).round() as u64)).filter(|own| own.0 > 0 && rate <= Self::MAX)
+    }
+
+    /// To three digits, which is all that a clock gives.
+    pub fn measured(rate: f64) -> Self {
+        let parts = (rate.min(Self::MAX / 2.0) * Self::PARTS as f64).max(1.0) as u64;
+        let unit = 10u64.pow(parts.ilog10().saturating_sub(2));
+        Self((parts + unit / 2) / unit * unit)
+    }
+
+    pub fn get(self) -> f64 {
+        self.0 as f64 / Self::PARTS as f64
+    }
+}
+
 /// A tile, and its speed on one core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Row {
@@ -33,7 +64,7 @@ pub(crate) struct Row {
     /// How many of these workgroups the core holds.
     pub resident: u16,
     /// Multiply-adds a nanosecond with that many, and with one alone.
-    pub rates: [u16; 2],
+    pub rates: [Rate; 2],
     /// The terms of K that take as long as starting a workgroup and storing its results.
     pub setup: u16,
 }
@@ -44,7 +75,7 @@ impl Row {
         let [m, n, k] = self.tile.size.map(u64::from);
         let work = m * n * (depth.next_multiple_of(k) + u64::from(self.setup));
         // A wave takes as long as one workgroup alone, and each further one adds a share of the rest.
-        let ([busy, alone], resident) = (self.rates.map(f32::from), f32::from(self.resident));
+        let ([busy, alone], resident) = (self.rates.map(|rate| rate.get() as f32), f32::from(self.resident));
         let further = (resident / busy - 1.0 / alone) / (resident - 1.0).max(1.0);
         let waves = groups.div_ceil(self.resident.into());
         work as f32 * (waves as f32 / alone + (groups - waves) as f32 * further)
@@ -56,7 +87,7 @@ pub(crate) struct Speeds {
     /// How many workgroups run side by side, counting one to a core. wgpu does not say.
     pub cores: u16,
     /// The bytes that a copy reads and writes in a nanosecond.
-    pub memory: u16,
+    pub memory: Rate,
     /// The nanoseconds that one more dispatch adds.
     pub dispatch: u32,
     /// Whether register tiles are so much slower on an operand that they must gather that packing it can pay.
@@ -72,10 +103,10 @@ pub(crate) struct Speeds {
 impl Speeds {
     /// The `Profile::pass_cost` that takes 15 to 30 ms at these speeds, within the range of the built-in ones.
     pub fn pass_cost(&self) -> u64 {
-        const NANOSECONDS: u64 = 30_000_000;
-        let multiply_adds = self.registers.first().map_or(0, |row| row.rates[0]);
-        let rate = (u64::from(self.cores) * u64::from(multiply_adds) / 8).min(self.memory.into());
-        1 << (rate * NANOSECONDS).clamp(1 << 31, 1 << 36).ilog2()
+        const NANOSECONDS: f64 = 30e6;
+        let multiply_adds = self.registers.first().map_or(0.0, |row| row.rates[0].get());
+        let rate = (f64::from(self.cores) * multiply_adds / 8.0).min(self.memory.get());
+        1 << ((rate * NANOSECONDS) as u64).clamp(1 << 31, 1 << 36).ilog2()
     }
 }
 
@@ -87,7 +118,7 @@ const fn built_in(
 ) -> Speeds {
     Speeds {
         cores,
-        memory: cores * memory,
+        memory: Rate::whole(cores * memory),
         dispatch: 6000,
         packs_for_registers: packs,
         packs_for_matrices: packs,
@@ -104,7 +135,12 @@ pub(crate) static SOFTWARE: Speeds = built_in([4, 1], false, [SOFTWARE_REGISTERS
 
 const fn row(size: [u32; 3], share: [u32; 2], steps: [u32; 2], speed: [u16; 4]) -> Row {
     let [resident, busy, alone, setup] = speed;
-    Row { tile: Tile::new(size, share, steps), resident, rates: [busy, alone], setup }
+    Row {
+        tile: Tile::new(size, share, steps),
+        resident,
+        rates: [Rate::whole(busy), Rate::whole(alone)],
+        setup,
+    }
 }
 
 // Size, share, [stages, ahead], [resident, rate when busy, rate alone, setup].

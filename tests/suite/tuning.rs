@@ -56,16 +56,20 @@ fn a_budget_too_small_for_tuning_is_an_error() {
 }
 
 #[test]
-fn the_first_format_is_read_whole_however_it_was_saved() {
-    let tuning: Tuning = STORED.parse().unwrap();
-    assert_eq!(tuning.to_string(), STORED.split_once('\n').unwrap().1);
-    let saved = [
-        format!("\u{feff}{}", STORED.replace('\n', "\r\n")),
-        format!("\n\n{}# from my Mac", STORED.replace('\n', "  \n\n    ")),
-        STORED.trim_end().replace(' ', "\u{a0}\t"),
-    ];
-    for text in saved {
-        assert_eq!(text.parse::<Tuning>().unwrap(), tuning);
+fn each_format_is_read_whole_however_it_was_saved() {
+    for stored in [STORED, include_str!("../../src/probe/tuning/version_2.txt")] {
+        let tuning: Tuning = stored.parse().unwrap();
+        assert_eq!(tuning.to_string(), stored.split_once('\n').unwrap().1);
+        let saved = [
+            format!("\u{feff}{}", stored.replace('\n', "\r\n")),
+            stored.replace('\n', "\r"),
+            format!("\n\n{}# from my Mac", stored.replace('\n', "  \n\n    ")),
+            stored.replace("\nadapter", " # my laptop\nadapter").replace("\nmemory", "#all of them\nmemory"),
+            stored.trim_end().replace(' ', "\u{a0}\t"),
+        ];
+        for text in saved {
+            assert_eq!(text.parse::<Tuning>().unwrap(), tuning);
+        }
     }
 }
 
@@ -81,7 +85,8 @@ fn damaged_text_is_refused_by_its_cause() {
         }
     }
     assert!(cause("").contains("not a tuning") && cause("{\"cores\": 8}").contains("not a tuning"));
-    assert!(cause(&text.replace("tuning 1", "tuning 2")).contains("format is \"2\""));
+    assert!(cause(&text.replace("tuning 1", "tuning 3")).contains("format is 3"));
+    assert!(!cause(&text.replace("tuning 1", "tuning 1 of mine")).contains("update"));
     assert!(cause(&text.replace("cores 8", "cores 9")).contains("checksum does not match"));
     assert!(cause(&text[..200]).contains("last line"));
 }

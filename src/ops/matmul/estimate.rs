@@ -122,7 +122,7 @@ impl Problem<'_> {
 
         let (inputs, results) =
             ((self.batch * (rows + cols)) as f32 * depth as f32, (self.batch * rows * cols) as f32);
-        let moving = |bytes: f32| bytes / f32::from(self.profile.speeds().memory);
+        let moving = |bytes: f32| bytes / self.profile.speeds().memory.get() as f32;
         // Each strip of 16 lines is one core's work.
         let least_inputs = (16 * self.profile.cores()) as f32 * depth as f32;
         let rescaling = || {

@@ -2,7 +2,7 @@
 
 use super::text::MAX_CORES;
 use crate::Result;
-use crate::device::speeds::{Row, Tile};
+use crate::device::speeds::{Rate, Row, Tile};
 
 /// A tile is timed with one workgroup to a core, and with each count up to this.
 pub(super) const MOST_RESIDENT: usize = 8;
@@ -35,13 +35,13 @@ pub(super) fn setup([(short, short_time), (long, long_time)]: [(u64, f64); 2]) -
 /// The row for `times`, which are those of 1, 2 and more workgroups of `depth` terms on one core.
 pub(super) fn row(tile: Tile, setup: u16, depth: u64, times: &[f64; MOST_RESIDENT]) -> Row {
     let work = f64::from(tile.size[0] * tile.size[1]) * (depth + u64::from(setup)) as f64;
-    let rate = |groups: usize| (groups as f64 * work / times[groups - 1]).round().max(1.0) as u16;
+    let rate = |groups: usize| groups as f64 * work / times[groups - 1];
     let resident = resident(times);
     // Many whole waves are the nearest to a large product. Noise only ever slows them.
     let whole_waves = (MOST_RESIDENT / 2..=MOST_RESIDENT).filter(|groups| groups % resident == 0);
-    let busy = whole_waves.map(rate).fold(1, u16::max);
-    let alone = if resident == 1 { busy } else { rate(1).clamp(busy.div_ceil(resident as u16), busy) };
-    Row { tile, resident: resident as u16, rates: [busy, alone], setup }
+    let busy = whole_waves.map(rate).fold(0.0, f64::max);
+    let alone = if resident == 1 { busy } else { rate(1).max(busy / resident as f64).min(busy) };
+    Row { tile, resident: resident as u16, rates: [busy, alone].map(Rate::measured), setup }
 }
 
 /// How many workgroups a core holds. One that starts a wave adds much to the time, and one that joins it adds less.

@@ -8,7 +8,7 @@ use super::fit::{self, MOST_RESIDENT};
 use super::stopwatch::{KnownProduct, Operands, Stopwatch};
 use super::text::{list_name, row_line, tile_name};
 use crate::device::Feature;
-use crate::device::speeds::{Row, Speeds};
+use crate::device::speeds::{Rate, Row, Speeds};
 use crate::ops::Matmul;
 use crate::ops::matmul::{Unit, chosen_tiles};
 use crate::ops::run::known;
@@ -44,7 +44,11 @@ pub(super) fn measure(gpu: &Gpu, mut candidates: Vec<Candidate>, op: &'static st
     meter.wake(largest)?;
     meter.dispatch = meter.stopwatch.time_dispatch()?;
     let (cores, memory) = (meter.count_cores(largest)?, meter.memory()?);
-    log::info!("tune: {cores} cores, a copy at {memory} GB/s, and {:.1} µs a dispatch", meter.dispatch / 1e3);
+    log::info!(
+        "tune: {cores} cores, a copy at {} GB/s, and {:.1} µs a dispatch",
+        memory.get(),
+        meter.dispatch / 1e3
+    );
     meter.cores = cores.into();
     let mut speeds = Speeds { cores, memory, dispatch: meter.dispatch as u32, ..Default::default() };
     for (done, candidate) in trusted.iter().enumerate() {
@@ -106,7 +110,7 @@ pub(super) fn trusted(
 /// Keeps the fastest tile of each size, judged both busy and alone. The products that are timed read from the cache,
 /// and a tile that is slow alone also hides less of memory's delay than they show.
 pub(super) fn keep_one_of_each_size(rows: &mut Vec<Row>) {
-    rows.sort_by_key(|row| (row.tile.size, Reverse(row.rates.map(u32::from).iter().sum::<u32>())));
+    rows.sort_by_key(|row| (row.tile.size, Reverse(Rate::measured(row.rates[0].get() + row.rates[1].get()))));
     rows.dedup_by_key(|row| row.tile.size);
 }
 
@@ -176,13 +180,13 @@ impl Meter<'_> {
     }
 
     /// A copy grows until it outlasts any cache.
-    fn memory(&self) -> Result<u16> {
+    fn memory(&self) -> Result<Rate> {
         let mut len = 1 << 20;
         loop {
             let source = self.stopwatch.random(&[len], DType::F32)?;
             let taken = self.stopwatch.time(|| source.copy())?;
             if taken > 2e6 || len >= 1 << 26 {
-                return Ok((8.0 * len as f64 / taken).round().max(1.0) as u16);
+                return Ok(Rate::measured(8.0 * len as f64 / taken));
             }
             len *= 4;
         }

@@ -4,7 +4,7 @@ use super::candidates::{Candidate, candidates};
 use super::measure::{keep_one_of_each_size, trusted};
 use super::stopwatch::Stopwatch;
 use super::{Tuning, fit, text};
-use crate::device::speeds::{DISCRETE, INTEGRATED, Row, SOFTWARE, Speeds, Tile};
+use crate::device::speeds::{DISCRETE, INTEGRATED, Rate, Row, SOFTWARE, Speeds, Tile};
 use crate::ops::Matmul;
 use crate::ops::matmul::Unit;
 use crate::{DType, Error, Gpu, Tensor};
@@ -60,7 +60,10 @@ fn a_tiles_speed_is_found_from_its_times() {
     for (resident, further, busy) in [(1, 0.0, 100), (2, 25.0, 160), (3, 50.0, 150), (6, 10.0, 400)] {
         let times = std::array::from_fn(|index| 1e3 * simulated(index as u64 + 1, resident, further));
         let row = fit::row(tile, 10, 990, &times);
-        assert_eq!((u64::from(row.resident), row.rates), (resident, [busy, 100]));
+        assert_eq!((u64::from(row.resident), row.rates), (resident, [busy, 100].map(Rate::whole)));
+        // A software adapter is a thousand times slower.
+        let slow = fit::row(tile, 10, 990, &times.map(|time| 1e3 * time));
+        assert_eq!(slow.rates.map(Rate::get), [f64::from(busy) / 1e3, 0.1]);
     }
 }
 
@@ -82,7 +85,12 @@ fn waves_are_told_apart_in_measured_times() {
 
 #[test]
 fn a_tile_that_is_barely_faster_when_busy_gives_way_to_one_that_is_fast_alone() {
-    let row = |size, share, rates| Row { tile: Tile::new(size, share, [1, 1]), resident: 2, rates, setup: 0 };
+    let row = |size, share, rates: [u16; 2]| Row {
+        tile: Tile::new(size, share, [1, 1]),
+        resident: 2,
+        rates: rates.map(Rate::whole),
+        setup: 0,
+    };
     let [busy, other, even] = [
         row([64, 64, 16], [8, 8], [144, 72]),
         row([32, 32, 16], [4, 4], [90, 40]),
@@ -95,7 +103,7 @@ fn a_tile_that_is_barely_faster_when_busy_gives_way_to_one_that_is_fast_alone() 
 
 #[test]
 fn passes_are_as_long_as_the_speeds_allow() {
-    let slow_memory = Speeds { memory: 400, ..DISCRETE.clone() };
+    let slow_memory = Speeds { memory: Rate::whole(400), ..DISCRETE.clone() };
     assert_eq!(
         [&DISCRETE, &slow_memory, &INTEGRATED, &SOFTWARE].map(Speeds::pass_cost),
         [36, 33, 31, 31].map(|n| 1 << n)
@@ -113,6 +121,9 @@ fn a_right_checksum_admits_no_other_tile_and_no_impossible_figure() {
         ("cores 16", "cores 0"),
         ("cores 16", "cores 5000"),
         ("memory 160", "memory 0"),
+        ("memory 160", "memory NaN"),
+        ("memory 160", "memory inf"),
+        (" 70 45", " 70 -0.5"),
         ("dispatch 6000\n", ""),
     ];
     for (from, to) in edits {

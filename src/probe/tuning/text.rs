@@ -3,11 +3,12 @@
 use std::str::FromStr;
 
 use super::candidates::{UNITS, built_in};
-use crate::device::speeds::{Row, Speeds, Tile};
+use crate::device::speeds::{Rate, Row, Speeds, Tile};
 use crate::ops::matmul::Unit;
 
 const TITLE: &str = "widetile tuning";
-const VERSION: &str = "1";
+/// Format 2 differs from 1 only in that a rate may have a fraction.
+const LATEST_FORMAT: u32 = 2;
 /// The names of `UNITS`.
 const LISTS: [&str; 3] = ["registers", "f16-matrices", "f32-matrices"];
 pub(super) const MAX_CORES: u16 = 4096;
@@ -24,16 +25,24 @@ pub(super) fn list_name(unit: Unit) -> &'static str {
     LISTS[UNITS.iter().position(|&own| own == unit).unwrap_or(0)]
 }
 
-pub(super) fn row_line(unit: Unit, &Row { tile, resident, rates: [busy, alone], setup }: &Row) -> String {
+pub(super) fn row_line(unit: Unit, &Row { tile, resident, rates, setup }: &Row) -> String {
+    let [busy, alone] = rates.map(Rate::get);
     format!("{} {} {resident} {busy} {alone} {setup}", list_name(unit), tile_name(tile))
+}
+
+/// The earliest format that holds `speeds`, so that a stored tuning prints as it was written.
+fn format_for(speeds: &Speeds) -> u32 {
+    let rows = UNITS.into_iter().flat_map(|unit| unit.rows(speeds));
+    let mut rates = rows.flat_map(|row| row.rates).chain([speeds.memory]);
+    if rates.all(|rate| rate.get().fract() == 0.0) { 1 } else { 2 }
 }
 
 pub(super) fn write(adapter: &str, speeds: &Speeds) -> String {
     let mut lines = vec![
-        format!("{TITLE} {VERSION}"),
+        format!("{TITLE} {}", format_for(speeds)),
         format!("adapter {adapter}"),
         format!("cores {}", speeds.cores),
-        format!("memory {}", speeds.memory),
+        format!("memory {}", speeds.memory.get()),
         format!("dispatch {}", speeds.dispatch),
         format!("packs-for-registers {}", speeds.packs_for_registers),
         format!("packs-for-matrices {}", speeds.packs_for_matrices),
@@ -52,14 +61,18 @@ pub(super) fn checksum_line(lines: &[String]) -> String {
 /// The adapter's name and its speeds, or why not.
 pub(super) fn read(text: &str) -> Result<(String, Speeds), String> {
     // What an editor or a mail program does to a file is no damage.
-    let lines = text.trim_start_matches('\u{feff}').lines().map(in_one_line);
-    let lines = Vec::from_iter(lines.filter(|line| !line.is_empty() && !line.starts_with('#')));
-    match lines.first().and_then(|line| line.strip_prefix(TITLE)?.strip_prefix(' ')) {
-        None => return Err(format!("this is not a tuning, which starts with \"{TITLE} {VERSION}\"")),
-        Some(VERSION) => {}
-        Some(other) => {
+    let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(in_one_line);
+    let lines = Vec::from_iter(lines.map(without_comment).filter(|line| !line.is_empty()));
+    match lines.first().and_then(|line| line.strip_prefix(TITLE)?.strip_prefix(' ')?.parse().ok()) {
+        Some(1..=LATEST_FORMAT) => {}
+        None | Some(0) => {
             return Err(format!(
-                "the tuning's format is {other:?}, and this release reads {VERSION}; update widetile, or call tune() again"
+                "this is not a tuning, whose first line is \"{TITLE}\" and a number, such as {LATEST_FORMAT}"
+            ));
+        }
+        Some(later) => {
+            return Err(format!(
+                "the tuning's format is {later}, and this release reads up to {LATEST_FORMAT}; update widetile, or call tune() again"
             ));
         }
     }
@@ -74,11 +87,19 @@ pub(super) fn read(text: &str) -> Result<(String, Speeds), String> {
     read_body(&mut body.iter().skip(1).map(String::as_str)).map_err(|how| damaged(&how))
 }
 
+/// An adapter's name may have a `#` of its own.
+fn without_comment(line: String) -> String {
+    match line.split_once('#') {
+        Some((before, _)) if !line.starts_with("adapter ") => before.trim_end().into(),
+        _ => line,
+    }
+}
+
 fn read_body<'a>(lines: &mut impl Iterator<Item = &'a str>) -> Result<(String, Speeds), String> {
     let adapter = field(lines.next(), "adapter", |_| true)?;
     let mut speeds = Speeds {
         cores: field(lines.next(), "cores", |cores| (1..=MAX_CORES).contains(cores))?,
-        memory: field(lines.next(), "memory", |&memory| memory > 0)?,
+        memory: field(lines.next(), "memory", |_| true)?,
         dispatch: field(lines.next(), "dispatch", |_| true)?,
         packs_for_registers: field(lines.next(), "packs-for-registers", |_| true)?,
         packs_for_matrices: field(lines.next(), "packs-for-matrices", |_| true)?,
@@ -98,11 +119,20 @@ fn field<T: FromStr>(line: Option<&str>, name: &str, is_valid: fn(&T) -> bool) -
 }
 
 fn read_row(line: &str) -> Option<(Unit, Row)> {
-    let [list, name, numbers @ ..] = <[&str; 6]>::try_from(Vec::from_iter(line.split(' '))).ok()?;
+    let [list, name, resident, busy, alone, setup] =
+        <[&str; 6]>::try_from(Vec::from_iter(line.split(' '))).ok()?;
     let unit = UNITS.into_iter().find(|&unit| list_name(unit) == list)?;
     // No number from the text reaches a kernel.
     let tile = built_in(unit).find(|&tile| tile_name(tile) == name)?;
-    let [resident, busy, alone, setup] = numbers.map(|number| number.parse::<u16>().ok());
-    let row = Row { tile, resident: resident?, rates: [busy?, alone?], setup: setup? };
-    (row.resident > 0 && !row.rates.contains(&0)).then_some((unit, row))
+    let rates = [busy.parse().ok()?, alone.parse().ok()?];
+    let row = Row { tile, resident: resident.parse().ok()?, rates, setup: setup.parse().ok()? };
+    (row.resident > 0).then_some((unit, row))
+}
+
+impl FromStr for Rate {
+    type Err = ();
+
+    fn from_str(text: &str) -> Result<Self, ()> {
+        text.parse().ok().and_then(Self::new).ok_or(())
+    }
 }
