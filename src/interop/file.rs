@@ -10,13 +10,16 @@ use crate::ops::transfer::from_chunks;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// How some files start that are given in place of others, what each is, and what to do with it.
-const MISTAKEN: [(&[u8], &str, &str); 3] = [
+const MISTAKEN: [(&[u8], &str, &str); 4] = [
     (b"version https://git-lfs", "a Git LFS pointer", "whose data `git lfs pull` fetches"),
     (b"PK\x03\x04", "an .npz file", "which interop::Npz opens, or another zip archive such as PyTorch saves"),
     (b"\x93NUMPY", "an .npy file", "which Tensor::load_npy reads"),
+    (b"GGUF", "a GGUF file", "which is llama.cpp's format; get the model as safetensors"),
 ];
 /// Enough for any of those.
 const START_BYTES: u64 = 23;
+/// What changes a binary file's length without a word.
+const USUAL_DAMAGE: &str = "Its line ends may have been converted, or its download resumed badly";
 
 /// A public call and its file, which every error about that file names.
 #[derive(Clone, Copy)]
@@ -45,6 +48,14 @@ impl Stored {
         size: 8,
         to_f32: |from, to| convert(from, to, |bytes| f64::from_le_bytes(bytes) as f32),
     };
+
+    /// The bytes of one element in the file.
+    pub fn size(self) -> usize {
+        match self {
+            Self::As(dtype) => dtype.size(),
+            Self::Foreign { size, .. } => size,
+        }
+    }
 }
 
 pub(super) fn convert<const N: usize>(from: &[u8], to: &mut [u8], one: impl Fn([u8; N]) -> f32) {
@@ -92,7 +103,7 @@ impl<'a> Source<'a> {
     pub fn unreadable(&self, start: &[u8], format: &str, cause: impl Display) -> Error {
         match MISTAKEN.into_iter().find(|&(magic, other, _)| start.starts_with(magic) && other != format) {
             Some((_, other, advice)) => self.error(format_args!("it is not {format} but {other}, {advice}")),
-            None => self.error(format_args!("it is truncated, or not {format}: {cause}")),
+            None => self.error(format_args!("it is truncated, or not {format}: {cause}. {USUAL_DAMAGE}")),
         }
     }
 
@@ -105,6 +116,13 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// For a file that goes on past the `claimed` bytes. Its values have most likely moved.
+    pub fn too_long(&self, claimed: u64) -> Error {
+        self.error(format_args!(
+            "it is longer than the {claimed} bytes that its header claims. {USUAL_DAMAGE}"
+        ))
+    }
+
     /// Refuses a float that only the call `converting` can load.
     pub fn check_native(&self, stored: Stored, converting: &str) -> Result<()> {
         let Stored::Foreign { name, .. } = stored else { return Ok(()) };
@@ -113,10 +131,8 @@ impl<'a> Source<'a> {
 
     /// Loads `array` from a `file` of `len` bytes, which must stand at its start.
     pub fn load(&self, gpu: &Gpu, mut file: impl Read, len: Option<u64>, array: &Array) -> Result<Tensor> {
-        let (dtype, size) = match array.stored {
-            Stored::As(dtype) => (dtype, dtype.size()),
-            Stored::Foreign { size, .. } => (DType::F32, size),
-        };
+        let (dtype, size) =
+            (if let Stored::As(dtype) = array.stored { dtype } else { DType::F32 }, array.stored.size());
         let layout = Layout::dense(array.shape, "its header").map_err(|error| self.error(error))?;
         self.check_len(len, array.start.saturating_add(layout.elements() * size as u64))?;
         let mut read = |bytes: &mut [u8]| {

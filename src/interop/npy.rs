@@ -44,8 +44,8 @@ impl Tensor {
         load(Source::new("load_npy_as_bf16", path.as_ref()), gpu, Wanted::BF16)
     }
 
-    /// Saves the tensor in row-major order. A file at `path` is replaced only once the new one is
-    /// complete. Symbolic links are followed, and on Unix a file keeps its hard links and its owner.
+    /// Saves the tensor in row-major order. A finished file is renamed to `path`, so the old one stays whole until
+    /// then, and its other hard links keep it. Symbolic links are followed.
     /// NumPy has no bf16, so cast that to f32 first.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let target = Source::new("save_npy", path.as_ref());

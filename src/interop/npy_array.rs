@@ -7,6 +7,8 @@ use ndarray_npy::npy::header::Header;
 use super::file::{Array, Source, Stored};
 use crate::{DType, Gpu, Result, Tensor};
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+const BYTE_ORDERS: [char; 4] = ['<', '>', '|', '='];
 /// A header that we can use opens two, and each byte of its length may look like another.
 const MAX_BRACKETS: usize = 6;
 /// The parser takes as much memory as a header claims. One that we can use needs under a kilobyte.
@@ -45,7 +47,7 @@ pub(super) fn load(
     let (Header { type_descriptor, layout, mut shape }, start) = read_header(source, &mut file)?;
     let descriptor = type_descriptor.as_string().map_or("", String::as_str);
     let refuse = |why: &str| Err(source.error(format_args!("its dtype, {type_descriptor}, {why}")));
-    let stored = match descriptor.trim_start_matches(['<', '>', '|', '=']) {
+    let stored = match descriptor.trim_start_matches(BYTE_ORDERS) {
         OPAQUE_PAIR if wanted == Wanted::BF16 => Stored::As(DType::BF16),
         OPAQUE_PAIR => {
             return refuse(&format!("may be bf16 that ml_dtypes saved; if it is, {family}_as_bf16 loads it"));
@@ -67,7 +69,10 @@ pub(super) fn load(
         shape.reverse();
     }
     let array = Array { shape: &shape, stored, is_big_endian: descriptor.starts_with('>'), start };
-    let mut tensor = source.load(gpu, file, len, &array)?;
+    let mut tensor = source.load(gpu, &mut file, len, &array)?;
+    if !has_only_whole_arrays(source, file)? {
+        return Err(source.too_long(start + tensor.elements() * stored.size() as u64));
+    }
     if layout.is_fortran() {
         tensor = tensor.permute(&Vec::from_iter((0..shape.len() as isize).rev()))?;
     }
@@ -76,6 +81,33 @@ pub(super) fn load(
         Wanted::F32 => source.cast(tensor, DType::F32),
         Wanted::BF16 => source.cast(tensor, DType::BF16),
     }
+}
+
+/// Whether the rest of `file` is nothing, or whole arrays that further calls of `np.save` appended. It reads to the end,
+/// which is also where an archive compares a member's checksum.
+fn has_only_whole_arrays(source: Source, mut file: impl Read) -> Result<bool> {
+    loop {
+        let start = source.read_start(&mut file)?;
+        if !start.starts_with(MAGIC) {
+            return Ok(start.is_empty());
+        }
+        let Ok((header, _)) = read_header(source, start.chain(&mut file)) else { return Ok(false) };
+        // Only NumPy can tell where an array of objects or records ends.
+        let Some(bytes) = data_bytes(&header) else { return Ok(true) };
+        let skipped =
+            io::copy(&mut file.by_ref().take(bytes), &mut io::sink()).map_err(|error| source.error(error))?;
+        if skipped < bytes {
+            return Ok(false);
+        }
+    }
+}
+
+/// The bytes that follow `header`, if its dtype is a code such as `<f4`, `|S7` or `<U3`.
+fn data_bytes(header: &Header) -> Option<u64> {
+    let (kind, count) =
+        header.type_descriptor.as_string()?.trim_start_matches(BYTE_ORDERS).split_at_checked(1)?;
+    let size = count.parse::<u64>().ok()?.saturating_mul(if kind == "U" { 4 } else { 1 });
+    Some(header.shape.iter().fold(size, |bytes, &len| bytes.saturating_mul(len as u64)))
 }
 
 /// The header, and how many bytes it took.

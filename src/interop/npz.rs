@@ -1,9 +1,9 @@
 //! NumPy's `.npz` archives.
 
+use std::fmt;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::{fmt, io};
 
 use zip::ZipArchive;
 
@@ -75,12 +75,10 @@ impl Npz {
         let index = index
             .ok_or_else(|| source.error(format_args!("it has no array {name:?}; names() lists them")))?;
         let (source, mut archive) = (Source { member: Some(name), ..source }, lock(&self.archive));
-        let mut member = archive.by_index(index).map_err(|error| source.error(error))?;
+        let mut member =
+            archive.by_index(index).map_err(|error| source.unreadable(&[], "an .npz file", error))?;
         let len = Some(member.size());
-        let tensor = npy_array::load(source, gpu, (&mut member, len), ("load", wanted))?;
-        // The checksum is compared only at the member's end.
-        io::copy(&mut member, &mut io::sink()).map_err(|error| source.error(error))?;
-        Ok(tensor)
+        npy_array::load(source, gpu, (&mut member, len), ("load", wanted))
     }
 }
 

@@ -1,37 +1,39 @@
-//! Saving over a file, so that a failure leaves the old file or the new one whole, and every name for the
-//! file still leads to it.
+//! Saving over a file, so that the old one stays whole until the new one is.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, Seek};
+use std::io;
 use std::path::{Path, PathBuf};
-
-use tempfile::NamedTempFile;
 
 use super::file::Source;
 use crate::Result;
 
-/// Has `write` fill a new file beside the target, and only then puts that in its place.
+/// The most of the target's name that goes into the temporary's, which must also stay within a file system's 255 bytes.
+const MAX_NAME_BYTES: usize = 200;
+
+/// Has `write` fill a new file beside the target, and only then renames that to it. If the process dies first,
+/// `weights.npy` leaves a visible `weights.npy.Ab12Cd.tmp`.
 pub(super) fn replace(target: Source, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
     let failed = |error| target.error(error);
     let path = follow_links(target.path).map_err(failed)?;
-    let old = open_old(&path).map_err(failed)?;
+    let old = writable_metadata(&path).map_err(failed)?;
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let prefix = format!("{}.", &name[..name.floor_char_boundary(MAX_NAME_BYTES)]);
     // Made as any new file is, since a temporary's own permissions would hide it from other users.
     let mut new = tempfile::Builder::new()
+        .prefix(&prefix)
+        .suffix(".tmp")
         .make_in(path.parent().unwrap_or(&path), |path| File::create_new(path))
         .map_err(|error| {
             target.error(format_args!("no new file can be made in its folder: {}", error.kind()))
         })?;
-    let mut to_overwrite = None;
-    if let Some((old, metadata)) = old {
-        to_overwrite = (!take_after(new.as_file(), &metadata)).then_some(old);
-        new.as_file().set_permissions(metadata.permissions()).map_err(failed)?;
+    if let Some(old) = old {
+        #[cfg(unix)]
+        keep_owners(new.as_file(), &old);
+        new.as_file().set_permissions(old.permissions()).map_err(failed)?;
     }
     write(new.as_file_mut())?;
     new.as_file().sync_all().map_err(failed)?;
-    match to_overwrite {
-        Some(old) => copy_over(target, new, old),
-        None => new.persist(path).map(drop).map_err(|error| failed(error.error)),
-    }
+    new.persist(path).map(drop).map_err(|error| failed(error.error))
 }
 
 /// Where symbolic links lead, whether or not a file is there yet. A loop of them is an error.
@@ -46,39 +48,45 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
 }
 
 /// Renaming asks only the folder's permission, so the file's own is asked by opening it.
-fn open_old(path: &Path) -> io::Result<Option<(File, Metadata)>> {
+fn writable_metadata(path: &Path) -> io::Result<Option<Metadata>> {
     let Ok(metadata) = fs::metadata(path) else { return Ok(None) };
     if !metadata.is_file() || metadata.permissions().readonly() {
         return Err(io::Error::other("it exists, and is not a writable file"));
     }
-    Ok(Some((File::options().write(true).open(path)?, metadata)))
+    File::options().write(true).open(path).map(|_| Some(metadata))
 }
 
-/// Gives `new` the old file's owners. Returns false if renaming would lose those, or its other names.
+/// Gives `new` the old file's group and owner, each as far as this process may.
 #[cfg(unix)]
-fn take_after(new: &File, old: &Metadata) -> bool {
+fn keep_owners(new: &File, old: &Metadata) {
     use std::os::unix::fs::{MetadataExt, fchown};
-    old.nlink() == 1 && fchown(new, Some(old.uid()), Some(old.gid())).is_ok()
+    _ = fchown(new, None, Some(old.gid()));
+    _ = fchown(new, Some(old.uid()), None);
 }
 
-#[cfg(not(unix))]
-fn take_after(_new: &File, _old: &Metadata) -> bool {
-    true
-}
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
 
-fn copy_over(target: Source, mut new: NamedTempFile<File>, mut old: File) -> Result<()> {
-    let mut copy = || {
-        new.as_file_mut().rewind()?;
-        // If this is cut short, a load then finds the file truncated, and not a mix of two.
-        old.set_len(0)?;
-        io::copy(new.as_file_mut(), &mut old)?;
-        old.sync_all()
-    };
-    copy().map_err(|error| {
-        new.disable_cleanup(true);
-        target.error(format_args!(
-            "it was left half written ({error}); the new one is whole at {:?}",
-            new.path()
-        ))
-    })
+    use super::*;
+
+    #[test]
+    fn midway_the_old_file_is_whole_beside_a_temporary_that_is_named_after_it() {
+        let folder = tempfile::tempdir().unwrap();
+        let [path, link] = ["a.npy", "link"].map(|name| folder.path().join(name));
+        fs::write(&path, "old").and_then(|()| fs::hard_link(&path, &link)).unwrap();
+        let midway = |file: &mut File| {
+            file.write_all(b"new").unwrap();
+            let mut names = folder
+                .path()
+                .read_dir()
+                .unwrap()
+                .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+            assert!(names.any(|name| name.starts_with("a.npy.") && name.ends_with(".tmp")));
+            assert_eq!(fs::read(&path).unwrap(), b"old");
+            Ok(())
+        };
+        replace(Source::new("test", &path), midway).unwrap();
+        assert_eq!([path, link].map(|name| fs::read(name).unwrap()), [b"new", b"old"]);
+    }
 }

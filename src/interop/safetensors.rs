@@ -1,11 +1,13 @@
 //! Model weights in the safetensors format.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{BufReader, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, Read, Seek, SeekFrom};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use float8::{F8E4M3, F8E5M2};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
@@ -16,6 +18,8 @@ use crate::{DType, Gpu, Result, Tensor};
 
 /// Where the format's own reader stops.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
+/// The most shards that are kept open. A process may have as few as 256 file handles.
+const MAX_OPEN_SHARDS: usize = 32;
 
 /// An open `.safetensors` file, or all the shards of one model. Tensors are streamed to the device by
 /// name, so the host never holds a file. One that cannot be used gives an
@@ -43,13 +47,16 @@ impl Safetensors {
     ///
     /// A path that ends in `.json`, such as `model.safetensors.index.json`, is the index of a sharded
     /// model. Every shard is then opened. Their names must stay inside the index's folder, though they may
-    /// be symbolic links, as in the hub's cache.
+    /// be symbolic links, as in the hub's cache. A folder stands for the one model or index in it.
     pub fn open(path: impl AsRef<Path>) -> Result<Self> {
         let source = Source::new("Safetensors::open", path.as_ref());
-        if source.path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
+        if source.path.is_dir() {
+            return Self::open_folder(source);
+        }
+        if has_extension(source.path, "json") {
             return Self::open_index(source);
         }
-        let shard = Shard::open(source)?;
+        let shard = Shard::open(source, true)?;
         let homes = shard.metadata.offset_keys().into_iter().map(|name| (name, 0)).collect();
         Ok(Self { path: source.path.into(), shards: vec![shard], homes })
     }
@@ -77,6 +84,37 @@ impl Safetensors {
         entry.source.cast(entry.read(gpu)?, DType::F32)
     }
 
+    fn open_folder(source: Source) -> Result<Self> {
+        let entries = fs::read_dir(source.path)
+            .and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
+        let mut names: Vec<OsString> = entries.map_err(|error| source.error(error))?;
+        // macOS leaves a hidden `._model.safetensors` beside the real one.
+        names.retain(|name| !name.as_encoded_bytes().starts_with(b"."));
+        names.sort();
+        let is_index = |name: &&OsString| {
+            has_extension(name.as_ref(), "json") && name.to_string_lossy().contains(".safetensors.index.")
+        };
+        let indices = Vec::from_iter(names.iter().filter(is_index));
+        let mut files =
+            Vec::from_iter(names.iter().filter(|name| has_extension(name.as_ref(), "safetensors")));
+        match (&indices[..], &files[..]) {
+            ([], [file]) => return Self::open(source.path.join(file)),
+            ([], []) => return Err(source.error("it is a folder with no .safetensors file or index in it")),
+            ([index], _) => {
+                let model = Self::open(source.path.join(index))?;
+                files.retain(|&file| model.shards.iter().all(|shard| shard.path != source.path.join(file)));
+                if files.is_empty() {
+                    return Ok(model);
+                }
+            }
+            _ => {}
+        }
+        let found = Vec::from_iter(indices.into_iter().chain(files).take(8));
+        Err(source.error(format_args!(
+            "it is a folder with several models, or shards and no index; open one of {found:?}"
+        )))
+    }
+
     fn open_index(source: Source) -> Result<Self> {
         let text = fs::read(source.path).map_err(|error| source.error(error))?;
         let unreadable = |error| source.unreadable(&text, "the index of a sharded model", error);
@@ -97,7 +135,10 @@ impl Safetensors {
             {
                 return Err(source.error(format_args!("its shard {file:?} may lie outside its folder")));
             }
-            let shard = Shard::open(Source::new(source.op, &source.path.with_file_name(&file)))?;
+            let shard = Shard::open(
+                Source::new(source.op, &source.path.with_file_name(&file)),
+                shards.len() < MAX_OPEN_SHARDS,
+            )?;
             if let Some(name) = names.iter().find(|name| shard.metadata.info(name).is_none()) {
                 return Err(
                     source.error(format_args!("it puts {name:?} in {file:?}, which has no such tensor"))
@@ -121,6 +162,10 @@ impl Safetensors {
     }
 }
 
+fn has_extension(path: &Path, wanted: &str) -> bool {
+    path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case(wanted))
+}
+
 fn stored(dtype: Dtype) -> Option<Stored> {
     let byte = |name, to_f32| Some(Stored::Foreign { name, size: 1, to_f32 });
     match dtype {
@@ -139,13 +184,27 @@ fn stored(dtype: Dtype) -> Option<Stored> {
 
 struct Shard {
     path: PathBuf,
-    file: Mutex<File>,
+    handle: Handle,
     metadata: Metadata,
     data_start: u64,
 }
 
+enum Handle {
+    Open(Mutex<File>),
+    /// It is opened for each load, by a path that outlasts a change of the working directory. The header still holds
+    /// if its length and its time of change do.
+    Closed {
+        path: PathBuf,
+        version: (u64, Option<SystemTime>),
+    },
+}
+
+fn version_of(file: &File) -> io::Result<(u64, Option<SystemTime>)> {
+    file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok()))
+}
+
 impl Shard {
-    fn open(source: Source) -> Result<Self> {
+    fn open(source: Source, stays_open: bool) -> Result<Self> {
         let file = source.open()?;
         let start = source.read_start(&file)?;
         let unreadable = |cause: &dyn fmt::Display| source.unreadable(&start, "a safetensors file", cause);
@@ -160,8 +219,21 @@ impl Shard {
         let header = BufReader::new(rest.chain(&file).take(header_len));
         let metadata: Metadata = serde_json::from_reader(header).map_err(|error| unreadable(&error))?;
         let data_start = header_len + 8;
-        source.check_len(len_of(&file), data_start.saturating_add(metadata.data_len() as u64))?;
-        Ok(Self { path: source.path.into(), file: Mutex::new(file), metadata, data_start })
+        let (len, claimed) = (len_of(&file), data_start.saturating_add(metadata.data_len() as u64));
+        source.check_len(len, claimed)?;
+        if len > Some(claimed) {
+            return Err(source.too_long(claimed));
+        }
+        let handle = if stays_open {
+            Handle::Open(Mutex::new(file))
+        } else {
+            let failed = |error| source.error(error);
+            Handle::Closed {
+                path: std::path::absolute(source.path).map_err(failed)?,
+                version: version_of(&file).map_err(failed)?,
+            }
+        };
+        Ok(Self { path: source.path.into(), handle, metadata, data_start })
     }
 }
 
@@ -175,13 +247,28 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     fn read(&self, gpu: &Gpu) -> Result<Tensor> {
+        match &self.shard.handle {
+            Handle::Open(file) => self.read_from(&lock(file), gpu),
+            Handle::Closed { path, version } => {
+                let file = File::open(path).map_err(|error| self.source.error(error))?;
+                if version_of(&file).map_err(|error| self.source.error(error))? != *version {
+                    return Err(self
+                        .source
+                        .error("the shard has changed since the model was opened; open it again"));
+                }
+                self.read_from(&file, gpu)
+            }
+        }
+    }
+
+    fn read_from(&self, mut file: &File, gpu: &Gpu) -> Result<Tensor> {
         let Self { source, shard, info, stored } = *self;
-        let (start, mut file) = (shard.data_start + info.data_offsets.0 as u64, lock(&shard.file));
+        let start = shard.data_start + info.data_offsets.0 as u64;
         file.seek(SeekFrom::Start(start)).map_err(|error| source.error(error))?;
         source.load(
             gpu,
-            &*file,
-            len_of(&file),
+            file,
+            len_of(file),
             &Array { shape: &info.shape, stored, is_big_endian: false, start },
         )
     }

@@ -32,6 +32,20 @@ fn file(parts: &[&[u8]]) -> tempfile::TempPath {
 #[cfg(any(feature = "npy", feature = "safetensors"))]
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/v1\noid sha256:248dfc\nsize 548105171\n";
 
+/// 10,000 floats, some of whose bytes are line feeds.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+fn many_floats() -> Vec<u8> {
+    (0..10_000).flat_map(|index| (index as f32).sin().to_le_bytes()).collect()
+}
+
+/// The file as a program that takes it for text leaves it, and as a download does that starts again at its end.
+#[cfg(any(feature = "npy", feature = "safetensors"))]
+fn lengthened(path: &std::path::Path) -> [tempfile::TempPath; 2] {
+    let bytes = std::fs::read(path).unwrap();
+    let lines = Vec::from_iter(bytes.split(|&byte| byte == b'\n'));
+    [file(&[&lines.join(&b"\r\n"[..])]), file(&[&bytes[..bytes.len() / 2], &bytes])]
+}
+
 #[cfg(feature = "npy")]
 mod npy {
     use widetile::DType::*;
@@ -140,6 +154,33 @@ mod npy {
         }
         let (count, places) = (short(members.len()), [long(directory.len()), long(body.len())].concat());
         super::file(&[&body, &directory, b"PK\x05\x06\0\0\0\0", &count, &count, &places, &[0; 2]])
+    }
+
+    #[test]
+    fn a_file_that_has_grown_is_refused_unless_by_whole_arrays() {
+        let (gpu, floats) = (Profile::Native.gpu(), super::many_floats());
+        let array = npy(1, "'<f4'", "False", "(10000,)", &floats);
+        for damaged in super::lengthened(&array) {
+            assert_refused!(Tensor::load_npy(gpu, &damaged), File, "line ends", "download");
+        }
+        let first = std::fs::read(&array).unwrap();
+        for is_deflated in [false, true] {
+            let [converted, resumed] = super::lengthened(&npz(&[("a.npy", &first, is_deflated)]));
+            assert_refused!(Npz::open(converted).and_then(|file| file.load(gpu, "a")), File, "line ends");
+            // An archive is read from its end, where this one is whole.
+            assert_eq!(Npz::open(resumed).unwrap().load(gpu, "a").unwrap().to_bytes().unwrap(), floats);
+        }
+
+        let text = std::fs::read(npy(1, "'<U2'", "False", "(3,)", &[0; 24])).unwrap();
+        assert_eq!(
+            Tensor::load_npy(gpu, super::file(&[&first, &text, &first])).unwrap().to_bytes().unwrap(),
+            floats
+        );
+        for rest in [&b"\n"[..], &text[..text.len() - 1], &text[..20]] {
+            assert_refused!(Tensor::load_npy(gpu, super::file(&[&first, rest])), File, "longer");
+            let archive = Npz::open(npz(&[("a.npy", &[&first, rest].concat(), false)])).unwrap();
+            assert_refused!(archive.load(gpu, "a"), File, "longer");
+        }
     }
 
     #[test]
@@ -287,6 +328,73 @@ mod safetensors {
                 assert_eq!(format!("{found:?}"), format!("{:?}", value(bits)), "{dtype} {bits:#x}");
             }
         }
+    }
+
+    #[test]
+    fn a_file_that_has_grown_is_refused() {
+        let header = r#"{"w": {"dtype": "F32", "shape": [10000], "data_offsets": [0, 40000]}}"#;
+        for damaged in super::lengthened(&weights(header, &super::many_floats())) {
+            assert_refused!(Safetensors::open(&damaged), File, "longer", "line ends", "download");
+        }
+    }
+
+    /// Writes a shard for each number, with that as its one tensor's name and value, and their index.
+    fn write_shards(folder: &std::path::Path, count: u16) {
+        let mut files = serde_json::Map::new();
+        for number in 0..count {
+            let header =
+                format!(r#"{{"{number}": {{"dtype": "U16", "shape": [], "data_offsets": [0, 2]}}}}"#);
+            std::fs::copy(
+                weights(&header, &number.to_le_bytes()),
+                folder.join(format!("{number}.safetensors")),
+            )
+            .unwrap();
+            files.insert(number.to_string(), format!("{number}.safetensors").into());
+        }
+        std::fs::write(
+            folder.join("model.safetensors.index.json"),
+            serde_json::json!({"weight_map": files}).to_string(),
+        )
+        .unwrap();
+    }
+
+    #[test]
+    fn a_folder_stands_for_its_one_model() {
+        let folder = tempfile::tempdir().unwrap();
+        let (inside, names) =
+            (|name: &str| folder.path().join(name), || Safetensors::open(&folder).map(|model| model.names()));
+        assert_refused!(names(), File, "no .safetensors file");
+        write_shards(folder.path(), 2);
+        std::fs::write(inside("config.json"), "{}")
+            .and(std::fs::write(inside("._0.safetensors"), ""))
+            .unwrap();
+        assert_eq!(names().unwrap(), ["0", "1"]);
+        std::fs::copy(inside("0.safetensors"), inside("other.safetensors")).unwrap();
+        assert_refused!(names(), File, "several models", "index.json", "other.safetensors");
+        for name in ["other.safetensors", "model.safetensors.index.json", "0.safetensors"] {
+            std::fs::remove_file(inside(name)).unwrap();
+        }
+        assert_eq!(names().unwrap(), ["1"]);
+        assert_refused!(
+            Safetensors::open(super::file(&[b"GGUF\x03\0\0\0", &[0; 40]])),
+            File,
+            "but a GGUF file"
+        );
+    }
+
+    #[test]
+    #[cfg(target_os = "linux")]
+    fn a_model_of_many_shards_holds_few_open() {
+        let (gpu, folder) = (Profile::Native.gpu(), tempfile::tempdir().unwrap());
+        write_shards(folder.path(), 1100);
+        let model = Safetensors::open(&folder).unwrap();
+        let open = std::fs::read_dir("/proc/self/fd")
+            .unwrap()
+            .filter_map(|handle| handle.ok()?.path().read_link().ok());
+        assert!(open.filter(|path| path.starts_with(&folder)).count() < 100);
+        assert_eq!(["0", "999"].map(|name| model.load(gpu, name).unwrap().item::<u16>().unwrap()), [0, 999]);
+        std::fs::copy(folder.path().join("1.safetensors"), folder.path().join("999.safetensors")).unwrap();
+        assert_refused!(model.load(gpu, "999"), File, "999.safetensors", "changed");
     }
 
     #[test]

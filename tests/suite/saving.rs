@@ -69,15 +69,22 @@ fn a_link_to_a_file_with_no_name_does_not_count_as_dangling() {
 }
 
 #[test]
-fn hard_links_stay_one_file() {
+fn a_hard_link_keeps_the_old_contents() {
     let folder = tempfile::tempdir().unwrap();
     let [path, other] = ["one.npy", "other.npy"].map(|name| folder.path().join(name));
-    save(1000, &path).unwrap();
+    save(3, &path).unwrap();
     fs::hard_link(&path, &other).unwrap();
     save(2, &path).unwrap();
-    assert_eq!(load(&other), [0.0, 1.0]);
-    let (metadata, files) = (path.metadata().unwrap(), folder.path().read_dir().unwrap().count());
-    assert_eq!((metadata.nlink(), metadata.len(), files), (2, 128 + 8, 2));
+    assert_eq!([load(&path), load(&other)], [vec![0.0, 1.0], vec![0.0, 1.0, 2.0]]);
+    assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+}
+
+#[test]
+fn the_longest_name_leaves_room_for_its_temporary() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("€".repeat(85));
+    save(2, &path).unwrap();
+    assert_eq!(load(&path), [0.0, 1.0]);
 }
 
 /// Under root the file is another user's. Otherwise it is our own, and only its group may write it.
@@ -92,14 +99,17 @@ fn a_file_that_only_others_may_write_is_refused() {
 }
 
 #[test]
-fn a_file_that_all_may_write_keeps_its_owner() {
+fn a_file_keeps_its_mode_and_as_far_as_it_may_its_owner() {
     let (folder, tensor) = (reachable_folder(), counting(Profile::Native.gpu(), &[2]));
     let path = folder.path().join("shared.npy");
     fs::write(&path, "old").unwrap();
     set_mode(&path, 0o666);
     let owner_and_mode = || path.metadata().map(|metadata| (metadata.uid(), metadata.mode())).unwrap();
-    let before = owner_and_mode();
+    let (_, mode) = owner_and_mode();
     as_user(folder.path(), || tensor.save_npy(&path)).unwrap();
+    let before = owner_and_mode();
+    assert_eq!(before.1, mode);
+    tensor.save_npy(&path).unwrap();
     assert_eq!((owner_and_mode(), load(&path)), (before, vec![0.0, 1.0]));
 }
 
