@@ -15,13 +15,15 @@ use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
 use crate::layout::{Access, Layout};
 use crate::memory::Storage;
-use crate::plan::{self, Buffer, IndexCheck, MAX_PIECES, Operand, Pieces, Window};
+use crate::plan::{
+    self, Buffer, IndexCheck, MAX_PIECES, MIN_PLANNING_COST, Operand, PLANNING_BUDGET, Pieces, Window,
+};
 use crate::{DType, Error, Result};
 
 pub(crate) type Recording = plan::Recording<Box<Kernel>, Arc<Storage>>;
 
-/// Bounds a recording's own size, where each piece takes many launches.
-const MAX_LAUNCHES: u64 = 8 * MAX_PIECES;
+/// So many words of parameters, or steps of a formula, cost as much to plan as one operand.
+const ITEMS_AN_OPERAND: usize = 16;
 /// Most calls have so few buffers that a search beats a map.
 const SEARCHED_BUFFERS: usize = 32;
 
@@ -33,6 +35,8 @@ pub(crate) struct Recorder {
     pub most_launches: u64,
     /// What is left of the budget. Scratch that only saves time must not be what exceeds it.
     pub spare_bytes: u64,
+    /// How much of the `PLANNING_BUDGET` its launches have taken.
+    spent: Flag<u64>,
     known: Known,
     assumed: Flag<Known>,
     recording: RefCell<Recording>,
@@ -51,12 +55,13 @@ struct Located<'a> {
 
 impl Recorder {
     pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
-        let (assumed, recording, later_buffers) = Default::default();
+        let (spent, assumed, recording, later_buffers) = Default::default();
         Self {
             op,
             profile,
-            most_launches: MAX_LAUNCHES,
+            most_launches: MAX_PIECES,
             spare_bytes: u64::MAX,
+            spent,
             known,
             assumed,
             recording,
@@ -90,15 +95,16 @@ impl Recorder {
 
     /// Refuses work of too many pieces, before any of them is planned.
     pub fn admit(&self, pieces: Pieces) -> Result<()> {
-        if pieces.exceed(MAX_PIECES.min(self.most_launches)) { Err(self.too_many_pieces()) } else { Ok(()) }
+        let limit = pieces.most_to_plan().min(self.most_launches);
+        if pieces.exceed(limit) { Err(self.too_many_pieces(limit)) } else { Ok(()) }
     }
 
     pub fn admit_count(&self, pieces: u64) -> Result<()> {
-        if pieces > MAX_PIECES.min(self.most_launches) { Err(self.too_many_pieces()) } else { Ok(()) }
+        if pieces > self.most_launches { Err(self.too_many_pieces(self.most_launches)) } else { Ok(()) }
     }
 
-    fn too_many_pieces(&self) -> Error {
-        Error::TooManyPieces { op: self.op, limit: MAX_PIECES }
+    fn too_many_pieces(&self, limit: u64) -> Error {
+        Error::TooManyPieces { op: self.op, limit }
     }
 
     pub fn place(&self, storage: &Arc<Storage>, dtype: DType) -> Place {
@@ -180,8 +186,10 @@ impl Recorder {
         }
 
         let recording = &mut *self.recording.borrow_mut();
-        if recording.commands.len() as u64 >= self.most_launches {
-            return Err(self.too_many_pieces());
+        let cost = operands.len() + (words.len() + launch.kernel.variant.steps.len()) / ITEMS_AN_OPERAND;
+        self.spent.set(self.spent.get() + MIN_PLANNING_COST.max(cost as u64));
+        if recording.commands.len() as u64 >= self.most_launches || self.spent.get() > PLANNING_BUDGET {
+            return Err(self.too_many_pieces(recording.commands.len() as u64));
         }
         let known = recording.kernels.iter().position(|kernel| kernel.variant == launch.kernel.variant);
         let kernel = known.unwrap_or(recording.kernels.len());

@@ -8,7 +8,7 @@ use crate::DType;
 pub(crate) const MAX_SCALAR_WORDS: usize = 128;
 
 /// One value. It names earlier ones by their index, and the last is the formula's result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Step {
     pub source: Source,
     arguments: [u32; 3],
@@ -17,7 +17,7 @@ pub(crate) struct Step {
     pub kind: DType,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     /// The next input.
     Input,
@@ -50,7 +50,7 @@ impl Step {
         match self.source {
             Source::Input => 8,
             Source::Scalar => 0,
-            Source::Through(_) => 4,
+            Source::Through(_) => 8,
             Source::Call { cost, .. } => cost.into(),
         }
     }

@@ -15,5 +15,7 @@ mod tests;
 pub(crate) use grid::{Grid, grids};
 pub(crate) use recording::{Buffer, Command, IndexCheck, Operand, Recording};
 pub(crate) use space::{Space, Window};
-pub(crate) use split::{MAX_PIECES, Piece, Pieces, cut_for_windows, fits, split};
+pub(crate) use split::{
+    MAX_PIECES, MIN_PLANNING_COST, PLANNING_BUDGET, Piece, Pieces, cut_for_windows, fits, split,
+};
 pub(crate) use stretch::{Stretch, stretches};

@@ -5,8 +5,13 @@ use smallvec::SmallVec;
 use super::space::Space;
 use crate::layout::{AxisSet, Domain, Shape};
 
-/// The most pieces that one call's work may be cut into. On a real device that is hours of work.
-pub(crate) const MAX_PIECES: u64 = 1 << 20;
+/// What planning one call may cost, which bounds its time and its memory. The unit is one operand of one launch,
+/// which takes under a microsecond and some 50 bytes.
+pub(crate) const PLANNING_BUDGET: u64 = 3 << 19;
+/// What a launch costs at least.
+pub(crate) const MIN_PLANNING_COST: u64 = 4;
+/// The most pieces that one call's work may be cut into. At a binding each, that is hours of a laptop's work.
+pub(crate) const MAX_PIECES: u64 = PLANNING_BUDGET / MIN_PLANNING_COST;
 
 /// A part of a box of indices.
 #[derive(Clone, Debug)]
@@ -61,6 +66,12 @@ impl Pieces<'_> {
     pub fn exceed(mut self, most: u64) -> bool {
         let at_least = self.next.as_ref().map_or(0, |whole| self.fewest(&whole.domain));
         at_least > most || self.nth(most as usize).is_some()
+    }
+
+    /// The most of them that could be planned. Each takes longer with many operands and many axes.
+    pub fn most_to_plan(&self) -> u64 {
+        let cost = |whole: &Piece| whole.domain.accesses.len() * (8 + whole.domain.rank()) / 8;
+        PLANNING_BUDGET / MIN_PLANNING_COST.max(self.next.as_ref().map_or(0, cost) as u64)
     }
 
     /// A lower bound on their number, from the first operand's bytes and the longest axis.

@@ -131,10 +131,17 @@ fn absurd_sizes_take_no_memory() {
 fn work_of_too_many_pieces_is_refused_before_it_is_planned() {
     let gpu = Profile::Native.gpu();
     let long = Tensor::ones(gpu, &[1], F32).unwrap().broadcast_to(&[1 << 47]).unwrap();
-    assert_refused!(Matmul::new(&long, &long).explain(), TooManyPieces, "matmul", "1048576");
+    assert_refused!(Matmul::new(&long, &long).explain(), TooManyPieces, "matmul");
     assert_refused!(long.matmul(&long), TooManyPieces);
     let shorter = long.narrow(0, 0, 1 << 38).unwrap();
     assert_eq!(Matmul::new(&shorter, &shorter).explain().unwrap().kernels[0].pieces, 1 << 13);
+    // Many operands make each piece dearer to plan, so fewer are allowed.
+    let wide = || Tensor::ones(gpu, &[1], F32).unwrap().broadcast_to(&[1 << 46]).unwrap();
+    assert_refused!(
+        (1..40).fold(wide().expr(), |sum, _| sum + wide()).sum(0).explain(),
+        TooManyPieces,
+        "sum"
+    );
 
     let gpu = Profile::Lowered.open();
     gpu.set_memory_budget(1 << 40);
