@@ -72,8 +72,9 @@ pub enum Error {
     OutOfRange { op: &'static str, shape: Vec<usize>, axis: usize, start: i128, len: usize },
 
     /// `op` was given `index`, which is out of range for an axis of `len`. That is found on the device, so
-    /// the error comes from a later call that uses the result.
-    #[error("{op}: index {index} is out of range for an axis of length {len}, so its result is spoiled")]
+    /// the error comes from a later call. A new result that depends on the index stays an error. A tensor that was
+    /// written into can be used again once this error has been returned.
+    #[error("{op}: index {index} is out of range for an axis of length {len}")]
     #[non_exhaustive]
     Index { op: &'static str, index: i128, len: u64 },
 
@@ -102,7 +103,8 @@ pub enum Error {
     #[non_exhaustive]
     TooManyElements { op: &'static str, shape: Vec<usize> },
 
-    /// The work would have to be cut into more than `limit` pieces to fit the device.
+    /// The work would have to be cut into more than `limit` pieces to fit the device. The limit is lower
+    /// for work with many operands, axes or steps.
     #[error("{op}: the work needs more than {limit} pieces on this device; make several smaller calls")]
     #[non_exhaustive]
     TooManyPieces { op: &'static str, limit: u64 },
@@ -117,10 +119,17 @@ pub enum Error {
     #[non_exhaustive]
     AxisLength { op: &'static str, len: u64 },
 
-    /// The tensor holds `found` where the call asked for `expected`.
-    #[error("{op}: expected {expected}, and the tensor holds {found}; use cast() to convert")]
+    /// The tensor holds `found` where the call asked for `expected`. Indices may be of any integer dtype, for
+    /// which `expected` is i64.
+    #[error("{op}: {}; use cast() to convert", wrong_dtype(*expected, *found, *are_indices))]
     #[non_exhaustive]
-    DTypeMismatch { op: &'static str, expected: DType, found: DType },
+    DTypeMismatch {
+        op: &'static str,
+        expected: DType,
+        found: DType,
+        #[doc(hidden)]
+        are_indices: bool,
+    },
 
     /// No dtype holds every value of both `lhs` and `rhs`.
     #[error("{op}: no dtype holds both {lhs} and {rhs}; cast() one of them first")]
@@ -128,9 +137,15 @@ pub enum Error {
     Promotion { op: &'static str, lhs: DType, rhs: DType },
 
     /// An `input` of this dtype would lose its meaning in a `result` of that one.
-    #[error("{op}: {input} inputs cannot give a {result} result; cast() the result instead")]
+    #[error("{op}: {input} inputs cannot give a {result} result; {advice}")]
     #[non_exhaustive]
-    ResultDType { op: &'static str, input: DType, result: DType },
+    ResultDType {
+        op: &'static str,
+        input: DType,
+        result: DType,
+        #[doc(hidden)]
+        advice: Box<str>,
+    },
 
     /// The op is not defined for `dtype`.
     #[error("{op}: not defined for {dtype}")]
@@ -324,7 +339,7 @@ impl Error {
         Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), rule, found: None }
     }
 
-    /// For a call that was given only `shape`, and would make `wanted` of it. `found` says how it breaks `rule`.
+    /// For two shapes that a bare pair would not explain. `found` says what each is, and how they break `rule`.
     pub(crate) fn one_shape(
         op: &'static str,
         [shape, wanted]: [&[usize]; 2],
@@ -332,6 +347,18 @@ impl Error {
         found: String,
     ) -> Self {
         Self::ShapeMismatch { op, lhs: shape.to_vec(), rhs: wanted.to_vec(), rule, found: Some(found.into()) }
+    }
+
+    pub(crate) fn dtypes(op: &'static str, expected: DType, found: DType) -> Self {
+        Self::DTypeMismatch { op, expected, found, are_indices: false }
+    }
+
+    /// For a call that knows better where a cast belongs. `remedy` is given the result's dtype.
+    pub(crate) fn advising(mut self, remedy: impl FnOnce(DType) -> String) -> Self {
+        if let Self::ResultDType { result, advice, .. } = &mut self {
+            *advice = remedy(*result).into();
+        }
+        self
     }
 
     /// For a public call that is made of others, so that the error names the one that the user made.
@@ -354,6 +381,14 @@ fn mismatch(lhs: &[usize], rhs: &[usize], rule: &str, found: Option<&str>) -> St
     match found {
         Some(found) => format!("{rule}, and {found}"),
         None => format!("shapes {lhs:?} and {rhs:?} do not fit: {rule}"),
+    }
+}
+
+fn wrong_dtype(expected: DType, found: DType, are_indices: bool) -> String {
+    if are_indices {
+        format!("the indices may be of any integer dtype, and they are {found}")
+    } else {
+        format!("expected {expected}, and the tensor holds {found}")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::bad_index::BadIndex;
 use crate::Error;
 
 /// What went wrong on the device, before it is tied to a public call.
@@ -9,16 +10,8 @@ use crate::Error;
 pub(crate) enum Fault {
     Lost,
     OutOfMemory,
-    Compile {
-        kernel: Arc<str>,
-        cause: Arc<str>,
-    },
-    /// `op` was given an index that is out of range for an axis of `len`.
-    Index {
-        op: &'static str,
-        index: i128,
-        len: u64,
-    },
+    Compile { kernel: Arc<str>, cause: Arc<str> },
+    Index(Arc<BadIndex>),
     Other(Arc<str>),
 }
 
@@ -39,6 +32,7 @@ impl Fault {
         }
     }
 
+    /// The error that the call `op` returns. It must reach the caller, since a bad index then counts as told.
     pub fn during(&self, op: &'static str) -> Error {
         match self {
             Self::Lost => Error::DeviceLost { op },
@@ -46,7 +40,7 @@ impl Fault {
             Self::Compile { kernel, cause } => {
                 Error::Compile { op, kernel: kernel.to_string(), cause: cause.to_string() }
             }
-            &Self::Index { op, index, len } => Error::Index { op, index, len },
+            Self::Index(bad) => bad.report(),
             Self::Other(cause) => Error::WorkFailed { op, cause: cause.to_string() },
         }
     }

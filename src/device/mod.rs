@@ -1,6 +1,7 @@
 //! The device: choosing it, what it offers, and its errors as values.
 
 mod adapter;
+mod bad_index;
 mod fault;
 mod features;
 mod guard;
@@ -11,6 +12,7 @@ mod profile;
 pub(crate) mod speeds;
 
 pub(crate) use adapter::{best_adapter, descriptor};
+pub(crate) use bad_index::{BadIndex, Moment};
 pub(crate) use fault::Fault;
 pub(crate) use features::{Feature, Known, Verdicts};
 #[cfg(not(target_family = "wasm"))]

@@ -10,7 +10,7 @@ use super::loans::Loans;
 use super::page::Page;
 use super::pool::{Allocation, Pool};
 use crate::Result;
-use crate::device::WIDEST_ACCESS;
+use crate::device::{Moment, WIDEST_ACCESS};
 use crate::lock::lock;
 use crate::plan::Space;
 
@@ -43,7 +43,7 @@ impl Storage {
             pages: allocation.pages,
             page_size: memory.pool.page_size,
             bytes,
-            health: Health::default(),
+            health: Health::new(bytes),
             is_padded: true,
             charged: allocation.charged,
             lent: false.into(),
@@ -68,7 +68,7 @@ impl Storage {
             pages: [Page::foreign(buffer.clone())].into(),
             page_size: Space::UNPAGED,
             bytes: buffer.size(),
-            health: loans.health_of(buffer).unwrap_or_default(),
+            health: loans.health_of(buffer).unwrap_or_else(|| Health::new(buffer.size() / 4 * 4)),
             is_padded: buffer.size().is_multiple_of(WIDEST_ACCESS),
             charged: 0,
             lent: true.into(),
@@ -101,7 +101,7 @@ impl Storage {
     }
 
     pub fn check_unspoiled(&self, op: &'static str) -> Result<()> {
-        self.health.fault().map_or(Ok(()), |fault| Err(fault.during(op)))
+        self.health.contents().fault_at(Moment::now()).map_or(Ok(()), |fault| Err(fault.during(op)))
     }
 
     /// Whether the copy engine may be used on it. A caller's buffer needs only to be bindable.

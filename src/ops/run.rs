@@ -7,9 +7,8 @@ use smallvec::SmallVec;
 use super::op::{self, Op, Targets, try_map};
 use crate::device::{CAN_BLOCK, Fault, Known};
 use crate::kernel::{Pipeline, Recorder, Recording, View};
-use crate::memory::Storage;
 use crate::plan::Buffer;
-use crate::queue::Call;
+use crate::queue::{Call, Output};
 use crate::{Gpu, Result, Tensor};
 
 /// A recording, and a pipeline for each of its kernels if those were asked for.
@@ -31,7 +30,19 @@ pub(crate) fn run<const N: usize>(op: &impl Op<N>) -> Result<[Tensor; N]> {
 
 pub(crate) fn run_into<const N: usize>(op: &impl Op<N>, targets: [&Tensor; N]) -> Result<()> {
     let planned = plan(op, Some(targets), Pipelines::Build)?;
-    planned.run_on(&op.gpu().call(op.name()), targets.map(|target| &*target.storage))
+    planned.run_on(&op.gpu().call(op.name()), targets.map(|target| as_target(op, target)))
+}
+
+/// [`run_into`], where the second output is a result that this call has just made.
+pub(crate) fn run_into_first(op: &impl Op<2>, target: &Tensor, result: &Tensor) -> Result<()> {
+    let planned = plan(op, Some([target, result]), Pipelines::Build)?;
+    planned.run_on(&op.gpu().call(op.name()), [as_target(op, target), Output::New(&result.storage)])
+}
+
+fn as_target<'a, const N: usize>(op: &impl Op<N>, target: &'a Tensor) -> Output<'a> {
+    let is_read = op.inputs().any(|(input, _)| input.storage.shares_memory_with(&target.storage));
+    let fresh_bytes = if is_read || op.keeps_part_of_output() { 0 } else { target.bytes() };
+    Output::Target { storage: &target.storage, fresh_bytes }
 }
 
 pub(super) fn warm_up<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> Result<()> {
@@ -141,11 +152,11 @@ impl<const N: usize> Planned<N> {
             self.recording.buffers[place.buffer as usize] = Buffer::Given(storage.clone());
             Ok(Tensor { storage, gpu: gpu.clone(), layout: layout.clone(), dtype: place.dtype })
         })?;
-        self.run_on(call, results.each_ref().map(|result| &*result.storage))?;
+        self.run_on(call, results.each_ref().map(|result| Output::New(&result.storage)))?;
         Ok(results)
     }
 
-    fn run_on(&self, call: &Call, outputs: [&Storage; N]) -> Result<()> {
+    fn run_on(&self, call: &Call, outputs: [Output; N]) -> Result<()> {
         call.writing(&outputs, || call.run(&self.recording, &self.pipelines))
     }
 }

@@ -1,16 +1,34 @@
 //! One public call, on its way to the queue.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::batch::Work;
+use super::effect::{Effect, Written};
 use super::engine::Engine;
-use super::flights::Effect;
 use crate::Result;
 use crate::device::{Fault, Profile};
-use crate::memory::{Allocation, Health, Storage};
+use crate::memory::{Allocation, Contents, Storage};
+
+/// A storage that a call writes, and that the caller can see.
+#[derive(Clone, Copy)]
+pub(crate) enum Output<'a> {
+    New(&'a Arc<Storage>),
+    /// The caller's own. The call sets `fresh_bytes` of it without regard to anything that it held.
+    Target {
+        storage: &'a Arc<Storage>,
+        fresh_bytes: u64,
+    },
+}
+
+impl Output<'_> {
+    fn storage(&self) -> &Storage {
+        let (Self::New(storage) | Self::Target { storage, .. }) = self;
+        storage
+    }
+}
 
 pub(crate) struct Call<'a> {
     pub engine: &'a Engine,
@@ -20,11 +38,14 @@ pub(crate) struct Call<'a> {
     /// Whether it may block for back-pressure.
     may_block: bool,
     touched_lent: Cell<bool>,
+    /// The caller's storages that it writes into.
+    targets: RefCell<SmallVec<[Arc<Storage>; 2]>>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, op: &'static str) -> Self {
-        Self { engine, op, profile: engine.profile(), may_block: true, touched_lent: Cell::new(false) }
+        let (touched_lent, targets) = Default::default();
+        Self { engine, op, profile: engine.profile(), may_block: true, touched_lent, targets }
     }
 
     /// For an async call.
@@ -47,24 +68,48 @@ impl<'a> Call<'a> {
         self.engine.memory.pool.allocate(bytes, map, self.op, &|| self.engine.settle())
     }
 
-    /// Runs `work`, which writes into `outputs`, storages that the caller can see.
+    /// Runs `work`, which writes `outputs`. A target that it writes whole is sound again.
     ///
     /// An error after some of the work was queued leaves an output half written, so it is
     /// spoiled. Work on a caller's buffer is submitted before this returns.
-    pub fn writing(&self, outputs: &[&Storage], work: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub fn writing(&self, outputs: &[Output], work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.engine.device.check_usable(self.op)?;
-        let writes_before: SmallVec<[u64; 2]> = outputs.iter().map(|output| output.health.writes()).collect();
-        let outcome = work();
-        for (output, before) in outputs.iter().zip(writes_before) {
-            if let (Err(error), true) = (&outcome, output.health.writes() != before) {
-                output.health.spoil(&Fault::other(format_args!("it was left half written by: {error}")));
+        let prepare = |output: &Output| {
+            let (health, mut replaced) = (&output.storage().health, None);
+            if let Output::Target { storage, fresh_bytes } = *output {
+                self.targets.borrow_mut().push(storage.clone());
+                replaced = (fresh_bytes == health.bytes()).then(|| health.replace(Contents::default()));
+            }
+            let contents = health.contents();
+            (contents.writes(), contents, replaced)
+        };
+        let before: SmallVec<[_; 2]> = outputs.iter().map(prepare).collect();
+        let mut outcome = work();
+        if let Err(error) = &outcome {
+            for (output, (writes, contents, replaced)) in outputs.iter().zip(&before) {
+                if contents.writes() != *writes {
+                    contents.spoil(&Fault::other(format_args!("it was left half written by: {error}")));
+                } else if let Some(replaced) = replaced {
+                    output.storage().health.replace(replaced.clone());
+                }
             }
         }
         if self.touched_lent.take() {
             self.engine.queue.submit();
-            return outcome.and_then(|()| outputs.iter().try_for_each(|output| output.check(self.op)));
+            // A bad index is left to a later call, since an error here would say that this one changed nothing.
+            let mut faults = before.iter().filter_map(|(_, contents, _)| contents.lasting_fault());
+            let failure = faults.find(|fault| !matches!(fault, Fault::Index(_)));
+            outcome = outcome
+                .and_then(|()| self.engine.device.check_usable(self.op))
+                .and_then(|()| failure.map_or(Ok(()), |fault| Err(fault.during(self.op))));
         }
         outcome
+    }
+
+    /// `storage`, as what a piece of this call's work writes.
+    pub(super) fn written(&self, storage: &Storage) -> Written {
+        let is_target = self.targets.borrow().iter().any(|target| target.shares_memory_with(storage));
+        Written { contents: storage.health.contents(), is_target }
     }
 
     /// Queues `work`, and returns the number of its batch.
@@ -80,7 +125,7 @@ impl<'a> Call<'a> {
             let Some((page, end)) = work.unfilled() else { break };
             self.engine.queue.fill(page, end, owner);
         }
-        effect.writes.iter().for_each(Health::count_write);
+        effect.writes.iter().for_each(|written| written.contents.count_write());
         self.engine.queue.enqueue(work, cost, effect, owner)
     }
 }

@@ -10,16 +10,14 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
-use smallvec::SmallVec;
-
 use super::batch::{Batch, Work};
+use super::effect::Effect;
 use super::encode::Encoder;
 use super::receipt::Receipt;
 use crate::device::{Device, Fault, Profile};
 use crate::kernel::Pipelines;
 use crate::lock::lock;
-use crate::memory::{BindGroups, Health, Page, Span, StagingPool};
-use crate::plan::IndexCheck;
+use crate::memory::{BindGroups, Page, Span, StagingPool};
 
 /// An op waits for the oldest submission beyond this many.
 const MAX_IN_FLIGHT: u64 = 8;
@@ -35,15 +33,6 @@ const DOUBLING_PACE: u64 = 44 * MIN_COST;
 /// a few hundred small ops would then wait for all of its last.
 fn next_pace(cost: u64) -> u64 {
     cost.saturating_add(if cost < DOUBLING_PACE { cost / 8 } else { cost })
-}
-
-/// The storages that one piece of work reads and writes.
-#[derive(Default)]
-pub(crate) struct Effect {
-    pub reads: SmallVec<[Health; 3]>,
-    pub writes: SmallVec<[Health; 1]>,
-    /// The op and its check, if the work reports bad indices.
-    pub check: Option<(&'static str, IndexCheck)>,
 }
 
 struct Flight {
@@ -144,7 +133,7 @@ impl Queue {
         let cost = span.size;
         let work =
             if page.is_foreign { Work::Dispatch(state.encoder.touch(span), &[]) } else { Work::Clear(span) };
-        self.enqueue_locked(&mut state, work, cost, Effect::default(), owner);
+        self.enqueue_locked(&mut state, work, cost, Effect::new(), owner);
     }
 
     /// Queues all that is left to fill of a page of our own.
@@ -271,7 +260,7 @@ impl State {
         self.batch.clear();
         if let Err(fault) = &receipt {
             // Known at once, so that a call which must submit before it returns can say so.
-            effects.iter().flat_map(|effect| &effect.writes).for_each(|health| health.spoil(fault));
+            effects.iter().for_each(|effect| effect.spoil_writes(fault));
         }
         self.in_flight.push_back(Flight { receipt, effects });
     }
@@ -286,29 +275,19 @@ impl State {
                 Ok(reports) => (reports.into_iter(), None),
                 Err(fault) => (Default::default(), Some(fault)),
             };
-            for Effect { reads, writes, check } in effects.drain(..) {
-                let bad_index = check.and_then(|(op, IndexCheck { len, is_signed })| {
-                    let bits = reports.next()??;
-                    Some(Fault::Index {
-                        op,
-                        index: if is_signed { (bits as i64).into() } else { bits.into() },
-                        len,
-                    })
-                });
-                // Indices that are spoiled themselves are not the cause.
-                let earlier = fault.as_ref().or_else(|| reads.iter().find_map(Health::fault));
-                if earlier.is_none() && self.unreported.is_none() {
-                    self.unreported.clone_from(&bad_index);
-                }
-                if let Some(fault) = earlier.or(bad_index.as_ref()) {
-                    writes.iter().for_each(|health| health.spoil(fault));
+            for effect in effects.drain(..) {
+                if let Some(fault) = &fault {
+                    effect.spoil_writes(fault);
+                } else {
+                    let bad_index = effect.finish(effect.report.as_ref().and_then(|_| reports.next()?));
+                    self.unreported = self.unreported.take().or(bad_index);
                 }
             }
             if (self.spare_effects.len() as u64) < MAX_IN_FLIGHT {
                 self.spare_effects.push(effects);
             }
             // A bad index must not hide that the device has failed.
-            if fault.is_some() && matches!(self.unreported, None | Some(Fault::Index { .. })) {
+            if fault.is_some() && matches!(self.unreported, None | Some(Fault::Index(_))) {
                 self.unreported = fault;
             }
         }

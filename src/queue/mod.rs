@@ -2,6 +2,7 @@
 
 mod batch;
 mod call;
+mod effect;
 mod encode;
 mod engine;
 mod flights;
@@ -14,7 +15,7 @@ mod wait;
 
 #[cfg(test)]
 pub(crate) use batch::Batch;
-pub(crate) use call::Call;
+pub(crate) use call::{Call, Output};
 #[cfg(test)]
 pub(crate) use encode::Stage;
 pub(crate) use engine::Engine;

@@ -1,15 +1,16 @@
 //! From a recording to its dispatches.
 
+use std::cell::LazyCell;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
 
 use super::batch::{Dispatch, Work};
 use super::call::Call;
-use super::flights::Effect;
+use super::effect::{Effect, Report};
 use crate::kernel::{Pipeline, Recording};
 use crate::memory::{Span, Storage};
-use crate::plan::{Buffer, Command, Grid, IndexCheck, Operand, grids};
+use crate::plan::{Buffer, Command, Grid, Operand, grids};
 use crate::{Error, Result};
 
 impl Call<'_> {
@@ -24,10 +25,14 @@ impl Call<'_> {
             Buffer::Scratch(_) => Some((operand, &*scratch[slots.of_buffer[operand.buffer as usize]])),
             Buffer::Report(_) => None,
         };
+        let first_bad_index = LazyCell::new(Arc::default);
         recording.commands.iter().try_for_each(|command| {
             let operands = recording.operands(command);
             let report = operands.last().and_then(|last| match buffer_of(last) {
-                Buffer::Report(check) => Some((last.origin_word, *check)),
+                &Buffer::Report(check) => Some((
+                    last.origin_word,
+                    Report { op: self.op, check, first: Arc::clone(&first_bad_index) },
+                )),
                 _ => None,
             });
             let (pipeline, params) = (&pipelines[command.kernel], recording.params(command));
@@ -42,7 +47,7 @@ impl Call<'_> {
         pipeline: &Arc<Pipeline>,
         params: &[u32],
         operands: impl Iterator<Item = (&'s Operand, &'s Storage)> + Clone,
-        report: Option<(u16, IndexCheck)>,
+        report: Option<(u16, Report)>,
     ) -> Result<()> {
         let mut words = SmallVec::<[u32; 64]>::from_slice(params);
         let mut spans = SmallVec::<[Span; 4]>::new();
@@ -52,20 +57,23 @@ impl Call<'_> {
             words[usize::from(operand.origin_word)] = origin as u32;
             spans.extend(operand.is_bound.then_some(span));
         }
-        spans.extend(report.map(|_| self.engine.queue.reports.clone()));
+        spans.extend(report.as_ref().map(|_| self.engine.queue.reports.clone()));
         let touches_lent = operands.clone().any(|(_, storage)| storage.is_lent());
         let grids = grids(command.groups, command.cost, self.profile.grid_side, self.profile.pass_cost);
         let last = grids.len().saturating_sub(1);
         for (index, Grid { groups, width, height, cost }) in grids.enumerate() {
             words[..3].copy_from_slice(&[groups.start, groups.end, width]);
-            let mut effect =
-                Effect { check: report.map(|(_, check)| (self.op, check)), ..Default::default() };
+            let mut effect = Effect::new();
+            effect.report = report.as_ref().map(|(_, report)| report.clone());
             for (operand, storage) in operands.clone() {
-                let health = storage.health.clone();
-                if operand.is_output { effect.writes.push(health) } else { effect.reads.push(health) }
+                if operand.is_output {
+                    effect.writes.push(self.written(storage));
+                } else {
+                    effect.reads.push(storage.health.contents());
+                }
             }
             let spans = if index == last { std::mem::take(&mut spans) } else { spans.clone() };
-            let (grid, report_word) = ([width, height], report.map(|(word, _)| word));
+            let (grid, report_word) = ([width, height], report.as_ref().map(|(word, _)| *word));
             let dispatch = Dispatch { pipeline: pipeline.clone(), spans, grid, report_word };
             self.enqueue(Work::Dispatch(dispatch, &words), cost, effect, touches_lent);
         }

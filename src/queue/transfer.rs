@@ -7,9 +7,9 @@ use wgpu::{COPY_BUFFER_ALIGNMENT as WORD, MapMode};
 
 use super::batch::{MAX_STAGED_BYTES, Work};
 use super::call::Call;
-use super::flights::Effect;
+use super::effect::{Effect, Written};
 use crate::device::Fault;
-use crate::memory::{Health, Span, Staging, Storage, fill_and_unmap, share_of};
+use crate::memory::{Contents, Span, Staging, Storage, fill_and_unmap, share_of};
 use crate::parallel::{Until, in_parallel};
 use crate::{Element, Error, Result};
 
@@ -23,7 +23,7 @@ pub(crate) struct Download {
     staging: Arc<Staging>,
     /// The wanted bytes within the staging, which holds whole words.
     wanted: Range<u64>,
-    health: Health,
+    contents: Contents,
 }
 
 impl Call<'_> {
@@ -67,7 +67,8 @@ impl Call<'_> {
             let staging = self.staging(MapMode::Write, span.size)?;
             fill_and_unmap(&self.engine.device, &staging.buffer, part)
                 .map_err(|fault| fault.during(self.op))?;
-            let effect = Effect { writes: [storage.health.clone()].into(), ..Default::default() };
+            let mut effect = Effect::new();
+            effect.writes.push(self.written(storage));
             // The bus is some 16 times slower than the device's memory.
             let cost = 16 * span.size;
             self.enqueue(Work::Upload(staging, span), cost, effect, storage.is_lent());
@@ -82,15 +83,12 @@ impl Call<'_> {
         let wanted = skipped..skipped + bytes.end - bytes.start;
         let span = span(storage, bytes);
         let staging = self.staging(MapMode::Read, span.size)?;
-        let health = Health::default();
-        let effect = Effect {
-            reads: [storage.health.clone()].into_iter().collect(),
-            writes: [health.clone()].into(),
-            check: None,
-        };
+        let (contents, mut effect) = (Contents::default(), Effect::new());
+        effect.reads.push(storage.health.contents());
+        effect.writes.push(Written { contents: contents.clone(), is_target: false });
         let cost = 16 * span.size;
         let serial = self.enqueue(Work::Download(staging.clone(), span), cost, effect, storage.is_lent());
-        Ok(Download { serial, staging, wanted, health })
+        Ok(Download { serial, staging, wanted, contents })
     }
 
     fn staging(&self, mode: MapMode, bytes: u64) -> Result<Arc<Staging>> {
@@ -122,7 +120,7 @@ fn span(storage: &Storage, bytes: Range<u64>) -> Span {
 impl Download {
     /// Copies the bytes to the start of `values`, and returns how many values that filled.
     pub fn finish<T: Element>(self, values: &mut [T], op: &'static str) -> Result<usize> {
-        if let Some(fault) = self.health.fault() {
+        if let Some(fault) = self.contents.lasting_fault() {
             return Err(fault.during(op));
         }
         let Range { start, end } = self.wanted;

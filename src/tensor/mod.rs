@@ -109,11 +109,7 @@ impl Tensor {
     }
 
     pub(crate) fn check_dtype(&self, expected: DType, op: &'static str) -> Result<()> {
-        if self.dtype == expected {
-            Ok(())
-        } else {
-            Err(Error::DTypeMismatch { op, expected, found: self.dtype })
-        }
+        if self.dtype == expected { Ok(()) } else { Err(Error::dtypes(op, expected, self.dtype)) }
     }
 
     pub(crate) fn check_writable(&self, op: &'static str) -> Result<()> {

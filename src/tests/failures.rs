@@ -30,6 +30,12 @@ fn a_dropped_stage_spoils_what_it_wrote_and_all_that_follows_from_it() {
         assert!(matches!(gpu.sync(), Err(Error::WorkFailed { .. })));
         gpu.sync().unwrap();
         assert_eq!(bystander.add(&source).unwrap().to_vec::<f32>().unwrap(), [3.0, 5.0]);
+
+        lost.select(0, 0).unwrap().write(&[7f32]).unwrap();
+        assert!(has_failed(&lost), "{stage:?}");
+        lost.write(&[7f32, 8.0]).unwrap();
+        Elementwise::mul(&lost, 2).run_into(&overwritten).unwrap();
+        assert_eq!(overwritten.to_vec::<f32>().unwrap(), [14.0, 16.0]);
     }
 }
 

@@ -32,7 +32,8 @@ fn bad_indices() {
     touch_no_neighbour(gpu);
     spoil_what_follows_and_nothing_else(gpu);
     are_each_told_apart(gpu);
-    read_as_zero(gpu);
+    cost_no_tensor(gpu);
+    are_each_told_once(gpu);
 }
 
 fn touch_no_neighbour(gpu: &Gpu) {
@@ -76,8 +77,7 @@ fn spoil_what_follows_and_nothing_else(gpu: &Gpu) {
     assert_bad_index(derived.and_then(|sum| sum.to_bytes()), ("take", 20_000, 20_000));
     assert_eq!([&before, &after].map(reals), [[19_999.0, 0.0]; 2]);
     assert_eq!(earlier.wait().unwrap(), [0.0; 2]);
-    assert_bad_index(out.cumsum(0), ("take", 20_000, 20_000));
-    assert_bad_index(pollster::block_on(out.nonzero_async()), ("take", 20_000, 20_000));
+    assert_eq!(reals(&out.cumsum(0).unwrap()), [0.0, 1.0]);
     assert_bad_index(gpu.sync(), ("take", 20_000, 20_000));
     gpu.sync().unwrap();
 }
@@ -99,19 +99,54 @@ fn are_each_told_apart(gpu: &Gpu) {
     assert_bad_index(gpu.sync(), ("take", 3, 3));
 }
 
-/// Only the caller's own buffer can show what a spoiled output holds.
-fn read_as_zero(gpu: &Gpu) {
-    use wgpu::util::DeviceExt;
-    let usage = wgpu::BufferUsages::STORAGE | wgpu::BufferUsages::COPY_SRC;
-    let buffer = gpu.device().create_buffer_init(&wgpu::util::BufferInitDescriptor {
-        label: None,
-        contents: &[7; 4],
-        usage,
-    });
-    let wrap = || Tensor::from_buffer(gpu, &buffer, 0, &[4], &[1], U8).unwrap();
-    Take::new(&line(gpu, &[1u8, 2]), 0, &line(gpu, &[1, 2, -2, -3])).run_into(&wrap()).unwrap();
-    assert_refused!(gpu.sync(), Index);
-    assert_eq!(wrap().to_vec::<u8>().unwrap(), [2, 0, 1, 0]);
+fn cost_no_tensor(gpu: &Gpu) {
+    let (table, bad) = (counting(gpu, &[4, 2]), line(gpu, &[9i64]));
+    let cache = Tensor::ones(gpu, &[100, 2], F32).unwrap();
+    let taken = table.take(0, &bad).unwrap();
+    cache.narrow(0, 5, 1).unwrap().copy_from(&taken).unwrap();
+    // This was asked for before the error was returned, though it finishes afterwards.
+    let derived = cache.add(1).unwrap();
+    assert_bad_index(cache.to_bytes(), ("take", 9, 4));
+    assert_eq!(
+        reals(&cache.sum(1).unwrap()),
+        Vec::from_iter((0..100).map(|row| if row == 5 { 0.0 } else { 2.0 }))
+    );
+    for result in [&taken, &derived, &taken] {
+        assert_bad_index(result.to_bytes(), ("take", 9, 4));
+        assert_bad_index(pollster::block_on(result.nonzero_async()), ("take", 9, 4));
+    }
+    assert_bad_index(gpu.sync(), ("take", 9, 4));
+
+    // A new result is sound again only once all of it has been written without regard to what it held.
+    derived.narrow(0, 0, 99).unwrap().copy_from(&table.select(0, 0).unwrap()).unwrap();
+    assert_refused!(derived.to_bytes(), Index);
+    derived.copy_from(&table.select(0, 1).unwrap()).unwrap();
+    taken.write(&[7f32, 8.0]).unwrap();
+    assert_eq!([reals(&derived), reals(&taken)], [[2.0, 3.0].repeat(100), vec![7.0, 8.0]]);
+
+    // In place, over many windows, each of which meets the bad indices. Here `sync` is the call that tells.
+    for dtype in [I32, F32] {
+        let counts = Tensor::ones(gpu, &[20_000], dtype).unwrap();
+        Scatter::add(&counts, 0, &line(gpu, &[20_000, 19_999, -20_001]), 1).run_into(&counts).unwrap();
+        assert_refused!(gpu.sync(), Index);
+        assert_eq!(reals(&counts), [vec![1.0; 19_999], vec![2.0]].concat());
+    }
+}
+
+fn are_each_told_once(gpu: &Gpu) {
+    let (table, cache) = (counting(gpu, &[4]), Tensor::ones(gpu, &[3], F32).unwrap());
+    let taken = [7, 8].map(|bad| table.take(0, &line(gpu, &[bad])).unwrap());
+    (0..2).for_each(|at| cache.narrow(0, at, 1).unwrap().copy_from(&taken[at]).unwrap());
+    assert_bad_index(taken[0].to_bytes(), ("take", 7, 4));
+    assert_bad_index(cache.to_bytes(), ("take", 8, 4));
+    assert_eq!(reals(&cache), [0.0, 0.0, 1.0]);
+    assert_bad_index(gpu.sync(), ("take", 7, 4));
+
+    // Work that is still on its way cannot spoil what has been written over it since.
+    Take::new(&table, 0, &line(gpu, &[0, 1, 9])).run_into(&cache).unwrap();
+    cache.write(&[4f32, 5.0, 6.0]).unwrap();
+    assert_eq!(reals(&cache), [4.0, 5.0, 6.0]);
+    assert_bad_index(gpu.sync(), ("take", 9, 4));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::ops::builder::dtype_method;
 use crate::ops::elementwise::fill;
 use crate::ops::explain::{Explanation, explain};
 use crate::ops::op::{InPlace, Op};
-use crate::ops::run::{run, run_into, warm_up};
+use crate::ops::run::{run, run_into_first, warm_up};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// The slices of one axis where a mask is true, in order, with options.
@@ -87,7 +87,7 @@ impl Compress {
     pub fn run_into(&self, out: &Tensor) -> Result<Tensor> {
         let op = self.filling(out)?;
         let count = Tensor::unwritten(self.x.gpu(), &[], DType::I64, op.name)?;
-        run_into(&op, [out, &count]).map(|()| count)
+        run_into_first(&op, out, &count).map(|()| count)
     }
 
     /// Says which kernels [`run`](Self::run) would use once it has the count, were the mask all true.

@@ -21,7 +21,7 @@ pub(in crate::ops) struct Indexed<'a> {
     /// Which of the first two is indexed.
     pub operand: usize,
     pub axis: usize,
-    /// Whether a bad index is reported.
+    /// Whether a bad index is reported. If not it is skipped, and so is a negative one.
     pub checks: bool,
 }
 
@@ -88,7 +88,7 @@ impl IndexedPiece<'_> {
 
     pub fn new_launch(&self, template: &'static str, accumulator: DType) -> Launch<'_> {
         let mut launch = Launch::new(template, "", accumulator);
-        describe_indices(&mut launch, self.work.views[2].place, self.work.axis_len());
+        describe_indices(&mut launch, self.work.views[2].place, self.work.axis_len(), self.work.checks);
         // An empty axis has one index in the box, and none in truth.
         launch.piece(self.first, self.domain.shape[self.inner() + 1].min(self.work.axis_len()));
         launch.stride("indexed_stride", self.domain.stride(self.work.operand, self.inner() + 1));
@@ -116,10 +116,11 @@ impl IndexedPiece<'_> {
     }
 }
 
-/// For wgsl/index/indices.wgsl: `indices` point into an axis of `len`.
-pub(in crate::ops) fn describe_indices(launch: &mut Launch, indices: Place, len: usize) {
+/// For wgsl/index/indices.wgsl: `indices` point into an axis of `len`. A negative one counts from the end if it
+/// `wraps`, and otherwise lies outside.
+pub(in crate::ops) fn describe_indices(launch: &mut Launch, indices: Place, len: usize, wraps: bool) {
     launch.wide_param(["len_low", "len_high"], len as u64);
-    launch.param("sign_bit", u64::from(indices.dtype.is_signed_integer()) << 31);
+    launch.param("sign_bit", u64::from(wraps && indices.dtype.is_signed_integer()) << 31);
 }
 
 /// Has the kernel report an index that lies outside. This is its last binding.
@@ -131,7 +132,12 @@ pub(in crate::ops) fn check_indices(recorder: &Recorder, launch: &mut Launch, in
 impl Tensor {
     pub(in crate::ops) fn check_holds_indices(&self, op: &'static str) -> Result<()> {
         if self.dtype.is_float() || self.dtype == DType::Bool {
-            return Err(Error::DTypeMismatch { op, expected: DType::I64, found: self.dtype });
+            return Err(Error::DTypeMismatch {
+                op,
+                expected: DType::I64,
+                found: self.dtype,
+                are_indices: true,
+            });
         }
         Ok(())
     }

@@ -11,8 +11,8 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 /// The elements that indices name along one axis, with options.
 ///
 /// Indices are of any integer dtype, and a negative one counts from the end. No call waits to check them.
-/// One that is out of range reads as zero and spoils the output: reading that, or anything computed from
-/// it, is an [`Error::Index`]. With `run_into` that is the output's whole storage, for good.
+/// One that is out of range reads as zero, and a later call gives an [`Error::Index`]. A new result stays an
+/// error. A tensor that was written into gives the error once, and can then be used again.
 ///
 /// # Errors
 /// Running it gives [`Error::Axis`] for an axis that does not exist, [`Error::DTypeMismatch`] for indices

@@ -6,7 +6,7 @@ use crate::layout::{AxisSet, Domain};
 use crate::ops::elementwise::{Formula, copy_view, for_copying};
 use crate::ops::monoid::{Monoid, Rule};
 use crate::ops::reduce::Fold;
-use crate::ops::scan::scan_in_place;
+use crate::ops::scan::count_before;
 use crate::plan::{Stretch, split, stretches};
 use crate::{DType, Result};
 
@@ -39,7 +39,7 @@ impl Trues<'_> {
         let tiles = stretches.last().map_or(0, |last| last.tiles.end);
         let starts = recorder.scratch_view(&[tiles + 1], dtype)?;
         stretches.iter().try_for_each(|stretch| self.count(recorder, stretch, &starts))?;
-        scan_in_place(recorder, Rule::Sum, &starts, None, true)?;
+        count_before(recorder, &starts)?;
         copy_view(recorder, &count.with_unit_axis(0), &starts.narrowed(0, tiles..tiles + 1))?;
         stretches.iter().try_for_each(|stretch| self.write(recorder, stretch, &starts))
     }

@@ -4,6 +4,7 @@ use wgpu::{BufferUsages, COPY_BUFFER_ALIGNMENT as WORD};
 
 use super::blocks::{check_length, copy_tensor, for_each_block};
 use crate::layout::Layout;
+use crate::queue::Output;
 use crate::{DType, Element, Gpu, Result, Tensor};
 
 /// # From the host
@@ -54,7 +55,7 @@ impl Tensor {
         let mut bytes: &[u8] = bytemuck::cast_slice(data);
         let start = self.layout.offset * self.dtype.bytes();
         let is_whole_words = start.is_multiple_of(WORD) && self.bytes().is_multiple_of(WORD);
-        call.writing(&[&self.storage], || {
+        call.writing(&[Output::Target { storage: &self.storage, fresh_bytes: self.bytes() }], || {
             if self.is_contiguous() && is_whole_words && self.storage.allows(BufferUsages::COPY_DST) {
                 return call.upload(&self.storage, start, bytes);
             }

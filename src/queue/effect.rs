@@ -1,0 +1,59 @@
+//! What one piece of work reads and writes, and so how faults spread through it.
+
+use std::sync::{Arc, OnceLock};
+
+use smallvec::SmallVec;
+
+use crate::device::{BadIndex, Fault, Moment};
+use crate::memory::Contents;
+use crate::plan::IndexCheck;
+
+pub(crate) struct Effect {
+    pub reads: SmallVec<[Contents; 3]>,
+    pub writes: SmallVec<[Written; 1]>,
+    /// How it reports bad indices, if it does.
+    pub report: Option<Report>,
+    queued: Moment,
+}
+
+pub(crate) struct Written {
+    pub contents: Contents,
+    /// Whether the caller had them before this call. Otherwise they are a new result, or scratch.
+    pub is_target: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Report {
+    pub op: &'static str,
+    pub check: IndexCheck,
+    /// The first bad index of any of the call's dispatches.
+    pub first: Arc<OnceLock<Arc<BadIndex>>>,
+}
+
+impl Effect {
+    pub fn new() -> Self {
+        Self { reads: SmallVec::new(), writes: SmallVec::new(), report: None, queued: Moment::now() }
+    }
+
+    pub fn spoil_writes(&self, fault: &Fault) {
+        for Written { contents, is_target } in &self.writes {
+            if *is_target { contents.spoil_target(fault) } else { contents.spoil(fault) }
+        }
+    }
+
+    /// For work that has run to its end, and found the index with these `bits` out of range, if any. Returns that fault
+    /// if it is the call's first, and is not the result of another.
+    pub fn finish(&self, bits: Option<u64>) -> Option<Fault> {
+        let mut is_news = true;
+        for fault in self.reads.iter().filter_map(|contents| contents.fault_at(self.queued)) {
+            self.spoil_writes(&fault);
+            is_news = false;
+        }
+        let (Report { op, check, first }, bits) = self.report.as_ref().zip(bits)?;
+        is_news &= first.get().is_none();
+        let index = if check.is_signed { (bits as i64).into() } else { bits.into() };
+        let fault = Fault::Index(first.get_or_init(|| BadIndex::new(op, index, check.len)).clone());
+        self.spoil_writes(&fault);
+        is_news.then_some(fault)
+    }
+}
