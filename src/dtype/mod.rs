@@ -95,6 +95,16 @@ impl DType {
         if self.is_signed_integer() { -count / 2..count / 2 } else { 0..count }
     }
 
+    /// Whether it holds every whole number from 0 to `most` exactly.
+    pub(crate) fn holds_integers_to(self, most: u64) -> bool {
+        match self {
+            Self::F16 => most <= 1 << half::f16::MANTISSA_DIGITS,
+            Self::BF16 => most <= 1 << half::bf16::MANTISSA_DIGITS,
+            Self::F32 => most <= 1 << f32::MANTISSA_DIGITS,
+            _ => self.integers().contains(&most.into()),
+        }
+    }
+
     /// The dtype of a sum or a product of this one, unless another is chosen.
     pub(crate) fn widened(self) -> Self {
         if self.is_float() { self } else { Self::integer(8, self.is_signed_integer() || self == Self::Bool) }
@@ -120,7 +130,8 @@ impl DType {
     /// Checks that arithmetic on `input` may give a result of this dtype.
     pub(crate) fn accept(self, input: Self, op: &'static str) -> Result<()> {
         if (input.is_float() && !self.is_float()) || (self == Self::Bool && input != Self::Bool) {
-            return Err(Error::ResultDType { op, input, result: self });
+            let advice = "run() it in its own dtype, and cast() what that gives".into();
+            return Err(Error::ResultDType { op, input, result: self, advice });
         }
         Ok(())
     }
@@ -132,6 +143,16 @@ impl DType {
             Self::F16 | Self::BF16 | Self::F32 => Self::F32,
             Self::U64 | Self::I64 => Self::U64,
             _ => Self::U32,
+        }
+    }
+
+    /// The suffix of the WGSL functions that take this dtype, such as the `i32` of `clamp_i32`.
+    pub(crate) const fn class(self) -> Self {
+        match self {
+            Self::F16 | Self::BF16 => Self::F32,
+            Self::U8 | Self::U16 => Self::U32,
+            Self::I8 | Self::I16 => Self::I32,
+            _ => self,
         }
     }
 

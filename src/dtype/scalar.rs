@@ -62,13 +62,22 @@ impl Scalar {
         Self(Value::Integer(value))
     }
 
+    /// The nearest value of `float`, which is f16, bf16 or f32.
+    pub(crate) fn rounded_to(self, float: DType) -> f32 {
+        match (float, self.0) {
+            (DType::F16, _) => f16::from_f32(round_to_odd(self.to_f64())).to_f32(),
+            (DType::BF16, _) => bf16::from_f32(round_to_odd(self.to_f64())).to_f32(),
+            (_, Value::Integer(value)) => value as f32,
+            _ => self.to_f64() as f32,
+        }
+    }
+
     /// The bits of this value as a `dtype`, sign-extended. Floats round; an integer must fit.
     pub(crate) fn bits(self, dtype: DType, name: &'static str, op: &'static str) -> Result<u64> {
-        let range = match (dtype, self.0) {
-            (DType::F32, Value::Integer(value)) => return Ok((value as f32).to_bits().into()),
-            (DType::F32, _) => return Ok((self.to_f64() as f32).to_bits().into()),
-            (DType::F16, _) => return Ok(f16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
-            (DType::BF16, _) => return Ok(bf16::from_f32(round_to_odd(self.to_f64())).to_bits().into()),
+        let range = match dtype {
+            DType::F32 => return Ok(self.rounded_to(dtype).to_bits().into()),
+            DType::F16 => return Ok(f16::from_f32(self.rounded_to(dtype)).to_bits().into()),
+            DType::BF16 => return Ok(bf16::from_f32(self.rounded_to(dtype)).to_bits().into()),
             _ => dtype.integers(),
         };
         match self.to_integer() {

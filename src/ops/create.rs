@@ -39,7 +39,8 @@ impl Tensor {
     }
 
     /// `start`, `start + step` and so on, up to but without `end`. Whole numbers are exact, and up to
-    /// 64 bits are computed on the device. Others are computed on the host in f64, and then rounded.
+    /// 64 bits are computed on the device. Others are computed on the host in f64, and then rounded. A value
+    /// that a float `dtype` cannot tell from `end` is left out too.
     ///
     /// # Errors
     /// [`Error::ZeroStep`], and [`Error::ScalarValue`] for an argument that is not finite or a value
@@ -72,23 +73,28 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
         return Err(Error::ZeroStep { op });
     }
     let whole = arguments.map(Scalar::to_integer);
-    let len = match whole {
+    let mut len = match whole {
         [Some(start), Some(end), Some(step)] => {
             let span = ((end - start) * step.signum()).max(0) as u128;
             u64::try_from(span.div_ceil(step.unsigned_abs())).unwrap_or(u64::MAX)
         }
         _ => ((end - start) / step).ceil() as u64,
     };
-    let len = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
-    let whole_at = |index: usize| match whole {
-        [Some(start), _, Some(step)] => Some(start.saturating_add(step.saturating_mul(index as i128))),
+    let whole_at = |index: u64| match whole {
+        [Some(start), _, Some(step)] => Some(start.saturating_add(step.saturating_mul(index.into()))),
         _ => None,
     };
-    let bits_at = |index: usize| {
-        let value = whole_at(index).map_or((start + step * index as f64).into(), Scalar::from_integer);
-        value.bits(dtype, "a value of the range", op)
-    };
+    let value_at =
+        |index: u64| whole_at(index).map_or((start + step * index as f64).into(), Scalar::from_integer);
+    let bits_at = |index: u64| value_at(index).bits(dtype, "a value of the range", op);
+    if dtype.is_float() {
+        let end = arguments[1].rounded_to(dtype);
+        len = count_while(len, |index| {
+            value_at(index).rounded_to(dtype).partial_cmp(&end) == 0.0.partial_cmp(&step)
+        });
+    }
     let last = len.saturating_sub(1);
+    let len = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
     if len > 0 {
         bits_at(last).and(bits_at(0))?;
     }
@@ -106,6 +112,16 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
             Ok(())
         })
     })
+}
+
+/// How many of the indices below `len` pass `test`, which fails for all that follow the first that fails.
+fn count_while(len: u64, test: impl Fn(u64) -> bool) -> u64 {
+    let (mut passed, mut failing) = (0, len);
+    while passed < failing {
+        let middle = passed.midpoint(failing);
+        if test(middle) { passed = middle + 1 } else { failing = middle }
+    }
+    passed
 }
 
 pub(crate) fn record_arange(recorder: &Recorder, out: &View, start: i128, step: i128) -> Result<()> {

@@ -4,7 +4,7 @@ use widetile::DType::*;
 use widetile::{Expr, Gpu, Tensor};
 
 use crate::support::devices::{Profile, four_bindings, gpus};
-use crate::support::{assert_refused, counting, kernels, reals, tensor};
+use crate::support::{assert_near, assert_refused, counting, kernels, reals, tensor};
 
 fn launches(explanation: widetile::Result<widetile::ops::Explanation>) -> u64 {
     explanation.unwrap().kernels.iter().map(|kernel| kernel.pieces).sum()
@@ -152,12 +152,13 @@ fn long_formulas_run_up_to_their_limit() {
                 .eq((0..len).map(|at| at + 4095 * 2048))
         );
         assert_refused!(counted(4097).run(), FormulaSize, "4096");
+        assert_refused!(counted(4097).warm_up_all_sizes(), FormulaSize, "warm_up_all_sizes");
     }
     // Too many instructions for one kernel, and then too many for vectors of bytes.
     let x = Tensor::arange(Profile::Lowered.gpu(), 0, 1000, 1, I32).unwrap().cast(U8).unwrap();
-    for (steps, parts) in [(700, 2), (100, 1)] {
+    for (steps, is_cut) in [(700, true), (100, false)] {
         let same = (0..steps).fold(x.expr(), |value, _| value.maximum(&x));
-        assert_eq!(launches(same.explain()), parts);
+        assert_eq!(launches(same.explain()) > 1, is_cut);
         assert_eq!(same.run().unwrap().to_bytes().unwrap(), x.to_bytes().unwrap());
     }
 }
@@ -201,9 +202,36 @@ fn refusals() {
     let x = counting(gpu, &[2, 3]);
     assert_refused!((Expr::from(1) + 2).run(), NoTensor);
     assert_refused!(Expr::from(1.5).run_into(&x), NoTensor);
-    assert_refused!((x.expr().exp() + counting(gpu, &[4])).run(), ShapeMismatch, "formula", "[2, 3]", "[4]");
+    assert_refused!((x.expr().exp() + counting(gpu, &[4])).run(), ShapeMismatch, "add: ", "[2, 3]", "[4]");
+    let four = counting(gpu, &[4]);
+    assert_refused!(
+        (four.expr() + counting(gpu, &[3])).exp().sum(0).run(),
+        ShapeMismatch,
+        "add: ",
+        "[4] and [3]"
+    );
+    assert_refused!((four.expr() << 1).mean(0).run(), UnsupportedDType, "shl: ");
+    assert_refused!(
+        (four.expr() * 255).run_into(&four.cast(U8).unwrap()),
+        ResultDType,
+        "end the formula with .cast(DType::U8)"
+    );
     assert_refused!((x.expr().exp() + counting(Profile::Plain.gpu(), &[3])).run(), DifferentGpus);
     assert_refused!(((x.expr() + 1) << 2).explain(), UnsupportedDType, "shl", "f32");
     assert_refused!(x.expr().exp().run_into(&counting(gpu, &[3])), ShapeMismatch, "exp");
     assert_eq!(reals(&x.expr().run().unwrap()), [0.0, 1.0, 2.0, 3.0, 4.0, 5.0]);
+}
+
+/// What a formula takes to build follows from how many different kernels it has, and how long those are.
+#[test]
+fn the_parts_of_a_long_formula_share_their_kernels() {
+    let x = Tensor::full(Profile::Native.gpu(), &[5], 0.5, F32).unwrap();
+    let powers = (2..=51).fold(x.expr(), |sum, exponent| sum + x.expr().pow(exponent));
+    assert!(launches(powers.explain()) > 2 && kernels(powers.explain()).len() <= 3);
+    assert_near(&powers.run().unwrap(), &[1.0; 5], 1e-6);
+
+    let mut random = fastrand::Rng::with_seed(1);
+    let functions: [fn(Expr) -> Expr; 4] = [Expr::sin, Expr::cos, Expr::tanh, Expr::erf];
+    let irregular = (0..4096).fold(x.expr(), |value, _| functions[random.usize(..4)](value));
+    assert!(kernels(irregular.explain()).len() <= 20, "{}", irregular.explain().unwrap());
 }

@@ -6,7 +6,7 @@ use widetile::{Expr, Gpu, Operand, Tensor};
 
 use crate::support::devices::{Profile, gpus};
 use crate::support::functions::FUNCTIONS;
-use crate::support::numbers::{DTYPES, Expected, Number, range};
+use crate::support::numbers::{DTYPES, Expected, Number, order, range};
 use crate::support::reference::Array;
 use crate::support::views::View;
 use crate::support::{assert_refused, reals, tensor};
@@ -172,9 +172,6 @@ fn comparisons_are_exact() {
     let tenth = tensor(gpu, &[0.1], &[], F16);
     assert!(tenth.eq(0.1).unwrap().item::<bool>().unwrap());
     assert!(!tenth.eq(tensor(gpu, &[0.1], &[], F32)).unwrap().item::<bool>().unwrap());
-    assert!(
-        tensor(gpu, &[2048], &[], F16).eq(tensor(gpu, &[2049], &[], I32)).unwrap().item::<bool>().unwrap()
-    );
     assert!((tensor(gpu, &[2048], &[], F16).expr() + 1).eq(2048).run().unwrap().item::<bool>().unwrap());
 }
 
@@ -235,6 +232,57 @@ fn every_function_of_every_integer_dtype() {
 }
 
 #[test]
+fn an_integer_tensor_is_never_rounded_to_meet_a_float() {
+    use std::cmp::Ordering::*;
+    let gpu = Profile::Plain.gpu();
+    let powers = [11, 16, 24, 31, 32, 63, 64].map(|exponent| 1i128 << exponent);
+    let wholes = Vec::from_iter(
+        powers.into_iter().chain([1, 70_000]).flat_map(|n| [n - 1, n, n + 1, -n - 1, -n, 1 - n]),
+    );
+    let reals = Vec::from_iter(wholes.iter().map(|&n| n as f64).chain([
+        0.5,
+        -0.5,
+        2048.5,
+        1e30,
+        f64::INFINITY,
+        -f64::INFINITY,
+        f64::NAN,
+    ]));
+    // Six comparisons as the bits of one number. The fourth is `ne`, and so the opposite of its list below.
+    let all = |a: Expr, b: Expr| {
+        let tests = [
+            a.clone().lt(&b),
+            a.clone().eq(&b),
+            b.clone().lt(&a),
+            b.clone().ne(&a),
+            b.clone().ge(&a),
+            a.ge(b),
+        ];
+        tests.into_iter().fold(Expr::from(0), |bits, test| bits * 2 + test).run().unwrap()
+    };
+    let expected = |whole: Number, real: f64| {
+        let tests = [&[Less][..], &[Equal], &[Greater], &[Equal], &[Less, Equal], &[Equal, Greater]];
+        let found = order(whole.whole(), real);
+        let bits = tests.iter().fold(0, |bits, orders| {
+            2 * bits + i128::from(found.is_some_and(|found| orders.contains(&found)))
+        });
+        Expected::exactly(Number::Whole(bits ^ 4))
+    };
+    for (integer, float) in [(Bool, F32), (I16, BF16), (I32, F16), (U32, F32), (I64, F32), (U64, BF16)] {
+        let a = Array::from_fn(&[wholes.len(), 1], integer, |at| Number::Whole(wholes[at]));
+        let b = Array::from_fn(&[reals.len()], float, |at| Number::Real(reals[at]));
+        let [x, y] = [&a, &b].map(|array| View::inset(array.shape.len(), 0).place(gpu, array).tensor);
+        let pairs =
+            a.values.iter().flat_map(|&whole| b.values.iter().map(move |real| expected(whole, real.real())));
+        Array::of(&all(x.expr(), y.expr())).assert_is(&Vec::from_iter(pairs));
+        for &real in &reals {
+            Array::of(&all(x.expr(), real.into()))
+                .assert_is(&Vec::from_iter(a.values.iter().map(|&whole| expected(whole, real))));
+        }
+    }
+}
+
+#[test]
 fn result_dtypes() {
     let [flags, bytes, wide, halves] =
         [Bool, U8, U64, F16].map(|dtype| Tensor::ones(Profile::Plain.gpu(), &[2], dtype).unwrap());
@@ -246,7 +294,10 @@ fn result_dtypes() {
         (bytes.round(), U8, 1.0),
         (bytes.clamp(2, 2.5), F32, 2.0),
         (bytes.is_nan(), Bool, 0.0),
-        (flags.add(1), Bool, 1.0),
+        (flags.add(1), I64, 2.0),
+        (1 - &flags, I64, 0.0),
+        (flags.maximum(5), I64, 5.0),
+        (flags.add(true), Bool, 1.0),
         (flags.if_else(3, 4), I64, 3.0),
         (flags.if_else(false, true), Bool, 0.0),
         (flags.if_else(3, 0.5), F32, 3.0),
@@ -265,7 +316,7 @@ fn result_dtypes() {
 }
 
 #[test]
-fn a_chosen_dtype_applies_to_the_last_step_alone() {
+fn a_chosen_dtype_reaches_back_through_add_sub_and_mul_alone() {
     for gpu in gpus() {
         let x = tensor(gpu, &[200], &[], U8);
         let into = |formula: Expr, dtype| {
@@ -277,15 +328,29 @@ fn a_chosen_dtype_applies_to_the_last_step_alone() {
             Elementwise::add(&x.cast(I32).unwrap(), 300).dtype(U8).run().unwrap().item::<u8>().unwrap(),
             244
         );
-        assert_eq!(into(x.expr() + 100 + 300, I32).unwrap(), 344.0);
+        assert_eq!(into(x.expr() + 100 + 300, I32).unwrap(), 600.0);
+        let masks = || [1, 2, 3].map(|bound| x.expr().gt(bound));
+        assert_eq!(into(masks().into_iter().reduce(Expr::add).unwrap(), I32).unwrap(), 3.0);
+        assert_eq!(into(masks().into_iter().reduce(Expr::add).unwrap(), Bool).unwrap(), 1.0);
+        let [a, b, c] = masks();
+        assert_eq!(into((a + b - c) * &x * &x, F32).unwrap(), 40_000.0);
+        // The same step is exact in the tree, and wraps on its way into another function.
+        let doubled = x.expr() + &x;
+        assert_eq!(into(&doubled + doubled.clone().abs(), I32).unwrap(), 400.0 + 144.0);
+        let [early, late] =
+            [0, 10].map(|seconds| Tensor::full(gpu, &[], (1i64 << 60) + seconds, I64).unwrap());
+        assert_eq!(into((late.expr() - &early) * 0.5, F32).unwrap(), 5.0);
+        assert_eq!(into(early.expr().cast(U64) - late.expr().cast(U64), F32).unwrap(), -10.0);
+        assert_eq!(into(early.expr() * &early + 1, F32).unwrap(), 2f64.powi(120));
         assert_eq!(into(x.expr().maximum(300), I32).unwrap(), 300.0);
         assert_eq!(into(x.expr().pow(-1), F32).unwrap(), 0.0);
         assert_eq!(into(x.expr().gt(0).if_else(u64::MAX, 0), U64).unwrap(), 2f64.powi(64));
-        assert_refused!(into(x.expr().gt(0) - 2, I32), UnsupportedDType, "sub", "bool");
+        assert_eq!(into(x.expr().gt(0) - 2, I32).unwrap(), -1.0);
+        assert_refused!(into(x.expr().gt(0) - true, I32), UnsupportedDType, "sub", "bool");
         assert_eq!(into(x.expr().square(), I32).unwrap(), 64.0);
         assert_eq!(into(-x.expr(), F32).unwrap(), 56.0);
         assert_eq!(into((x.expr() * 0.5).gt(1), I8).unwrap(), 1.0);
-        assert_refused!(into(x.expr() + 300 + 1, I32), ScalarValue, "300", "u8");
+        assert_refused!(into((x.expr() + 300).abs(), I32), ScalarValue, "300", "u8");
         assert_refused!(into(x.expr() + 300, I8), ScalarValue, "300", "i8");
         assert_refused!(into(x.expr() / 2, I32), ResultDType, "f32", "i32");
         assert_refused!(into(x.expr() & 1, Bool), ResultDType, "u8", "bool");

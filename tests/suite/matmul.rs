@@ -164,7 +164,28 @@ fn a_row_longer_than_any_loop() {
     assert!(
         Matmul::new(&long, &long).explain().unwrap().kernels.iter().map(|used| used.pieces).sum::<u64>() > 2
     );
-    assert_eq!(long.matmul(&long).unwrap().item::<u32>().unwrap(), (1 << 25) + 77);
+    assert_eq!(long.matmul(&long).unwrap().item::<u64>().unwrap(), (1 << 25) + 77);
+}
+
+#[test]
+fn a_product_of_bytes_has_64_bits_once_32_could_overflow() {
+    let gpu = Profile::Native.gpu();
+    let cases = [
+        ([255, 255], [U8, U8], 66_051, U32),
+        ([255, 255], [U8, U8], 70_000, U64),
+        ([-128, -128], [I8, I8], 131_071, I32),
+        ([-128, -128], [I8, I8], 131_072, I64),
+        ([255, -128], [U8, I8], 65_793, I32),
+        ([255, -128], [U8, I8], 65_794, I64),
+    ];
+    for (values, dtypes, len, result) in cases {
+        let [a, b] = [0, 1].map(|side| Tensor::full(gpu, &[len], values[side], dtypes[side]).unwrap());
+        let product = a.matmul(&b).unwrap();
+        assert_eq!(
+            (product.dtype(), reals(&product)),
+            (result, vec![len as f64 * f64::from(values[0] * values[1])])
+        );
+    }
 }
 
 /// Large enough that a device with only f16 matrices scales bf16 for them.

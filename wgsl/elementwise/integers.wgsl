@@ -98,6 +98,14 @@ fn neg_{{ c }}(a: {{ T }}) -> {{ T }} { return sub_{{ k }}({{ T }}(), a); }
 fn abs_{{ c }}(a: {{ T }}) -> {{ T }} { return select(a, neg_{{ c }}(a), is_minus_{{ c }}(a)); }
 fn square_{{ c }}(a: {{ T }}) -> {{ T }} { return mul_{{ k }}(a, a); }
 
+//% if "f32" in kinds
+// a - b, which may need one more bit than either has, rounded once.
+fn difference_{{ c }}(a: {{ T }}, b: {{ T }}) -> f32 {
+    let magnitude = {{ k }}_to_f32(sub_{{ k }}(maximum_{{ c }}(a, b), minimum_{{ c }}(a, b)));
+    return select(magnitude, -magnitude, is_less_{{ c }}(a, b));
+}
+//% endif
+
 fn sign_{{ c }}(a: {{ T }}) -> {{ T }} {
     return select({{ k }}_from_words(u32(!is_zero_{{ k }}(a)), 0u), ~{{ T }}(), is_minus_{{ c }}(a));
 }

@@ -17,6 +17,7 @@ use super::run::{Pipelines, known};
 use crate::kernel::Kernel;
 use crate::{Error, Gpu, Result};
 
+pub(crate) const OP: &str = "warm_up_all_sizes";
 /// How many trials in a row must find nothing new, for each kernel found so far and at least.
 const PATIENCE_A_KERNEL: usize = 400;
 const MIN_PATIENCE: usize = 10_000;
@@ -80,6 +81,7 @@ fn attempt(call: impl Fn(&Trial) -> Result<()>, trial: &Trial) -> Result<()> {
     call(trial).or_else(|error| match error {
         Error::Compile { .. }
         | Error::DeviceLost { .. }
+        | Error::Index { .. }
         | Error::WorkFailed { .. }
         | Error::Internal { .. } => Err(error),
         _ => Ok(()),

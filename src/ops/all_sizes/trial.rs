@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::OP;
 use super::sizes::{Axis, Sizes};
 use crate::device::WIDEST_ACCESS;
 use crate::kernel::Kernel;
@@ -13,7 +14,6 @@ use crate::ops::op::{Op, Targets, try_map};
 use crate::ops::run::{Pipelines, plan_within};
 use crate::{Error, Gpu, Result, Tensor};
 
-const OP: &str = "warm_up_all_sizes";
 /// No memory holds this many elements.
 const MAX_EXTENT: u64 = 1 << 46;
 /// Storages take turns with this many bits of each choice, or a formula of many would have too many kernels.

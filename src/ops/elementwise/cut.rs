@@ -3,19 +3,17 @@
 use smallvec::SmallVec;
 
 use super::formula::Formula;
-use super::map::MAX_INPUTS;
+use super::map::{MAX_INPUTS, MAX_INSTRUCTIONS};
 use crate::device::Profile;
 use crate::kernel::{MAX_SCALAR_WORDS, Source, Step, most_axes};
 
-/// The most instructions in one kernel, which bounds its time to build and one thread's time to run.
-const MAX_COST: u32 = 8192;
-
 /// What one kernel has room for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Room {
     /// The inputs that it can bind: at least 3, which is as many as any function takes.
     inputs: usize,
     rank: usize,
+    instructions: u32,
     /// The most parameters that it has beside the scalars, and operands with strides beside the inputs.
     own_fields: usize,
     own_strides: usize,
@@ -27,6 +25,7 @@ impl Room {
         Self {
             inputs: profile.storage_bindings as usize - 1,
             rank: rank.max(3),
+            instructions: MAX_INSTRUCTIONS,
             own_fields: 4,
             own_strides: 1,
         }
@@ -34,11 +33,16 @@ impl Room {
 
     /// In a kernel that reduces or normalises.
     pub fn for_lines(profile: &Profile, rank: usize) -> Self {
-        Self { own_fields: 20, own_strides: 2, ..Self::new(profile, rank) }
+        Self { own_fields: 21, own_strides: 2, ..Self::new(profile, rank) }
     }
 
     pub fn with_more_inputs(self, more: usize) -> Self {
         Self { inputs: self.inputs + more, ..self }
+    }
+
+    /// A function that is longer by itself still gets a kernel.
+    pub(super) fn with_instructions(self, instructions: u32) -> Self {
+        Self { instructions, ..self }
     }
 
     pub fn holds<'a>(&self, steps: impl Iterator<Item = &'a Step>) -> bool {
@@ -49,7 +53,7 @@ impl Room {
         }
         inputs <= self.inputs.min(MAX_INPUTS)
             && words <= MAX_SCALAR_WORDS
-            && cost <= MAX_COST
+            && cost <= self.instructions
             && most_axes(inputs + 2, words + self.own_fields, inputs + self.own_strides) >= self.rank
     }
 }
@@ -228,6 +232,7 @@ mod tests {
             let room = Room {
                 inputs: random.usize(3..10),
                 rank: random.usize(3..=32),
+                instructions: 8192,
                 own_fields: 4,
                 own_strides: 1,
             };

@@ -1,7 +1,11 @@
 //! A formula as a list of steps, with its scalars' values.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
 use smallvec::SmallVec;
 
+use super::parts::Parts;
 use crate::DType;
 use crate::kernel::{Source, Step};
 
@@ -11,6 +15,10 @@ pub(crate) struct Formula {
     pub steps: SmallVec<[Step; 4]>,
     /// The bits of each scalar in turn, as its kind.
     pub(super) scalars: SmallVec<[u64; 2]>,
+    /// For a part of a longer formula: how often a kernel may write it out, so that all the parts stay quick to build.
+    pub(super) most_copies: Option<u32>,
+    /// How it was last cut. Work of many pieces asks again for each.
+    pub(super) parts: RefCell<Option<Rc<Parts>>>,
 }
 
 impl Formula {
@@ -50,13 +58,57 @@ impl Formula {
     }
 
     pub fn push(&mut self, source: Source, arguments: &[u32], kind: DType) -> u32 {
+        self.parts.take();
         self.steps.push(Step::new(source, arguments, kind));
         self.steps.len() as u32 - 1
+    }
+
+    /// Drops the steps that `result` does not need, which makes it the last. It must need every input.
+    pub fn keep_only_steps_of(&mut self, result: u32) {
+        let mut is_needed = SmallVec::<[bool; 16]>::from_elem(false, self.steps.len());
+        is_needed[result as usize] = true;
+        for (index, step) in self.steps.iter().enumerate().rev() {
+            if is_needed[index] {
+                step.arguments().iter().for_each(|&argument| is_needed[argument as usize] = true);
+            }
+        }
+        if is_needed.contains(&false) {
+            std::mem::take(self).append_to(self, |index| is_needed[index]);
+        }
+    }
+
+    /// How far its integer result, of `dtype`, lies from that of a second set of inputs, which follow the first.
+    /// The difference is exact until it is rounded to f32.
+    pub fn less_itself(&self, dtype: DType) -> Self {
+        let mut both = self.clone();
+        self.append_to(&mut both, |_| true);
+        let results = [self.steps.len(), both.steps.len()].map(|len| len as u32 - 1);
+        both.push(Source::Call { name: "difference", class: dtype.class(), cost: 30 }, &results, DType::F32);
+        both
+    }
+
+    /// Copies the steps that are `wanted`, whose arguments must be too, to the end of `other`.
+    fn append_to(&self, other: &mut Self, wanted: impl Fn(usize) -> bool) {
+        let (mut moved_to, mut scalars) = (vec![0; self.steps.len()], self.scalars.iter());
+        for (index, step) in self.steps.iter().enumerate() {
+            let bits = if step.source == Source::Scalar { scalars.next() } else { None };
+            if wanted(index) {
+                let arguments = step.arguments().iter().map(|&argument| moved_to[argument as usize]);
+                moved_to[index] =
+                    other.push(step.source, &SmallVec::<[u32; 3]>::from_iter(arguments), step.kind);
+                other.scalars.extend(bits.copied());
+            }
+        }
     }
 
     /// Whether it only hands on an input or a scalar.
     pub fn is_copy(&self) -> bool {
         self.steps.len() == 1
+    }
+
+    /// About how many instructions one result takes.
+    pub(super) fn instructions(&self) -> u32 {
+        self.steps.iter().map(Step::cost).sum()
     }
 
     pub(super) fn result_kind(&self) -> DType {

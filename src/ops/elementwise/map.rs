@@ -9,8 +9,11 @@ use crate::layout::Domain;
 
 /// A pipeline tells its writable bindings by the bits of a u64.
 pub(super) const MAX_INPUTS: usize = 62;
-/// The instructions that a kernel may write its formula out to. Longer kernels are slow to build.
-const UNROLLED_COST: u32 = 3072;
+/// The most instructions in a kernel, counting each copy of its formula. Past this, the time to build one grows far
+/// faster than its length.
+pub(super) const MAX_INSTRUCTIONS: u32 = 3072;
+/// Those that decode an element whose dtype is data.
+const ANY_DTYPE_INSTRUCTIONS: u32 = 100;
 
 /// Its domain has the output's access, and then one for each input.
 #[derive(Clone, Copy)]
@@ -24,7 +27,7 @@ pub(crate) struct Map<'a> {
 
 impl<'a> Map<'a> {
     pub fn new(formula: &'a Formula, dst: Place, inputs: &'a [Place]) -> Self {
-        Self { formula, dst, inputs, instructions: formula.steps.iter().map(Step::cost).sum() }
+        Self { formula, dst, inputs, instructions: formula.instructions() }
     }
 
     fn dtypes(&self) -> impl Iterator<Item = DType> {
@@ -44,7 +47,16 @@ impl<'a> Map<'a> {
 
     /// How many results one thread may compute.
     pub fn most_results(&self) -> u32 {
-        (UNROLLED_COST / self.instructions.max(1)).max(1)
+        self.most_copies_of(self.instructions)
+    }
+
+    /// The same in a general kernel, where each input brings the code for every dtype.
+    pub fn most_general_results(&self) -> u32 {
+        self.most_copies_of(self.instructions + ANY_DTYPE_INSTRUCTIONS * self.inputs.len() as u32)
+    }
+
+    fn most_copies_of(&self, instructions: u32) -> u32 {
+        (MAX_INSTRUCTIONS / instructions.max(1)).min(self.formula.most_copies.unwrap_or(u32::MAX)).max(1)
     }
 
     /// The elements in one access: 16 bytes of the output, as far as every input's vector stays within 32.
@@ -97,7 +109,7 @@ impl<'a> Map<'a> {
 
     /// A launch of `template` with this formula, on vectors of `lanes`.
     pub fn new_launch(&self, template: &'static str, lanes: u32) -> Launch<'a> {
-        let Formula { steps, scalars } = self.formula;
+        let Formula { steps, scalars, .. } = self.formula;
         let mut launch = Launch::new(template, self.formula.name(), self.formula.result_kind());
         launch.kernel.variant.steps.extend_from_slice(steps);
         launch.define("LANES", lanes);

@@ -9,6 +9,7 @@ mod cut;
 mod formula;
 mod kernels;
 mod map;
+mod parts;
 mod regroup;
 mod transpose;
 

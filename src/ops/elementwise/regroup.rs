@@ -27,7 +27,7 @@ impl Map<'_> {
     pub(super) fn regrouped(&self, recorder: &Recorder, domain: &Domain) -> Option<Regrouped> {
         let (profile, lanes) = (&recorder.profile, self.lanes());
         // It takes up to two more dispatches, and about halves the time.
-        let least_bytes = 3 * u64::from(profile.speeds().dispatch) * u64::from(profile.speeds().memory);
+        let least_bytes = (3.0 * f64::from(profile.speeds().dispatch) * profile.speeds().memory.get()) as u64;
         if lanes == 1
             || recorder.spare_bytes < self.dst.bytes.saturating_add(2 * MAX_BYTES)
             || domain.elements().saturating_mul(2 * self.dst.dtype.bytes()) < least_bytes

@@ -3,18 +3,22 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
-use super::rules::Function;
-use crate::ops::all_sizes::{Resizable, Trial};
-use crate::{DType, Result, Scalar, Tensor};
+use super::rules::{Function, Rule};
+use crate::ops::all_sizes::{self, Resizable, Trial};
+use crate::{DType, Error, Result, Scalar, Tensor};
+
+/// The most functions and casts in one formula.
+const MAX_OPERATIONS: usize = 4096;
 
 /// A formula over tensors and scalars, which runs as one pass over memory.
 ///
 /// Building one runs nothing and cannot fail. Each method has a twin on [`Tensor`], which runs at once,
-/// and gives the dtype that the twin would. Integers wrap at each step. Floats stay in f32 from step to
-/// step, and are rounded only at a [`cast`](Self::cast), at a comparison and at the end.
+/// and gives the dtype that the twin would. Integers wrap at each step, but for the tree of `add`, `sub` and
+/// `mul` that ends in [`run_into`](Self::run_into), which is exact until it is stored. Floats stay in f32 from
+/// step to step, and are rounded only at a [`cast`](Self::cast), at a comparison and at the end.
 ///
 /// Clones are cheap, and a part that is cloned is still computed once. Scalars travel as data, so a new
 /// value builds no new pipeline. The operators are `+ - * / & | ^ << >>`, and unary `-` and `!`. A scalar on
@@ -65,12 +69,32 @@ pub(super) enum Operation {
 }
 
 impl Node {
-    /// The first of its arguments that a walk has not `done`.
-    pub fn first_unvisited<T>(&self, done: &HashMap<*const Self, T>) -> Option<&Arc<Self>> {
-        self.arguments.iter().find_map(|tree| match tree {
-            Tree::Node(argument) if !done.contains_key(&Arc::as_ptr(argument)) => Some(argument),
-            _ => None,
-        })
+    /// Each node that this one needs, once and after its own arguments, and then this one. The walk keeps a stack
+    /// of its own, which a long chain cannot overflow.
+    pub fn in_order(&self, op: &'static str) -> Result<Vec<&Self>> {
+        let (mut order, mut path, mut seen) = (Vec::new(), vec![self], HashSet::default());
+        while let Some(&node) = path.last() {
+            if order.len() + path.len() > MAX_OPERATIONS {
+                return Err(Error::FormulaSize { op, limit: MAX_OPERATIONS });
+            }
+            match node.inner_arguments().find(|argument| seen.insert(argument.id())) {
+                Some(argument) => path.push(argument),
+                None => order.extend(path.pop()),
+            }
+        }
+        Ok(order)
+    }
+
+    /// What tells it from an equal node that is not shared with it.
+    pub fn id(&self) -> *const Self {
+        self
+    }
+
+    /// Those of its arguments that are nodes too.
+    pub fn inner_arguments(&self) -> impl Iterator<Item = &Self> {
+        self.arguments
+            .iter()
+            .filter_map(|tree| if let Tree::Node(node) = tree { Some(&**node) } else { None })
     }
 
     /// Its arguments, if they are all tensors and scalars.
@@ -83,6 +107,14 @@ impl Node {
 }
 
 impl Operation {
+    /// Its function, if that is `add`, `sub` or `mul`.
+    pub fn wrapping(self) -> Option<&'static Function> {
+        match self {
+            Self::Call(function) if matches!(function.rule, Rule::Wraps(_)) => Some(function),
+            _ => None,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         if let Self::Call(function) = self { function.name } else { "cast" }
     }
@@ -133,25 +165,17 @@ impl Resizable for Expr {
             Tree::Leaf(only) => return leaf(only).map(Self),
             Tree::Node(root) => root,
         };
-        // Shared nodes stay shared, and a long chain would overflow the stack.
-        let (mut done, mut path) = (HashMap::<*const Node, Tree>::default(), vec![root]);
-        while let Some(&node) = path.last() {
-            if let Some(argument) = node.first_unvisited(&done) {
-                path.push(argument);
-                continue;
-            }
-            path.pop();
+        // Shared nodes stay shared.
+        let mut done = HashMap::<*const Node, Tree>::default();
+        for node in root.in_order(all_sizes::OP)? {
             let argument = |tree: &Tree| match tree {
                 Tree::Leaf(own) => leaf(own),
-                Tree::Node(own) => Ok(done[&Arc::as_ptr(own)].clone()),
+                Tree::Node(own) => Ok(done[&own.id()].clone()),
             };
             let arguments = node.arguments.iter().map(argument).collect::<Result<_>>()?;
-            done.insert(
-                Arc::as_ptr(node),
-                Tree::Node(Arc::new(Node { operation: node.operation, arguments })),
-            );
+            done.insert(node.id(), Tree::Node(Arc::new(Node { operation: node.operation, arguments })));
         }
-        Ok(Self(done[&Arc::as_ptr(root)].clone()))
+        Ok(Self(done[&root.id()].clone()))
     }
 }
 

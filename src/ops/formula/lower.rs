@@ -1,22 +1,21 @@
 //! Turns the tree that a caller built into a kernel's steps, with every conversion made explicit.
 
-use std::cmp::Ordering;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use half::{bf16, f16};
 use smallvec::SmallVec;
 
+use super::compare::Comparison;
+use super::exact::Exact;
 use super::expr::{Leaf, Node, Operation, Tree};
-use super::rules::{Argument, Function, Rule, float_among};
+use super::rules::{Argument, Function, Rule};
 use super::table::function;
 use crate::kernel::Source;
 use crate::layout::{Layout, Shape, broadcast_shapes, check_shape};
 use crate::ops::elementwise::Formula;
 use crate::{DType, Error, Result, Scalar, Tensor};
 
-/// The most functions and casts in one formula.
-const MAX_OPERATIONS: usize = 4096;
+const BROADCAST_RULE: &str = "they must broadcast together";
 
 pub(crate) struct Lowered<'a> {
     /// The name for errors.
@@ -42,7 +41,7 @@ pub(super) enum Term<'a> {
 }
 
 impl Term<'_> {
-    fn argument(self) -> Argument {
+    pub fn argument(self) -> Argument {
         match self {
             Self::Tensor(tensor) => Argument::Typed(tensor.dtype),
             Self::Scalar(scalar) => Argument::Scalar(scalar),
@@ -50,11 +49,15 @@ impl Term<'_> {
         }
     }
 
-    fn dtype(self) -> DType {
+    pub fn scalar(self) -> Option<Scalar> {
+        if let Self::Scalar(scalar) = self { Some(scalar) } else { None }
+    }
+
+    pub fn dtype(self) -> DType {
         self.argument().own_dtype()
     }
 
-    fn exact(index: u32, dtype: DType) -> Self {
+    pub fn exact(index: u32, dtype: DType) -> Self {
         Self::Step { index, dtype, is_exact: true }
     }
 }
@@ -80,7 +83,7 @@ pub(crate) struct Pending<'a> {
 impl<'a> Pending<'a> {
     pub(super) fn new(root: &'a Tree, op: &'static str) -> Result<Self> {
         let mut lowering = Lowering::new(op);
-        let term = lowering.visit(root, None).map_err(|error| error.renamed(op))?;
+        let term = lowering.visit(root, None)?;
         Ok(Self { lowering, term })
     }
 
@@ -117,10 +120,34 @@ pub(in crate::ops) fn broadcast_together(tensors: &[&Tensor], op: &'static str) 
     for other in others.iter().map(|tensor| tensor.shape()) {
         if *other != *shape {
             shape = broadcast_shapes(&shape, other)
-                .ok_or_else(|| Error::shapes(op, &shape, other, "they must broadcast together"))?;
+                .ok_or_else(|| Error::shapes(op, &shape, other, BROADCAST_RULE))?;
         }
     }
     Ok(shape)
+}
+
+/// Checks the shapes of `nodes` one at a time, so that an error names the function that cannot take its arguments.
+fn check_each_shape(nodes: &[&Node]) -> Result<()> {
+    let mut shapes = HashMap::<*const Node, Shape>::default();
+    for node in nodes {
+        let mut shape = Shape::new();
+        for argument in &node.arguments {
+            let other = match argument {
+                Tree::Node(inner) => &shapes[&inner.id()],
+                Tree::Leaf(Leaf::Tensor(tensor)) => tensor.shape(),
+                Tree::Leaf(Leaf::Scalar(_)) => &[],
+            };
+            shape = broadcast_shapes(&shape, other)
+                .ok_or_else(|| Error::shapes(node.operation.name(), &shape, other, BROADCAST_RULE))?;
+        }
+        shapes.insert(node.id(), shape);
+    }
+    Ok(())
+}
+
+/// The dtype in which the last tree of `add`, `sub` and `mul` is exact. Into a bool those are or and and as ever.
+fn exact_dtype(chosen: Option<DType>) -> Option<DType> {
+    chosen.filter(|&dtype| dtype != DType::Bool)
 }
 
 /// A formula of one operation. Its tensors are read apart even if they are the same, so that one pipeline
@@ -131,7 +158,17 @@ pub(super) fn lower_one<'a>(
     chosen: Option<DType>,
 ) -> Result<Lowered<'a>> {
     let mut lowering = Lowering::new(operation.name());
-    let term = lowering.operation(operation, &arguments.collect::<SmallVec<[Term; 3]>>(), chosen)?;
+    let term = match operation.wrapping().zip(exact_dtype(chosen)) {
+        Some((function, dtype)) => {
+            let node = lowering.exact_node(
+                function,
+                &SmallVec::<[_; 3]>::from_iter(arguments.map(Exact::from)),
+                dtype,
+            )?;
+            lowering.exact_value(node)?
+        }
+        None => lowering.operation(operation, &arguments.collect::<SmallVec<[Term; 3]>>(), chosen)?,
+    };
     lowering.finish(term, chosen)
 }
 
@@ -144,9 +181,18 @@ impl<'a> From<&'a Leaf> for Term<'a> {
     }
 }
 
-struct Lowering<'a> {
+/// How a node is needed. One that is shared may be needed in both ways, and is then computed in both.
+#[derive(Clone, Copy, Default)]
+struct Needs {
+    /// In its own dtype.
+    own: bool,
+    /// As a part of the exact tree that ends in the result.
+    exact: bool,
+}
+
+pub(super) struct Lowering<'a> {
     op: &'static str,
-    formula: Formula,
+    pub formula: Formula,
     tensors: SmallVec<[&'a Tensor; 3]>,
 }
 
@@ -160,8 +206,13 @@ impl<'a> Lowering<'a> {
         let dtype = chosen.unwrap_or(term.dtype());
         dtype.accept(term.dtype(), self.op)?;
         // Storing wraps or rounds a value of the result's own dtype.
-        if !matches!(term, Term::Step { dtype: own, .. } if own == dtype) {
-            self.value(term, dtype)?;
+        let result = match term {
+            Term::Step { index, dtype: own, .. } if own == dtype => index,
+            _ => self.value(term, dtype)?,
+        };
+        // Only a float's exact tree leaves steps unused. Every input still has a use.
+        if chosen.is_some_and(DType::is_float) {
+            self.formula.keep_only_steps_of(result);
         }
         Ok(Lowered { op: self.op, formula: self.formula, tensors: self.tensors, dtype })
     }
@@ -173,47 +224,69 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Visits each node once, arguments first, and with a stack of its own.
-    fn walk(&mut self, root: &'a Arc<Node>, chosen: Option<DType>) -> Result<Term<'a>> {
-        let mut done = HashMap::<*const Node, Term>::default();
-        let (mut path, mut read) = (vec![root], HashMap::default());
-        while let Some(&node) = path.last() {
-            if done.len() + path.len() > MAX_OPERATIONS {
-                return Err(Error::FormulaSize { op: self.op, limit: MAX_OPERATIONS });
+    /// Visits each node once, arguments first.
+    fn walk(&mut self, root: &'a Node, chosen: Option<DType>) -> Result<Term<'a>> {
+        let (nodes, exact_dtype) = (root.in_order(self.op)?, exact_dtype(chosen));
+        let is_exact = exact_dtype.is_some() && root.operation.wrapping().is_some();
+        let mut needs = HashMap::from_iter([(root.id(), Needs { own: !is_exact, exact: is_exact })]);
+        for node in nodes.iter().rev() {
+            let Needs { own, exact } = needs[&node.id()];
+            for argument in node.inner_arguments() {
+                let (need, wraps) =
+                    (needs.entry(argument.id()).or_default(), argument.operation.wrapping().is_some());
+                need.exact |= exact && wraps;
+                need.own |= own || (exact && !wraps);
             }
-            if let Some(argument) = node.first_unvisited(&done) {
-                path.push(argument);
-                continue;
-            }
-            path.pop();
-            let term = |tree: &'a Tree| match tree {
-                Tree::Node(argument) => done[&Arc::as_ptr(argument)],
-                Tree::Leaf(Leaf::Tensor(tensor)) => self.read_once(tensor, &mut read),
+        }
+
+        let (mut own, mut exact, mut read) = (HashMap::default(), HashMap::default(), HashMap::default());
+        for node in &nodes {
+            let mut term = |this: &mut Self, tree: &'a Tree| match tree {
+                Tree::Node(argument) => own[&argument.id()],
+                Tree::Leaf(Leaf::Tensor(tensor)) => this.read_once(tensor, &mut read),
                 Tree::Leaf(leaf) => leaf.into(),
             };
-            let terms: SmallVec<[Term; 3]> = node.arguments.iter().map(term).collect();
-            let result = self.operation(node.operation, &terms, chosen.filter(|_| path.is_empty()))?;
-            done.insert(Arc::as_ptr(node), result);
+            if let (true, Some(function), Some(dtype)) =
+                (needs[&node.id()].exact, node.operation.wrapping(), exact_dtype)
+            {
+                let arguments = node.arguments.iter().map(|tree| match tree {
+                    Tree::Node(argument) if needs[&argument.id()].exact => exact[&argument.id()],
+                    _ => Exact::from(term(self, tree)),
+                });
+                let arguments: SmallVec<[Exact; 3]> = arguments.collect();
+                exact.insert(node.id(), self.exact_node(function, &arguments, dtype)?);
+            }
+            if needs[&node.id()].own {
+                let terms: SmallVec<[Term; 3]> = node.arguments.iter().map(|tree| term(self, tree)).collect();
+                let chosen = chosen.filter(|_| node.id() == root.id());
+                own.insert(node.id(), self.operation(node.operation, &terms, chosen)?);
+            }
         }
-        Ok(done[&Arc::as_ptr(root)])
+        if broadcast_together(&self.tensors, self.op).is_err() {
+            check_each_shape(&nodes)?;
+        }
+        if is_exact { self.exact_value(exact[&root.id()]) } else { Ok(own[&root.id()]) }
+    }
+
+    /// `term` as one that may be used twice.
+    pub fn read(&mut self, term: Term<'a>) -> Term<'a> {
+        let Term::Tensor(tensor) = term else { return term };
+        self.tensors.push(tensor);
+        Term::exact(self.formula.input(tensor.dtype.accumulator()), tensor.dtype)
     }
 
     /// `read` has the step that reads each view so far, by its storage's address.
     fn read_once(
         &mut self,
         tensor: &'a Tensor,
-        read: &mut HashMap<(usize, &'a Layout, DType), u32>,
+        read: &mut HashMap<(usize, &'a Layout, DType), Term<'a>>,
     ) -> Term<'a> {
         let key = (Arc::as_ptr(&tensor.storage).addr(), &tensor.layout, tensor.dtype);
-        let index = *read.entry(key).or_insert_with(|| {
-            self.tensors.push(tensor);
-            self.formula.input(tensor.dtype.accumulator())
-        });
-        Term::exact(index, tensor.dtype)
+        *read.entry(key).or_insert_with(|| self.read(Term::Tensor(tensor)))
     }
 
     /// The step that holds `term` in the type that `dtype` is computed in. Floats are not rounded.
-    fn value(&mut self, term: Term<'a>, dtype: DType) -> Result<u32> {
+    pub fn value(&mut self, term: Term<'a>, dtype: DType) -> Result<u32> {
         let kind = dtype.accumulator();
         Ok(match term {
             Term::Tensor(tensor) => {
@@ -242,13 +315,10 @@ impl<'a> Lowering<'a> {
             Operation::Cast(dtype) => return self.cast(terms[0], dtype),
             Operation::Call(function) => function,
         };
-        let arguments: SmallVec<[Argument; 3]> = terms.iter().map(|term| term.argument()).collect();
         if let Rule::Compares(outcomes) = function.rule {
-            return match float_among(&arguments, function.name)? {
-                Some(dtype) => self.compare_floats(function, [terms[0], terms[1]], dtype),
-                None => self.compare_integers(function, [terms[0], terms[1]], outcomes),
-            };
+            return self.compare(Comparison { function, outcomes }, [terms[0], terms[1]]);
         }
+        let arguments: SmallVec<[Argument; 3]> = terms.iter().map(|term| term.argument()).collect();
         let dtype = function.dtype_of(&arguments, chosen)?;
         if matches!(function.rule, Rule::Wraps(_)) {
             let result = chosen.unwrap_or(dtype);
@@ -261,24 +331,26 @@ impl<'a> Lowering<'a> {
         Ok(self.call(function, dtype, &values))
     }
 
-    fn call(&mut self, function: &Function, dtype: DType, values: &[u32]) -> Term<'a> {
-        let class = match dtype {
-            _ if dtype.is_float() || matches!(function.rule, Rule::Wraps(_)) => dtype.accumulator(),
-            DType::Bool => dtype,
-            _ => DType::integer(dtype.size().max(4), dtype.is_signed_integer()),
-        };
-        let is_test = matches!(function.rule, Rule::Tests | Rule::Compares(_));
-        let (dtype, is_exact) = if is_test { (DType::Bool, true) } else { (dtype, dtype.size() >= 4) };
-        let source = Source::Call {
-            name: function.name,
-            class,
-            cost: function.cost * (class.size() as u16).div_ceil(4),
-        };
-        Term::Step { index: self.formula.push(source, values, dtype.accumulator()), dtype, is_exact }
+    /// `function` of `values`, which are taken as `dtype`.
+    pub fn call(&mut self, function: &Function, dtype: DType, values: &[u32]) -> Term<'a> {
+        let index = self.step(function, dtype, values);
+        if function.gives_bool() {
+            Term::exact(index, DType::Bool)
+        } else {
+            Term::Step { index, dtype, is_exact: dtype.size() >= 4 }
+        }
+    }
+
+    /// The index of the step that [`Self::call`] adds.
+    pub fn step(&mut self, function: &Function, dtype: DType, values: &[u32]) -> u32 {
+        let class = if matches!(function.rule, Rule::Wraps(_)) { dtype.accumulator() } else { dtype.class() };
+        let cost = function.cost * (class.size() as u16).div_ceil(4);
+        let kind = if function.gives_bool() { DType::U32 } else { dtype.accumulator() };
+        self.formula.push(Source::Call { name: function.name, class, cost }, values, kind)
     }
 
     /// `add`, `sub` or `mul`, computed in `result`.
-    fn wrapping(&mut self, function: &Function, terms: &[Term<'a>], result: DType) -> Result<Term<'a>> {
+    pub fn wrapping(&mut self, function: &Function, terms: &[Term<'a>], result: DType) -> Result<Term<'a>> {
         let [a, b] = [self.value(terms[0], result)?, self.value(terms[1], result)?];
         let Some(Term::Scalar(alpha)) = terms.get(2) else { return Ok(self.call(function, result, &[a, b])) };
         let bits = match (alpha.factor(result, "alpha", function.name)?, function.name == function::sub.name)
@@ -291,7 +363,7 @@ impl<'a> Lowering<'a> {
         Ok(self.call(&Function { name: "add_scaled", ..*function }, result, &[a, b, factor]))
     }
 
-    fn cast(&mut self, term: Term<'a>, dtype: DType) -> Result<Term<'a>> {
+    pub fn cast(&mut self, term: Term<'a>, dtype: DType) -> Result<Term<'a>> {
         let own = term.dtype();
         match term {
             Term::Scalar(scalar) => _ = scalar.bits(own, "the scalar operand", "cast")?,
@@ -305,71 +377,5 @@ impl<'a> Lowering<'a> {
             if is_done { value } else { self.formula.through(value, dtype, dtype.accumulator()) },
             dtype,
         ))
-    }
-
-    fn compare_floats(
-        &mut self,
-        function: &Function,
-        terms: [Term<'a>; 2],
-        dtype: DType,
-    ) -> Result<Term<'a>> {
-        let mut rounded = |term| match term {
-            Term::Scalar(scalar) => {
-                let bits = scalar.bits(dtype, "the scalar operand", function.name)?;
-                let widened = match dtype {
-                    DType::F16 => f16::from_bits(bits as u16).to_f32().to_bits().into(),
-                    DType::BF16 => bf16::from_bits(bits as u16).to_f32().to_bits().into(),
-                    _ => bits,
-                };
-                Ok(self.formula.scalar(widened, DType::F32))
-            }
-            _ => self.cast(term, dtype).and_then(|cast| self.value(cast, dtype)),
-        };
-        let values = [rounded(terms[0])?, rounded(terms[1])?];
-        Ok(self.call(function, dtype, &values))
-    }
-
-    /// Where one side may lie outside the other's dtype, its side of that range decides. Whether a scalar
-    /// does is data, so that no value needs a pipeline of its own.
-    fn compare_integers(
-        &mut self,
-        function: &Function,
-        terms: [Term<'a>; 2],
-        outcomes: [bool; 3],
-    ) -> Result<Term<'a>> {
-        let outcome = |order: Ordering| u64::from(outcomes[(order as isize + 1) as usize]);
-        // The outcome where the term on `side` is below the other, or else above it.
-        let beyond = |side: usize, is_below: bool| {
-            outcome(if is_below == (side == 0) { Ordering::Less } else { Ordering::Greater })
-        };
-        let whole = |term| if let Term::Scalar(scalar) = term { scalar.to_integer() } else { None };
-        let (dtype, values, is_outside, fixed) = match terms.map(whole) {
-            [Some(a), Some(b)] => {
-                return Ok(Term::exact(self.formula.scalar(outcome(a.cmp(&b)), DType::U32), DType::Bool));
-            }
-            [Some(value), None] | [None, Some(value)] => {
-                let side = usize::from(whole(terms[1]).is_some());
-                let dtype = terms[1 - side].dtype();
-                let mut values = [self.value(terms[1 - side], dtype)?; 2];
-                values[side] = self.formula.scalar(value as u64, dtype.accumulator());
-                let is_outside = Scalar::from_integer(value).bits(dtype, "", "").is_err();
-                (dtype, values, self.formula.scalar(is_outside.into(), DType::U32), beyond(side, value < 0))
-            }
-            [None, None] => {
-                let promoted = terms[0].dtype().promote(terms[1].dtype(), function.name);
-                let dtype = *promoted.as_ref().unwrap_or(&DType::U64);
-                let values = [self.value(terms[0], dtype)?, self.value(terms[1], dtype)?];
-                if promoted.is_ok() {
-                    return Ok(self.call(function, dtype, &values));
-                }
-                let side = usize::from(terms[1].dtype().is_signed_integer());
-                let zero = self.formula.scalar(0, DType::U64);
-                let is_minus = self.call(function::lt, DType::I64, &[values[side], zero]);
-                (dtype, values, self.value(is_minus, DType::Bool)?, beyond(side, true))
-            }
-        };
-        let within = self.call(function, dtype, &values);
-        let choices = [is_outside, self.formula.scalar(fixed, DType::U32), self.value(within, DType::Bool)?];
-        Ok(self.call(function::if_else, DType::Bool, &choices))
     }
 }

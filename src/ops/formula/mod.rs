@@ -1,10 +1,12 @@
 //! The public elementwise ops: formulas, their twins on `Tensor`, casts and copies.
 //!
 //! `table` lists the functions, and `rules` gives their dtypes. `lower` turns an `Expr` into steps for
-//! the kernels of `ops/elementwise`.
+//! the kernels of `ops/elementwise`, and leaves comparisons to `compare` and a chosen dtype to `exact`.
 
 mod builder;
 mod cast;
+mod compare;
+mod exact;
 mod expr;
 mod lower;
 mod methods;

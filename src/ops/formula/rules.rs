@@ -7,7 +7,7 @@ use crate::{DType, Error, Result, Scalar};
 pub(crate) struct Function {
     pub name: &'static str,
     pub rule: Rule,
-    /// About how many instructions it takes, on floats or on 32-bit integers, whichever is more.
+    /// About how many instructions its code has, rare branches included, for floats or for 32-bit integers.
     pub cost: u16,
 }
 
@@ -43,7 +43,7 @@ pub(crate) enum Takes {
 #[derive(Clone, Copy)]
 pub(super) enum Argument {
     Typed(DType),
-    /// It takes the dtype of what stands beside it.
+    /// It takes the dtype of what stands beside it, unless that is a bool.
     Scalar(Scalar),
 }
 
@@ -57,16 +57,12 @@ impl Argument {
 }
 
 impl Function {
-    /// The dtype that `arguments` are taken as. `chosen` is the result's, if this is the last node.
+    /// The dtype that `arguments` are taken as. `chosen` is the result's, if that reaches this node.
     pub fn dtype_of(&self, arguments: &[Argument], chosen: Option<DType>) -> Result<DType> {
         let op = self.name;
         let promoting = match self.rule {
             Rule::Selects if arguments[0].own_dtype() != DType::Bool => {
-                return Err(Error::DTypeMismatch {
-                    op,
-                    expected: DType::Bool,
-                    found: arguments[0].own_dtype(),
-                });
+                return Err(Error::dtypes(op, DType::Bool, arguments[0].own_dtype()));
             }
             Rule::Selects => &arguments[1..],
             Rule::Wraps(_) | Rule::Blends => &arguments[..2],
@@ -87,6 +83,10 @@ impl Function {
             Some(dtype) => Err(Error::UnsupportedDType { op, dtype }),
             None => Ok(roomy),
         }
+    }
+
+    pub fn gives_bool(&self) -> bool {
+        matches!(self.rule, Rule::Tests | Rule::Compares(_))
     }
 
     fn takes(&self, dtype: DType) -> bool {
@@ -116,13 +116,13 @@ impl Function {
             Ok(dtype)
         };
         holding_scalars(dtype).or_else(|refusal: Error| {
-            let chosen = holding_scalars(chosen.ok_or_else(|| refusal.clone())?)?;
+            holding_scalars(chosen.ok_or_else(|| refusal.clone())?)?;
             let holds_all = |&wide: &DType| {
                 let holds = |own: DType| own.promote(wide, self.name).is_ok_and(|both| both == wide);
                 holding_scalars(wide).is_ok() && typed(arguments).all(holds)
             };
             match self.rule {
-                Rule::Wraps(_) => Ok(chosen),
+                Rule::Wraps(_) => Ok(dtype),
                 _ => [DType::I64, DType::U64].into_iter().find(holds_all).ok_or(refusal),
             }
         })
@@ -147,5 +147,7 @@ pub(super) fn float_among(arguments: &[Argument], op: &'static str) -> Result<Op
 
 fn integer_among(arguments: &[Argument], op: &'static str) -> Result<DType> {
     let all_bools = arguments.iter().all(|argument| argument.own_dtype() == DType::Bool);
-    Ok(promoted(typed(arguments), op)?.unwrap_or(if all_bools { DType::Bool } else { DType::I64 }))
+    // An integer scalar takes the dtype of any other integer, but not that of a bool.
+    let integer = promoted(typed(arguments), op)?.filter(|&dtype| dtype != DType::Bool);
+    Ok(integer.unwrap_or(if all_bools { DType::Bool } else { DType::I64 }))
 }

@@ -16,9 +16,11 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 impl Expr {
     run_methods!(|formula, out| &formula.lowered(out.map(Tensor::dtype))?);
 
-    /// `chosen` is the result's dtype, which applies to the last step alone.
+    /// `chosen` is the dtype of the view that it is to write into.
     pub(crate) fn lowered(&self, chosen: Option<DType>) -> Result<Lowered<'_>> {
-        let lowered = lower(&self.0, chosen)?;
+        let lowered = lower(&self.0, chosen).map_err(|error| {
+            error.advising(|dtype| format!("end the formula with .cast(DType::{dtype:?})"))
+        })?;
         if lowered.tensors.is_empty() { Err(Error::NoTensor { op: lowered.op }) } else { Ok(lowered) }
     }
 

@@ -26,9 +26,9 @@ macro_rules! with_table {
             /// `log(1 + self)`, accurate near zero too.
             log1p(): Float, cost 50;
             /// The sine, of any finite angle in radians.
-            sin(): Float, cost 70;
+            sin(): Float, cost 130;
             /// The cosine, of any finite angle in radians.
-            cos(): Float, cost 70;
+            cos(): Float, cost 130;
             /// The hyperbolic tangent.
             tanh(): Float, cost 30;
             /// `1 / (1 + exp(−self))`.
@@ -63,7 +63,7 @@ macro_rules! with_table {
             /// The quotient rounded down. For integers, a zero divisor gives 0.
             floor_div(other): Keeps(Numbers), cost 190;
             /// What `floor_div` leaves, exactly. It has the sign of `other`.
-            remainder(other): Keeps(Numbers), cost 120;
+            remainder(other): Keeps(Numbers), cost 200;
             /// `self` to the power of `exponent`. Integers wrap, and their negative powers are truncated.
             pow(exponent): Keeps(Numbers), cost 140;
             /// The smaller of the two, and NaN if either is.

@@ -53,8 +53,8 @@ pub enum Precision {
 /// `alpha·a@b + beta·c`, with NumPy's rules for `@`.
 ///
 /// Leading axes are a batch, and broadcast. A 1-d `a` is a row and a 1-d `b` a column, and the
-/// result lacks that axis. Floats are summed in f32 and rounded once. Integers are exact, in 32 bits
-/// for bool and 8-bit inputs and in 64 for wider ones.
+/// result lacks that axis. Floats are summed in f32 and rounded once. Integers are exact. They give 64
+/// bits, or 32 for bool and 8-bit inputs where K times the largest possible product fits those.
 ///
 /// # Errors
 /// Running it gives [`Error::ShapeMismatch`] if the shapes do not fit, [`Error::Promotion`] for u64
@@ -164,6 +164,17 @@ impl Matmul {
         Ok(shape)
     }
 
+    /// The dtype that holds a product of integers: 32 bits if the inputs are bytes and no sum of K products can pass those.
+    fn integer_result(&self, promoted: DType) -> DType {
+        let is_signed = promoted.is_signed_integer() || promoted == DType::Bool;
+        let (narrow, depth) = (DType::integer(4, is_signed), self.a.shape()[self.a.rank() - 1] as i128);
+        let [a, b] =
+            [&self.a, &self.b].map(|operand| operand.dtype.integers()).map(|all| [all.start, all.end - 1]);
+        let fits = [&self.a, &self.b].iter().all(|operand| operand.dtype.size() == 1)
+            && a.iter().all(|a| b.iter().all(|b| narrow.integers().contains(&(a * b * depth))));
+        if fits { narrow } else { DType::integer(8, is_signed) }
+    }
+
     /// The box [batch…, M, N, K], with the accesses of the output, a, b and the addend.
     fn domain(&self, out: &View) -> Domain {
         let shape = out.shape();
@@ -259,9 +270,8 @@ impl Op for Matmul {
     fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
         let (shape, dtypes) = (self.result_shape()?, [self.a.dtype, self.b.dtype]);
         let promoted = dtypes[0].promote(dtypes[1], OP)?;
-        let bytes = if dtypes.iter().all(|dtype| dtype.size() == 1) { 4 } else { 8 };
-        let widened = DType::integer(bytes, promoted.is_signed_integer() || promoted == DType::Bool);
-        let result = chosen.unwrap_or(if promoted.is_float() { promoted } else { widened });
+        let result =
+            chosen.unwrap_or(if promoted.is_float() { promoted } else { self.integer_result(promoted) });
         result.accept(promoted, OP)?;
         if let Some((c, _)) = &self.addend {
             result.accept(c.dtype, OP)?;

@@ -1,6 +1,8 @@
 //! Random formulas. Inner steps are those with an exact answer, so that the reference can follow them; the
 //! last may be any function.
 
+use std::rc::Rc;
+
 use widetile::DType::{self, *};
 use widetile::Expr;
 
@@ -8,7 +10,7 @@ use super::Target;
 use crate::support::assert_refused;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::functions::{FUNCTIONS, Function};
-use crate::support::numbers::{Expected, Number, may_give, promote, range};
+use crate::support::numbers::{Expected, Number, may_give, order, promote, range};
 use crate::support::reference::broadcast;
 
 const COMPARISONS: [&str; 6] = ["eq", "ne", "lt", "le", "gt", "ge"];
@@ -22,11 +24,31 @@ struct Node {
     shape: Vec<usize>,
     values: Vec<Number>,
     slacks: Vec<f64>,
+    /// Its function and arguments, if it is an `add`, a `sub` or a `mul`.
+    tree: Option<Rc<(&'static str, Vec<Node>)>>,
 }
 
 impl Node {
     fn at(&self, index: usize) -> Number {
         self.values[index % self.values.len()]
+    }
+
+    /// Its value as a part of the tree that ends in a result of the `chosen` dtype. An integer that is too large for
+    /// a float result to be exact gives `None`.
+    fn exact(&self, index: usize, chosen: DType) -> Option<Number> {
+        let Some((name, arguments)) = self.tree.as_deref() else { return Some(self.at(index)) };
+        let [a, b] = [arguments[0].exact(index, chosen)?, arguments[1].exact(index, chosen)?];
+        if let (Number::Whole(a), Number::Whole(b)) = (a, b) {
+            let value = match *name {
+                "add" => a.wrapping_add(b),
+                "sub" => a.wrapping_sub(b),
+                _ => a.wrapping_mul(b),
+            };
+            let is_small = [a, b, value].iter().all(|number| number.unsigned_abs() < 1 << 61);
+            return (is_small || !chosen.is_float()).then_some(Number::Whole(value));
+        }
+        let function = FUNCTIONS.iter().find(|function| function.name == *name)?;
+        Some(Number::Real(function.real?(&[a, b].map(|number| number.cast(F32).real()))).cast(F32))
     }
 
     fn is_float(&self) -> bool {
@@ -39,7 +61,14 @@ fn scalar(draw: &mut Draw) -> Node {
         0 => Number::Real(draw.pick(&[0.5, -1.25, 0.1, 3.0])).cast(F32),
         _ => Number::Whole(draw.pick(&[0, 1, 1, 2, 3, 5, -1, -3, 300])),
     };
-    Node { expr: value.scalar().into(), dtype: None, shape: vec![], values: vec![value], slacks: vec![] }
+    Node {
+        expr: value.scalar().into(),
+        dtype: None,
+        shape: vec![],
+        values: vec![value],
+        slacks: vec![],
+        tree: None,
+    }
 }
 
 /// The dtype that the function is computed in, or the name of its refusal.
@@ -60,6 +89,8 @@ fn working_dtype(function: &Function, arguments: &[Node]) -> Result<DType, &'sta
     }
     let first = typed.first().copied().unwrap_or(if is_float { F32 } else { I64 });
     let dtype = typed.into_iter().try_fold(first, promote).ok_or("Promotion")?;
+    let has_scalar = promoting.iter().any(|node| node.dtype.is_none());
+    let dtype = if dtype == Bool && has_scalar { I64 } else { dtype };
     let misfits =
         |node: &Node| node.dtype.is_none() && !is_float && !range(dtype).contains(&node.at(0).whole());
     let counts =
@@ -92,15 +123,20 @@ fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DTyp
         assert_eq!(variant, *refusal, "{name} gave {error}");
     });
     let dtype = dtype.ok()?;
-    let dtype = chosen
-        .filter(|&chosen| ["add", "sub", "mul"].contains(&name) && may_give(dtype, chosen))
-        .unwrap_or(dtype);
     let is_comparison = COMPARISONS.contains(&name);
+    let integer = arguments.iter().position(|node| node.dtype.is_some_and(|dtype| !dtype.is_float()));
     let result = if is_comparison || name.starts_with("is_") { Bool } else { dtype };
     let (mut values, mut slacks, mut reals, mut wholes) = (vec![], vec![], vec![], vec![]);
     for index in 0..len {
         let numbers = arguments.iter().map(|node| node.at(index));
-        if dtype.is_float() {
+        if let (true, true, Some(side)) = (is_comparison, dtype.is_float(), integer) {
+            // The integer is not rounded, so their order stands in for the two.
+            let (whole, float) = (arguments[side].at(index).whole(), &arguments[1 - side]);
+            let real = float.dtype.map_or(float.at(index), |own| float.at(index).cast(own)).real();
+            let mut pair = [order(whole, real).map_or(f64::NAN, |order| f64::from(order as i8)), 0.0];
+            pair.swap(0, side);
+            values.push(Number::Real(function.real.unwrap()(&pair)).cast(Bool));
+        } else if dtype.is_float() {
             reals.clear();
             reals.extend(numbers.map(|number| number.cast(if is_comparison { dtype } else { F32 }).real()));
             let value = function.real.unwrap()(&reals);
@@ -116,7 +152,17 @@ fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DTyp
         }
     }
     let shape = broadcast(&Vec::from_iter(arguments.iter().map(|node| &node.shape[..])));
-    Some(Node { expr, dtype: Some(result), shape, values, slacks })
+    let tree = ["add", "sub", "mul"].contains(&name).then(|| Rc::new((name, arguments.to_vec())));
+    let node = Node { expr, dtype: Some(result), shape, values, slacks, tree };
+    let Some(chosen) =
+        chosen.filter(|&chosen| node.tree.is_some() && chosen != Bool && may_give(dtype, chosen))
+    else {
+        return Some(node);
+    };
+    let exact = |index| {
+        node.exact(index, chosen).map(|value| if chosen.is_float() { value.cast(F32) } else { value })
+    };
+    Some(Node { dtype: Some(chosen), values: (0..len).map(exact).collect::<Option<_>>()?, ..node.clone() })
 }
 
 fn cast(node: &Node, dtype: DType) -> Node {
@@ -127,6 +173,7 @@ fn cast(node: &Node, dtype: DType) -> Node {
         shape: node.shape.clone(),
         values,
         slacks: vec![],
+        tree: None,
     }
 }
 
@@ -187,7 +234,17 @@ pub async fn check_formula(draw: &mut Draw) {
         let array = draw.array(&shape, dtype, reach);
         let placed = draw.place(&array);
         let values = array.spread(&full);
-        (Node { expr: placed.tensor.expr(), dtype: Some(dtype), shape, values, slacks: vec![] }, placed)
+        (
+            Node {
+                expr: placed.tensor.expr(),
+                dtype: Some(dtype),
+                shape,
+                values,
+                slacks: vec![],
+                tree: None,
+            },
+            placed,
+        )
     };
     let (first, placed) = leaf(draw, full.clone());
     let (mut nodes, mut tensors) = (vec![first], draw.pick(&[0, 1, 2, 2, 4, 9]));

@@ -42,6 +42,8 @@ pub async fn check_arange(draw: &mut Draw) {
     let made = Tensor::arange(draw.gpu(), start, end, by, dtype).unwrap();
     let values =
         (0..).map(|index| first + index * step).take_while(|value| (last - value) * step.signum() > 0);
+    let stored = |value| rounded_once(value, dtype).value.cast(dtype);
+    let values = values.take_while(|&value| stored(value) != stored(last));
     Array::of_async(&made).await.assert_is(&Vec::from_iter(values.map(|value| rounded_once(value, dtype))));
 }
 
@@ -62,12 +64,11 @@ fn arange_rounds_as_a_scalar_does_around_ties() {
         FLOATS.into_iter().flat_map(|dtype| [12, 15, 31, 40, 62].map(|exponent| (dtype, exponent)))
     {
         for tie in [8, 11, 24].map(|digits| -((1i64 << exponent) + (1 << exponent >> digits))) {
-            let each = (tie - 2..tie + 3).flat_map(|value| bytes(Tensor::full(gpu, &[], value, dtype)));
-            assert_eq!(
-                bytes(Tensor::arange(gpu, tie - 2, tie + 3, 1, dtype)),
-                Vec::from_iter(each),
-                "{dtype} {tie}"
-            );
+            // An end of 0 is one that none of them rounds to.
+            for value in tie - 2..tie + 3 {
+                let range = Tensor::arange(gpu, value, 0, -value, dtype);
+                assert_eq!(bytes(range), bytes(Tensor::full(gpu, &[], value, dtype)), "{dtype} {value}");
+            }
         }
     }
     let [top, step]: [Scalar; 2] = [2f64.powi(64).into(), (-2f64.powi(64)).into()];

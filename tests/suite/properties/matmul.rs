@@ -4,7 +4,7 @@ use widetile::ops::{Matmul, Precision};
 use super::{Target, factor, run_on};
 use crate::support::devices::Profile;
 use crate::support::draw::{Draw, for_seeds};
-use crate::support::numbers::{Expected, FLOATS, Number, is_signed, may_give, promote};
+use crate::support::numbers::{Expected, FLOATS, Number, is_signed, may_give, promote, range};
 use crate::support::reference::{self, Array};
 use crate::support::{assert_matrices_are_not_passed_over, assert_refused, kernels};
 
@@ -45,14 +45,17 @@ fn shapes(draw: &mut Draw, [count, m, k, n]: [usize; 4]) -> [Vec<usize>; 2] {
     [with(draw, &batches[0], [m, k], m), with(draw, &batches[1], [k, n], n)]
 }
 
-fn default_result(a: DType, b: DType) -> Option<DType> {
+fn default_result(a: DType, b: DType, depth: usize) -> Option<DType> {
+    let magnitude = |dtype| range(dtype).start().abs().max(*range(dtype).end());
+    let fits =
+        |most: u32| a.size().max(b.size()) == 1 && magnitude(a) * magnitude(b) * depth as i128 <= most.into();
     let is_unsigned = !is_signed(a) && !is_signed(b) && [a, b] != [DType::Bool; 2];
-    promote(a, b).map(|promoted| match (a.size().max(b.size()), is_unsigned) {
+    promote(a, b).map(|promoted| match is_unsigned {
         _ if promoted.is_float() => promoted,
-        (1, true) => DType::U32,
-        (1, false) => DType::I32,
-        (_, true) => DType::U64,
-        (_, false) => DType::I64,
+        true if fits(u32::MAX) => DType::U32,
+        false if fits(i32::MAX as u32) => DType::I32,
+        true => DType::U64,
+        false => DType::I64,
     })
 }
 
@@ -96,7 +99,7 @@ fn larger_scaled_products() {
 /// Returns the kernels that ran.
 async fn check_product(draw: &mut Draw, [a_dtype, b_dtype]: [DType; 2], lens: [usize; 4]) -> Vec<String> {
     let [a_shape, b_shape] = shapes(draw, lens);
-    let default = default_result(a_dtype, b_dtype);
+    let default = default_result(a_dtype, b_dtype, a_shape[a_shape.len() - 1]);
     let result = draw.dtype_near(default.unwrap_or(a_dtype));
     let [(a, a_tensor), (b, b_tensor)] = [(a_shape, a_dtype), (b_shape, b_dtype)].map(|(shape, dtype)| {
         let stored = if draw.one_in(8) { draw.within(&shape) } else { shape.clone() };

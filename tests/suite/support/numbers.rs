@@ -139,3 +139,9 @@ pub fn promote(a: DType, b: DType) -> Option<DType> {
 pub fn may_give(input: DType, result: DType) -> bool {
     result.is_float() || (!input.is_float() && (result != Bool || input == Bool))
 }
+
+/// The order of a whole number and a float, with no rounding.
+pub fn order(whole: i128, real: f64) -> Option<std::cmp::Ordering> {
+    let below = real.floor();
+    Some(whole.cmp(&(below as i128)).then(below.partial_cmp(&real)?))
+}
