@@ -40,29 +40,65 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
     println!("\nreductions, norms and scans");
     let mut is_right = true;
     for (name, call, reference) in CHECKS {
-        let mut wrong = Vec::new();
-        for (shape, is_across) in SHAPES {
-            // Far from zero, where a compiler that regroups a variance would lose it.
-            let value = |at: usize| 998.0 + ((at * at + 3 * at) % 1009) as f32 / 256.0;
-            let values = Vec::from_iter((0..shape[0] * shape[1]).map(value));
-            let x = Tensor::from_slice(gpu, &values, &shape)?;
-            let x = if is_across { x.transpose(0, 1)?.copy()?.transpose(0, 1)? } else { x };
-            let found = call(&x)?.cast(widetile::DType::F32)?.to_vec::<f32>()?;
-            let wide = Vec::from_iter(values.into_iter().map(f64::from));
-            let is_near = |(found, expected): (f32, f64)| {
-                (f64::from(found) - expected).abs() <= 1e-5 * expected.abs() + 1e-6
-            };
-            if !found.into_iter().zip(wide.chunks(shape[1]).flat_map(reference)).all(is_near) {
-                wrong.push(shape);
-            }
-        }
-        println!(
-            "  {name}: {}",
-            if wrong.is_empty() { "right".into() } else { format!("WRONG at {wrong:?}") }
-        );
-        is_right &= wrong.is_empty();
+        // Far from zero, where a compiler that regroups a variance would lose it.
+        let value = |at: usize| 998.0 + scattered(at) / 256.0;
+        is_right &= report(gpu, name, value, call, |line, found| {
+            let is_near =
+                |(found, expected): (&f64, f64)| (found - expected).abs() <= 1e-5 * expected.abs() + 1e-6;
+            found.iter().zip(reference(line)).all(is_near)
+        })?;
     }
+
+    // These two hold only if the compiler keeps the order of the additions, and the tests for infinity.
+    let weight = |at: usize| (scattered(at) - 500.0).max(0.0) / 777.0;
+    is_right &= report(
+        gpu,
+        "cumsum never falls",
+        weight,
+        |x| x.cumsum(-1),
+        |line, sums| {
+            (1..line.len())
+                .all(|at| if line[at] == 0.0 { sums[at] == sums[at - 1] } else { sums[at] >= sums[at - 1] })
+        },
+    )?;
+    let huge = |at: usize| if at.is_multiple_of(2) { 3e38 } else { -3e38 };
+    is_right &= report(
+        gpu,
+        "sums that cancel",
+        huge,
+        |x| x.sum(-1),
+        |line, sum| (sum[0] - line.iter().sum::<f64>()).abs() <= 1e-5 * 3e38 * line.len() as f64,
+    )?;
     Ok(is_right)
+}
+
+/// Runs `call` at each shape on the elements that `value` gives, and prints whether `holds` for each line and its results.
+fn report(
+    gpu: &Gpu,
+    name: &str,
+    value: impl Fn(usize) -> f32,
+    call: fn(&Tensor) -> Result<Tensor>,
+    holds: impl Fn(&[f64], &[f64]) -> bool,
+) -> Result<bool> {
+    let widen = |values: Vec<f32>| Vec::from_iter(values.into_iter().map(f64::from));
+    let mut wrong = Vec::new();
+    for (shape @ [lines, len], is_across) in SHAPES {
+        let values = Vec::from_iter((0..lines * len).map(&value));
+        let x = Tensor::from_slice(gpu, &values, &shape)?;
+        let x = if is_across { x.transpose(0, 1)?.copy()?.transpose(0, 1)? } else { x };
+        let found = widen(call(&x)?.cast(widetile::DType::F32)?.to_vec()?);
+        let results = found.chunks(found.len() / lines);
+        if !widen(values).chunks(len).zip(results).all(|(line, found)| holds(line, found)) {
+            wrong.push(shape);
+        }
+    }
+    println!("  {name}: {}", if wrong.is_empty() { "right".into() } else { format!("WRONG at {wrong:?}") });
+    Ok(wrong.is_empty())
+}
+
+/// A whole number under 1,009, in no simple order.
+fn scattered(at: usize) -> f32 {
+    ((at * at + 3 * at) % 1009) as f32
 }
 
 fn mean(line: &[f64]) -> f64 {

@@ -68,7 +68,8 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "monoid/keys",
     "monoid/unbounded",
     "monoid/sum",
-    "monoid/mean",
+    "monoid/float_sum",
+    "monoid/attempts",
     "monoid/product",
     "monoid/linear",
     "monoid/extreme",
@@ -80,6 +81,9 @@ pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
     "normalize/lines",
     "scan/carry",
     "scan/part",
+    "scan/sum_carry",
+    "scan/tile",
+    "scan/sum_tile",
     "scan/rows",
     "scan/bools",
     "scan/columns",
@@ -148,9 +152,10 @@ pub(crate) fn render_in(
     };
     let operands: Vec<Value> = variant.slots.iter().enumerate().map(operand).collect();
     let has_step = |is_it: &dyn Fn(&Step) -> bool| variant.steps.iter().any(is_it);
+    let is_cast = |dtype: &DType| has_step(&|step| step.source == Source::Through(*dtype));
     let is_used = |dtype: &DType| {
         let holds = |slot: &Slot| slot.role != Role::Constant && slot.dtype.is_none_or(|own| own == *dtype);
-        variant.slots.iter().any(holds) || has_step(&|step| step.source == Source::Through(*dtype))
+        variant.slots.iter().any(holds) || is_cast(dtype)
     };
     let is_class = |dtype: &DType| {
         has_step(&|step| matches!(step.source, Source::Call { class, .. } if class == *dtype))
@@ -186,6 +191,7 @@ pub(crate) fn render_in(
         ("steps", steps.map(|(step, value)| context! { value, kind => step.kind.name() }).collect()),
         ("input_kinds", inputs.map(|step| step.kind.name()).collect()),
         ("classes", DType::ALL.into_iter().filter(is_class).map(DType::name).collect()),
+        ("casts", DType::ALL.into_iter().filter(is_cast).map(DType::name).collect()),
         ("kinds", kinds.map(DType::name).collect()),
         ("types", context! { u32 => "u32", u64 => "vec2<u32>", f32 => "f32" }),
         ("quads", quads.into()),

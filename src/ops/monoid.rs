@@ -51,19 +51,28 @@ pub(super) struct Monoid {
     pub kind: DType,
     /// Whether a state also says if it spans the start of a segment.
     pub has_segments: bool,
+    /// Whether it is a running sum of floats, which must stay monotone. See `wgsl/scan/sum_carry.wgsl`.
+    pub is_monotone: bool,
+    /// Whether a float sum's totals are on their way to a scatter's target, and so may pass f32's range.
+    pub boxes: bool,
 }
 
 impl Monoid {
     pub fn new(rule: Rule, input: DType, kind: DType) -> Self {
-        Self { rule, input, kind, has_segments: false }
+        Self { rule, input, kind, has_segments: false, is_monotone: false, boxes: false }
+    }
+
+    /// The same monoid, for a scan.
+    pub fn running(self, has_segments: bool) -> Self {
+        Self { has_segments, is_monotone: self.is_float_sum(), ..self }
     }
 
     /// Its file's name.
     pub fn name(&self) -> &'static str {
         match self.rule {
-            Rule::Sum | Rule::Any | Rule::All { .. } => "sum",
+            Rule::Sum | Rule::Mean { .. } if self.kind == DType::F32 => "float_sum",
+            Rule::Sum | Rule::Mean { .. } | Rule::Any | Rule::All { .. } => "sum",
             Rule::Product => "product",
-            Rule::Mean { .. } => "mean",
             Rule::Variance { .. } | Rule::Layer { .. } | Rule::Rms { .. } => "moments",
             Rule::Extreme(_) => "extreme",
             Rule::Position(_) => "position",
@@ -76,8 +85,10 @@ impl Monoid {
     /// In a scan they are all zero for the identity.
     pub fn words(&self) -> u32 {
         let own = match self.rule {
+            _ if self.is_monotone => return 4,
+            _ if self.may_overflow() => 2,
             Rule::Product if self.kind == DType::F32 => 3,
-            Rule::Mean { .. } | Rule::LogSumExp | Rule::Softmax | Rule::LogSoftmax => 2,
+            Rule::LogSumExp | Rule::Softmax | Rule::LogSoftmax => 2,
             Rule::Position(_) => 4,
             Rule::Variance { .. } | Rule::Layer { .. } | Rule::Rms { .. } => 5,
             Rule::Linear => 6,
@@ -110,18 +121,23 @@ impl Monoid {
         if matches!(self.rule, Rule::Product) { 32 } else { 64 }
     }
 
-    pub fn is_sum(&self) -> bool {
-        self.name() == "sum"
+    pub fn is_float_sum(&self) -> bool {
+        self.name() == "float_sum"
+    }
+
+    /// Whether it is a sum in which some group of terms may overflow f32. No count of f16 or of integers can.
+    pub fn may_overflow(&self) -> bool {
+        self.is_float_sum() && matches!(self.input, DType::F32 | DType::BF16)
     }
 
     /// Whether it is a sum of integers so narrow that a tile's fits 32 bits.
     pub fn is_narrow(&self) -> bool {
-        self.is_sum() && self.kind != DType::F32 && self.input.size() <= 2 && !self.has_segments
+        self.name() == "sum" && self.input.size() <= 2 && !self.has_segments
     }
 
-    /// Whether a total is the same in any order.
+    /// Whether a scan may take its totals in any order.
     pub fn commutes(&self) -> bool {
-        !self.has_segments && !matches!(self.rule, Rule::Linear)
+        !self.has_segments && !self.is_monotone && !matches!(self.rule, Rule::Linear)
     }
 
     /// The type of a result in the kernel.
@@ -135,6 +151,13 @@ impl Monoid {
         launch.define("WORDS", self.words());
         launch.define("MERGES", merges);
         launch.define("STATISTICS", self.statistics());
+        // These come from arithmetic, and are never an input passed on.
+        launch.define("QUIET_RESULTS", self.is_float_sum() || self.statistics() > 0);
+        if self.is_float_sum() {
+            launch.define("MAY_OVERFLOW", self.may_overflow());
+            launch.define("MEAN", matches!(self.rule, Rule::Mean { .. }));
+            launch.define("BOXES", self.boxes);
+        }
         let float = |value: f64| u64::from((value as f32).to_bits());
         match self.rule {
             Rule::Any => launch.define("ANY", true),

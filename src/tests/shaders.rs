@@ -215,6 +215,7 @@ fn is_native_only(branch: &str) -> bool {
     ];
     let features = [
         "edges is defined",
+        "ANCHORED",
         "INT64",
         "half_words",
         r#"== "half""#,

@@ -79,7 +79,7 @@ impl Planner<'_> {
     fn elementwise(&self) {
         for dtype in DType::ALL {
             let (small, large) = (self.dense(&[3], dtype), self.dense(&[512, 512], dtype));
-            self.formula(small.expr() * 1, &small);
+            self.formula(small.expr() * true, &small);
             for other in [F32, F16, I64].map(|other| self.dense(&[512, 512], other)) {
                 self.copy(&other, &large);
                 self.copy(&large, &other);
@@ -169,7 +169,7 @@ impl Planner<'_> {
                 [1, 1 << 22],
                 [3, 1 << 22 | 1],
                 [1 << 16, 16],
-                [1 << 16, 2],
+                [1 << 16 | 1, 2],
                 [4096, 4096],
             ] {
                 let (x, out) = (self.layouts(rows, cols, dtype), self.dense(&[rows, cols], result));

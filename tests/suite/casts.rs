@@ -114,8 +114,20 @@ fn a_scalar_beside_a_tie_rounds_to_the_nearer_side() {
             }
         }
     }
-    assert_eq!(
-        reals(&Tensor::arange(gpu, 2_105_343, 2_105_346, 1, BF16).unwrap()),
-        [2_097_152.0, 2_097_152.0, 2_113_536.0]
-    );
+    let range = Tensor::arange(gpu, 2_105_343, 2_200_000, 1, BF16).unwrap();
+    assert_eq!(reals(&range)[..3], [2_097_152.0, 2_097_152.0, 2_113_536.0]);
+}
+
+#[test]
+fn no_element_of_a_range_reaches_its_end() {
+    let gpu = Profile::Native.gpu();
+    let range = |start: f32, end: f32, step: f32| {
+        Tensor::arange(gpu, start, end, step, F32).unwrap().to_vec::<f32>().unwrap()
+    };
+    assert_eq!(range(0.0, 0.3, 0.1), [0.0, 0.1, 0.2]);
+    assert_eq!(range(0.0, -0.3, -0.1), [0.0, -0.1, -0.2]);
+    assert_eq!(Tensor::arange(gpu, 1, 1.3, 0.1, F32).unwrap().to_vec::<f32>().unwrap(), [1.0, 1.1, 1.2]);
+    // f16 rounds 4095 to 4096.
+    assert_eq!(reals(&Tensor::arange(gpu, 4092, 4096, 1, F16).unwrap()), [4092.0, 4092.0, 4094.0]);
+    assert_eq!(reals(&Tensor::arange(gpu, 0, 2.5, 1, I32).unwrap()), [0.0, 1.0, 2.0]);
 }

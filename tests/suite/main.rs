@@ -6,6 +6,7 @@ mod casts;
 mod display;
 mod elementwise;
 mod files;
+mod float_sums;
 mod formulas;
 mod functions;
 mod gpt2;

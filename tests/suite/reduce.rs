@@ -3,7 +3,7 @@ use widetile::ops::Reduce;
 use widetile::{Gpu, Tensor};
 
 use crate::support::devices::{Profile, alone, four_bindings, gpus};
-use crate::support::lines::Reduction;
+use crate::support::lines::{Norm, Reduction};
 use crate::support::numbers::{DTYPES, Number, range};
 use crate::support::reference::Array;
 use crate::support::views::View;
@@ -281,4 +281,46 @@ fn every_one_of_32_axes_may_be_reduced() {
     let x = counting(Profile::Plain.gpu(), &shape).permute(&order).unwrap();
     assert_eq!(one(x.expr().eq(1).argmax(..).run()), 32768.0);
     assert_near(&x.sum(..).unwrap(), &[65535.0 * 32768.0], 1e-6);
+}
+
+#[test]
+fn the_variance_of_integers_holds_at_any_magnitude() {
+    for gpu in gpus() {
+        for (dtype, base) in [
+            (I64, 1_700_000_000),
+            (I32, i32::MIN.into()),
+            (U32, 4_000_000_000),
+            (I64, i64::MIN.into()),
+            (U64, 1 << 63),
+        ] {
+            let x = Array::from_fn(&[2, 3], dtype, |at| Number::Whole(base + [0, 10, 20, 27, 7, 17][at]));
+            let x = View::inset(2, 0).place(gpu, &x).tensor;
+            assert_near(&x.var(1, 0).unwrap(), &[200.0 / 3.0; 2], 1e-6);
+            assert_near(&(x.expr() + 1).var(0, 1).run().unwrap(), &[364.5, 4.5, 4.5], 1e-6);
+        }
+        let ends = Tensor::from_slice(gpu, &[i64::MIN, i64::MAX], &[2]).unwrap();
+        assert_near(&ends.var(0, 0).unwrap(), &[2f64.powi(126)], 1e-6);
+        let long = Tensor::arange(gpu, 1i64 << 60, (1i64 << 60) + 100_001, 1, I64).unwrap();
+        assert_near(&long.var(0, 0).unwrap(), &[(100_001f64.powi(2) - 1.0) / 12.0], 1e-5);
+    }
+}
+
+#[test]
+fn the_variance_of_floats_holds_however_far_they_lie_from_zero() {
+    for (gpu, shape) in gpus().into_iter().zip([[3, 70_001], [900, 77], [2, 9000]]) {
+        let mut random = fastrand::Rng::with_seed(3);
+        let x = Array::from_fn(&shape, F32, |_| Number::Real(16e6 + f64::from(random.u8(..3))));
+        let placed = View::inset(2, 0).place(gpu, &x).tensor;
+        Array::of(&placed.var(1, 0).unwrap()).assert_is(&Reduction::Var(0).expected(&x, &[1], F32));
+        Array::of(&placed.layer_norm(1, 1e-5).unwrap()).assert_is(&Norm::Layer(1e-5).expected(&x, &[1]));
+    }
+}
+
+#[test]
+fn a_dtype_that_cannot_hold_every_index_is_refused() {
+    let x = counting(Profile::Native.gpu(), &[1000]);
+    let first = |len, dtype| Reduce::argmax(x.narrow(0, 0, len).unwrap(), 0).dtype(dtype).run();
+    assert_refused!(first(1000, U8), ScalarValue, "argmax", "999", "u8");
+    assert_refused!(first(258, BF16), ScalarValue);
+    assert_eq!([first(256, U8), first(257, BF16)].map(|index| reals(&index.unwrap())), [[255.0], [256.0]]);
 }

@@ -75,19 +75,58 @@ fn the_target_may_be_its_own_indices_and_values() {
 }
 
 #[test]
+fn extremes_saturate() {
+    for gpu in gpus() {
+        let (fives, both) = (tensor(gpu, &[5, 5], &[2], U8), tensor(gpu, &[0, 1], &[2], I64));
+        let values = tensor(gpu, &[-1, 300], &[2], I32);
+        assert_eq!(reals(&Scatter::max(&fives, 0, &both, &values).run().unwrap()), [5.0, 255.0]);
+        assert_eq!(reals(&Scatter::min(&fives, 0, &both, &values).run().unwrap()), [0.0, 5.0]);
+        assert_eq!(reals(&Scatter::min(&fives, 0, &both, -1).run().unwrap()), [0.0; 2]);
+        let highest = Tensor::full(gpu, &[2], u64::MAX, U64).unwrap();
+        assert_eq!(
+            Scatter::max(&both, 0, &both, &highest).run().unwrap().to_vec::<i64>().unwrap(),
+            [i64::MAX; 2]
+        );
+    }
+}
+
+#[test]
+fn a_negative_label_is_outside_when_those_are_skipped() {
+    for (gpu, dtype) in gpus().into_iter().zip([I32, F32, U8]) {
+        let (zeros, labels) =
+            (Tensor::zeros(gpu, &[3], dtype).unwrap(), tensor(gpu, &[0, -1, 1, -3, 1], &[5], I8));
+        assert_eq!(
+            reals(&Scatter::add(&zeros, 0, &labels, 1).skip_outside().run().unwrap()),
+            [1.0, 2.0, 0.0]
+        );
+        assert_eq!(
+            reals(&Scatter::set(&zeros, 0, &labels, 1).skip_outside().run().unwrap()),
+            [1.0, 1.0, 0.0]
+        );
+        assert_eq!(reals(&Scatter::add(&zeros, 0, &labels, 1).run().unwrap()), [2.0, 2.0, 1.0]);
+    }
+}
+
+#[test]
 fn refusals() {
     let gpu = Profile::Native.gpu();
     let (x, indices) = (counting(gpu, &[2, 3]), tensor(gpu, &[0, 1], &[2], I64));
     assert_refused!(Scatter::set(&x, -3, &indices, 1).run(), Axis, "scatter set");
-    assert_refused!(Scatter::add(&x, 0, &x, 1).run(), DTypeMismatch, "scatter add");
+    assert_refused!(Scatter::add(&x, 0, &x, 1).run(), DTypeMismatch, "scatter add", "any integer dtype");
     assert_refused!(Scatter::max(&x, 0, &indices.select(0, 0).unwrap(), 1).run(), ShapeMismatch, "1-d");
     assert_refused!(
         Scatter::min(&x, 0, &indices.unsqueeze(0).unwrap(), 1).run(),
         ShapeMismatch,
-        "[2, 3] and [1, 2]"
+        "the indices have shape [1, 2] where the target has [2, 3]"
     );
-    assert_refused!(Scatter::set(&x, 1, &indices, &x).run(), ShapeMismatch, "[2, 3] and [2, 2]");
-    assert_refused!(Scatter::add(&indices, 0, &indices, 2.0).run(), ResultDType, "f32");
+    assert_refused!(
+        Scatter::set(&x, 1, &indices, &x).run(),
+        ShapeMismatch,
+        "the values have shape [2, 3]",
+        "target of [2, 3]",
+        "take [2, 2]"
+    );
+    assert_refused!(Scatter::add(&indices, 0, &indices, 2.0).run(), ResultDType, "f32", "cast() the values");
     assert_refused!(Scatter::set(&indices.cast(U8).unwrap(), 0, &indices, 300).run(), ScalarValue, "300");
     assert_refused!(Scatter::set(&x, 0, &indices, 1).dtype(I32).run(), ResultDType);
     let nothing = Scatter::add(&x.narrow(0, 0, 0).unwrap(), 0, &indices, 1);

@@ -12,3 +12,13 @@ fn dst_store_within(at: u32, first: u32, len: u32, values: dst_Values) {
     }
 //% endfor
 }
+
+// What this thread has stored there, read through the binding that stored it.
+//% if edges is defined
+fn dst_load_within(at: u32, first: u32, len: u32) -> dst_Values {
+    if first < len && first + {{ dst.lanes }}u <= len {
+        return dst_vector(at, 1u);
+    }
+    return array({% for i in range(dst.lanes) %}edges_load(at + {{ i }}u), {% endfor %});
+}
+//% endif

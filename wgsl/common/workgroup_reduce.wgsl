@@ -8,13 +8,13 @@ struct Seat {
     is_taken: bool,
 }
 
-// A team's threads are neighbours, or with `params.alternates` the teams' threads alternate.
-// `params.per_run` is 2^16 over the length of what repeats.
+// Neighbouring threads go to `params.abreast` teams in turn, until those are full. `params.per_abreast` and
+// `params.per_team` are 2^16 over that number and over a team's size.
 fn seat_of(thread: u32) -> Seat {
-    let alternates = params.alternates != 0u;
-    let run = (thread * params.per_run) >> 16u;
-    let place = thread - run * select(params.team_size, params.teams, alternates);
-    return Seat(select(run, place, alternates), select(place, run, alternates), thread < params.teams * params.team_size);
+    let turn = (thread * params.per_abreast) >> 16u;
+    let batch = (turn * params.per_team) >> 16u;
+    let team = thread - (turn - batch) * params.abreast;
+    return Seat(team, turn - batch * params.team_size, thread < params.teams * params.team_size);
 }
 
 // Every thread must call this, and gets its own team's total. Between two calls there must be a barrier.

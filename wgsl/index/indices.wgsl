@@ -3,7 +3,7 @@
 
 fn axis_len() -> vec2<u32> { return vec2(params.len_low, params.len_high); }
 
-// `params.sign_bit` is 0 for unsigned indices.
+// `params.sign_bit` is 0 where no index counts from the end. A negative one is then past any axis.
 fn from_start(index: vec2<u32>) -> vec2<u32> {
     return add_u64(index, select(vec2(0u), axis_len(), (index.y & params.sign_bit) != 0u));
 }

@@ -5,7 +5,7 @@
 // Between kernels a state lies in scratch as `Words`, by `pack` and `unpack`. A kernel that takes in
 // elements meets at most 2^21 of a line, and keeps exponents and indices in 32 bits. With MERGES it takes
 // in states, which may stand for any number of elements, and keeps them in 64.
-//% if accumulator == "f32" and formula != "sum" and "f32" not in classes
+//% if accumulator == "f32" and "f32" not in classes
 //% include "elementwise/floats"
 //% include "elementwise/transcendental"
 //% endif

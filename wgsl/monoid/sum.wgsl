@@ -1,4 +1,4 @@
-// Sums. ANY and ALL count trues.
+// Sums of integers. ANY and ALL count trues.
 //% from "monoid/words" import words_of
 alias State = Acc;
 const IDENTITY = ZERO;

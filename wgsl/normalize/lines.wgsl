@@ -30,10 +30,10 @@ fn normalise(reads: Reads, thread: u32) {
             after(elements[{{ i }}][{{ j }}].value, {% for k in range(STATISTICS) %}found[{{ j % abreast }}][{{ k }}], {% endfor %}{% for o in later %}{{ o.name }}[{{ j }}], {% endfor %}),
 //% endfor
         );
-//% if edges is defined
+//% if edges is defined and not (WHOLE_MIDDLE and 0 < i < ITEMS - 1)
         dst_store_within(reads.spots[{{ i }}].at{{ pick[0] }}, reads.spots[{{ i }}].place, reads.spots[{{ i }}].row_len, results);
 //% else
-        if is_real(reads.spots[{{ i }}], 0u) {
+        if reads.spots[{{ i }}].row_len != 0u {
             dst_store_vector(reads.spots[{{ i }}].at{{ pick[0] }}, 1u, results);
         }
 //% endif

@@ -5,7 +5,8 @@
 // `params.axes` has the innermost reduced axis, and then up to `params.rank` those that count lines. With
 // NESTED more reduced axes follow, up to `params.all_axes`, and each row of the innermost starts a new vector.
 // With RAGGED a row's last vector may be partial. With ANCHORED so may its first, since the vectors are then
-// those that are aligned in one operand: the output if it has `edges`, and otherwise the first input.
+// those that are aligned in one operand: the output if it has `edges`, and otherwise the first input. With
+// WHOLE_MIDDLE only a block's first and last vectors may be partial, which saves the masks of the others.
 //% from "common/tree" import tree, real_tree
 //% if not MERGES
 //% include "elementwise/formula"
@@ -46,11 +47,13 @@ struct Spot {
     // The place of its first lane in its row, which wraps before it, and the row's length, or 0 past the end.
     place: u32,
     row_len: u32,
+    // Whether it is known to lie inside its row, if its line exists.
+    is_whole: bool,
 }
 
-fn is_real(spot: Spot, lane: u32) -> bool { return {{ "spot.place + lane < spot.row_len" if RAGGED else "spot.row_len != 0u" }}; }
+fn is_real(spot: Spot, lane: u32) -> bool { return spot.is_whole || {{ "spot.place + lane < spot.row_len" if RAGGED else "spot.row_len != 0u" }}; }
 
-fn spot_of(line: Line, vector: u32) -> Spot {
+fn spot_of(line: Line, vector: u32, is_whole: bool) -> Spot {
     var place = min(vector, line.end - 1u);
     var at = line.origin;
 //% if NESTED
@@ -63,7 +66,7 @@ fn spot_of(line: Line, vector: u32) -> Spot {
 //% if ANCHORED
     place -= ({{ "params.dst_origin + at" ~ pick[0] if edges is defined else "params.x0_origin + at" ~ pick[1] }}) % LANES;
 //% endif
-    return Spot(moved(at, place, inner.strides), place, select(0u, inner.len, vector < line.end));
+    return Spot(moved(at, place, inner.strides), place, select(0u, inner.len, vector < line.end), is_whole);
 }
 
 struct Reads {
@@ -72,7 +75,7 @@ struct Reads {
 }
 
 fn read_block(line: Line, first: u32) -> Reads {
-    let spots = array({% for i in range(ITEMS) %}spot_of(line, first + {{ i }}u * params.team_size), {% endfor %});
+    let spots = array({% for i in range(ITEMS) %}spot_of(line, first + {{ i }}u * params.team_size, {{ "true" if WHOLE_MIDDLE and 0 < i < ITEMS - 1 else "false" }}), {% endfor %});
     return Reads(spots, array({% for i in range(ITEMS) %}fetch(spots[{{ i }}].at, lane_strides()), {% endfor %}));
 }
 

@@ -1,11 +1,19 @@
 // Reduces each chunk of each line, by a team of the 256 threads. It writes the result, or the statistics that
 // a normalisation needs, or with KEEPS_STATES the chunk's state. A line's several lie `params.slot_stride` apart.
+// With ALONE each team is one thread, which then needs no barrier to try a float sum again.
 //% from "common/entry" import for_each_group
+//% from "monoid/attempts" import own_attempts, shared_attempts
 //% include "common/prelude"
 //% include "reduce/blocks"
 //% set abreast = LANES if ACROSS else 1
 
 fn write_total(at: u32, total: State) {
+//% if MAY_OVERFLOW
+    watch(total);
+    if is_retry && is_finite_f32({{ "from_bits(dst_vector(at, 1u)[0])" if KEEPS_STATES else "dst_load(at)" }}) != 0u {
+        return;
+    }
+//% endif
 //% if KEEPS_STATES
     dst_store_vector(at, 1u, pack(total));
 //% elif STATISTICS
@@ -19,6 +27,11 @@ fn write_total(at: u32, total: State) {
 }
 
 //% call for_each_group()
+//% set attempts = own_attempts if ALONE else shared_attempts
+//% call attempts()
+//% if MAY_OVERFLOW and not ALONE
+    workgroupBarrier();
+//% endif
 //% for r in range(ROWS)
     let line{{ r }} = line_of(group, {{ r }}u, thread);
     var own{{ r }} = array({% for line in range(abreast) %}IDENTITY, {% endfor %});
@@ -34,11 +47,12 @@ fn write_total(at: u32, total: State) {
 //% endfor
     }
 //% for r in range(ROWS)
-    let totals{{ r }} = team_totals(own{{ r }}, thread);
+    let totals{{ r }} = {{ "own" ~ r if ALONE else "team_totals(own" ~ r ~ ", thread)" }};
     if line{{ r }}.exists && seat_of(thread).member == 0u {
 //% for line in range(abreast)
         write_total(moved(line{{ r }}.origin, {{ line }}u, lane_strides()){{ pick[0] }} + line{{ r }}.chunk * params.slot_stride, totals{{ r }}[{{ line }}]);
 //% endfor
     }
 //% endfor
+//% endcall
 //% endcall

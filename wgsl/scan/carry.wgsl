@@ -3,29 +3,17 @@
 // `params.chunk_len`. The operand `totals` has a state for each chunk, and follows the inputs in `Offsets`.
 //% include "scan/part"
 
-//% if DRIFTS
-// A long chain of float additions drifts, and fast math rules out compensation. So tiles gather in
-// `near`, which joins `far` once in 16, and what came before the chunk is added last.
-struct Carry {
-    near: Total,
-    far: Total,
-    before: Total,
-}
-
-fn carry_from(before: Total) -> Carry { return Carry(NOTHING, NOTHING, before); }
-fn carried(carry: Carry) -> Total { return then(carry.before, then(carry.far, carry.near)); }
-
-fn take_in(carry: Carry, tile: u32, total: Total) -> Carry {
-    let near = then(carry.near, total);
-    let is_full = tile % 16u == 15u;
-    return Carry(either_total(near, NOTHING, is_full), either_total(carry.far, then(carry.far, near), is_full), carry.before);
-}
+//% set has_start = totals is defined and dst is defined
+//% if MONOTONE
+//% include "scan/sum_carry"
 //% else
 alias Carry = Total;
+alias StepTotal = Total;
 
-fn carry_from(before: Total) -> Carry { return before; }
-fn carried(carry: Carry) -> Total { return carry; }
-fn take_in(carry: Carry, tile: u32, total: Total) -> Carry { return settled_total(then(carry, total)); }
+fn carry_from(words: Words) -> Carry { return stored_total(words); }
+fn noted(step: StepTotal, total: Part) -> StepTotal { return total_of(total); }
+fn take_in(carry: Carry, number: u32, step: StepTotal) -> Carry { return settled_total(then(carry, step)); }
+fn chunk_total(carry: Carry) -> Words { return total_words(carry); }
 //% endif
 
 fn line_strides() -> Offsets { return params.axes[0].strides; }
@@ -50,10 +38,9 @@ fn chunk_of(line: u32, turn: u32) -> Chunk {
     return Chunk(moved(at, chunk * params.chunk_len, line_strides()), total_at, chunk_len(turn));
 }
 
-fn first_carry(total_at: u32) -> Carry {
-    return carry_from({{ "stored_total(totals_vector(total_at, 1u))" if totals is defined and dst is defined else "NOTHING" }});
-}
+// Words of zero stand for the identity.
+fn first_carry(total_at: u32) -> Carry { return carry_from({{ "totals_vector(total_at, 1u)" if has_start else "Words()" }}); }
 
 //% if dst is not defined
-fn write_total(total_at: u32, carry: Carry) { totals_store_vector(total_at, 1u, total_words(carried(carry))); }
+fn write_total(total_at: u32, carry: Carry) { totals_store_vector(total_at, 1u, chunk_total(carry)); }
 //% endif

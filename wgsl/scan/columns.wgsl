@@ -2,6 +2,7 @@
 // ITEMS elements at a time. With AHEAD it reads them a turn early. With no dst, it writes only each chunk's total.
 // The host guarantees that LANES divides the innermost axis.
 //% from "common/entry" import for_each_item
+//% from "monoid/attempts" import own_attempts
 //% include "common/prelude"
 //% include "scan/carry"
 
@@ -32,20 +33,30 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
         let fetched = fetch_items(chunk, start);
 //% endif
 //% for r in range(LANES)
-        let before{{ r }} = carried(carry{{ r }});
-        var total{{ r }} = {{ "NOTHING" if DRIFTS else "before" ~ r }};
+        var step{{ r }} = StepTotal();
+//% endfor
+//% call own_attempts()
+//% for r in range(LANES)
+        var total{{ r }} = {{ "NOTHING" if MONOTONE else "carry" ~ r }};
 //% endfor
 //% for i in range(ITEMS)
         let elements{{ i }} = parts_in(fetched[{{ i }}]);
         let exists{{ i }} = start + {{ i }}u < chunk.len;
 //% if dst is defined
-        let results{{ i }} = results_of(array(
-//% for r in range(LANES)
-            {{ "then(before" ~ r ~ ", " if DRIFTS else "(" }}counted(total{{ r }}, elements{{ i }}[{{ r }}])),
-//% endfor
-        ));
+        let at{{ i }} = element_at(chunk, start + {{ i }}u){{ pick[0] }};
+//% if not MONOTONE
+        let results{{ i }} = results_of(array({% for r in range(LANES) %}counted(total{{ r }}, elements{{ i }}[{{ r }}]), {% endfor %}));
+//% elif MERGES
+        let results{{ i }} = chunk_start(carried(carry0, total0, true), elements{{ i }}[0], carried(carry0, passed(total0, elements{{ i }}[0]), true), at{{ i }});
+//% else
+        var results{{ i }} = array({% for r in range(LANES) %}carried(carry{{ r }}, counted(total{{ r }}, elements{{ i }}[{{ r }}]), true), {% endfor %});
+        watch_all(results{{ i }});
+        if is_retry {
+            results{{ i }} = retried(dst_vector(at{{ i }}, 1u), results{{ i }});
+        }
+//% endif
         if exists{{ i }} {
-            dst_store_vector(element_at(chunk, start + {{ i }}u){{ pick[0] }}, 1u, results{{ i }});
+            dst_store_vector(at{{ i }}, 1u, results{{ i }});
         }
 //% endif
 //% for r in range(LANES)
@@ -53,7 +64,11 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
 //% endfor
 //% endfor
 //% for r in range(LANES)
-        carry{{ r }} = {{ "take_in(carry" ~ r ~ ", start / ITEMS, " if DRIFTS else "settled_total(" }}total{{ r }});
+        step{{ r }} = noted(step{{ r }}, total{{ r }});
+//% endfor
+//% endcall
+//% for r in range(LANES)
+        carry{{ r }} = {{ "take_in(carry" ~ r ~ ", start / ITEMS, " if MONOTONE else "settled_total(" }}step{{ r }});
 //% endfor
     }
 //% for r in range(LANES) if dst is not defined

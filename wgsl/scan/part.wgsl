@@ -14,6 +14,7 @@ const NOTHING = Total(IDENTITY, 0u);
 fn then(a: Total, b: Total) -> Total { return Total(combine(either(a.state, IDENTITY, b.breaks != 0u), b.state), a.breaks | b.breaks); }
 fn settled_total(total: Total) -> Total { return Total(settled(total.state), total.breaks); }
 fn state_of(total: Total) -> State { return total.state; }
+fn breaks_of(total: Total) -> u32 { return total.breaks; }
 fn stored_total(words: Words) -> Total { return Total(unpack(words), words[WORDS - 1u]); }
 
 fn either_total(no: Total, yes: Total, is_yes: bool) -> Total {
@@ -32,6 +33,7 @@ const NOTHING = IDENTITY;
 fn then(a: Total, b: Total) -> Total { return combine(a, b); }
 fn settled_total(total: Total) -> Total { return settled(total); }
 fn state_of(total: Total) -> State { return total; }
+fn breaks_of(total: Total) -> u32 { return 0u; }
 fn stored_total(words: Words) -> Total { return unpack(words); }
 fn either_total(no: Total, yes: Total, is_yes: bool) -> Total { return either(no, yes, is_yes); }
 fn total_words(total: Total) -> Words { return pack(total); }
@@ -96,7 +98,7 @@ fn counted(before: Part, element: Part) -> Part {
 //% endif
 }
 
-//% if dst is defined
+//% if dst is defined and not MONOTONE
 fn results_of(totals: array<Total, LANES>) -> dst_Values {
 //% if MERGES
     return total_words(totals[0]);

@@ -4,71 +4,27 @@
 // every operand. With no dst, it writes only each chunk's total.
 //
 // Threads read and write their vectors coalesced, and keep them in registers. Only each vector's total
-// goes through workgroup memory, to be scanned there by SCANNERS of the threads. The host guarantees that
-// lines are whole vectors, unless RAGGED, when it binds `edges` beside any dst. With REVERSED a vector lies backwards in
-// memory. What is read past the end comes after every real element, and so reaches no result.
+// goes through workgroup memory, to be scanned there. The host guarantees that lines are whole vectors, unless RAGGED,
+// when it binds `edges` beside any dst. With ANCHORED the vectors are those that are aligned in the output. With
+// REVERSED a vector lies backwards in memory. What is read past the end comes after every real element, and so reaches
+// no result. The host gives both passes of a MONOTONE scan the same tiles, so that they add in the same order.
 //% from "common/entry" import for_each_group
+//% from "monoid/attempts" import shared_attempts
 //% include "common/prelude"
 //% if dst is defined
 //% include "common/edges"
 //% endif
 //% include "scan/carry"
-//% include "common/workgroup_scan"
 
 const TILE = 256u * ITEMS;
-// The threads, the scanners and the vectors of a tile that one line has.
+// The threads and the vectors of a tile that one line has.
 const TEAM = 256u / LINES;
-const LINE_SCANNERS = SCANNERS / LINES;
 const STEP = TILE / LINES;
-// The vectors that one scanner takes.
-//% set rake = 256 * ITEMS // SCANNERS
-const RAKE = {{ rake }}u;
 
-var<workgroup> tile: array<Part, TILE + TILE / 32u>;
-
-// The padding keeps threads on different banks, whether they take neighbours or every RAKE-th.
+// The padding keeps threads on different banks of the tile, whether they take neighbours or each a run.
 fn slot(index: u32) -> u32 { return index + index / 32u; }
 
-// Replaces each vector's total in `tile` by that of the vectors before it in its line.
-fn scan_vectors(thread: u32) {
-    let is_scanner = SCANNERS == 256u || thread < SCANNERS;
-    let first = thread * RAKE;
-//% if SHORT
-    let line_vectors = params.len / LANES;
-    let first_place = first % line_vectors;
-    var place = first_place;
-//% else
-    let first_place = first % STEP;
-//% endif
-    var total = NO_PART;
-    var own: array<Part, RAKE>;
-    var reach = thread % LINE_SCANNERS;
-    if is_scanner {
-//% for i in range(rake)
-//% if SHORT
-        total = either_part(total, NO_PART, place == 0u);
-        reach = place / RAKE;
-        place = select(place + 1u, 0u, place + 1u == line_vectors);
-//% endif
-        own[{{ i }}] = total;
-        total = join(total, tile[slot(first + {{ i }}u)]);
-//% endfor
-    }
-    scan_threads(total, thread, reach);
-//% if dst is defined
-    if is_scanner {
-        let earlier = either_part(NO_PART, spine[0][max(thread, 1u) - 1u], first_place > 0u);
-//% for i in range(rake)
-//% if SHORT
-        tile[slot(first + {{ i }}u)] = either_part(own[{{ i }}], join(earlier, own[{{ i }}]), first_place + {{ i }}u < line_vectors);
-//% else
-        tile[slot(first + {{ i }}u)] = join(earlier, own[{{ i }}]);
-//% endif
-//% endfor
-    }
-    workgroupBarrier();
-//% endif
-}
+//% include "scan/sum_tile" if MONOTONE else "scan/tile"
 
 // A thread's part of a tile.
 struct Stretch {
@@ -100,12 +56,9 @@ fn fetch_tile(stretch: Stretch, thread: u32) -> Reads {
     return array({% for i in range(ITEMS) %}fetch(vector_at(stretch, {{ i }}u * TEAM + thread / LINES), strides), {% endfor %});
 }
 
-// Scans a stretch on from `before`. Each line's last scanner leaves a whole step's total in `spine[0]`.
-fn scan_tile(fetched: Reads, stretch: Stretch, before: Total, thread: u32) {
+// The elements of vector `i` in the line's order, and the total of those before each.
 //% set order = range(LANES) | reverse | list if REVERSED else range(LANES)
-    let line_start = thread % LINES * STEP;
-//% for i in range(ITEMS)
-    let index{{ i }} = {{ i }}u * TEAM + thread / LINES;
+//% macro running_parts(i)
     let parts{{ i }} = parts_in(fetched[{{ i }}]);
     let upto{{ i }}_0 = NO_PART;
 //% for j in range(LANES)
@@ -116,32 +69,77 @@ fn scan_tile(fetched: Reads, stretch: Stretch, before: Total, thread: u32) {
 //% endif
     let upto{{ i }}_{{ j + 1 }} = passed(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }});
 //% endfor
-    tile[slot(line_start + index{{ i }})] = settled_part({{ "either_part(NO_PART, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < stretch.count)" if dst is not defined else "upto" ~ i ~ "_" ~ LANES }});
+//% endmacro
+
+// Scans a stretch on from `carry`.
+fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
+    let line_start = thread % LINES * STEP;
+//% for i in range(ITEMS)
+    let index{{ i }} = {{ i }}u * TEAM + thread / LINES;
+{{ running_parts(i) }}    tile[slot(line_start + index{{ i }})] = settled_part({{ "either_part(NO_PART, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < stretch.count)" if dst is not defined else "upto" ~ i ~ "_" ~ LANES }});
 //% endfor
     workgroupBarrier();
     scan_vectors(thread);
+//% if SUMS_TWICE
+    // A retry needs the elements kept. With a scale that a compiler takes for another, it sums them again and does not
+    // keep their sums too, for which there are no registers.
+    term_scale = opaque(term_scale);
+//% endif
 
 //% for i in range(ITEMS) if dst is defined
     if index{{ i }} < stretch.count {
+        let at = vector_at(stretch, index{{ i }}){{ pick[0] }};
+        let stride = {{ "line_strides()" ~ pick[0] if LINES > 1 else "1u" }};
+//% if edges is defined
+        let first = stretch.first + index{{ i }} * LANES;
+        let place = {{ "stretch.len - LANES - first" if REVERSED else "first" }};
+//% endif
+//% if MONOTONE
+//% if SUMS_TWICE
+{{ running_parts(i) }}
+//% endif
+        let earlier = before_vector(line_start + index{{ i }});
+//% if MERGES
+        let results = chunk_start(summed(carry, earlier, NO_PART, true), element{{ i }}_0, summed(carry, earlier, element{{ i }}_0, true), at);
+//% else
+        let parts = array({% for j in order %}counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}), {% endfor %});
+        var results = array({% for j in range(LANES) %}summed(carry, earlier, parts[{{ j }}], false), {% endfor %});
+//% if totals is defined
+        // With terms of one sign, no result of a whole vector is near the chunk's end unless its last is.
+        if index{{ i }} + 1u == stretch.count || is_between_ends(results[{{ order | last }}], carry) {
+            results = array({% for j in range(LANES) %}summed(carry, earlier, parts[{{ j }}], true), {% endfor %});
+        }
+//% endif
+        watch_all(results);
+        if is_retry {
+            results = retried({{ "dst_load_within(at, place, stretch.len)" if edges is defined else "dst_vector(at, stride)" }}, results);
+        }
+//% endif
+//% else
         let earlier = tile[slot(line_start + index{{ i }})];
-//% if DRIFTS or NARROW
+//% if NARROW
 //% for j in range(LANES)
-        let result{{ j }} = then(before, total_of(join(earlier, counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}))));
+        let result{{ j }} = then(carry, total_of(join(earlier, counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}))));
 //% endfor
 //% else
-        var running = then(before, earlier);
+        var running = then(carry, earlier);
 //% for j in range(LANES)
         let result{{ j }} = counted(running, element{{ i }}_{{ j }});
         running = passed(running, element{{ i }}_{{ j }});
 //% endfor
 //% endif
         let results = results_of(array({% for j in order %}result{{ j }}, {% endfor %}));
-        let at = vector_at(stretch, index{{ i }}){{ pick[0] }};
+//% endif
 //% if edges is defined
-        let first = stretch.first + index{{ i }} * LANES;
-        dst_store_within(at, {{ "stretch.len - LANES - first" if REVERSED else "first" }}, stretch.len, results);
+        dst_store_within(at, place, stretch.len, results);
+//% elif RAGGED
+//% for j in range(LANES)
+        if stretch.first + index{{ i }} * LANES + {{ j }}u < stretch.len {
+            dst_store(at + {{ j }}u * stride, results[{{ j }}]);
+        }
+//% endfor
 //% else
-        dst_store_vector(at, 1u, results);
+        dst_store_vector(at, stride, results);
 //% endif
     }
 //% endfor
@@ -159,13 +157,16 @@ fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
     let first_line = group * tile_lines;
     let count = min(tile_lines, params.lines - first_line) * params.len / LANES;
     let stretch = Stretch(line_origin(first_line), first_line, count, 0u, 0u);
-    scan_tile(fetch_tile(stretch, thread), stretch, NOTHING, thread);
+    let fetched = fetch_tile(stretch, thread);
+//% call shared_attempts()
+    scan_tile(fetched, stretch, first_carry(0u), thread);
+//% endcall
 //% else
     let bundles = (params.lines + LINES - 1u) / LINES;
     let line = group % bundles * LINES + thread % LINES;
     let chunk = chunk_of(min(line, params.lines - 1u), group / bundles);
-//% if edges is defined
-    let lead = {{ "LANES - 1u - " if REVERSED else "" }}(params.dst_origin + chunk.at{{ pick[0] }}) % LANES;
+//% if ANCHORED
+    let lead = {{ "LANES - 1u - " if REVERSED else "" }}(params.first_lane + chunk.at{{ pick[0] }}) % LANES;
 //% else
     let lead = 0u;
 //% endif
@@ -188,8 +189,12 @@ fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
 //% if LINES > 1
         stretch.count = select(0u, stretch.count, line < params.lines);
 //% endif
-        scan_tile(fetched, stretch, carried(carry), thread);
-        carry = take_in(carry, start / STEP, total_of(spine[0][(thread % LINES + 1u) * LINE_SCANNERS - 1u]));
+        var step = StepTotal();
+//% call shared_attempts()
+        scan_tile(fetched, stretch, carry, thread);
+        step = noted(step, tile_total(thread));
+//% endcall
+        carry = take_in(carry, start / STEP, step);
     }
 //% if dst is not defined
     if thread < LINES && line < params.lines {

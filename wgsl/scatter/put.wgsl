@@ -27,7 +27,11 @@
 //% if WORDS is defined
     let before = dst_vector(goal, strides[0]);
 //% for i in range(dst.lanes)
+//% if BOXES
+    values[{{ i }}] = plus_boxed(before[{{ i }}], values[{{ i }}]);
+//% else
     values[{{ i }}] = finish(combine(lift(before[{{ i }}]), lift(values[{{ i }}])));
+//% endif
 //% endfor
 //% elif dst.cell == "atomic" and dst.dtype and ends is not defined
     // Equal indices would otherwise all queue for one word.

@@ -40,13 +40,16 @@ impl<'a> Fold<'a> {
         let is_general = recorder
             .profile
             .is_general(lines.domain.elements(), self.map().is_none_or(|map| map.is_common()));
-        let most_elements = self.map().map_or(4, |map| map.most_results().min(self.monoid.most_in_block()));
+        let most_results =
+            |map: Map| if is_general { map.most_general_results() } else { map.most_results() };
+        let most_elements = self.map().map_or(4, |map| most_results(map).min(self.monoid.most_in_block()));
         Reading {
             inputs: self.inputs,
             is_general,
             most_elements,
             are_states: self.formula.is_none(),
-            has_costly_states: self.monoid.words() > self.monoid.kind.size() as u32 / 4,
+            has_costly_states: !self.monoid.is_float_sum()
+                && self.monoid.words() > self.monoid.kind.size() as u32 / 4,
         }
     }
 
@@ -98,6 +101,9 @@ impl<'a> Fold<'a> {
         let are_in_words =
             !lines.is_across && teams.lanes >= 4 && matches!(fetch, Fetch::Aligned | Fetch::Shifted);
         launch.define("KEEPS_STATES", self.keeps_states);
+        // A lone thread's two attempts are both written out, which would make a long formula slow to build.
+        let is_brief = self.map().is_none_or(|map| map.most_results() >= 2 * self.monoid.most_in_block());
+        launch.define("ALONE", self.monoid.may_overflow() && teams.are_single_threads() && is_brief);
         launch.define("NARROW", is_narrow);
         launch.define("BYTES", is_narrow && are_bytes && are_in_words);
         launch.stride("slot_stride", self.slot_stride);

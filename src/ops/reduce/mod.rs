@@ -25,8 +25,9 @@ use crate::{Axes, DType, Expr, Result, Tensor};
 /// # Errors
 /// Running it gives the formula's errors, [`Axis`](crate::Error::Axis) for an axis that does not exist,
 /// [`RepeatedAxis`](crate::Error::RepeatedAxis) for one that is named twice,
-/// [`EmptyAxis`](crate::Error::EmptyAxis) for an extreme of nothing, and
-/// [`ResultDType`](crate::Error::ResultDType) for a float result into an integer dtype.
+/// [`EmptyAxis`](crate::Error::EmptyAxis) for an extreme of nothing,
+/// [`ResultDType`](crate::Error::ResultDType) for a float result into an integer dtype, and
+/// [`ScalarValue`](crate::Error::ScalarValue) for an `argmax` or `argmin` into a dtype that cannot hold every index.
 ///
 /// ```
 /// use widetile::{Gpu, Tensor, ops::Reduce};

@@ -96,6 +96,8 @@ pub(crate) struct Reduction<'a> {
     keeps_dims: bool,
     dtype: DType,
     monoid: Monoid,
+    /// Whether the formula takes its tensors a second time, at the first element of each line.
+    subtracts_first: bool,
 }
 
 impl<'a> Reduction<'a> {
@@ -119,8 +121,29 @@ impl<'a> Reduction<'a> {
         }
         let dtype = chosen.unwrap_or(own);
         dtype.accept(if kind.wraps() { pending.dtype() } else { own }, op)?;
-        let monoid = kind.monoid(pending.dtype(), dtype, elements(&reduced));
-        Ok(Self { kind, input: pending.read_as(monoid.kind)?, shape, axes, keeps_dims, dtype, monoid })
+        let (element, len) = (pending.dtype(), elements(&reduced));
+        if matches!(kind, Kind::Position(_)) && !dtype.holds_integers_to(len - 1) {
+            return Err(Error::ScalarValue {
+                op,
+                name: "the last index",
+                value: (len - 1).to_string(),
+                dtype,
+            });
+        }
+        let mut monoid = kind.monoid(element, dtype, len);
+        // Rounding large integers to f32 would lose how they differ, which is all that a variance is.
+        let subtracts_first =
+            matches!(kind, Kind::Variance { .. }) && !element.is_float() && element.size() >= 4;
+        let mut input = pending.read_as(if subtracts_first { element } else { monoid.kind })?;
+        if subtracts_first {
+            input.formula = input.formula.less_itself(element);
+            input.tensors.extend(input.tensors.clone());
+        }
+        if monoid.input.is_float() && !input.formula.is_copy() {
+            // A formula's floats are not rounded, and so may lie outside their dtype's range.
+            monoid.input = DType::F32;
+        }
+        Ok(Self { kind, input, shape, axes, keeps_dims, dtype, monoid, subtracts_first })
     }
 
     fn fold(&self, recorder: &Recorder, out: &View) -> Result<()> {
@@ -129,7 +152,16 @@ impl<'a> Reduction<'a> {
             dst.strides.insert(axis, 0);
         }
         let tensors = &self.input.tensors;
-        let accesses = std::iter::once(dst).chain(tensors.iter().map(|tensor| tensor.access(&self.shape)));
+        let access = |(index, tensor): (usize, &&Tensor)| {
+            let mut access = tensor.access(&self.shape);
+            if self.subtracts_first && index >= tensors.len() / 2 {
+                (0..self.shape.len())
+                    .filter(|&axis| self.axes.contains(axis))
+                    .for_each(|axis| access.strides[axis] = 0);
+            }
+            access
+        };
+        let accesses = std::iter::once(dst).chain(tensors.iter().enumerate().map(access));
         let inputs: SmallVec<[Place; 3]> = tensors.iter().map(|tensor| tensor.place(recorder)).collect();
         Fold::new(self.monoid, &self.input.formula, &inputs, out.place).record(
             recorder,

@@ -8,6 +8,8 @@ use crate::kernel::{Fetch, Launch, Place};
 const MAX_STEPS: u64 = 32;
 /// The threads that must read side by side for memory to run at its full rate.
 const ABREAST: u64 = 32;
+/// The same where a line's rows follow one another, so that later reads find the rest in the cache.
+const ABREAST_IN_NARROW_ROWS: u64 = 8;
 /// The vectors that a thread may take at once. Each count is a kernel of its own.
 const ITEMS: [u32; 11] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32];
 
@@ -36,6 +38,9 @@ pub(in crate::ops) struct Teams {
     rows: u32,
     /// The threads of one team.
     size: u64,
+    /// If lines run across memory in rows of a few vectors: that number. Neighbouring threads then go to as many teams
+    /// in turn, and so read several whole rows at once.
+    narrow_width: Option<u64>,
     /// The vectors in one chunk of a line.
     chunk_vectors: u64,
     is_general: bool,
@@ -88,7 +93,9 @@ impl Teams {
         let all_blocks = teams.line_vectors(lines) * whole.div_ceil(teams.items.into());
         let width = lines.domain.shape[axis] as u64 / u64::from(lanes);
         let (least, most, plenty) = match lines.is_across {
-            true if width < ABREAST => (blocks.min(256 / width), 256 / width, 2048),
+            true if width < ABREAST => {
+                (blocks.min(ABREAST_IN_NARROW_ROWS.div_ceil(width)).min(256 / width), 256 / width, 2048)
+            }
             true => (1, 256 / ABREAST, 2048),
             false => (blocks.min(ABREAST), 256, if reading.has_costly_states { 4096 } else { 8192 }),
         };
@@ -97,10 +104,16 @@ impl Teams {
         if teams.size > ABREAST && !lines.is_across {
             teams.size = teams.size.next_power_of_two();
         }
+        teams.narrow_width = (lines.is_across && width < ABREAST).then_some(width);
         let steps_in_all = blocks.div_ceil(teams.size);
         if steps_in_all <= 4 && !lines.is_across {
             // A last step would otherwise leave most of the team idle.
             teams.size = blocks.div_ceil(steps_in_all);
+        }
+        if teams.narrow_width.is_some() {
+            // A workgroup takes whole rows of teams, whose size is fitted to leave few threads over.
+            let rows_of_teams = (most + teams.size / 2) / teams.size;
+            teams.size = blocks.min(most / rows_of_teams);
         }
         // Another dispatch takes as long as some eight steps.
         let is_busy = teams.line_vectors(lines) * teams.size >= 2048 * profile.cores();
@@ -108,6 +121,7 @@ impl Teams {
         teams.chunk_vectors = match chunk_len {
             Some(_) => {
                 teams.size = teams.size.max(blocks.div_ceil(MAX_STEPS).min(256));
+                teams.narrow_width = teams.narrow_width.filter(|width| width * teams.size <= 256);
                 vectors
             }
             None if blocks <= teams.size * most_steps => whole,
@@ -147,7 +161,12 @@ impl Teams {
         };
         // A thread pays for its part in the team's total, and a core holds fewer of those that take more than
         // a few vectors. A team's store of less than a sector costs as much as a whole one.
-        let few = if lanes == 1 || lines.is_across || (has_costly_total && lanes == 8) { 8 } else { 4 };
+        let few = match lanes {
+            _ if lanes == 1 || lines.is_across || (has_costly_total && lanes == 8) => 8,
+            // Only two of them pay for masks.
+            8 if has_edges => 5,
+            _ => 4,
+        };
         let cost = |teams: &Self| {
             let vectors = teams.items * teams.rows;
             let stored = (teams.size * u64::from(lanes) * dst.dtype.bytes()) as f64;
@@ -163,7 +182,16 @@ impl Teams {
         let is_general = reading.is_general;
         let most = if is_general { 4 } else { items }.min(reading.most_elements / lanes);
         let most = ITEMS.into_iter().rfind(|&items| items <= most).unwrap_or(1);
-        let mut teams = Self { lanes, anchor, items: most, rows: 1, size: 1, chunk_vectors: 0, is_general };
+        let mut teams = Self {
+            lanes,
+            anchor,
+            items: most,
+            rows: 1,
+            size: 1,
+            narrow_width: None,
+            chunk_vectors: 0,
+            is_general,
+        };
         let vectors = teams.vectors(lines);
         teams.chunk_vectors = vectors;
         if !is_general {
@@ -193,6 +221,20 @@ impl Teams {
         lines.len() / lines.row_len() * self.row_vectors(lines)
     }
 
+    /// Whether a team takes each line in one step, in which only a thread's first and last vectors may be partial.
+    fn has_whole_middle(&self, lines: &Lines) -> bool {
+        let (items, whole_vectors) = (u64::from(self.items), lines.row_len() / self.depth(lines));
+        items > 2
+            && lines.len() == lines.row_len()
+            && self.vectors(lines) <= items * self.size
+            && whole_vectors >= (items - 1) * self.size
+    }
+
+    /// A general kernel serves teams of any size.
+    pub fn are_single_threads(&self) -> bool {
+        self.size == 1 && !self.is_general
+    }
+
     pub fn chunks(&self, lines: &Lines) -> u64 {
         self.vectors(lines).div_ceil(self.chunk_vectors)
     }
@@ -209,7 +251,9 @@ impl Teams {
 
     /// Gives `launch`, which has all its operands, its shape and its axes. `cost` is that of one element.
     pub fn define(&self, launch: &mut Launch, lines: &Lines, cost: u64) {
-        let (domain, teams, depth) = (&lines.domain, 256 / self.size, self.depth(lines));
+        let (domain, depth) = (&lines.domain, self.depth(lines));
+        let abreast = self.narrow_width.unwrap_or(if lines.is_across { 256 / self.size } else { 1 });
+        let teams = 256 / (self.size * abreast) * abreast;
         if self.is_general {
             launch.generalise();
         }
@@ -220,6 +264,7 @@ impl Teams {
         launch.define("NESTED", self.is_general || domain.rank() > lines.kept + 1);
         let is_ragged = self.anchor.is_some() || !lines.row_len().is_multiple_of(depth);
         launch.define("RAGGED", is_ragged);
+        launch.define("WHOLE_MIDDLE", is_ragged && self.lanes >= 8 && self.has_whole_middle(lines));
         launch.define("RUN", if is_ragged { 1 } else { depth as u32 });
         launch.define("ANCHORED", self.anchor.is_some());
         launch.param("lines", self.line_vectors(lines));
@@ -229,8 +274,9 @@ impl Teams {
         launch.param("chunk_vectors", self.chunk_vectors);
         launch.param("teams", teams);
         launch.param("team_size", self.size);
-        launch.param("alternates", lines.is_across.into());
-        launch.param("per_run", (1u64 << 16).div_ceil(if lines.is_across { teams } else { self.size }));
+        launch.param("abreast", abreast);
+        launch.param("per_abreast", (1u64 << 16).div_ceil(abreast));
+        launch.param("per_team", (1u64 << 16).div_ceil(self.size));
         launch.param("all_axes", domain.rank() as u64);
         launch.walk(domain, lines.reduced().last().into_iter().chain((0..lines.kept).rev()));
         lines.reduced().rev().skip(1).for_each(|axis| launch.append_axis(domain, axis));

@@ -49,6 +49,8 @@ impl Lines<'_> {
         let is_narrow = self.sums_tiles_in_32_bits(walk);
         // Workgroup memory and registers decide how many tiles a core works on at once.
         let most_items = match if is_narrow { 4 } else { self.state_bytes() } {
+            // A sum that may be tried again keeps its elements to the end.
+            ..=4 if self.monoid.may_overflow() && lanes > 1 => THREAD_SHARE / 2 / lanes,
             ..=4 if !walk.is_general => 8,
             ..=8 => 4,
             ..=24 if pass == Pass::Totals => 2,
@@ -59,35 +61,53 @@ impl Lines<'_> {
         let filled = (line_len(domain) / u64::from(256 * lanes)).clamp(1, items.into());
         let items = if walk.has_edges { 1 << filled.ilog2() } else { items };
         let tile_lines = u64::from(256 * items * lanes) / line_len(domain);
-        let is_short = chunks.totals.is_none() && tile_lines > 1 && walk.bundle == 1 && !walk.has_edges;
+        // A sum's carry takes registers, which a tile of even one whole line does without.
+        let least_lines = if self.monoid.is_monotone && lanes > 1 && items <= 4 { 1 } else { 2 };
+        let is_short =
+            chunks.totals.is_none() && tile_lines >= least_lines && walk.bundle == 1 && !walk.has_edges;
         let follows =
             |operand| domain.stride(operand, 0) == domain.stride(operand, 1) * line_len(domain) as i64;
         let is_flat =
             is_short && !walk.is_general && domain.rank() == 2 && (0..=self.inputs.len()).all(follows);
 
-        let mut launch = self.new_launch("scan/rows", chunks, &slots, pass, lanes);
-        let stores_edges = walk.has_edges && pass == Pass::Scan;
-        if stores_edges {
+        let mut launch = self.new_launch(
+            "scan/rows",
+            chunks,
+            &slots,
+            pass,
+            (lanes, if walk.bundle > 1 { Fetch::Strided } else { Fetch::whole(lanes) }),
+        );
+        if walk.has_edges && pass == Pass::Scan {
             launch.bind(Binding::output("edges", self.dst, domain, 0));
+        }
+        let is_anchored = walk.has_edges && (pass == Pass::Scan || self.monoid.is_monotone);
+        if is_anchored {
+            launch.param("first_lane", domain.accesses[0].offset % u64::from(lanes));
         }
         for (input, place) in self.inputs.iter().enumerate() {
             let fetch = match place.fetch(&forwards, input + 1, axis, lanes) {
-                _ if stores_edges => place.fetch_beside(&forwards, [input + 1, 0], axis, lanes),
+                _ if walk.bundle > 1 && lanes > 1 => Fetch::Strided,
+                _ if is_anchored => place.fetch_beside(&forwards, [input + 1, 0], axis, lanes),
                 Fetch::Aligned if is_ragged => Fetch::Shifted,
                 fetch => fetch,
             };
             launch.bind(self.input(input, domain, lanes, fetch));
         }
         launch.define("ITEMS", items);
+        launch.define("SUMS_TWICE", self.monoid.may_overflow() && walk.bundle == 1 && lanes > 1);
         launch.define("LINES", walk.bundle);
         launch.define("SCANNERS", if self.is_heavy() { HEAVY_SCANNERS } else { 256 });
         // Long vectors and edges need the registers that reading ahead would take.
         launch.define("AHEAD", lanes <= 4 && !(walk.has_edges || walk.is_general || is_short));
         launch.define("NARROW", is_narrow);
-        launch.define("REVERSED", lanes > 1 && domain.stride(0, axis) < 0);
+        launch.define("REVERSED", lanes > 1 && walk.bundle == 1 && domain.stride(0, axis) < 0);
         launch.define("RAGGED", is_ragged);
+        launch.define("ANCHORED", is_anchored);
         launch.define("SHORT", is_short);
         launch.define("FLAT", is_flat);
+        if is_short && self.monoid.is_monotone {
+            launch.param("per_line", (1u64 << 21).div_ceil(line_len(domain) / u64::from(lanes)));
+        }
         let groups = if is_short {
             chunks.count().div_ceil(tile_lines)
         } else {
@@ -110,7 +130,7 @@ impl Lines<'_> {
 
     fn bools(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
         let (domain, slots) = (&chunks.domain, chunks.slots());
-        let mut launch = self.new_launch("scan/bools", chunks, &slots, pass, 1);
+        let mut launch = self.new_launch("scan/bools", chunks, &slots, pass, (1, Fetch::Strided));
         if pass == Pass::Totals {
             launch.bind(Binding::output("stash", self.dst, domain, 0));
         }
@@ -131,9 +151,14 @@ impl Lines<'_> {
     /// but a store of more than 32 bytes a thread is slow.
     fn row_lanes(&self, walk: Walk, forwards: &Domain, pass: Pass) -> u32 {
         let axis = forwards.rank() - 1;
+        if walk.bundle > 1 && self.monoid.is_monotone && !self.merges && line_len(forwards) >= walk.step() {
+            // A thread takes a few rows in turn, which shares out the cost of keeping a sum monotone.
+            return if walk.bundle < 8 { 8 } else { 4 };
+        }
         let stores_eight = self.dst.dtype.size() <= 4 && self.dst.stores_whole_vectors(forwards, axis, 8);
         match self.lanes(walk, forwards, axis) {
-            2.. if pass == Pass::Totals || (self.is_heavy() && stores_eight) => 8,
+            2.. if pass == Pass::Totals && !self.monoid.is_monotone => 8,
+            2.. if self.is_heavy() && stores_eight => 8,
             lanes => lanes,
         }
     }
@@ -146,11 +171,12 @@ impl Lines<'_> {
             lanes if self.is_heavy() => lanes.min((4 / self.dst.dtype.size() as u32).max(1)),
             lanes => lanes,
         };
-        let mut launch = self.new_launch("scan/columns", chunks, &slots, pass, lanes);
+        let mut launch = self.new_launch("scan/columns", chunks, &slots, pass, (lanes, Fetch::whole(lanes)));
         for (input, place) in self.inputs.iter().enumerate() {
             launch.bind(self.input(input, domain, lanes, place.fetch(domain, input + 1, inner, lanes)));
         }
-        launch.define("ITEMS", if walk.is_general || self.merges { 4 } else { walk.step() as u32 });
+        let takes_few = walk.is_general || self.merges || self.monoid.is_monotone;
+        launch.define("ITEMS", if takes_few { 4 } else { walk.step() as u32 });
         launch.define("AHEAD", !walk.is_general);
         let items = chunks.count() / u64::from(lanes);
         launch.param("items", items);
@@ -164,17 +190,13 @@ impl Lines<'_> {
         chunks: &'a Chunks,
         slots: &'a Domain,
         pass: Pass,
-        lanes: u32,
+        (lanes, store): (u32, Fetch),
     ) -> Launch<'a> {
         let mut launch = Launch::new(template, self.monoid.name(), self.monoid.kind);
         self.monoid.define(&mut launch, self.merges);
         if pass == Pass::Scan {
             let dst = Binding::output("dst", self.dst, &chunks.domain, 0);
-            launch.bind(if self.merges {
-                self.monoid.states(dst)
-            } else {
-                dst.vectors(lanes, Fetch::whole(lanes))
-            });
+            launch.bind(if self.merges { self.monoid.states(dst) } else { dst.vectors(lanes, store) });
         }
         if let Some(totals) = chunks.totals {
             let bind = if pass == Pass::Scan { Binding::input } else { Binding::output };
@@ -209,7 +231,7 @@ impl Lines<'_> {
         launch.define("INPUTS", self.inputs.len() as u32);
         launch.define("SEGMENTS", self.monoid.has_segments);
         launch.define("BREAKS_AFTER", self.monoid.has_segments && self.reverse && !self.merges);
-        launch.define("DRIFTS", self.drifts());
+        launch.define("MONOTONE", self.monoid.is_monotone);
         launch.param("len", line_len(domain));
         launch.param("lines", line_count(domain));
         launch.param("chunks", chunks.per_line());

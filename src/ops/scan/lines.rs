@@ -39,9 +39,4 @@ impl Lines<'_> {
     pub fn is_heavy(&self) -> bool {
         self.state_bytes() > 8
     }
-
-    /// Whether a long chain of its totals would lose accuracy.
-    pub fn drifts(&self) -> bool {
-        self.monoid.is_sum() && self.monoid.kind == DType::F32
-    }
 }

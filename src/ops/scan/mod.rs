@@ -6,7 +6,7 @@ mod op;
 mod passes;
 mod walk;
 
-pub(super) use self::passes::scan_in_place;
+pub(super) use self::passes::{count_before, scan_in_place};
 use super::all_sizes::{Resizable, Trial};
 use super::builder::{dtype_method, run_methods};
 use super::monoid::{End, Rule};

@@ -45,10 +45,7 @@ impl Scan {
             Rule::Extreme(_) => self.x.dtype.accumulator(),
             _ => dtype.sum_accumulator(domain.shape[domain.rank() - 1] as u64),
         };
-        let monoid = Monoid {
-            has_segments: self.starts.is_some(),
-            ..Monoid::new(self.rule, inputs[0].place.dtype, kind)
-        };
+        let monoid = Monoid::new(self.rule, inputs[0].place.dtype, kind).running(self.starts.is_some());
         let inputs: SmallVec<[Place; 3]> = inputs.iter().map(|input| input.place).collect();
         let (exclusive, reverse) = (self.exclusive, self.reverse);
         Lines { monoid, exclusive, reverse, merges: false, dst: out.place, inputs: &inputs }

@@ -19,17 +19,22 @@ use crate::{DType, Result};
 /// Scans `x` along its last axis, in its own dtype, as a step of another op.
 pub(in crate::ops) fn scan_in_place(
     recorder: &Recorder,
-    rule: Rule,
+    monoid: Monoid,
     x: &View,
     starts: Option<&View>,
     exclusive: bool,
 ) -> Result<()> {
-    let (shape, dtype) = (x.shape(), x.place.dtype);
-    let monoid = Monoid { has_segments: starts.is_some(), ..Monoid::new(rule, dtype, dtype.accumulator()) };
+    let (shape, monoid) = (x.shape(), monoid.running(starts.is_some()));
     let inputs = Vec::from_iter([x].into_iter().chain(starts).map(|input| input.place));
     let accesses = [x, x].into_iter().chain(starts).map(|view| view.access(shape));
     Lines { monoid, exclusive, reverse: false, merges: false, dst: x.place, inputs: &inputs }
         .record(recorder, Domain::new(shape, accesses))
+}
+
+/// Replaces each of `counts` by the sum of those before it along the last axis.
+pub(in crate::ops) fn count_before(recorder: &Recorder, counts: &View) -> Result<()> {
+    let dtype = counts.place.dtype;
+    scan_in_place(recorder, Monoid::new(Rule::Sum, dtype, dtype.accumulator()), counts, None, true)
 }
 
 impl Lines<'_> {

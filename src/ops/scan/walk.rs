@@ -5,7 +5,7 @@ use crate::DType;
 use crate::kernel::Recorder;
 use crate::layout::{Access, Domain, elements};
 
-/// The most steps in a chunk. A kernel may take one in four turns, so a carry goes through up to 16
+/// The most steps in a chunk. A kernel may take one in four turns, so a float sum's carry goes through up to 16
 /// additions in its first level and 64 in its second.
 const MAX_STEPS: u64 = 256;
 /// The elements that each of a workgroup's 256 threads takes in one step.
@@ -27,6 +27,8 @@ pub(super) struct Walk {
     pub has_edges: bool,
     /// See [`Lines::is_heavy`].
     is_heavy: bool,
+    /// How many chunks even out a core's last wave, where each is a thread's.
+    plenty_of_columns: u64,
     most_steps: u64,
 }
 
@@ -69,8 +71,8 @@ impl Walk {
         // How many chunks keep the device busy, how many even out its last wave, and their fewest steps.
         let (enough, plenty, least_steps) = match (self.is_rows, self.is_heavy) {
             (true, _) => (2 * cores, 250 * cores, 1),
-            (false, false) => (640 * cores, 32768 * cores, 4),
-            (false, true) => (128 * cores, 32768 * cores, 8),
+            (false, false) => (640 * cores, self.plenty_of_columns * cores, 4),
+            (false, true) => (128 * cores, self.plenty_of_columns * cores, 8),
         };
         // Two more dispatches take as long as some eight steps.
         if steps <= 8 || (bundles >= enough && steps <= self.most_steps) {
@@ -102,13 +104,16 @@ impl Lines<'_> {
             src == dst || dst == src.widened() || (src.is_float() && dst.is_float()) || dst == DType::I32;
         let is_along = domain.finest_axis(0).is_none_or(|finest| finest == axis);
         // Segments halve a tile, and so double the turns in a step.
-        let most_steps = if self.drifts() && self.monoid.has_segments { MAX_STEPS / 2 } else { MAX_STEPS };
+        let most_steps =
+            if self.monoid.is_monotone && self.monoid.has_segments { MAX_STEPS / 2 } else { MAX_STEPS };
         let walk = Walk {
             is_rows: is_along,
             is_general: false,
             bundle: 1,
             has_edges: false,
             is_heavy: self.is_heavy(),
+            // A float sum leaves 16 bytes for each chunk, so its chunks are longer, and more so for narrow elements.
+            plenty_of_columns: if self.monoid.is_monotone { 2048 * src.bytes() } else { 32768 },
             most_steps,
         };
         if recorder.profile.is_general(domain.elements(), is_common) {

@@ -19,16 +19,15 @@ use crate::{DType, Operand, Tensor};
 /// is done in the target's dtype, and a chosen one only converts the finished result.
 ///
 /// Indices are of any integer dtype, and a negative one counts from the end. No call waits to check them.
-/// One that is out of range writes nothing and spoils the output: reading that, or anything computed from
-/// it, is an [`Index`](crate::Error::Index) error. `run` leaves the target sound. **In place, the target's
-/// whole storage is spoiled for good**, so use [`skip_outside`](Self::skip_outside) where indices may stray.
+/// One that is out of range writes nothing, and a later call gives an [`Index`](crate::Error::Index) error. A new
+/// result stays an error. A tensor that was written into gives the error once, and then has every other value applied.
 ///
 /// # Errors
 /// Running it gives [`Axis`](crate::Error::Axis) for an axis that does not exist,
 /// [`DTypeMismatch`](crate::Error::DTypeMismatch) for indices that are not integers,
 /// [`ShapeMismatch`](crate::Error::ShapeMismatch) for shapes that do not broadcast,
 /// [`ResultDType`](crate::Error::ResultDType) for floats into an integer target,
-/// [`ScalarValue`](crate::Error::ScalarValue) for a scalar that the target cannot hold, and
+/// [`ScalarValue`](crate::Error::ScalarValue) for a scalar to set or add that the target cannot hold, and
 /// [`EmptyAxis`](crate::Error::EmptyAxis) for indices into an axis of length 0.
 ///
 /// ```
@@ -67,17 +66,18 @@ impl Scatter {
         Self { rule: Some(Rule::Sum), ..Self::set(target, axis, indices, values) }
     }
 
-    /// Keeps the largest of each element and its values, as the target's dtype. NaN is passed on.
+    /// Keeps the largest of each element and its values. One that the target's dtype cannot hold saturates, and NaN
+    /// is passed on.
     pub fn max(target: &Tensor, axis: isize, indices: &Tensor, values: impl Into<Operand>) -> Self {
         Self { rule: Some(Rule::Extreme(End::Max)), ..Self::set(target, axis, indices, values) }
     }
 
-    /// Keeps the smallest of each element and its values, as the target's dtype. NaN is passed on.
+    /// Keeps the smallest of each element and its values, which saturate as in [`max`](Self::max).
     pub fn min(target: &Tensor, axis: isize, indices: &Tensor, values: impl Into<Operand>) -> Self {
         Self { rule: Some(Rule::Extreme(End::Min)), ..Self::set(target, axis, indices, values) }
     }
 
-    /// Ignores an index that is out of range.
+    /// Ignores an index that is out of range. A negative one then is, since −1 is the usual mark for "none".
     pub fn skip_outside(mut self) -> Self {
         self.skips_outside = true;
         self

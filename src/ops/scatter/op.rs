@@ -3,7 +3,7 @@
 use super::Scatter;
 use super::put::Put;
 use crate::kernel::{Recorder, View};
-use crate::layout::{Layout, MAX_RANK, Shape};
+use crate::layout::{Layout, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::all_sizes::{Resizable, Trial};
 use crate::ops::elementwise::{copy_view, fill, through_temporary};
 use crate::ops::monoid::{End, Rule};
@@ -19,7 +19,11 @@ impl Scatter {
             indices = (axis + 1..target.len()).try_fold(indices, |all, _| all.unsqueeze(-1, op))?;
         }
         let rule = "the indices must be 1-d, or have the target's rank and broadcast to it off the axis";
-        let mismatch = || Error::shapes(op, target, self.indices.shape(), rule);
+        let mismatch = || {
+            let own = self.indices.shape();
+            let found = format!("the indices have shape {own:?} where the target has {target:?}");
+            Error::one_shape(op, [target, own], rule, found)
+        };
         let mut shape = Shape::from_slice(target);
         shape[axis] = match self.indices.shape() {
             [len] => *len,
@@ -32,11 +36,36 @@ impl Scatter {
         }
     }
 
-    /// The bits of a scalar, and their dtype. A sum takes it at working precision.
-    fn scalar_bits(&self, scalar: Scalar) -> Result<(u64, DType)> {
+    /// Checks that `values` broadcast to `spread`, which is the shape of the spread indices.
+    fn check_values(&self, values: &Tensor, axis: usize, spread: &[usize]) -> Result<()> {
+        let (op, own) = (self.name(), values.shape());
+        if broadcast_shapes(own, spread).is_none_or(|both| *both != *spread) {
+            let rule =
+                "the values must broadcast to the target's shape, with the indices' length along the axis";
+            let found = format!(
+                "the values have shape {own:?} where a target of {:?} and indices of {:?} along axis {axis} take {spread:?}",
+                self.target.shape(),
+                self.indices.shape(),
+            );
+            return Err(Error::one_shape(op, [own, spread], rule, found));
+        }
+        self.check_value_dtype(values.dtype)
+    }
+
+    fn check_value_dtype(&self, dtype: DType) -> Result<()> {
+        let accepted = self.target.dtype.accept(dtype, self.name());
+        accepted.map_err(|error| error.advising(|_| "cast() the values or the target first".into()))
+    }
+
+    /// The bits of a scalar, and their dtype. A sum takes it at working precision, and an extreme saturates it.
+    fn scalar_bits(&self, mut scalar: Scalar) -> Result<(u64, DType)> {
         let (op, own) = (self.name(), self.target.dtype);
         if scalar.own_dtype().is_float() {
-            own.accept(DType::F32, op)?;
+            self.check_value_dtype(DType::F32)?;
+        }
+        if let (Some(Rule::Extreme(_)), false, Some(value)) = (self.rule, own.is_float(), scalar.to_integer())
+        {
+            scalar = Scalar::from_integer(value.clamp(own.integers().start, own.integers().end - 1));
         }
         let dtype = if own.is_float() && matches!(self.rule, Some(Rule::Sum)) { DType::F32 } else { own };
         Ok((scalar.bits(dtype, "the value", op)?, dtype))
@@ -124,10 +153,7 @@ impl Op for Scatter {
         let (axis, indices) = self.spread_indices()?;
         self.indices.check_holds_indices(op)?;
         match self.values.tensor() {
-            Ok(values) => {
-                values.layout.broadcast_to(&indices.shape, op)?;
-                target.dtype.accept(values.dtype, op)?;
-            }
+            Ok(values) => self.check_values(values, axis, &indices.shape)?,
             Err(scalar) => self.scalar_bits(scalar).map(drop)?,
         }
         // An empty result is never read from the device, so it could not tell of a bad index later.

@@ -15,8 +15,16 @@ pub(super) struct Put<'a> {
     pub axis: usize,
     pub indices: &'a View,
     pub values: &'a View,
-    /// Whether a bad index is reported.
+    /// Whether a bad index is reported. If not it is skipped, and so is a negative one.
     pub checks: bool,
+}
+
+/// How elements of `dtype` are combined. The totals of a float sum's runs are f32, whatever the target.
+pub(super) fn monoid_for(rule: Rule, dtype: DType) -> Monoid {
+    match rule {
+        Rule::Sum if dtype.is_float() => Monoid { boxes: true, ..Monoid::new(rule, DType::F32, DType::F32) },
+        _ => Monoid::new(rule, dtype, dtype.accumulator()),
+    }
 }
 
 impl Put<'_> {
@@ -40,7 +48,7 @@ impl Put<'_> {
             let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
             let mut launch = piece.new_launch("scatter/put", kind);
             if let Some(rule) = rule {
-                Monoid::new(rule, to.dtype, kind).define(&mut launch, false);
+                monoid_for(rule, to.dtype).define(&mut launch, false);
             }
             launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, Fetch::whole(lanes)));
             launch.bind(Input::Memory(from).bind("src", domain, 1, piece.inner(), lanes));

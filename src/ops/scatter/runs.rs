@@ -2,7 +2,7 @@
 //! a segmented scan combines each run's values, and the run's last element alone is written. The order of
 //! all additions is fixed, and the work is the same however the indices fall.
 
-use super::put::Put;
+use super::put::{Put, monoid_for};
 use crate::kernel::{Binding, Launch, Recorder, Source, View};
 use crate::layout::{Domain, Shape};
 use crate::ops::elementwise::{Formula, apply, fill};
@@ -35,19 +35,19 @@ impl Put<'_> {
 
         let shape: Shape = indices.shape().iter().zip(values.shape()).map(|(&a, &b)| a.max(b)).collect();
         let own = self.dst.place.dtype;
-        let totals = recorder.scratch_view(
-            &shape,
-            if matches!(self.rule, Some(Rule::Sum)) { own.accumulator() } else { own },
-        )?;
+        let dtype = match self.rule {
+            Some(Rule::Sum) => own.accumulator(),
+            Some(_) if !own.is_float() => values.place.dtype,
+            _ => own,
+        };
+        let totals = recorder.scratch_view(&shape, dtype)?;
         gather(recorder, &totals, (&values, axis), &sources.with_last(axis), Outside::Impossible)?;
         if let Some(rule) = self.rule {
-            scan_in_place(
-                recorder,
-                rule,
-                &totals.with_last(axis),
-                Some(&borders.narrowed(last, 0..len)),
-                false,
-            )?;
+            let starts = borders.narrowed(last, 0..len);
+            scan_in_place(recorder, monoid_for(rule, dtype), &totals.with_last(axis), Some(&starts), false)?;
+            if matches!(rule, Rule::Extreme(_)) && !own.is_float() {
+                saturate(recorder, &totals, own)?;
+            }
         }
         let ends = borders.narrowed(last, 1..len + 1).with_last(axis);
         Put { indices: &sorted.with_last(axis), values: &totals, checks: false, ..*self }
@@ -65,7 +65,7 @@ impl Put<'_> {
             let mut launch = Launch::new("scatter/keys", "", DType::U64);
             launch.bind(Binding::output("dst", keys.place, domain, 0));
             launch.bind(Binding::input("indices", indices.place, domain, 1));
-            describe_indices(&mut launch, indices.place, len);
+            describe_indices(&mut launch, indices.place, len, self.checks);
             if self.checks {
                 check_indices(recorder, &mut launch, indices.place, len);
             }
@@ -76,6 +76,22 @@ impl Put<'_> {
             recorder.launch(launch)
         })
     }
+}
+
+/// Clamps the integers of `totals` to the range of `target`, so that converting them keeps their order.
+fn saturate(recorder: &Recorder, totals: &View, target: DType) -> Result<()> {
+    let (dtype, shape) = (totals.place.dtype, totals.shape());
+    let (own, held) = (dtype.integers(), target.integers());
+    let common = own.start.max(held.start)..own.end.min(held.end);
+    if common == own {
+        return Ok(());
+    }
+    let (mut formula, kind) = (Formula::default(), dtype.accumulator());
+    let value = formula.input(kind);
+    let [low, high] = [common.start, common.end - 1].map(|bound| formula.scalar(bound as u64, kind));
+    formula.push(Source::Call { name: "clamp", class: dtype.class(), cost: 4 }, &[value, low, high], kind);
+    let domain = Domain::new(shape, [totals.access(shape), totals.access(shape)]);
+    apply(recorder, &formula, totals.place, &[totals.place], domain)
 }
 
 /// For each line of `sorted`, whether a run starts at each index, and at one past the last.

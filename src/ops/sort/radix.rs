@@ -9,8 +9,7 @@ use crate::device::{Class, Profile};
 use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
 use crate::layout::{Domain, Layout};
 use crate::ops::elementwise::copy_view;
-use crate::ops::monoid::Rule;
-use crate::ops::scan::scan_in_place;
+use crate::ops::scan::count_before;
 use crate::plan::{Stretch, split, stretches};
 use crate::{DType, Result};
 
@@ -105,7 +104,7 @@ impl Pass {
         if is_spread {
             copy_view(recorder, &by_digit, &table)?;
         }
-        scan_in_place(recorder, Rule::Sum, &counts, None, true)?;
+        count_before(recorder, &counts)?;
         if is_spread {
             copy_view(recorder, &table, &by_digit)?;
         }

@@ -132,7 +132,8 @@ pub async fn check_scatter(draw: &mut Draw) {
     if !may_give(own, dtype) {
         return assert_refused!(made, ResultDType);
     }
-    let expected = indexing::scatter(name, &before, axis, &spread(&goals, &wide), &values.spread(&wide));
+    let expected =
+        indexing::scatter((name, skips), &before, axis, &spread(&goals, &wide), &values.spread(&wide));
     target.check(made, &shape, result, &expected).await;
 }
 

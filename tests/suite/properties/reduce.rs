@@ -87,6 +87,11 @@ pub async fn check_reduction(draw: &mut Draw) {
     {
         return assert_refused!(made, ResultDType);
     }
+    let last = axes.iter().map(|&axis| shape[axis] as i128).product::<i128>() - 1;
+    let loses_an_index = (0..=last).any(|index| Number::Whole(index).cast(result).whole() != index);
+    if matches!(reduction, Reduction::ArgMax | Reduction::ArgMin) && loses_an_index {
+        return assert_refused!(made, ScalarValue, "the last index");
+    }
     target.check(made, &kept, result, &reduction.expected(&x, &axes, result)).await;
 }
 

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use widetile::DType;
 
 use super::lines::lines;
-use super::numbers::{Expected, Number};
+use super::numbers::{Expected, Number, range};
 use super::reference::Array;
 
 pub fn exactly(array: &Array) -> Vec<Expected> {
@@ -73,19 +73,31 @@ pub fn argsort(x: &Array, axis: usize, is_descending: bool, k: usize) -> Array {
     })
 }
 
-/// `indices` and `values` have the shape of `target` off the axis. An index outside is ignored.
-pub fn scatter(name: &str, target: &Array, axis: usize, indices: &Array, values: &[Number]) -> Vec<Expected> {
+/// `indices` and `values` have the shape of `target` off the axis. An index outside is ignored, and if it `skips` a
+/// negative one is outside.
+pub fn scatter(
+    (name, skips): (&str, bool),
+    target: &Array,
+    axis: usize,
+    indices: &Array,
+    values: &[Number],
+) -> Vec<Expected> {
     let mut met = Vec::from_iter(target.values.iter().map(|&value| vec![value]));
     for (goals, sources) in lines(&target.shape, &[axis]).into_iter().zip(lines(&indices.shape, &[axis])) {
         for at in sources {
-            if let Some(index) = named(indices.values[at], goals.len()) {
+            if let Some(index) =
+                named(indices.values[at], goals.len()).filter(|_| !skips || indices.values[at].whole() >= 0)
+            {
                 met[goals[index]].push(values[at]);
             }
         }
     }
+    let saturated = |value: &Number| match range(target.dtype).into_inner() {
+        _ if target.dtype.is_float() => value.cast(target.dtype),
+        (low, high) => Number::Whole(value.whole().clamp(low, high)),
+    };
     let settle = |all: Vec<Number>| {
-        let (cast, reals) =
-            (all.iter().map(|value| value.cast(target.dtype)), all.iter().map(|value| value.real()));
+        let (cast, reals) = (all.iter().map(saturated), all.iter().map(|value| value.real()));
         match name {
             "set" => Expected::exactly(all[all.len() - 1].cast(target.dtype)),
             "add" if target.dtype.is_float() => {
