@@ -308,6 +308,6 @@ mod slow {
                 "{shape:?}"
             );
         }
-        assert_eq!(Vec::from_iter(used), ["reduce/lines", "scan/columns", "scan/rows"]);
+        assert_eq!(Vec::from_iter(used), ["scan/columns", "scan/rows"]);
     }
 }

@@ -38,8 +38,9 @@ fn chunk_of(line: u32, turn: u32) -> Chunk {
     return Chunk(moved(at, chunk * params.chunk_len, line_strides()), total_at, chunk_len(turn));
 }
 
-// Words of zero stand for the identity.
-fn first_carry(total_at: u32) -> Carry { return carry_from({{ "totals_vector(total_at, 1u)" if has_start else "Words()" }}); }
+fn first_carry(total_at: u32) -> Carry {
+    return {{ "carry_from(totals_vector(total_at, 1u))" if has_start else "Carry()" if MONOTONE else "NOTHING" }};
+}
 
 //% if dst is not defined
 fn write_total(total_at: u32, carry: Carry) { totals_store_vector(total_at, 1u, chunk_total(carry)); }
