@@ -62,8 +62,9 @@ pub async fn a_tensor_past_two_to_the_32() {
 pub async fn an_axis_stops_short_of_two_to_the_32() {
     let gpu = Profile::Plain.open().await;
     gpu.set_memory_budget(1 << 40);
-    assert_refused!(Tensor::arange(&gpu, 0, 1u64 << 32, 1, F16), AxisLength, "arange", "4294967296");
-    assert_refused!(Tensor::arange(&gpu, 0, 1u64 << 31, 0.25, F16), AxisLength, "8589934592");
+    assert_refused!(Tensor::arange(&gpu, 0, 1u64 << 32, 1, I64), AxisLength, "arange", "4294967296");
+    // The last 256 values round to the end, and are left out.
+    assert_refused!(Tensor::arange(&gpu, 0, 1u64 << 31, 0.25, F32), AxisLength, "8589934336");
     let longest = Tensor::ones(&gpu, &[1], U8).unwrap().broadcast_to(&[3, usize::MAX]).unwrap();
     let end = longest.narrow(1, usize::MAX - 2, 2).unwrap().cumsum(0).unwrap();
     assert_eq!(end.to_vec_async::<u64>().await.unwrap(), [1, 1, 2, 2, 3, 3]);
