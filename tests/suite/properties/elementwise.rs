@@ -21,7 +21,10 @@ fn operand(
         let working = if dtype.is_float() { DType::F32 } else { dtype };
         let array = Array::from_fn(&[], working, |_| draw.number(working, result));
         draw.tell(array.values[0]);
-        return (array.clone(), array.values[0].scalar().into());
+        let value = array.values[0];
+        // An integer would stand for an i64 beside a bool.
+        let scalar = if dtype == DType::Bool { (value.real() != 0.0).into() } else { value.scalar() };
+        return (array, scalar.into());
     }
     let shape = draw.within(shape);
     let array = draw.array(&shape, dtype, result);
