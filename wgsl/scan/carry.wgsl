@@ -39,7 +39,7 @@ fn chunk_of(line: u32, turn: u32) -> Chunk {
 }
 
 fn first_carry(total_at: u32) -> Carry {
-    return {{ "carry_from(totals_vector(total_at, 1u))" if has_start else "Carry()" if MONOTONE else "NOTHING" }};
+    return {{ "carry_from(totals_vector(total_at, 1u))" if has_start else "carry_from(Words())" if MONOTONE else "NOTHING" }};
 }
 
 //% if dst is not defined
