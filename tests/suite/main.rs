@@ -5,6 +5,7 @@ mod buffers;
 mod casts;
 mod display;
 mod elementwise;
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 mod files;
 mod float_sums;
 mod formulas;
@@ -13,6 +14,8 @@ mod gpt2;
 mod habits;
 mod index;
 mod matmul;
+#[cfg(feature = "ndarray")]
+mod ndarray;
 mod normalize;
 mod properties;
 mod random;

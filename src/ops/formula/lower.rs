@@ -190,6 +190,26 @@ struct Needs {
     exact: bool,
 }
 
+impl Needs {
+    const OWN: Self = Self { own: true, exact: false };
+
+    /// For `nodes` in order, the last of which is the root of an exact tree.
+    fn of_each(nodes: &[&Node]) -> HashMap<*const Node, Self> {
+        let mut needs = HashMap::default();
+        for node in nodes.iter().rev() {
+            // Only the root is no other node's argument.
+            let Self { own, exact } = *needs.entry(node.id()).or_insert(Self { own: false, exact: true });
+            for argument in node.inner_arguments() {
+                let (need, wraps) =
+                    (needs.entry(argument.id()).or_default(), argument.operation.wrapping().is_some());
+                need.exact |= exact && wraps;
+                need.own |= own || (exact && !wraps);
+            }
+        }
+        needs
+    }
+}
+
 pub(super) struct Lowering<'a> {
     op: &'static str,
     pub formula: Formula,
@@ -228,16 +248,9 @@ impl<'a> Lowering<'a> {
     fn walk(&mut self, root: &'a Node, chosen: Option<DType>) -> Result<Term<'a>> {
         let (nodes, exact_dtype) = (root.in_order(self.op)?, exact_dtype(chosen));
         let is_exact = exact_dtype.is_some() && root.operation.wrapping().is_some();
-        let mut needs = HashMap::from_iter([(root.id(), Needs { own: !is_exact, exact: is_exact })]);
-        for node in nodes.iter().rev() {
-            let Needs { own, exact } = needs[&node.id()];
-            for argument in node.inner_arguments() {
-                let (need, wraps) =
-                    (needs.entry(argument.id()).or_default(), argument.operation.wrapping().is_some());
-                need.exact |= exact && wraps;
-                need.own |= own || (exact && !wraps);
-            }
-        }
+        // Most formulas have no exact tree, and need every node in its own dtype.
+        let all_needs = is_exact.then(|| Needs::of_each(&nodes));
+        let needs = |node: &Node| all_needs.as_ref().map_or(Needs::OWN, |all| all[&node.id()]);
 
         let (mut own, mut exact, mut read) = (HashMap::default(), HashMap::default(), HashMap::default());
         for node in &nodes {
@@ -247,16 +260,16 @@ impl<'a> Lowering<'a> {
                 Tree::Leaf(leaf) => leaf.into(),
             };
             if let (true, Some(function), Some(dtype)) =
-                (needs[&node.id()].exact, node.operation.wrapping(), exact_dtype)
+                (needs(node).exact, node.operation.wrapping(), exact_dtype)
             {
                 let arguments = node.arguments.iter().map(|tree| match tree {
-                    Tree::Node(argument) if needs[&argument.id()].exact => exact[&argument.id()],
+                    Tree::Node(argument) if needs(argument).exact => exact[&argument.id()],
                     _ => Exact::from(term(self, tree)),
                 });
                 let arguments: SmallVec<[Exact; 3]> = arguments.collect();
                 exact.insert(node.id(), self.exact_node(function, &arguments, dtype)?);
             }
-            if needs[&node.id()].own {
+            if needs(node).own {
                 let terms: SmallVec<[Term; 3]> = node.arguments.iter().map(|tree| term(self, tree)).collect();
                 let chosen = chosen.filter(|_| node.id() == root.id());
                 own.insert(node.id(), self.operation(node.operation, &terms, chosen)?);
