@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 
 use crate::Result;
 use crate::device::Feature;
+use crate::kernel::{Recorder, View};
 use crate::memory::MemoryUsage;
 use crate::queue::{Call, Engine};
 
@@ -23,6 +24,8 @@ pub struct Gpu {
     pub(crate) engine: Arc<Engine>,
     /// Waits for a feature's self-test, which runs ops, and says whether the feature may be used.
     pub(crate) self_test: fn(&Gpu, Feature) -> bool,
+    /// Plans a copy into the first view, for an output that has to go through a temporary.
+    pub(crate) copy: fn(&Recorder, &View, &View) -> Result<()>,
 }
 
 impl Gpu {

@@ -27,6 +27,7 @@
 mod device;
 mod dtype;
 mod error;
+mod formula;
 mod gpu;
 pub mod interop;
 mod kernel;
@@ -39,19 +40,20 @@ mod parallel;
 mod plan;
 mod probe;
 mod queue;
+mod run;
 mod tensor;
 #[cfg(test)]
 mod tests;
 
 pub use dtype::{DType, Element, Scalar};
 pub use error::{Error, Result};
+pub use formula::{Expr, Operand};
 pub use gpu::Gpu;
 pub use half;
 pub use layout::Axes;
 pub use memory::MemoryUsage;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
-pub use ops::formula::{Expr, Operand};
 #[cfg(feature = "unstable-tuning")]
 #[doc(hidden)]
 pub use ops::matmul::tuning;

@@ -1,8 +1,10 @@
-//! Opening a device, or borrowing one. This is where ops are handed the self-tests that lie below them.
+//! Opening a device, or borrowing one. `run/` needs self-tests and copies, which are made of ops, so it
+//! is handed them here.
 
 use std::sync::Arc;
 
 use crate::device::{self, Device, Profile, check_can_block};
+use crate::ops::elementwise::copy_view;
 use crate::queue::Engine;
 use crate::{Error, Gpu, Result, probe};
 
@@ -49,7 +51,7 @@ impl Gpu {
         device::nvidia::keep_driver_loaded(adapter);
         let device = Device::new(device, queue).ok_or(Error::ForeignQueue { op: OP })?;
         let engine = Engine::new(adapter, device, profile).map_err(|fault| fault.during(OP))?;
-        Ok(Self { engine: Arc::new(engine), self_test: probe::self_test })
+        Ok(Self { engine: Arc::new(engine), self_test: probe::self_test, copy: copy_view })
     }
 
     /// The features and limits to request from `adapter` for full speed. Add your own to them.

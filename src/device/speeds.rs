@@ -5,24 +5,24 @@ use std::borrow::Cow;
 /// What one workgroup of a matmul computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tile {
-    /// M, N and the step along K.
+    /// The block tile: M, N and the step along K.
     pub size: [u32; 3],
-    /// The M and N of one thread, or of one subgroup with cooperative matrices.
-    pub share: [u32; 2],
-    /// How many steps workgroup memory holds.
+    /// The M and N of the thread tile, or of the warp tile if a subgroup multiplies with cooperative matrices.
+    pub subtile: [u32; 2],
+    /// How many steps workgroup memory holds. 2 is double buffering.
     pub stages: u32,
-    /// How many steps' reads are in flight. Small tiles need several to keep memory busy.
-    pub ahead: u32,
+    /// How many steps are prefetched into registers. Small tiles need several to keep memory busy.
+    pub prefetch: u32,
 }
 
 impl Tile {
-    pub const fn new(size: [u32; 3], share: [u32; 2], [stages, ahead]: [u32; 2]) -> Self {
-        Self { size, share, stages, ahead }
+    pub const fn new(size: [u32; 3], subtile: [u32; 2], [stages, prefetch]: [u32; 2]) -> Self {
+        Self { size, subtile, stages, prefetch }
     }
 
-    /// How many threads, or subgroups, share it.
-    pub fn shares(&self) -> u32 {
-        self.size[0] / self.share[0] * (self.size[1] / self.share[1])
+    /// How many threads, or subgroups, it takes.
+    pub fn subtiles(&self) -> u32 {
+        self.size[0] / self.subtile[0] * (self.size[1] / self.subtile[1])
     }
 }
 
@@ -133,17 +133,17 @@ pub(crate) static APPLE: Speeds = built_in([32, 10], false, [SMALL_REGISTERS, AP
 pub(crate) static INTEGRATED: Speeds = built_in([16, 10], false, [SMALL_REGISTERS, APPLE_MATRICES]);
 pub(crate) static SOFTWARE: Speeds = built_in([4, 1], false, [SOFTWARE_REGISTERS, SOFTWARE_MATRICES]);
 
-const fn row(size: [u32; 3], share: [u32; 2], steps: [u32; 2], speed: [u16; 4]) -> Row {
+const fn row(size: [u32; 3], subtile: [u32; 2], steps: [u32; 2], speed: [u16; 4]) -> Row {
     let [resident, busy, alone, setup] = speed;
     Row {
-        tile: Tile::new(size, share, steps),
+        tile: Tile::new(size, subtile, steps),
         resident,
         rates: [Rate::whole(busy), Rate::whole(alone)],
         setup,
     }
 }
 
-// Size, share, [stages, ahead], [resident, rate when busy, rate alone, setup].
+// Size, subtile, [stages, prefetch], [resident, rate when busy, rate alone, setup].
 // Fitted to 66 shapes on an H200, where the workgroups on one core share 48 KiB of workgroup memory.
 const DISCRETE_REGISTERS: &[Row] = &[
     row([128, 128, 32], [8, 8], [1, 1], [1, 173, 173, 26]),

@@ -1,7 +1,7 @@
 //! Kernels: how a launch is described and recorded, and how its template becomes a pipeline.
 
-mod bridge;
 mod launch;
+mod page_crossing;
 mod pipelines;
 mod place;
 mod precompile;

@@ -1,8 +1,10 @@
 //! Builds kernel variants, and keeps those that were used last.
 
+use std::num::NonZero;
 use std::sync::{Arc, Mutex, OnceLock};
 
-use foldhash::HashMap;
+use foldhash::fast::RandomState;
+use lru::LruCache;
 use wgpu::{BindGroupLayout, BufferBindingType};
 
 use super::render;
@@ -23,56 +25,32 @@ pub(crate) struct Pipeline {
 /// Built outside the cache's lock, so that one thread's compile does not hold up the others' ops.
 type Entry = Arc<OnceLock<Result<Arc<Pipeline>, Fault>>>;
 
-#[derive(Default)]
-struct Cache {
-    /// Each with the time of its last use.
-    entries: HashMap<Variant, (Entry, u64)>,
-    clock: u64,
-}
-
-impl Cache {
-    fn touch(&mut self, variant: &Variant) -> Option<&Entry> {
-        let (entry, used) = self.entries.get_mut(variant)?;
-        self.clock += 1;
-        *used = self.clock;
-        Some(entry)
-    }
-
-    /// Queued work holds its own pipelines, so any may be dropped to make room.
-    fn entry(&mut self, variant: &Variant, capacity: usize) -> Entry {
-        if let Some(entry) = self.touch(variant) {
-            return entry.clone();
-        }
-        if self.entries.len() >= capacity {
-            let oldest = self.entries.values().map(|&(_, used)| used).min();
-            self.entries.retain(|_, &mut (_, used)| Some(used) != oldest);
-        }
-        self.clock += 1;
-        self.entries.entry(variant.clone()).or_insert((Entry::default(), self.clock)).0.clone()
-    }
-}
-
 pub(crate) struct Pipelines {
     device: Device,
     pub uniforms_layout: BindGroupLayout,
-    built: Mutex<Cache>,
-    capacity: usize,
+    /// Queued work holds its own pipelines, so any may be dropped to make room.
+    built: Mutex<LruCache<Variant, Entry, RandomState>>,
 }
 
 impl Pipelines {
     pub fn new(device: Device, capacity: usize) -> Result<Self, Fault> {
         let uniforms_layout = device.guarded(|| layout(&device, [BufferBindingType::Uniform]))?;
-        Ok(Self { device, uniforms_layout, built: Mutex::default(), capacity })
+        let capacity = NonZero::new(capacity).unwrap_or(NonZero::<usize>::MIN);
+        Ok(Self {
+            device,
+            uniforms_layout,
+            built: LruCache::with_hasher(capacity, RandomState::default()).into(),
+        })
     }
 
     pub fn len(&self) -> usize {
-        lock(&self.built).entries.len()
+        lock(&self.built).len()
     }
 
     /// The pipeline, if it has been built.
     pub fn ready(&self, kernel: &Kernel) -> Option<Arc<Pipeline>> {
         let mut built = lock(&self.built);
-        let pipeline = built.touch(&kernel.variant)?.get()?.as_ref().ok()?;
+        let pipeline = built.get(&kernel.variant)?.get()?.as_ref().ok()?;
         pipeline.built.fault().is_none().then(|| pipeline.clone())
     }
 
@@ -83,14 +61,14 @@ impl Pipelines {
 
     pub fn get(&self, kernel: &Kernel) -> Result<Arc<Pipeline>, Fault> {
         let variant = &kernel.variant;
-        let entry = lock(&self.built).entry(variant, self.capacity);
+        let entry = lock(&self.built).get_or_insert_ref(variant, Entry::default).clone();
         let build = || self.build_kernel(kernel).map_err(|fault| fault.in_kernel(&variant.to_string()));
         let pipeline = entry.get_or_init(build).clone();
         let checked = pipeline.and_then(|pipeline| pipeline.built.fault().cloned().map_or(Ok(pipeline), Err));
         checked.inspect_err(|fault| {
             // Any other fault may pass.
             if !matches!(fault, Fault::Compile { .. }) {
-                lock(&self.built).entries.remove(variant);
+                lock(&self.built).pop(variant);
             }
         })
     }
@@ -98,7 +76,7 @@ impl Pipelines {
     #[cfg(target_family = "wasm")]
     pub fn unanswered(&self) -> Vec<Late> {
         let built = lock(&self.built);
-        let lates = built.entries.values().filter_map(|(entry, _)| Some(&entry.get()?.as_ref().ok()?.built));
+        let lates = built.iter().filter_map(|(_, entry)| Some(&entry.get()?.as_ref().ok()?.built));
         lates.filter(|late| !late.has_answered()).cloned().collect()
     }
 

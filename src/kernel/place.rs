@@ -19,8 +19,8 @@ pub(crate) struct Place {
     pub bytes: u64,
     /// Whether the widest access around any element stays in the buffer.
     pub is_padded: bool,
-    /// Whether pieces may take no notice of its pages; see `kernel/bridge.rs`. It is then never written.
-    pub is_bridged: bool,
+    /// Whether pieces may take no notice of its pages; see `kernel/page_crossing.rs`. It is then never written.
+    pub may_cross_pages: bool,
 }
 
 /// A tensor or scratch, in a recording.
@@ -76,7 +76,7 @@ impl Place {
     /// What a piece of it must fit.
     pub fn space(&self, profile: &Profile) -> Space {
         let paged = self.paged_space(profile);
-        if self.is_bridged {
+        if self.may_cross_pages {
             Space { page: Space::UNPAGED, window: profile.scratch(), ..paged }
         } else {
             paged

@@ -126,7 +126,7 @@ impl Recorder {
             dtype,
             bytes: storage.bytes,
             is_padded: storage.is_padded,
-            is_bridged: false,
+            may_cross_pages: false,
         }
     }
 
@@ -145,7 +145,7 @@ impl Recorder {
         let buffers = &mut self.recording.borrow_mut().buffers;
         buffers.push(buffer);
         let (buffer, page_size) = (buffers.len() as u32 - 1, self.profile.page);
-        Place { buffer, page_size, dtype, bytes, is_padded: true, is_bridged: false }
+        Place { buffer, page_size, dtype, bytes, is_padded: true, may_cross_pages: false }
     }
 
     /// Row-major [`Self::scratch`].
@@ -213,8 +213,8 @@ impl Recorder {
                 let window_of = |place: &Place, skipped: u64| {
                     place.paged_space(&self.profile).window_of(reach.start - skipped..reach.end - skipped)
                 };
-                let (place, skipped) = match place.is_bridged && window_of(place, 0).is_none() {
-                    true => self.bridge(*place, reach.clone())?,
+                let (place, skipped) = match place.may_cross_pages && window_of(place, 0).is_none() {
+                    true => self.copy_across_pages(*place, reach.clone())?,
                     false => (*place, 0),
                 };
                 let window = window_of(&place, skipped)

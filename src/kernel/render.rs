@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
@@ -14,96 +15,15 @@ use super::variant::{Cell, Kernel, Role, Slot, most_axes};
 use crate::DType;
 use crate::layout::MAX_RANK;
 
-macro_rules! templates {
-    ($($name:literal,)*) => {
-        &[$(($name, include_str!(concat!("../../wgsl/", $name, ".wgsl")))),*]
-    };
+/// The name and the source of each file under `wgsl/`.
+pub(crate) fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
+    static FOLDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/wgsl");
+    let files = FOLDER.dirs().flat_map(Dir::files);
+    files.filter_map(|file| Some((file.path().to_str()?.strip_suffix(".wgsl")?, file.contents_utf8()?)))
 }
 
-pub(crate) const TEMPLATES: &[(&str, &str)] = templates![
-    "common/prelude",
-    "common/entry",
-    "common/accumulator",
-    "common/integers",
-    "common/u32",
-    "common/u64",
-    "common/f32",
-    "common/f16",
-    "common/any_dtype",
-    "common/load",
-    "common/store",
-    "common/edges",
-    "common/inputs",
-    "common/tree",
-    "common/workgroup_reduce",
-    "common/workgroup_scan",
-    "common/workgroup_sum",
-    "common/piece",
-    "common/bridge",
-    "elementwise/formula",
-    "elementwise/integers",
-    "elementwise/floats",
-    "elementwise/transcendental",
-    "elementwise/aligned",
-    "elementwise/ragged",
-    "elementwise/transpose_tiles",
-    "elementwise/transpose_blocks",
-    "elementwise/broadcast",
-    "create/arange",
-    "random/philox",
-    "matmul/block",
-    "matmul/first_steps",
-    "matmul/steps",
-    "matmul/tiled",
-    "matmul/cooperative",
-    "matmul/direct",
-    "matmul/exponents",
-    "matmul/few_rows",
-    "matmul/scales",
-    "matmul/narrowing",
-    "matmul/rescale",
-    "matmul/split_step",
-    "monoid/monoid",
-    "monoid/words",
-    "monoid/keys",
-    "monoid/unbounded",
-    "monoid/sum",
-    "monoid/float_sum",
-    "monoid/attempts",
-    "monoid/product",
-    "monoid/linear",
-    "monoid/extreme",
-    "monoid/position",
-    "monoid/exponentials",
-    "monoid/moments",
-    "reduce/blocks",
-    "reduce/lines",
-    "normalize/lines",
-    "scan/carry",
-    "scan/part",
-    "scan/sum_carry",
-    "scan/tile",
-    "scan/sum_tile",
-    "scan/rows",
-    "scan/bools",
-    "scan/columns",
-    "index/indices",
-    "index/source",
-    "index/take",
-    "index/ragged",
-    "index/compress",
-    "scatter/put",
-    "scatter/add",
-    "scatter/keys",
-    "sort/keys",
-    "sort/lines",
-    "sort/count",
-    "sort/deal",
-    "sort/origins",
-];
-
 static ENVIRONMENT: LazyLock<Result<Environment<'static>, String>> =
-    LazyLock::new(|| environment(TEMPLATES.iter().copied()).map_err(|error| format!("{error:#}")));
+    LazyLock::new(|| environment(templates()).map_err(|error| format!("{error:#}")));
 
 pub(crate) fn environment<'a>(
     templates: impl Iterator<Item = (&'a str, &'a str)>,

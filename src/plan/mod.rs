@@ -8,9 +8,9 @@ mod grid;
 mod recording;
 mod space;
 mod split;
-mod stretch;
 #[cfg(test)]
 mod tests;
+mod tile_range;
 
 pub(crate) use grid::{Grid, grids};
 pub(crate) use recording::{Buffer, Command, IndexCheck, Operand, Recording};
@@ -18,4 +18,4 @@ pub(crate) use space::{Space, Window};
 pub(crate) use split::{
     MAX_PIECES, MIN_PLANNING_COST, PLANNING_BUDGET, Piece, Pieces, cut_for_windows, fits, split,
 };
-pub(crate) use stretch::{Stretch, stretches};
+pub(crate) use tile_range::{TileRange, tile_ranges};

@@ -140,14 +140,14 @@ proptest! {
     }
 
     #[test]
-    fn stretches_tile_their_line_and_keep_their_slots_together(
+    fn tile_ranges_tile_their_line_and_keep_their_slots_together(
         (len, offset, step) in (1..5000usize, 0..999u64, 0..4i64),
         (tile, slots) in (1..70usize, 1..9usize),
     ) {
         let spaces = [Space { element: 4, page: 1 << 12, window: 1 << 10, align: 32 }];
         let line = Domain::new(&[len], [Access { offset, strides: [step].as_slice().into() }]);
         let mut ends = (0, 0);
-        for Stretch { along, tiles } in stretches(&line, &spaces, tile, slots) {
+        for TileRange { along, tiles } in tile_ranges(&line, &spaces, tile, slots) {
             prop_assert_eq!((along.start, tiles.start), ends);
             prop_assert!(fits(&line.narrowed(0, along.clone()), &spaces));
             prop_assert!(tiles.len() == along.len().div_ceil(tile) && tiles.start / slots == (tiles.end - 1) / slots);

@@ -3,7 +3,7 @@
 use half::f16;
 
 use crate::kernel::Recorder;
-use crate::ops::run::run_untested;
+use crate::run::run_untested;
 use crate::{DType, Gpu, Result, Tensor};
 
 /// Ties, subnormals and overflow, through the device's conversions in both directions.

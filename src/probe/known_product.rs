@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use crate::device::Feature;
 use crate::kernel::Recorder;
 use crate::ops::Matmul;
-use crate::ops::run::run_untested;
+use crate::run::run_untested;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// Ragged on every side, and more than one tile and one step.

@@ -6,5 +6,7 @@ mod self_test;
 pub(crate) mod tuning;
 mod warm_up;
 
+pub use self_test::SelfTest;
 pub(crate) use self_test::self_test;
 pub use tuning::Tuning;
+pub use warm_up::OpKind;

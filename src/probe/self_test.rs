@@ -6,10 +6,19 @@ use super::known_conversions::known_conversions;
 use super::known_product::known_product;
 use crate::device::{CAN_BLOCK, Feature, Known, Profile, check_can_block};
 use crate::kernel::Recorder;
-use crate::ops::SelfTest;
 use crate::{DType, Element, Error, Gpu, Result, Tensor};
 
 const OP: &str = "self_tests";
+
+/// How one optional feature fared on this device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SelfTest {
+    /// What was tested, in words.
+    pub name: &'static str,
+    /// If not, the portable kernels are used in its place.
+    pub passed: bool,
+}
 
 /// Waits for the test of `feature`, and says whether it may be used.
 pub(crate) fn self_test(gpu: &Gpu, feature: Feature) -> bool {

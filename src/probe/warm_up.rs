@@ -1,9 +1,27 @@
 //! Building pipelines ahead of their first use.
 
-use crate::ops::{Elementwise, Matmul, OpKind, Scan};
+use crate::ops::{Elementwise, Matmul, Scan};
 use crate::{DType, Gpu, Operand, Result, Tensor};
 
 const OP: &str = "warm_up";
+
+/// A family of ops, for [`Gpu::warm_up`](crate::Gpu::warm_up).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum OpKind {
+    /// `matmul`.
+    Matmul,
+    /// `add` and `sub`.
+    Add,
+    /// `mul`.
+    Mul,
+    /// `lerp`, which is skipped for dtypes that are not floats.
+    Lerp,
+    /// `cumsum`.
+    Cumsum,
+    /// `cumprod`.
+    Cumprod,
+}
 
 impl Gpu {
     /// Runs the self-tests, and builds the pipelines that `ops` use on small and on large row-major

@@ -91,7 +91,7 @@ impl Tensor {
 
     pub(crate) fn place(&self, recorder: &Recorder) -> Place {
         let mut place = recorder.place(&self.storage, self.dtype);
-        place.is_bridged = self.storage.bytes > self.storage.page_size && self.layout.slides();
+        place.may_cross_pages = self.storage.bytes > self.storage.page_size && self.layout.slides();
         place
     }
 

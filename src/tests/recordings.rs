@@ -3,10 +3,9 @@
 use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
 use crate::ops::elementwise::copy_view;
-use crate::ops::op::{InPlace, Op, record};
-use crate::ops::run::{known, run, run_into};
 use crate::ops::{Matmul, Scan};
 use crate::plan::Buffer;
+use crate::run::{InPlace, Op, known, record, run, run_into};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// Gives its input reversed, and then as i64.
@@ -23,10 +22,6 @@ impl Op<2> for Both {
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
         [(&self.0, InPlace::Unsafe)].into_iter()
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        None
     }
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {

@@ -13,7 +13,7 @@ use naga::{AddressSpace, Expression, Module, ShaderStage, Statement, TypeInner};
 use super::workload::kernels_for;
 use crate::Gpu;
 use crate::device::{Class, Matrices, Profile};
-use crate::kernel::render::{TEMPLATES, environment, render_in};
+use crate::kernel::render::{environment, render_in, templates};
 
 /// What an M-series GPU reports.
 const APPLE: Profile = Profile {
@@ -48,9 +48,8 @@ fn marked_templates() -> Vec<(&'static str, String)> {
             true => format!("{line}\n{BRANCH}{name}:{}\n", number + 1),
             false => format!("{line}\n"),
         };
-    TEMPLATES
-        .iter()
-        .map(|&(name, source)| (name, source.lines().enumerate().map(|line| mark(name, line)).collect()))
+    templates()
+        .map(|(name, source)| (name, source.lines().enumerate().map(|line| mark(name, line)).collect()))
         .collect()
 }
 
@@ -101,7 +100,7 @@ fn stores_vectors(branch: &str) -> bool {
 /// The line that opens a branch, and the one before it.
 fn lines_at(branch: &str) -> (&'static str, &'static str) {
     let (name, line) = branch.split_once(':').unwrap();
-    let (_, source) = TEMPLATES.iter().find(|(own, _)| *own == name).unwrap();
+    let (_, source) = templates().find(|(own, _)| *own == name).unwrap();
     let at = |number: usize| source.lines().nth(number - 1).unwrap();
     let line = line.parse::<usize>().unwrap();
     (at(line), at(line - 1))

@@ -7,11 +7,11 @@ use crate::DType::{self, *};
 use crate::device::{Known, Profile};
 use crate::kernel::{Kernel, Recorder, Variant};
 use crate::ops::create::record_arange;
+use crate::ops::create::record_random;
 use crate::ops::elementwise::copy_view;
-use crate::ops::op::{Op, record};
-use crate::ops::random::record_random;
 use crate::ops::{Compress, Matmul, Normalize, Precision, Reduce, Scan, Scatter, Sort, Take};
 use crate::probe::tuning::candidates::candidates;
+use crate::run::{Op, record};
 use crate::{Expr, Gpu, Result, Tensor};
 
 pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {

@@ -3,7 +3,7 @@
 // With a LANES of 1 this serves any layout.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
-//% include "elementwise/formula"
+//% include "formula/formula"
 
 //% call for_each_group()
     let strides = params.axes[0].strides;

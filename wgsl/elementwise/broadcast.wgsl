@@ -3,7 +3,7 @@
 // large batch spans many pages. The host guarantees that all vectors are whole and aligned.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
-//% include "elementwise/formula"
+//% include "formula/formula"
 
 //% call for_each_item()
     let at = offsets(item * LANES);

@@ -6,7 +6,7 @@
 // There are at least two axes.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
-//% include "elementwise/formula"
+//% include "formula/formula"
 
 // Steps through the elements in order, and divides only when the second axis wraps.
 struct Cursor {

@@ -2,7 +2,7 @@
 // block of LANES x LANES, and transposes those inputs in its registers. x is the output's innermost axis and y
 // is the inputs'. The host guarantees that the output is whole aligned vectors along x.
 //% include "common/prelude"
-//% include "elementwise/formula"
+//% include "formula/formula"
 //% set inputs = operands[1:]
 
 @compute @workgroup_size(256)

@@ -7,7 +7,7 @@
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "common/edges"
-//% include "elementwise/formula"
+//% include "formula/formula"
 //% set inputs = operands[2 if edges is defined else 1:]
 //% set steps = WIDTH * HEIGHT // (256 * LANES)
 

@@ -6,8 +6,8 @@
 // elements meets at most 2^21 of a line, and keeps exponents and indices in 32 bits. With MERGES it takes
 // in states, which may stand for any number of elements, and keeps them in 64.
 //% if accumulator == "f32" and "f32" not in classes
-//% include "elementwise/floats"
-//% include "elementwise/transcendental"
+//% include "formula/floats"
+//% include "formula/transcendental"
 //% endif
 
 alias Words = array<u32, WORDS>;

@@ -31,8 +31,8 @@ const DIGITS = {{ {"f32": 24, "f16": 11, "bf16": 8}[dst.dtype] }}u;
 
 fn draws(words: vec4<u32>) -> vec4<f32> { return vec4<f32>(words >> vec4(32u - DIGITS)) * (1f / f32(1u << DIGITS)); }
 //% else
-//% include "elementwise/floats"
-//% include "elementwise/transcendental"
+//% include "formula/floats"
+//% include "formula/transcendental"
 
 // Box and Muller's transform. The lowest bit is set, so that the logarithm is never taken of zero.
 fn normal_pair(words: vec2<u32>) -> vec2<f32> {

@@ -9,7 +9,7 @@
 // WHOLE_MIDDLE only a block's first and last vectors may be partial, which saves the masks of the others.
 //% from "common/tree" import tree, real_tree
 //% if not MERGES
-//% include "elementwise/formula"
+//% include "formula/formula"
 //% endif
 //% include "monoid/monoid"
 //% include "common/inputs"

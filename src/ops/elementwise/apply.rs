@@ -3,11 +3,9 @@
 use smallvec::SmallVec;
 
 use super::crossed::Crossed;
-use super::cut::Room;
-use super::formula::Formula;
 use super::map::Map;
-use super::parts::Parts;
 use crate::Result;
+use crate::formula::{Formula, Parts, Room};
 use crate::kernel::{Place, Recorder};
 use crate::layout::{Access, Domain};
 use crate::plan::{Space, fits, split};

@@ -1,7 +1,7 @@
 //! Copies, casts and fills.
 
 use super::apply::apply;
-use super::formula::Formula;
+use crate::formula::Formula;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::Domain;
 use crate::{DType, Result};

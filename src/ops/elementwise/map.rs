@@ -2,16 +2,11 @@
 
 use std::sync::LazyLock;
 
-use super::formula::Formula;
 use crate::DType;
+use crate::formula::{Formula, MAX_INPUTS, MAX_INSTRUCTIONS};
 use crate::kernel::{Binding, Input, Launch, Place, Source, Step, scalar_field};
 use crate::layout::Domain;
 
-/// A pipeline tells its writable bindings by the bits of a u64.
-pub(super) const MAX_INPUTS: usize = 62;
-/// The most instructions in a kernel, counting each copy of its formula. Past this, the time to build one grows far
-/// faster than its length.
-pub(super) const MAX_INSTRUCTIONS: u32 = 3072;
 /// Those that decode an element whose dtype is data.
 const ANY_DTYPE_INSTRUCTIONS: u32 = 100;
 

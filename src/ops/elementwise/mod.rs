@@ -1,20 +1,22 @@
-//! The kernels that apply one formula to every element. Other ops copy and fill with them too.
+//! Formulas as ops, and the kernels that apply one to every element. Other ops copy and fill with them too.
 
 mod apply;
 mod broadcast;
+mod builder;
+mod cast;
 mod choose;
 mod copy;
 mod crossed;
-mod cut;
-mod formula;
 mod kernels;
 mod map;
+mod methods;
+mod op;
+mod operators;
 mod parts;
 mod regroup;
 mod transpose;
 
 pub(crate) use apply::apply;
+pub use builder::Elementwise;
 pub(crate) use copy::{copy, copy_view, fill, for_copying, through_temporary};
-pub(crate) use cut::Room;
-pub(crate) use formula::Formula;
 pub(crate) use map::Map;

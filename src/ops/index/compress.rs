@@ -5,18 +5,18 @@ use super::trues::Trues;
 use crate::kernel::{Recorder, View};
 use crate::layout::{MAX_RANK, Shape};
 use crate::ops::Reduce;
-use crate::ops::all_sizes::{self, Trial};
-use crate::ops::builder::dtype_method;
 use crate::ops::elementwise::fill;
-use crate::ops::explain::{Explanation, explain};
-use crate::ops::op::{InPlace, Op};
-use crate::ops::run::{run, run_into_first, warm_up};
+use crate::run::{
+    Explanation, InPlace, Op, Pipelines, Targets, Trial, dtype_method, explain, planning_methods, run,
+    run_into_first,
+};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// The slices of one axis where a mask is true, in order, with options.
 ///
 /// The mask is a 1-d bool of that axis's length. The result's size depends on its values, so
-/// [`run`](Self::run) waits for their count. [`run_into`](Self::run_into) never waits.
+/// [`run`](Self::run) waits for their count. [`run_into`](Self::run_into) never waits. Without an output,
+/// `explain` and `warm_up` take the mask to be all true. `warm_up_all_sizes` covers any number of trues.
 ///
 /// # Errors
 /// Running it gives [`Error::Axis`] for an axis that does not exist, and [`Error::DTypeMismatch`] or
@@ -90,67 +90,27 @@ impl Compress {
         run_into_first(&op, out, &count).map(|()| count)
     }
 
-    /// Says which kernels [`run`](Self::run) would use once it has the count, were the mask all true.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn explain(&self) -> Result<Explanation> {
-        explain(&self.keeping_all()?, None)
-    }
+    planning_methods!(out);
 
-    /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
-    ///
-    /// # Errors
-    /// As [`run_into`](Self::run_into).
-    pub fn explain_into(&self, out: &Tensor) -> Result<Explanation> {
+    fn plan_only(&self, out: Targets<1>, wanted: Pipelines) -> Result<Explanation> {
+        let Some([out]) = out else {
+            let op = self.keeping_all()?;
+            if wanted == Pipelines::Build {
+                self.counting(op.name)?.warm_up().map_err(|error| error.renamed(op.name))?;
+            }
+            return explain(&op, None, wanted);
+        };
         let op = self.filling(out)?;
-        explain(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]))
+        explain(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]), wanted)
     }
 
-    /// Builds the pipelines that [`run`](Self::run) would use were the mask all true, and does not run it.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn warm_up(&self) -> Result<()> {
-        let op = self.keeping_all()?;
-        self.counting(op.name)?.warm_up().map_err(|error| error.renamed(op.name))?;
-        warm_up(&op, None)
-    }
-
-    /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
-    ///
-    /// # Errors
-    /// As [`run_into`](Self::run_into).
-    pub fn warm_up_into(&self, out: &Tensor) -> Result<()> {
-        let op = self.filling(out)?;
-        warm_up(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]))
-    }
-
-    /// Builds every pipeline that this call could use, were its axes of other lengths and its trues of any
-    /// number, as [`Matmul::warm_up_all_sizes`](crate::ops::Matmul::warm_up_all_sizes) does. That covers
-    /// [`run`](Self::run), and [`run_into`](Self::run_into) a row-major tensor or the input.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run), and [`Error::TooManyPipelines`].
-    pub fn warm_up_all_sizes(&self) -> Result<()> {
-        all_sizes::warm_up(|trial| self.plan_in(trial, None))
-    }
-
-    /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) a view like `out`.
-    ///
-    /// # Errors
-    /// As [`run_into`](Self::run_into), and [`Error::TooManyPipelines`].
-    pub fn warm_up_all_sizes_into(&self, out: &Tensor) -> Result<()> {
-        all_sizes::warm_up(|trial| self.plan_in(trial, Some(out)))
-    }
-
-    pub(crate) fn plan_in(&self, trial: &Trial, out: Option<&Tensor>) -> Result<()> {
-        let given = out.map_or_else(|| self.keeping_all(), |out| self.filling(out))?;
+    pub(crate) fn plan_in(&self, trial: &Trial, out: Targets<1>) -> Result<()> {
+        let given = out.map_or_else(|| self.keeping_all(), |[out]| self.filling(out))?;
         let (x, mask) = (trial.tensor(&self.x, |axis| axis)?, trial.tensor(&self.mask, |_| given.axis)?);
         let (own, room) = (Self { x, mask, ..*self }, trial.len(MAX_RANK, given.room));
         let with_room =
             |room, is_filled| own.checked(given.name).map(|op| Compressing { room, is_filled, ..op });
-        if let Some(out) = out {
+        if let Some([out]) = out {
             let count = Tensor::imagined(self.x.gpu(), &[], DType::I64, given.name)?;
             return trial.plan(&with_room(room, false)?, Some([out, &count]));
         }

@@ -3,8 +3,7 @@
 use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
 use crate::ops::elementwise::copy_view;
-use crate::ops::op::{InPlace, Op};
-use crate::ops::run::run;
+use crate::run::{InPlace, Op, run};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// There is at least one part.
@@ -25,10 +24,6 @@ impl Op for Join<'_> {
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
         self.parts.iter().map(|&part| (part, InPlace::Unsafe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        None
     }
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {

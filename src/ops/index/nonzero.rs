@@ -2,7 +2,7 @@
 
 use super::compress::Compressing;
 use crate::layout::dense_strides;
-use crate::ops::run::run;
+use crate::run::run;
 use crate::{DType, Error, Result, Tensor};
 
 /// # Masks

@@ -3,9 +3,7 @@
 use super::gather::{Outside, gather};
 use crate::kernel::{Recorder, View};
 use crate::layout::{MAX_RANK, Shape, broadcast_shapes};
-use crate::ops::all_sizes::{Resizable, Trial};
-use crate::ops::builder::{dtype_method, run_methods};
-use crate::ops::op::{InPlace, Op};
+use crate::run::{InPlace, Op, Resizable, Trial, dtype_method, run_methods};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// The elements that indices name along one axis, with options.

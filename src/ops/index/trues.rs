@@ -1,13 +1,13 @@
 //! Plans the listing of a mask's trues. Each tile's are counted, the counts are scanned, and each tile then
 //! writes its own from there. No workgroup waits for another.
 
+use crate::formula::Formula;
 use crate::kernel::{Binding, Input, Launch, Recorder, View};
 use crate::layout::{AxisSet, Domain};
-use crate::ops::elementwise::{Formula, copy_view, for_copying};
-use crate::ops::monoid::{Monoid, Rule};
-use crate::ops::reduce::Fold;
+use crate::ops::elementwise::{copy_view, for_copying};
+use crate::ops::reduce::{Fold, Monoid, Rule};
 use crate::ops::scan::count_before;
-use crate::plan::{Stretch, split, stretches};
+use crate::plan::{TileRange, split, tile_ranges};
 use crate::{DType, Result};
 
 const LANES: u32 = 32;
@@ -32,19 +32,24 @@ impl Trues<'_> {
         let dtype = DType::counting_to(shape[0] as u64);
         let slots = profile.tiling_window() / dtype.size();
         recorder.admit_count((shape[0] / TILE.saturating_mul(slots).min(1 << 30)) as u64)?;
-        let stretches = stretches(&domain, &spaces, TILE, slots);
+        let ranges = tile_ranges(&domain, &spaces, TILE, slots);
         let windows = self.dst.layout.elements() * self.dst.place.dtype.bytes() / profile.window;
-        recorder.admit_count((stretches.len() as u64).saturating_mul(windows / 2))?;
+        recorder.admit_count((ranges.len() as u64).saturating_mul(windows / 2))?;
 
-        let tiles = stretches.last().map_or(0, |last| last.tiles.end);
+        let tiles = ranges.last().map_or(0, |last| last.tiles.end);
         let starts = recorder.scratch_view(&[tiles + 1], dtype)?;
-        stretches.iter().try_for_each(|stretch| self.count(recorder, stretch, &starts))?;
+        ranges.iter().try_for_each(|range| self.count(recorder, range, &starts))?;
         count_before(recorder, &starts)?;
         copy_view(recorder, &count.with_unit_axis(0), &starts.narrowed(0, tiles..tiles + 1))?;
-        stretches.iter().try_for_each(|stretch| self.write(recorder, stretch, &starts))
+        ranges.iter().try_for_each(|range| self.write(recorder, range, &starts))
     }
 
-    fn count(&self, recorder: &Recorder, Stretch { along, tiles }: &Stretch, counts: &View) -> Result<()> {
+    fn count(
+        &self,
+        recorder: &Recorder,
+        TileRange { along, tiles }: &TileRange,
+        counts: &View,
+    ) -> Result<()> {
         let (whole, kind) = (along.len() / TILE, counts.place.dtype);
         let formula = Formula::of_input(kind);
         let parts = [(0, [whole, TILE]), (whole, [1, along.len() % TILE])];
@@ -61,7 +66,12 @@ impl Trues<'_> {
         })
     }
 
-    fn write(&self, recorder: &Recorder, Stretch { along, tiles }: &Stretch, starts: &View) -> Result<()> {
+    fn write(
+        &self,
+        recorder: &Recorder,
+        TileRange { along, tiles }: &TileRange,
+        starts: &View,
+    ) -> Result<()> {
         let line = |view: &View| Domain::new(view.shape(), [view.access(view.shape())]);
         let part = |view: &View| line(&view.narrowed(0, along.clone()));
         let (mask, src, own_starts) =

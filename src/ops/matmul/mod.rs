@@ -22,14 +22,13 @@ pub(crate) use self::estimate::chosen_tiles;
 use self::product::Product;
 use self::table::Plan;
 pub(crate) use self::table::Unit;
-use super::all_sizes::{Resizable, Trial};
-use super::builder::{dtype_method, run_methods};
-use super::elementwise::{Formula, apply, fill};
-use super::op::{InPlace, Op};
+use super::elementwise::{apply, fill};
 use crate::device::speeds::Tile;
 use crate::device::{Feature, Profile};
+use crate::formula::Formula;
 use crate::kernel::{Input, Recorder, View};
 use crate::layout::{Access, Domain, MAX_RANK, Shape, broadcast_shapes};
+use crate::run::{InPlace, Op, Resizable, Trial, dtype_method, run_methods};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 const OP: &str = "matmul";

@@ -2,9 +2,10 @@
 
 use super::Precision;
 use super::table::{Plan, Unit};
+use crate::formula::Formula;
 use crate::kernel::{Input, Place, Recorder};
 use crate::layout::{Access, Domain, elements};
-use crate::ops::elementwise::{Formula, apply};
+use crate::ops::elementwise::apply;
 use crate::plan::{Pieces, Space, fits, split};
 use crate::{DType, Result, Scalar};
 

@@ -48,10 +48,10 @@ impl Planes {
 
         // The same blocks, so that the two kernels number them alike.
         let [m, n, _] = tile.size;
-        let share = if m * n > 64 * 64 { [8, 8] } else { [4, 4] };
+        let subtile = if m * n > 64 * 64 { [8, 8] } else { [4, 4] };
         let depth = if recorder.profile.workgroup_bytes >= 32 << 10 { 16 } else { 8 };
         let exact = if rescaled.is_some() { self } else { &planes };
-        let mut launch = exact.on_registers(recorder, &Tile::new([m, n, depth], share, [1, 1]));
+        let mut launch = exact.on_registers(recorder, &Tile::new([m, n, depth], subtile, [1, 1]));
         launch.bind(Binding::input("misfits", misfits.place, &domain, 0));
         recorder.launch(launch)
     }

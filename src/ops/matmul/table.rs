@@ -70,7 +70,7 @@ impl Unit {
 
     /// Whether the kernel can take `tile`, and the device has room for it.
     pub fn takes(self, tile: &Tile, profile: &Profile, accumulator: DType) -> bool {
-        let ([m, n, k], [share_m, share_n]) = (tile.size, tile.share);
+        let ([m, n, k], [share_m, share_n]) = (tile.size, tile.subtile);
         // Other sides do not divide among the threads of the fallback.
         let has_fallback = m.is_power_of_two() && n.is_power_of_two();
         let suits = match self {
@@ -79,11 +79,11 @@ impl Unit {
             // It keeps two sums for each result.
             Self::SplitMatrices => {
                 let takes_both_halves = profile.matrices.is_some_and(|matrices| k % (2 * matrices.side) == 0);
-                has_fallback && takes_both_halves && tile.share != [64, 64]
+                has_fallback && takes_both_halves && tile.subtile != [64, 64]
             }
             // Two subgroups are too few for the work of narrowing, and the largest shares leave it no registers.
             Self::NarrowingMatrices => {
-                has_fallback && tile.stages == 1 && tile.shares() >= 4 && tile.share != [64, 64]
+                has_fallback && tile.stages == 1 && tile.subtiles() >= 4 && tile.subtile != [64, 64]
             }
         };
         let bytes = match (self, profile.matrices) {
@@ -91,7 +91,7 @@ impl Unit {
             (_, Some(Matrices { side, .. })) if [share_m, share_n, k].iter().all(|len| len % side == 0) => {
                 let element = if self == Self::Matrices(DType::F32) { 4 } else { 2 };
                 let staged = tile.stages * element * ((m + n) * k + 8 * (m.max(k) + n.max(k)));
-                staged + tile.shares() * side * side * 4
+                staged + tile.subtiles() * side * side * 4
             }
             _ => return false,
         };

@@ -6,8 +6,7 @@ use super::{Matmul, Precision};
 use crate::device::speeds::Tile;
 use crate::device::{Class, Feature, Known, Matrices, Profile};
 use crate::kernel::Recorder;
-use crate::ops::op::record;
-use crate::ops::run::{known, run_untested};
+use crate::run::{known, record, run_untested};
 use crate::{DType, Gpu, Tensor};
 
 /// Runs a product that is ragged on every side and split along K, and compares it with integers.
@@ -120,7 +119,7 @@ fn every_tile_that_this_device_would_use_is_right() {
     let is_proven = |feature: Feature| feature.is_offered(&profile) && (gpu.self_test)(&gpu, feature);
     for (dtype, unit) in units.into_iter().filter(|(_, unit)| unit.feature().is_none_or(is_proven)) {
         let own = Vec::from_iter(tiles(&profile, unit, DType::F32));
-        let far_ahead = own.last().map(|&tile| Tile { ahead: 3, ..tile }).filter(|_| dtype == DType::F16);
+        let far_ahead = own.last().map(|&tile| Tile { prefetch: 3, ..tile }).filter(|_| dtype == DType::F16);
         for tile in own.into_iter().chain(far_ahead) {
             check(&gpu, dtype, Plan { unit, tile, parts: 2 });
         }

@@ -31,7 +31,7 @@ impl Product {
     pub(super) fn transposes_blocks(&self, operand: usize, tile: &Tile) -> bool {
         let (place, _) = self.operand(operand);
         place.dtype.size() == 4
-            && (tile.size[operand - A] * tile.size[2]).is_multiple_of(16 * tile.shares())
+            && (tile.size[operand - A] * tile.size[2]).is_multiple_of(16 * tile.subtiles())
             && self.runs_along_depth(operand)
             && place.fetch(&self.domain, operand, self.axes()[2], 4) == Fetch::Aligned
     }
@@ -143,7 +143,7 @@ impl Planes {
         };
         let mut launch = Launch::new("matmul/tiled", "", product.accumulator);
         self.bind(&mut launch, 4, self.output_fetch(4), [input("a", A), input("b", B)]);
-        launch.define("THREADS", tile.shares());
+        launch.define("THREADS", tile.subtiles());
         let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
         launch.define("UNROLL", if is_unrolled { tile.size[2] } else { 2 });
         self.on_tiles(launch, tile)
@@ -177,7 +177,7 @@ impl Planes {
             fetch,
             [input("a", A), input("b", B)],
         );
-        launch.define("THREADS", tile.shares() * matrices.subgroup);
+        launch.define("THREADS", tile.subtiles() * matrices.subgroup);
         launch.define("SIDE", matrices.side);
         launch.define("SUBGROUP", matrices.subgroup);
         launch.define("VECTORS", matrices.takes_vectors() && fragment == DType::F16);
@@ -186,7 +186,7 @@ impl Planes {
 
     fn on_tiles<'a>(&self, mut launch: Launch<'a>, tile: &Tile) -> Launch<'a> {
         let names = ["TILE_M", "TILE_N", "TILE_K", "SHARE_M", "SHARE_N", "STAGES", "AHEAD"];
-        let values = tile.size.into_iter().chain(tile.share).chain([tile.stages, tile.ahead]);
+        let values = tile.size.into_iter().chain(tile.subtile).chain([tile.stages, tile.prefetch]);
         names.into_iter().zip(values).for_each(|(name, value)| launch.define(name, value));
         let groups = self.deal(&mut launch, tile.size[0], tile.size[1]);
         launch.size(groups, self.cost(tile.size[0].into()));

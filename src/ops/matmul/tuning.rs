@@ -4,10 +4,10 @@ use super::table::{Plan, Unit, tiles};
 use super::{Matmul, OP};
 use crate::device::speeds::{INTEGRATED, Tile};
 use crate::kernel::Recorder;
-use crate::ops::run::known;
+use crate::run::known;
 use crate::{DType, Gpu, Result};
 
-/// A tile as the table writes it: size, share, and stages with reads ahead.
+/// A tile as the table writes it: size, subtile, and stages with reads ahead.
 pub type Row = ([u32; 3], [u32; 2], [u32; 2]);
 
 fn unit(matmul: &Matmul) -> Result<Unit> {
@@ -24,7 +24,7 @@ pub fn table(matmul: &Matmul) -> Result<(bool, Vec<Row>)> {
     let profile = matmul.a.gpu().engine.profile();
     let unit = unit(matmul)?;
     let rows =
-        tiles(&profile, unit, DType::F32).map(|tile| (tile.size, tile.share, [tile.stages, tile.ahead]));
+        tiles(&profile, unit, DType::F32).map(|tile| (tile.size, tile.subtile, [tile.stages, tile.prefetch]));
     Ok((unit != Unit::Registers, rows.collect()))
 }
 
@@ -34,9 +34,13 @@ pub fn cores(matmul: &Matmul) -> u64 {
 }
 
 /// `matmul` held to one tile and at most `parts` parts of K, if the device has room for that tile.
-pub fn with_tile(matmul: &Matmul, (size, share, [stages, ahead]): Row, parts: u64) -> Result<Option<Matmul>> {
+pub fn with_tile(
+    matmul: &Matmul,
+    (size, subtile, [stages, prefetch]): Row,
+    parts: u64,
+) -> Result<Option<Matmul>> {
     let profile = matmul.a.gpu().engine.profile();
-    let plan = Plan { unit: unit(matmul)?, tile: Tile { size, share, stages, ahead }, parts };
+    let plan = Plan { unit: unit(matmul)?, tile: Tile { size, subtile, stages, prefetch }, parts };
     let fits = plan.unit.takes(&plan.tile, &profile, DType::F32);
     Ok(fits.then(|| Matmul { forced: Some(plan), ..matmul.clone() }))
 }

@@ -4,9 +4,8 @@ mod op;
 mod passes;
 
 use self::op::Normalization;
-use super::all_sizes::{Resizable, Trial};
-use super::builder::{dtype_method, run_methods};
-use super::monoid::Rule;
+use crate::ops::reduce::Rule;
+use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
 
 /// A softmax or a norm of a tensor or a [formula](Expr), over any set of axes, with options.

@@ -3,12 +3,11 @@
 use smallvec::SmallVec;
 
 use super::passes::Passes;
+use crate::formula::{Formula, Lowered};
 use crate::kernel::{Place, Recorder, Source, View};
 use crate::layout::{Axes, AxisSet, Domain, Shape};
-use crate::ops::elementwise::Formula;
-use crate::ops::formula::Lowered;
-use crate::ops::monoid::{Monoid, Rule};
-use crate::ops::op::{InPlace, Op};
+use crate::ops::reduce::{Monoid, Rule};
+use crate::run::{InPlace, Op};
 use crate::{DType, Error, Expr, Gpu, Result, Tensor};
 
 /// A normalisation whose arguments have all been checked.

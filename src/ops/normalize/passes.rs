@@ -3,11 +3,11 @@
 
 use smallvec::SmallVec;
 
+use crate::formula::{Formula, Room};
 use crate::kernel::{Binding, Fetch, Place, Recorder};
 use crate::layout::{Access, AxisSet, Domain};
-use crate::ops::elementwise::{Formula, Room, apply};
-use crate::ops::monoid::{Monoid, Rule};
-use crate::ops::reduce::{Fold, Lines, Teams};
+use crate::ops::elementwise::apply;
+use crate::ops::reduce::{Fold, Lines, Monoid, Rule, Teams};
 use crate::plan::{Space, fits, split};
 use crate::{DType, Result};
 

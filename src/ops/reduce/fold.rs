@@ -1,11 +1,12 @@
 //! One reduction as plain data, and the launch of its kernel.
 
 use super::lines::Lines;
+use super::monoid::{Monoid, Rule};
 use super::teams::{Reading, Teams};
+use crate::formula::Formula;
 use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
 use crate::layout::{Access, Domain};
-use crate::ops::elementwise::{Formula, Map};
-use crate::ops::monoid::{Monoid, Rule};
+use crate::ops::elementwise::Map;
 use crate::{DType, Result};
 
 /// Its lines have the access of `dst`, one for each of `inputs`, and then one that numbers a line's elements.

@@ -3,6 +3,7 @@
 mod chunks;
 mod fold;
 mod lines;
+mod monoid;
 mod op;
 mod passes;
 mod teams;
@@ -10,11 +11,10 @@ mod thin_rows;
 
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
+pub(super) use self::monoid::{End, Monoid, Rule, writing_as};
 use self::op::{Kind, Reduction};
 pub(super) use self::teams::Teams;
-use super::all_sizes::{Resizable, Trial};
-use super::builder::{dtype_method, run_methods};
-use super::monoid::End;
+use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
 
 /// A reduction of a tensor or a [formula](Expr) over any set of axes, with options.

@@ -3,12 +3,12 @@
 use smallvec::SmallVec;
 
 use super::fold::Fold;
+use super::monoid::{End, Monoid, Rule, writing_as};
+use crate::formula::Lowered;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Axes, AxisSet, Domain, Shape, elements};
 use crate::ops::elementwise::fill;
-use crate::ops::formula::Lowered;
-use crate::ops::monoid::{End, Monoid, Rule, writing_as};
-use crate::ops::op::{InPlace, Op};
+use crate::run::{InPlace, Op};
 use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
 
 #[derive(Clone, Copy, Debug)]

@@ -7,9 +7,10 @@ use smallvec::SmallVec;
 use super::fold::Fold;
 use super::lines::Lines;
 use super::teams::Teams;
+use crate::formula::{Formula, Room};
 use crate::kernel::Recorder;
 use crate::layout::{Access, AxisSet, Domain};
-use crate::ops::elementwise::{Formula, Room, apply};
+use crate::ops::elementwise::apply;
 use crate::plan::{Space, cut_for_windows, fits, split};
 use crate::{DType, Result};
 

@@ -2,9 +2,9 @@
 
 use super::lines::Lines;
 use super::walk::{HEAVY_SCANNERS, THREAD_SHARE, Walk, forwards, line_count, line_len};
+use crate::formula::Formula;
 use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
 use crate::layout::Domain;
-use crate::ops::elementwise::Formula;
 use crate::ops::reduce::Fold;
 use crate::{DType, Result};
 

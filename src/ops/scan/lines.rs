@@ -2,7 +2,7 @@
 
 use crate::DType;
 use crate::kernel::Place;
-use crate::ops::monoid::{Monoid, Rule};
+use crate::ops::reduce::{Monoid, Rule};
 
 /// A scan along the last axis of a domain whose operands are the output's and the inputs'.
 #[derive(Clone, Copy)]

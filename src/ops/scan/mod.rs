@@ -7,9 +7,8 @@ mod passes;
 mod walk;
 
 pub(super) use self::passes::{count_before, scan_in_place};
-use super::all_sizes::{Resizable, Trial};
-use super::builder::{dtype_method, run_methods};
-use super::monoid::{End, Rule};
+use crate::ops::reduce::{End, Rule};
+use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{DType, Result, Tensor};
 
 /// A running sum, product, extreme or linear recurrence along one axis, with options.

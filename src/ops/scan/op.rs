@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use super::Scan;
 use super::lines::Lines;
+use crate::formula::broadcast_together;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Domain, Shape};
 use crate::ops::elementwise::{copy_view, through_temporary};
-use crate::ops::formula::broadcast_together;
-use crate::ops::monoid::{End, Monoid, Rule, writing_as};
-use crate::ops::op::{InPlace, Op};
+use crate::ops::reduce::{End, Monoid, Rule, writing_as};
+use crate::run::{InPlace, Op};
 use crate::{Axes, DType, Error, Gpu, Result, Tensor};
 
 impl Scan {

@@ -12,7 +12,7 @@ use super::lines::Lines;
 use crate::kernel::{Recorder, View};
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::fill;
-use crate::ops::monoid::{Monoid, Rule};
+use crate::ops::reduce::{Monoid, Rule};
 use crate::plan::{Piece, Space, fits, split};
 use crate::{DType, Result};
 

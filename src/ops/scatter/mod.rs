@@ -7,8 +7,8 @@ mod op;
 mod put;
 mod runs;
 
-use super::builder::{dtype_method, run_methods};
-use super::monoid::{End, Rule};
+use crate::ops::reduce::{End, Rule};
+use crate::run::{dtype_method, run_methods};
 use crate::{DType, Operand, Tensor};
 
 /// A tensor with values set, added or compared in at the indices of one axis.

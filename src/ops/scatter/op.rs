@@ -4,10 +4,9 @@ use super::Scatter;
 use super::put::Put;
 use crate::kernel::{Recorder, View};
 use crate::layout::{Layout, MAX_RANK, Shape, broadcast_shapes};
-use crate::ops::all_sizes::{Resizable, Trial};
 use crate::ops::elementwise::{copy_view, fill, through_temporary};
-use crate::ops::monoid::{End, Rule};
-use crate::ops::op::{InPlace, Op};
+use crate::ops::reduce::{End, Rule};
+use crate::run::{InPlace, Op, Resizable, Trial};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 impl Scatter {

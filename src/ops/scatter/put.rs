@@ -3,7 +3,7 @@
 use crate::kernel::{Binding, Fetch, Input, Recorder, View};
 use crate::ops::elementwise::for_copying;
 use crate::ops::index::Indexed;
-use crate::ops::monoid::{Monoid, Rule};
+use crate::ops::reduce::{Monoid, Rule};
 use crate::{DType, Result};
 
 /// `indices` and `values` are not empty, and broadcast to the shape of `dst` off the axis.

@@ -3,11 +3,12 @@
 //! all additions is fixed, and the work is the same however the indices fall.
 
 use super::put::{Put, monoid_for};
+use crate::formula::Formula;
 use crate::kernel::{Binding, Launch, Recorder, Source, View};
 use crate::layout::{Domain, Shape};
-use crate::ops::elementwise::{Formula, apply, fill};
+use crate::ops::elementwise::{apply, fill};
 use crate::ops::index::{Outside, check_indices, describe_indices, gather};
-use crate::ops::monoid::Rule;
+use crate::ops::reduce::Rule;
 use crate::ops::scan::scan_in_place;
 use crate::ops::sort::{Order, Sorting};
 use crate::plan::split;

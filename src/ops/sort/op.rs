@@ -6,10 +6,9 @@ use super::order::Order;
 use super::sorting::Sorting;
 use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
-use crate::ops::all_sizes::{self, Trial};
-use crate::ops::explain::{Explanation, explain};
-use crate::ops::op::{InPlace, Op, Targets};
-use crate::ops::run::{run, run_into, warm_up};
+use crate::run::{
+    Explanation, InPlace, Op, Pipelines, Targets, Trial, explain, planning_methods, run, run_into,
+};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// A stable sort along one axis, with options. It gives the values, and their indices as i64.
@@ -74,68 +73,23 @@ impl Sort {
     /// Those of the op, [`Error::ShapeMismatch`] or [`Error::DTypeMismatch`] for other views,
     /// [`Error::SelfOverlap`] for a broadcast one, and [`Error::OutputsOverlap`].
     pub fn run_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
-        run_into(self, self.apart(values, indices)?)
+        run_into(self, self.apart([values, indices])?)
     }
 
-    /// Says which kernels [`run`](Self::run) would use, and in how many pieces.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn explain(&self) -> Result<Explanation> {
-        explain(self, None)
-    }
+    planning_methods!(values, indices);
 
-    /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
-    ///
-    /// # Errors
-    /// As [`run_into`](Self::run_into).
-    pub fn explain_into(&self, values: &Tensor, indices: &Tensor) -> Result<Explanation> {
-        explain(self, Some(self.apart(values, indices)?))
-    }
-
-    /// Builds exactly the pipelines that [`run`](Self::run) would use, and does not run it.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run).
-    pub fn warm_up(&self) -> Result<()> {
-        warm_up(self, None)
-    }
-
-    /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
-    ///
-    /// # Errors
-    /// As [`run_into`](Self::run_into).
-    pub fn warm_up_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
-        warm_up(self, Some(self.apart(values, indices)?))
-    }
-
-    /// Builds every pipeline that this call could use, were its axes of other lengths, as
-    /// [`Matmul::warm_up_all_sizes`](crate::ops::Matmul::warm_up_all_sizes) does. What [`first`](Self::first)
-    /// asks for stays as it is.
-    ///
-    /// # Errors
-    /// As [`run`](Self::run), and [`Error::TooManyPipelines`].
-    pub fn warm_up_all_sizes(&self) -> Result<()> {
-        all_sizes::warm_up(|trial| self.plan_in(trial, None))
-    }
-
-    /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) views like these.
-    ///
-    /// # Errors
-    /// As [`run_into`](Self::run_into), and [`Error::TooManyPipelines`].
-    pub fn warm_up_all_sizes_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
-        let targets = self.apart(values, indices)?;
-        all_sizes::warm_up(|trial| self.plan_in(trial, Some(targets)))
+    fn plan_only(&self, targets: Targets<2>, wanted: Pipelines) -> Result<Explanation> {
+        explain(self, targets.map(|targets| self.apart(targets)).transpose()?, wanted)
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, targets: Targets<2>) -> Result<()> {
         let own = Self { x: trial.broadcast(&self.x)?, ..*self };
-        trial.plan(&own, targets)?;
+        trial.plan(&own, targets.map(|targets| self.apart(targets)).transpose()?)?;
         let (None, Some(input)) = (targets, trial.input_to_write(&own)) else { return Ok(()) };
         trial.plan_in_place(&own, &input)
     }
 
-    fn apart<'a>(&self, values: &'a Tensor, indices: &'a Tensor) -> Result<[&'a Tensor; 2]> {
+    fn apart<'a>(&self, [values, indices]: [&'a Tensor; 2]) -> Result<[&'a Tensor; 2]> {
         let sizes = [values, indices].map(|output| output.dtype.bytes());
         if Arc::ptr_eq(&values.storage, &indices.storage) && values.layout.may_meet(&indices.layout, sizes) {
             return Err(Error::OutputsOverlap { op: self.name });
@@ -196,10 +150,6 @@ impl Op for OneResult {
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
         self.sort.inputs()
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        None
     }
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {

@@ -2,7 +2,7 @@
 //!
 //! A pass counts each digit in each chunk of a line, scans the counts in the order of the digits, and has each
 //! chunk deal its elements out from there. No workgroup waits for another. Where a line leaves its window, each
-//! stretch of it is dealt once for each window of the result.
+//! range of it is dealt once for each window of the result.
 
 use super::sorting::{SRC, Sorting};
 use crate::device::{Class, Profile};
@@ -10,7 +10,7 @@ use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
 use crate::layout::{Domain, Layout};
 use crate::ops::elementwise::copy_view;
 use crate::ops::scan::count_before;
-use crate::plan::{Stretch, split, stretches};
+use crate::plan::{TileRange, split, tile_ranges};
 use crate::{DType, Result};
 
 const DIGITS: usize = 256;
@@ -70,9 +70,9 @@ struct Pass {
     has_indices: bool,
 }
 
-/// One stretch of a pass.
+/// One range of a pass.
 struct Chunks<'a> {
-    stretch: &'a Stretch,
+    range: &'a TileRange,
     len: usize,
     /// The shape [lines…, digits, chunks].
     table: &'a View,
@@ -88,8 +88,8 @@ impl Pass {
         let dtype = DType::counting_to(ends.len() as u64);
         let slots = profile.tiling_window() / (DIGITS * dtype.size());
         let line = Domain::new(ends.src.shape(), [ends.src.access(ends.src.shape())]);
-        let stretches = stretches(&line, &[ends.src.place.space(profile)], len, slots);
-        let chunks = stretches.last().map_or(0, |last| last.tiles.end);
+        let ranges = tile_ranges(&line, &[ends.src.place.space(profile)], len, slots);
+        let chunks = ranges.last().map_or(0, |last| last.tiles.end);
 
         let counts = recorder.scratch_view(&ends.shape_with(DIGITS * chunks), dtype)?;
         let by_digit = counts.in_blocks(DIGITS, chunks);
@@ -99,7 +99,7 @@ impl Pass {
             true => recorder.scratch_view(counts.shape(), dtype)?.in_blocks(chunks, DIGITS).with_last(axis),
             false => by_digit.clone(),
         };
-        let each = || stretches.iter().map(|stretch| Chunks { stretch, len, table: &table });
+        let each = || ranges.iter().map(|range| Chunks { range, len, table: &table });
         each().try_for_each(|chunks| self.count(recorder, &chunks))?;
         if is_spread {
             copy_view(recorder, &by_digit, &table)?;
@@ -111,13 +111,13 @@ impl Pass {
         each().try_for_each(|chunks| self.deal(recorder, &chunks))
     }
 
-    /// The box [lines…, ranks, this stretch, digits, its chunks], with a fourth access for the table.
-    fn domain(&self, Chunks { stretch, table, .. }: &Chunks) -> Domain {
+    /// The box [lines…, ranks, this range, digits, its chunks], with a fourth access for the table.
+    fn domain(&self, Chunks { range, table, .. }: &Chunks) -> Domain {
         let axis = self.ends.axis();
-        let mut domain = self.ends.domain().narrowed(axis + 1, stretch.along.clone());
+        let mut domain = self.ends.domain().narrowed(axis + 1, range.along.clone());
         domain.append(DIGITS);
-        domain.append(stretch.tiles.len());
-        let own = table.narrowed(axis + 1, stretch.tiles.clone()).with_unit_axis(axis).with_unit_axis(axis);
+        domain.append(range.tiles.len());
+        let own = table.narrowed(axis + 1, range.tiles.clone()).with_unit_axis(axis).with_unit_axis(axis);
         domain.accesses.push(own.access(&domain.shape));
         domain.simplify(4);
         domain
@@ -133,7 +133,7 @@ impl Pass {
     ) -> Launch<'a> {
         /// About the instructions for one element, in the units of `Profile::pass_cost`.
         const COST: u64 = 32;
-        let (Stretch { along, tiles }, rank, lines) = (chunks.stretch, domain.rank(), self.ends.lines());
+        let (TileRange { along, tiles }, rank, lines) = (chunks.range, domain.rank(), self.ends.lines());
         let mut launch = self.ends.order.new_launch(template);
         launch.param("shift", 8 * u64::from(self.byte));
         launch.param("len", along.len() as u64);
@@ -185,7 +185,7 @@ impl Pass {
             launch.define("ITEMS", items(&recorder.profile));
             launch.define("WORDS", self.words);
             launch.define("KEY_WORDS", if self.has_indices { self.words / 2 } else { self.words });
-            launch.wide_param(["first_low", "first_high"], chunks.stretch.along.start as u64);
+            launch.wide_param(["first_low", "first_high"], chunks.range.along.start as u64);
             launch.piece(piece.start[ranks], domain.shape[ranks]);
             recorder.launch(launch)
         })

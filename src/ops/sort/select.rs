@@ -6,12 +6,12 @@
 
 use super::order::Order;
 use super::sorting::Sorting;
+use crate::formula::Formula;
 use crate::kernel::{Binding, Recorder, Source, View};
 use crate::layout::{AxisSet, Domain};
-use crate::ops::elementwise::{Formula, copy_view};
+use crate::ops::elementwise::copy_view;
 use crate::ops::index::{Indexed, Outside, gather};
-use crate::ops::monoid::{End, Monoid, Rule};
-use crate::ops::reduce::Fold;
+use crate::ops::reduce::{End, Fold, Monoid, Rule};
 use crate::{DType, Result};
 
 impl Sorting {

@@ -2,9 +2,9 @@
 
 use crate::layout::{Access, Domain, Layout};
 use crate::ops::elementwise::copy_view;
-use crate::ops::run::run_plain;
 use crate::plan::{Space, split};
 use crate::queue::Call;
+use crate::run::run_plain;
 use crate::{Error, Result, Tensor};
 
 /// The most that a strided transfer packs at a time.

@@ -1,6 +1,7 @@
 //! Moving tensors between the host and the device.
 
 mod blocks;
+mod display;
 mod download;
 mod readback;
 mod upload;

@@ -11,8 +11,8 @@ use crate::device::Feature;
 use crate::device::speeds::{Rate, Row, Speeds};
 use crate::ops::Matmul;
 use crate::ops::matmul::{Unit, chosen_tiles};
-use crate::ops::run::known;
 use crate::parallel::most_threads;
+use crate::run::known;
 use crate::{DType, Error, Gpu, Result};
 
 /// Counted from the start: when no further tiles are built, and when no further ones are timed.

@@ -9,9 +9,8 @@ use crate::device::speeds::Speeds;
 use crate::device::{Known, Profile};
 use crate::kernel::Recorder;
 use crate::ops::Matmul;
-use crate::ops::op::record;
-use crate::ops::run::{known, run_untested};
 use crate::probe::known_product::{matrix, product};
+use crate::run::{known, record, run_untested};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// The nanoseconds that one timed run lasts at least, so that its submission and its wait are lost in it.

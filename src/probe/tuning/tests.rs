@@ -85,8 +85,8 @@ fn waves_are_told_apart_in_measured_times() {
 
 #[test]
 fn a_tile_that_is_barely_faster_when_busy_gives_way_to_one_that_is_fast_alone() {
-    let row = |size, share, rates: [u16; 2]| Row {
-        tile: Tile::new(size, share, [1, 1]),
+    let row = |size, subtile, rates: [u16; 2]| Row {
+        tile: Tile::new(size, subtile, [1, 1]),
         resident: 2,
         rates: rates.map(Rate::whole),
         setup: 0,

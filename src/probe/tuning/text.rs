@@ -17,8 +17,8 @@ pub(super) fn in_one_line(text: &str) -> String {
     Vec::from_iter(text.split_whitespace()).join(" ")
 }
 
-pub(super) fn tile_name(Tile { size: [m, n, k], share: [down, across], stages, ahead }: Tile) -> String {
-    format!("{m}x{n}x{k}/{down}x{across}/{stages}/{ahead}")
+pub(super) fn tile_name(Tile { size: [m, n, k], subtile: [down, across], stages, prefetch }: Tile) -> String {
+    format!("{m}x{n}x{k}/{down}x{across}/{stages}/{prefetch}")
 }
 
 pub(super) fn list_name(unit: Unit) -> &'static str {

@@ -1,34 +1,14 @@
-//! Each row of the table as a method of `Expr`, and as its twin on `Tensor`.
+//! Each row of the formulas' table as a method of `Tensor`.
 
-use super::expr::{Expr, Operand, Operation};
-use super::run::one_step;
-use super::table::{function, with_table};
-use crate::ops::run::run;
-use crate::{Result, Tensor};
+use crate::formula::{function, one_step, with_table};
+use crate::run::run;
+use crate::{Operand, Result, Tensor};
 
 macro_rules! methods {
     ($($(#[$doc:meta])* $name:ident($($argument:ident),*): $rule:expr, cost $cost:literal;)*) => {
-        #[cfg(test)]
-        impl Expr {
-            /// Each function, with `x` for its arguments. A mask is `x` as a bool.
-            pub(crate) fn of_each_function(x: &Tensor) -> Vec<Self> {
-                let first = |rule| if rule == super::rules::Rule::Selects { x.expr().cast(crate::DType::Bool) } else { x.expr() };
-                vec![$(first(function::$name.rule).$name($({ let $argument = x; $argument }),*)),*]
-            }
-        }
-
-        /// # Functions
-        #[allow(clippy::should_implement_trait, reason = "the operators are implemented too")]
-        impl Expr {$(
-            $(#[$doc])*
-            pub fn $name(self $(, $argument: impl Into<Expr>)*) -> Self {
-                Self::node(Operation::Call(function::$name), [self $(, $argument.into())*])
-            }
-        )*}
-
         /// # Elementwise functions
         ///
-        /// Each runs at once, and gives a new tensor. [`Expr`] fuses any number of them into one pass, and
+        /// Each runs at once, and gives a new tensor. [`Expr`](crate::Expr) fuses any number of them into one pass, and
         /// lists their errors. Shapes broadcast and dtypes promote; `docs/semantics.md` has every rule.
         /// `+`, `-`, `*` and `/` give a `Result` too.
         ///

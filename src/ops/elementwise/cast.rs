@@ -1,10 +1,9 @@
 //! Copies and casts.
 
+use super::copy_view;
 use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
-use crate::ops::elementwise::copy_view;
-use crate::ops::op::{InPlace, Op};
-use crate::ops::run::{run, run_into};
+use crate::run::{InPlace, Op, run, run_into};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 struct Cast<'a> {

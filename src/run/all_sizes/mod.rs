@@ -13,7 +13,7 @@ use foldhash::HashSet;
 
 use self::sizes::{Dice, Sizes};
 pub(crate) use self::trial::Trial;
-use super::run::{Pipelines, known};
+use super::execute::{Pipelines, known};
 use crate::kernel::Kernel;
 use crate::{Error, Gpu, Result};
 

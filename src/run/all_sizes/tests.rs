@@ -53,7 +53,7 @@ fn a_new_axis_another_buffer_and_an_input_of_another_dtype_are_covered() {
     let covers = |warmed: Expr, later: Expr, out: Option<&Tensor>| {
         let (found, trial) =
             (search(|trial| warmed.plan_in(trial, None)).unwrap(), Trial::new(None, Pipelines::Skip));
-        later.plan_in(&trial, out).unwrap();
+        later.plan_in(&trial, out.map(|out| [out])).unwrap();
         trial
             .into_kernels()
             .iter()
@@ -98,7 +98,7 @@ mod slow {
             }),
             ("in place", [1 << 21, 1, 1], &|[n, ..], trial| {
                 let live = room.narrow(1, 0, n)?;
-                (live.expr() + new(&[n], F32)?.flip(0)?).plan_in(trial, Some(&live))
+                (live.expr() + new(&[n], F32)?.flip(0)?).plan_in(trial, Some([&live]))
             }),
             ("add", [100, 768, 1], &|[m, n, _], trial| {
                 (new(&[m, n], F32)?.expr() + new(&[n], F32)?).plan_in(trial, None)
@@ -128,7 +128,7 @@ mod slow {
             }),
             ("compress", [1000, 8, 1000], &|[m, n, kept], trial| {
                 Compress::new(&new(&[m, n], F32)?, 0, &new(&[m], Bool)?)
-                    .plan_in(trial, Some(&new(&[kept, n], F32)?))
+                    .plan_in(trial, Some([&new(&[kept, n], F32)?]))
             }),
             ("sort", [1000, 1, 1], &|[n, ..], trial| Sort::new(&new(&[n], F32)?, 0).plan_in(trial, None)),
             ("top-k", [8, 1000, 1], &|[m, n, _], trial| {

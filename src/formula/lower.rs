@@ -7,12 +7,12 @@ use smallvec::SmallVec;
 
 use super::compare::Comparison;
 use super::exact::Exact;
-use super::expr::{Leaf, Node, Operation, Tree};
+use super::expr::{Expr, Leaf, Node, Operand, Operation, Tree};
 use super::rules::{Argument, Function, Rule};
+use super::steps::Formula;
 use super::table::function;
 use crate::kernel::Source;
 use crate::layout::{Layout, Shape, broadcast_shapes, check_shape};
-use crate::ops::elementwise::Formula;
 use crate::{DType, Error, Result, Scalar, Tensor};
 
 const BROADCAST_RULE: &str = "they must broadcast together";
@@ -62,8 +62,34 @@ impl Term<'_> {
     }
 }
 
+impl Expr {
+    /// `chosen` is the dtype of the view that it is to write into.
+    pub(crate) fn lowered(&self, chosen: Option<DType>) -> Result<Lowered<'_>> {
+        let lowered = lower(&self.0, chosen).map_err(|error| {
+            error.advising(|dtype| format!("end the formula with .cast(DType::{dtype:?})"))
+        })?;
+        if lowered.tensors.is_empty() { Err(Error::NoTensor { op: lowered.op }) } else { Ok(lowered) }
+    }
+
+    /// As the input of `op`.
+    pub(crate) fn pending(&self, op: &'static str) -> Result<Pending<'_>> {
+        Pending::new(&self.0, op)
+    }
+}
+
+/// The formula of one `function` of a tensor and `others`, with no tree built for it.
+pub(crate) fn one_step<'a>(
+    function: &'static Function,
+    first: &'a Tensor,
+    others: impl IntoIterator<Item = &'a Operand>,
+    chosen: Option<DType>,
+) -> Result<Lowered<'a>> {
+    let others = others.into_iter().map(|other| Term::from(&other.0));
+    lower_one(Operation::Call(function), std::iter::once(Term::Tensor(first)).chain(others), chosen)
+}
+
 /// `chosen` is the result's dtype, if the caller chose one.
-pub(super) fn lower(root: &Tree, chosen: Option<DType>) -> Result<Lowered<'_>> {
+fn lower(root: &Tree, chosen: Option<DType>) -> Result<Lowered<'_>> {
     if let Tree::Node(node) = root
         && let Some(leaves) = node.leaves()
     {
@@ -81,7 +107,7 @@ pub(crate) struct Pending<'a> {
 }
 
 impl<'a> Pending<'a> {
-    pub(super) fn new(root: &'a Tree, op: &'static str) -> Result<Self> {
+    fn new(root: &'a Tree, op: &'static str) -> Result<Self> {
         let mut lowering = Lowering::new(op);
         let term = lowering.visit(root, None)?;
         Ok(Self { lowering, term })
@@ -114,7 +140,7 @@ impl<'a> Pending<'a> {
 }
 
 /// The shape of a formula of `tensors`.
-pub(in crate::ops) fn broadcast_together(tensors: &[&Tensor], op: &'static str) -> Result<Shape> {
+pub(crate) fn broadcast_together(tensors: &[&Tensor], op: &'static str) -> Result<Shape> {
     let (first, others) = tensors.split_first().ok_or(Error::NoTensor { op })?;
     let mut shape = Shape::from_slice(first.shape());
     for other in others.iter().map(|tensor| tensor.shape()) {
@@ -152,7 +178,7 @@ fn exact_dtype(chosen: Option<DType>) -> Option<DType> {
 
 /// A formula of one operation. Its tensors are read apart even if they are the same, so that one pipeline
 /// serves `a + b` and `a + a`.
-pub(super) fn lower_one<'a>(
+fn lower_one<'a>(
     operation: Operation,
     arguments: impl Iterator<Item = Term<'a>>,
     chosen: Option<DType>,

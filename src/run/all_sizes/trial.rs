@@ -4,15 +4,15 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::OP;
 use super::sizes::{Axis, Sizes};
+use super::{OP, Resizable};
 use crate::device::WIDEST_ACCESS;
 use crate::kernel::Kernel;
 use crate::layout::{Layout, Shape, check_shape};
 use crate::memory::Storage;
-use crate::ops::op::{Op, Targets, try_map};
-use crate::ops::run::{Pipelines, plan_within};
-use crate::{Error, Gpu, Result, Tensor};
+use crate::run::execute::{Pipelines, plan_within};
+use crate::run::op::{Op, Targets, try_map};
+use crate::{Error, Expr, Gpu, Operand, Result, Tensor};
 
 /// No memory holds this many elements.
 const MAX_EXTENT: u64 = 1 << 46;
@@ -201,4 +201,16 @@ fn backward_extent(layout: &Layout) -> Option<u64> {
     let extents = extents.map(|(&len, &stride)| len.saturating_sub(1) as i128 * i128::from(stride));
     let is_possible = extents.clone().map(i128::abs).sum::<i128>() < MAX_EXTENT.into();
     is_possible.then(|| -extents.filter(|&extent| extent < 0).sum::<i128>() as u64)
+}
+
+impl Resizable for Expr {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        self.map_tensors(OP, |tensor| trial.broadcast(tensor))
+    }
+}
+
+impl Resizable for Operand {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        self.tensor().map_or_else(|_| Ok(self.clone()), |tensor| trial.broadcast(tensor).map(Self::from))
+    }
 }

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
+use super::execute::{Pipelines, plan};
 use super::op::{Op, Targets};
-use super::run::{Pipelines, plan};
 use crate::Result;
 use crate::kernel::Kernel;
 use crate::plan::grids;
@@ -49,8 +49,13 @@ impl fmt::Display for Explanation {
     }
 }
 
-pub(super) fn explain<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> Result<Explanation> {
-    let (recording, profile) = (plan(op, targets, Pipelines::Skip)?.recording, op.gpu().engine.profile());
+/// Plans `op` and does not run it. With `Pipelines::Build` that warms it up.
+pub(crate) fn explain<const N: usize>(
+    op: &impl Op<N>,
+    targets: Targets<N>,
+    wanted: Pipelines,
+) -> Result<Explanation> {
+    let (recording, profile) = (plan(op, targets, wanted)?.recording, op.gpu().engine.profile());
     let unused = |Kernel { variant, .. }: &Kernel| KernelUse {
         name: variant.template.into(),
         variant: variant.to_string(),

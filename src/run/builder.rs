@@ -11,7 +11,7 @@ macro_rules! dtype_method {
         }
     };
 }
-pub(super) use dtype_method;
+pub(crate) use dtype_method;
 
 /// The `run`, `explain` and `warm_up` families. The closure gives the `Op`, from the builder and the view
 /// that it is to write into, if there is one.
@@ -23,7 +23,7 @@ macro_rules! run_methods {
         /// Those of the op, and [`OutOfMemory`](crate::Error::OutOfMemory).
         pub fn run(&self) -> $crate::Result<$crate::Tensor> {
             let ($this, $target) = (self, None::<&$crate::Tensor>);
-            $crate::ops::run::run($op).map(|[result]| result)
+            $crate::run::run($op).map(|[result]| result)
         }
 
         /// Queues the op to write into `out`, any view of the result's shape. Its dtype is the
@@ -34,25 +34,53 @@ macro_rules! run_methods {
         /// [`SelfOverlap`](crate::Error::SelfOverlap) for a broadcast view.
         pub fn run_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
             let ($this, $target) = (self, Some(out));
-            $crate::ops::run::run_into($op, [out])
+            $crate::run::run_into($op, [out])
         }
 
+        $crate::run::planning_methods!(out);
+
+        fn plan_only(
+            &self,
+            out: Option<[&$crate::Tensor; 1]>,
+            wanted: $crate::run::Pipelines,
+        ) -> $crate::Result<$crate::run::Explanation> {
+            let ($this, $target) = (self, out.map(|[out]| out));
+            $crate::run::explain($op, out, wanted)
+        }
+
+        pub(crate) fn plan_in(
+            &self,
+            trial: &$crate::run::Trial,
+            out: Option<[&$crate::Tensor; 1]>,
+        ) -> $crate::Result<()> {
+            let ($this, $target) = (&$crate::run::Resizable::resized(self, trial)?, out.map(|[out]| out));
+            trial.plan($op, out)?;
+            let (None, Some(input)) = (out, trial.input_to_write($op)) else { return Ok(()) };
+            let $target = Some(&input);
+            trial.plan_in_place($op, &input)
+        }
+    };
+}
+pub(crate) use run_methods;
+
+/// The `explain` and `warm_up` families, given the names of the arguments of `run_into`. The builder supplies
+/// `plan_only`, which plans its call once, and `plan_in`, which plans it at a trial's sizes.
+macro_rules! planning_methods {
+    ($($out:ident),+) => {
         /// Says which kernels [`run`](Self::run) would use, and in how many pieces.
         ///
         /// # Errors
         /// As [`run`](Self::run).
         pub fn explain(&self) -> $crate::Result<$crate::ops::Explanation> {
-            let ($this, $target) = (self, None::<&$crate::Tensor>);
-            $crate::ops::explain::explain($op, None)
+            self.plan_only(None, $crate::run::Pipelines::Skip)
         }
 
         /// Says which kernels [`run_into`](Self::run_into) would use, and in how many pieces.
         ///
         /// # Errors
         /// As [`run_into`](Self::run_into).
-        pub fn explain_into(&self, out: &$crate::Tensor) -> $crate::Result<$crate::ops::Explanation> {
-            let ($this, $target) = (self, Some(out));
-            $crate::ops::explain::explain($op, Some([out]))
+        pub fn explain_into(&self, $($out: &$crate::Tensor),+) -> $crate::Result<$crate::ops::Explanation> {
+            self.plan_only(Some([$($out),+]), $crate::run::Pipelines::Skip)
         }
 
         /// Builds exactly the pipelines that [`run`](Self::run) would use, and does not run it.
@@ -60,17 +88,15 @@ macro_rules! run_methods {
         /// # Errors
         /// As [`run`](Self::run).
         pub fn warm_up(&self) -> $crate::Result<()> {
-            let ($this, $target) = (self, None::<&$crate::Tensor>);
-            $crate::ops::run::warm_up($op, None)
+            self.plan_only(None, $crate::run::Pipelines::Build).map(drop)
         }
 
         /// Builds exactly the pipelines that [`run_into`](Self::run_into) would use, and does not run it.
         ///
         /// # Errors
         /// As [`run_into`](Self::run_into).
-        pub fn warm_up_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            let ($this, $target) = (self, Some(out));
-            $crate::ops::run::warm_up($op, Some([out]))
+        pub fn warm_up_into(&self, $($out: &$crate::Tensor),+) -> $crate::Result<()> {
+            self.plan_only(Some([$($out),+]), $crate::run::Pipelines::Build).map(drop)
         }
 
         /// Builds every pipeline that this call could use, were its axes of other lengths, so that no
@@ -83,28 +109,16 @@ macro_rules! run_methods {
         /// # Errors
         /// As [`run`](Self::run), and [`TooManyPipelines`](crate::Error::TooManyPipelines).
         pub fn warm_up_all_sizes(&self) -> $crate::Result<()> {
-            $crate::ops::all_sizes::warm_up(|trial| self.plan_in(trial, None))
+            $crate::run::all_sizes::warm_up(|trial| self.plan_in(trial, None))
         }
 
-        /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) a view like `out`.
+        /// [`warm_up_all_sizes`](Self::warm_up_all_sizes), for [`run_into`](Self::run_into) views like these.
         ///
         /// # Errors
         /// As [`run_into`](Self::run_into), and [`TooManyPipelines`](crate::Error::TooManyPipelines).
-        pub fn warm_up_all_sizes_into(&self, out: &$crate::Tensor) -> $crate::Result<()> {
-            $crate::ops::all_sizes::warm_up(|trial| self.plan_in(trial, Some(out)))
-        }
-
-        pub(crate) fn plan_in(
-            &self,
-            trial: &$crate::ops::all_sizes::Trial,
-            out: Option<&$crate::Tensor>,
-        ) -> $crate::Result<()> {
-            let ($this, $target) = (&$crate::ops::all_sizes::Resizable::resized(self, trial)?, out);
-            trial.plan($op, out.map(|out| [out]))?;
-            let (None, Some(input)) = (out, trial.input_to_write($op)) else { return Ok(()) };
-            let $target = Some(&input);
-            trial.plan_in_place($op, &input)
+        pub fn warm_up_all_sizes_into(&self, $($out: &$crate::Tensor),+) -> $crate::Result<()> {
+            $crate::run::all_sizes::warm_up(|trial| self.plan_in(trial, Some([$($out),+])))
         }
     };
 }
-pub(super) use run_methods;
+pub(crate) use planning_methods;

@@ -1,10 +1,10 @@
 // One formula: `apply` gives a result from one value of each input. With STEPS_BEFORE it stops after so many steps.
 //% if classes | reject("eq", "f32") | list
-//% include "elementwise/integers"
+//% include "formula/integers"
 //% endif
 //% if "f32" in classes
-//% include "elementwise/floats"
-//% include "elementwise/transcendental"
+//% include "formula/floats"
+//% include "formula/transcendental"
 //% endif
 //% set own_steps = steps[:STEPS_BEFORE] if STEPS_BEFORE else steps
 //% set own_kinds = input_kinds[:INPUTS] if STEPS_BEFORE else input_kinds

@@ -1,19 +1,19 @@
 //! The monoids that reductions, normalising and scans share. Each is defined in `wgsl/monoid`.
 
-use super::elementwise::through_temporary;
 use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::ops::elementwise::through_temporary;
 use crate::{DType, Result};
 
 /// Which end of the order wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum End {
+pub(in crate::ops) enum End {
     Max,
     Min,
 }
 
 /// What is computed, and with that how its last state becomes a result.
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Rule {
+pub(in crate::ops) enum Rule {
     Sum,
     Product,
     Any,
@@ -43,7 +43,7 @@ pub(super) enum Rule {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Monoid {
+pub(in crate::ops) struct Monoid {
     pub rule: Rule,
     /// The dtype of the elements.
     pub input: DType,
@@ -190,7 +190,7 @@ impl Monoid {
 
 /// Has `record` write results whose own dtype is `own` into `out`. A kernel can store an integer into
 /// a dtype that is no wider than its kind, and any other conversion takes a pass of its own.
-pub(super) fn writing_as(
+pub(in crate::ops) fn writing_as(
     recorder: &Recorder,
     out: &View,
     own: DType,

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::elementwise::copy_view;
 use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
 use crate::{DType, Error, Gpu, Result, Tensor};
@@ -24,7 +23,9 @@ pub(crate) trait Op<const N: usize = 1> {
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)>;
 
     /// The dtype that the caller asked for, for the first output.
-    fn chosen_dtype(&self) -> Option<DType>;
+    fn chosen_dtype(&self) -> Option<DType> {
+        None
+    }
 
     /// Checks every argument, and gives each result's shape and dtype.
     fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); N]>;
@@ -70,7 +71,7 @@ fn record_into<const N: usize>(
     recorder: &Recorder,
     targets: [&Tensor; N],
 ) -> Result<[View; N]> {
-    let name = recorder.op;
+    let (name, copy_view) = (recorder.op, op.gpu().copy);
     targets.iter().try_for_each(|target| check_device(op, target))?;
     targets[0].check_dtype(op.chosen_dtype().unwrap_or(targets[0].dtype), name)?;
     for (target, (shape, dtype)) in targets.iter().zip(op.results(Some(targets[0].dtype))?) {

@@ -7,7 +7,6 @@ use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 
 use super::rules::{Function, Rule};
-use crate::ops::all_sizes::{self, Resizable, Trial};
 use crate::{DType, Error, Result, Scalar, Tensor};
 
 /// The most functions and casts in one formula.
@@ -158,16 +157,24 @@ impl Tensor {
     }
 }
 
-impl Resizable for Expr {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        let leaf = |leaf: &Leaf| Operand(leaf.clone()).resized(trial).map(|operand| Tree::Leaf(operand.0));
+impl Expr {
+    /// The same formula, of what `replace` gives for each of its tensors.
+    pub(crate) fn map_tensors(
+        &self,
+        op: &'static str,
+        replace: impl Fn(&Tensor) -> Result<Tensor>,
+    ) -> Result<Self> {
+        let leaf = |leaf: &Leaf| match leaf {
+            Leaf::Tensor(tensor) => replace(tensor).map(|tensor| Self::of(tensor).0),
+            _ => Ok(Tree::Leaf(leaf.clone())),
+        };
         let root = match &self.0 {
             Tree::Leaf(only) => return leaf(only).map(Self),
             Tree::Node(root) => root,
         };
         // Shared nodes stay shared.
         let mut done = HashMap::<*const Node, Tree>::default();
-        for node in root.in_order(all_sizes::OP)? {
+        for node in root.in_order(op)? {
             let argument = |tree: &Tree| match tree {
                 Tree::Leaf(own) => leaf(own),
                 Tree::Node(own) => Ok(done[&own.id()].clone()),
@@ -225,12 +232,6 @@ impl Operand {
             Leaf::Tensor(tensor) => Ok(tensor),
             Leaf::Scalar(scalar) => Err(*scalar),
         }
-    }
-}
-
-impl Resizable for Operand {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        self.tensor().map_or_else(|_| Ok(self.clone()), |tensor| trial.broadcast(tensor).map(Self::from))
     }
 }
 

@@ -1,13 +1,8 @@
 //! Broadcast arithmetic, with options.
 
-use super::expr::Operand;
-use super::lower::Lowered;
-use super::rules::Function;
-use super::run::one_step;
-use super::table::function;
-use crate::ops::all_sizes::{Resizable, Trial};
-use crate::ops::builder::{dtype_method, run_methods};
-use crate::{DType, Error, Result, Scalar, Tensor};
+use crate::formula::{Function, Lowered, function, one_step};
+use crate::run::{Resizable, Trial, dtype_method, run_methods};
+use crate::{DType, Error, Operand, Result, Scalar, Tensor};
 
 /// Broadcast arithmetic, with options.
 ///

@@ -14,9 +14,9 @@ use crate::kernel::{Source, Step};
 pub(crate) struct Formula {
     pub steps: SmallVec<[Step; 4]>,
     /// The bits of each scalar in turn, as its kind.
-    pub(super) scalars: SmallVec<[u64; 2]>,
+    pub scalars: SmallVec<[u64; 2]>,
     /// For a part of a longer formula: how often a kernel may write it out, so that all the parts stay quick to build.
-    pub(super) most_copies: Option<u32>,
+    pub most_copies: Option<u32>,
     /// How it was last cut. Work of many pieces asks again for each.
     pub(super) parts: RefCell<Option<Rc<Parts>>>,
 }
@@ -107,20 +107,20 @@ impl Formula {
     }
 
     /// About how many instructions one result takes.
-    pub(super) fn instructions(&self) -> u32 {
+    pub fn instructions(&self) -> u32 {
         self.steps.iter().map(Step::cost).sum()
     }
 
-    pub(super) fn result_kind(&self) -> DType {
+    pub fn result_kind(&self) -> DType {
         self.steps[self.steps.len() - 1].kind
     }
 
-    pub(super) fn input_kinds(&self) -> impl Iterator<Item = DType> {
+    pub fn input_kinds(&self) -> impl Iterator<Item = DType> {
         self.steps.iter().filter(|step| step.source == Source::Input).map(|step| step.kind)
     }
 
     /// For labels: its function, if it has just one.
-    pub(super) fn name(&self) -> &'static str {
+    pub fn name(&self) -> &'static str {
         let mut names = self.steps.iter().filter_map(|step| match step.source {
             Source::Call { name, .. } => Some(name),
             _ => None,

@@ -1,8 +1,5 @@
 //! The sizes to try a call at, drawn so as to meet each planner's thresholds and remainders.
 
-use std::hash::BuildHasher;
-
-use foldhash::quality::FixedState;
 use smallvec::SmallVec;
 
 /// Longer than any tile that a planner rounds to.
@@ -32,7 +29,7 @@ pub(super) struct Axis {
 
 /// The same draws every time, so that one call always builds the same pipelines.
 pub(super) struct Dice {
-    throws: u64,
+    random: fastrand::Rng,
     /// No axis is longer than 2 to this.
     most_bits: u64,
 }
@@ -40,7 +37,10 @@ pub(super) struct Dice {
 impl Dice {
     /// For tensors of at most `budget` bytes.
     pub fn new(budget: u64) -> Self {
-        Self { throws: 0, most_bits: (budget.max(2).ilog2() + 1).min(usize::BITS - 1).min(42).into() }
+        Self {
+            random: fastrand::Rng::with_seed(0),
+            most_bits: (budget.max(2).ilog2() + 1).min(usize::BITS - 1).min(42).into(),
+        }
     }
 
     /// The caller's own sizes or some that have been fruitful, with a few things changed.
@@ -83,7 +83,6 @@ impl Dice {
     }
 
     fn below(&mut self, end: u64) -> u64 {
-        self.throws += 1;
-        FixedState::default().hash_one(self.throws) % end.max(1)
+        self.random.u64(..end.max(1))
     }
 }

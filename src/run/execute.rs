@@ -18,8 +18,9 @@ pub(crate) struct Planned<const N: usize> {
     outputs: [View; N],
 }
 
+/// Whether planning goes on to build the pipelines.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pipelines {
+pub(crate) enum Pipelines {
     Build,
     Skip,
 }
@@ -43,10 +44,6 @@ fn as_target<'a, const N: usize>(op: &impl Op<N>, target: &'a Tensor) -> Output<
     let is_read = op.inputs().any(|(input, _)| input.storage.shares_memory_with(&target.storage));
     let fresh_bytes = if is_read || op.keeps_part_of_output() { 0 } else { target.bytes() };
     Output::Target { storage: &target.storage, fresh_bytes }
-}
-
-pub(super) fn warm_up<const N: usize>(op: &impl Op<N>, targets: Targets<N>) -> Result<()> {
-    plan(op, targets, Pipelines::Build).map(drop)
 }
 
 pub(super) fn plan<const N: usize>(

@@ -1,5 +1,5 @@
 //! Every elementwise function. A row gives a method of `Expr` and its twin on `Tensor`, and names WGSL
-//! functions in `wgsl/elementwise`: `{name}_f32`, and those of the integers that its rule takes.
+//! functions in `wgsl/formula`: `{name}_f32`, and those of the integers that its rule takes.
 
 /// Hands the rows to the macro `$reader`.
 macro_rules! with_table {
@@ -102,7 +102,7 @@ macro_rules! with_table {
         }
     };
 }
-pub(super) use with_table;
+pub(crate) use with_table;
 
 macro_rules! constants {
     ($($(#[$doc:meta])* $name:ident($($argument:ident),*): $rule:expr, cost $cost:literal;)*) => {
@@ -112,7 +112,7 @@ macro_rules! constants {
 
 /// Each function by its name.
 #[allow(non_upper_case_globals, reason = "a row has only the method's name")]
-pub(super) mod function {
+pub(crate) mod function {
     use super::super::rules::Function;
     use super::super::rules::Rule::*;
     use super::super::rules::Takes::*;

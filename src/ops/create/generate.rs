@@ -1,9 +1,8 @@
 //! Ops that have no input.
 
-use super::op::{InPlace, Op};
-use super::run::run;
 use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
 use crate::layout::{Access, Domain, Shape};
+use crate::run::{InPlace, Op, run};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// A new tensor, which `record` writes.
@@ -32,10 +31,6 @@ impl<F: Fn(&Recorder, &View) -> Result<()>> Op for Generate<'_, F> {
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
         std::iter::empty()
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        None
     }
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {

@@ -1,7 +1,12 @@
 //! New tensors from a rule.
 
+mod generate;
+mod random;
+
+use self::generate::{Generate, record_in_order};
+#[cfg(test)]
+pub(crate) use self::random::record_random;
 use super::elementwise::fill;
-use super::generate::{Generate, record_in_order};
 use super::transfer::from_chunks;
 use crate::kernel::{Recorder, View};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};

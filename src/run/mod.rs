@@ -1,0 +1,14 @@
+//! What an op is, and the readers of its recording: running it, explaining it and warming it up.
+
+pub(crate) mod all_sizes;
+mod builder;
+mod execute;
+mod explain;
+mod op;
+
+pub(crate) use all_sizes::{Resizable, Trial};
+pub(crate) use builder::{dtype_method, planning_methods, run_methods};
+pub(crate) use execute::{Pipelines, known, run, run_into, run_into_first, run_plain, run_untested};
+pub(crate) use explain::explain;
+pub use explain::{Explanation, KernelUse};
+pub(crate) use op::{InPlace, Op, Targets, record};
