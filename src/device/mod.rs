@@ -10,6 +10,7 @@ mod late;
 pub(crate) mod nvidia;
 mod profile;
 pub(crate) mod speeds;
+pub(crate) mod thresholds;
 
 pub(crate) use adapter::{best_adapter, descriptor};
 pub(crate) use bad_index::{BadIndex, Moment};

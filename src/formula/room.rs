@@ -1,13 +1,11 @@
 //! How much of a formula one kernel can take.
 
 use crate::device::Profile;
-use crate::kernel::{MAX_SCALAR_WORDS, Source, Step, most_axes};
+use crate::kernel::{MAX_INPUTS, MAX_SCALAR_WORDS, Source, Step, most_axes};
 
-/// A pipeline tells its writable bindings by the bits of a u64.
-pub(crate) const MAX_INPUTS: usize = 62;
 /// The most instructions in a kernel, counting each copy of its formula. Past this, the time to build one grows far
 /// faster than its length.
-pub(crate) const MAX_INSTRUCTIONS: u32 = 3072;
+pub(super) const MAX_INSTRUCTIONS: u32 = 3072;
 
 /// What one kernel has room for.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -58,7 +58,7 @@ impl Argument {
 
 impl Function {
     /// The dtype that `arguments` are taken as. `chosen` is the result's, if that reaches this node.
-    pub fn dtype_of(&self, arguments: &[Argument], chosen: Option<DType>) -> Result<DType> {
+    pub(super) fn dtype_of(&self, arguments: &[Argument], chosen: Option<DType>) -> Result<DType> {
         let op = self.name;
         let promoting = match self.rule {
             Rule::Selects if arguments[0].own_dtype() != DType::Bool => {

@@ -14,9 +14,9 @@ use crate::kernel::{Source, Step};
 pub(crate) struct Formula {
     pub steps: SmallVec<[Step; 4]>,
     /// The bits of each scalar in turn, as its kind.
-    pub scalars: SmallVec<[u64; 2]>,
+    pub(super) scalars: SmallVec<[u64; 2]>,
     /// For a part of a longer formula: how often a kernel may write it out, so that all the parts stay quick to build.
-    pub most_copies: Option<u32>,
+    pub(super) most_copies: Option<u32>,
     /// How it was last cut. Work of many pieces asks again for each.
     pub(super) parts: RefCell<Option<Rc<Parts>>>,
 }
@@ -73,7 +73,7 @@ impl Formula {
             }
         }
         if is_needed.contains(&false) {
-            std::mem::take(self).append_to(self, |index| is_needed[index]);
+            std::mem::take(self).append_to(self, |index| is_needed[index], None);
         }
     }
 
@@ -81,15 +81,24 @@ impl Formula {
     /// The difference is exact until it is rounded to f32.
     pub fn less_itself(&self, dtype: DType) -> Self {
         let mut both = self.clone();
-        self.append_to(&mut both, |_| true);
+        self.append_to(&mut both, |_| true, None);
         let results = [self.steps.len(), both.steps.len()].map(|len| len as u32 - 1);
         both.push(Source::Call { name: "difference", class: dtype.class(), cost: 30 }, &results, DType::F32);
         both
     }
 
-    /// Copies the steps that are `wanted`, whose arguments must be too, to the end of `other`.
-    fn append_to(&self, other: &mut Self, wanted: impl Fn(usize) -> bool) {
-        let (mut moved_to, mut scalars) = (vec![0; self.steps.len()], self.scalars.iter());
+    /// This formula and then `next`, whose first input is this one's result.
+    pub fn then(&self, next: &Self) -> Self {
+        let mut both = self.clone();
+        next.append_to(&mut both, |index| index > 0, Some(self.steps.len() as u32 - 1));
+        both
+    }
+
+    /// Copies the steps that are `wanted` to the end of `other`, whose step `stand_in` takes the place of any
+    /// argument that is not.
+    fn append_to(&self, other: &mut Self, wanted: impl Fn(usize) -> bool, stand_in: Option<u32>) {
+        let (mut moved_to, mut scalars) =
+            (vec![stand_in.unwrap_or(0); self.steps.len()], self.scalars.iter());
         for (index, step) in self.steps.iter().enumerate() {
             let bits = if step.source == Source::Scalar { scalars.next() } else { None };
             if wanted(index) {
@@ -117,18 +126,5 @@ impl Formula {
 
     pub fn input_kinds(&self) -> impl Iterator<Item = DType> {
         self.steps.iter().filter(|step| step.source == Source::Input).map(|step| step.kind)
-    }
-
-    /// For labels: its function, if it has just one.
-    pub fn name(&self) -> &'static str {
-        let mut names = self.steps.iter().filter_map(|step| match step.source {
-            Source::Call { name, .. } => Some(name),
-            _ => None,
-        });
-        match (names.next(), names.next()) {
-            _ if self.is_copy() => "copy",
-            (Some(name), None) => name,
-            _ => "formula",
-        }
     }
 }

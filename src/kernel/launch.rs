@@ -1,67 +1,43 @@
 //! One piece of planned work, as plain data: a kernel, its operands and its parameters.
 
-use std::ops::Range;
 use std::sync::LazyLock;
 
 use smallvec::SmallVec;
 
+use super::fields::{Field, Options, Value};
 use super::place::Place;
-use super::variant::{Cell, Fetch, Kernel, Role, Slot, Variant};
+use super::steps::{Source, Step, scalar_field};
+use super::variant::{Cell, Fetch, Fusion, Kernel, Nans, Role, Slot, Variant};
 use crate::DType;
-use crate::device::Profile;
 use crate::layout::{Access, Domain};
-use crate::plan::Space;
 
-#[derive(Clone, Copy)]
-pub(crate) enum Input {
-    Memory(Place),
-    /// The accumulator's bits. Its access stands still.
-    Constant(u64),
-}
-
-impl Input {
-    pub fn place(self) -> Option<Place> {
-        if let Self::Memory(place) = self { Some(place) } else { None }
-    }
-
-    pub fn space(self, profile: &Profile) -> Space {
-        self.place().map_or(Space::at_most(1, 1), |place| place.space(profile))
-    }
-
-    /// Binds it to be read in vectors along `axis`, as fast as its strides allow.
-    pub fn bind<'a>(
-        self,
-        name: &'static str,
-        domain: &'a Domain,
-        operand: usize,
-        axis: usize,
-        lanes: u32,
-    ) -> Binding<'a> {
-        match self {
-            Self::Memory(place) => Binding::input(name, place, domain, operand)
-                .vectors(lanes, place.fetch(domain, operand, axis, lanes)),
-            Self::Constant(bits) => Binding::constant(name, bits, lanes),
-        }
-    }
-}
-
-pub(super) enum Data<'a> {
-    Memory { place: Place, access: &'a Access, reach: Range<u64> },
-    Constant(u64),
-}
+const REPORT: &str = "report";
 
 /// One operand of a launch. By default the kernel takes it an element at a time.
 pub(crate) struct Binding<'a> {
     pub(super) slot: Slot,
-    pub(super) data: Data<'a>,
+    pub place: Place,
+    pub(super) domain: &'a Domain,
+    /// Which of the domain's accesses is its own.
+    pub operand: usize,
     /// The accumulator's, if there is none.
     kind: Option<DType>,
 }
 
 impl<'a> Binding<'a> {
     pub fn input(name: &'static str, place: Place, domain: &'a Domain, operand: usize) -> Self {
-        let data = Data::Memory { place, access: &domain.accesses[operand], reach: domain.reach(operand) };
-        Self::new(name, Role::Input, Some(place.dtype), data)
+        let slot = Slot {
+            name,
+            role: Role::Input,
+            cell: Cell::Word,
+            dtype: Some(place.dtype),
+            kind: DType::U32,
+            lanes: 1,
+            is_transposed: false,
+            fetch: Fetch::Strided,
+            is_invariant: false,
+        };
+        Self { slot, place, domain, operand, kind: None }
     }
 
     pub fn output(name: &'static str, place: Place, domain: &'a Domain, operand: usize) -> Self {
@@ -70,36 +46,23 @@ impl<'a> Binding<'a> {
         binding
     }
 
-    /// What `Recorder::report` gave. It goes last.
+    /// The output bound once more, for the partial vectors at the two ends of a row; see `wgsl/common/tails.wgsl`.
+    pub fn tails(place: Place, domain: &'a Domain) -> Self {
+        Self::output("tails", place, domain, 0)
+    }
+
+    /// What `Recorder::report` gave.
     pub fn report(place: Place) -> Self {
-        static STILL: LazyLock<Access> = LazyLock::new(|| Access::still(0));
-        let data = Data::Memory { place, access: &STILL, reach: 0..1 };
-        Self::new("report", Role::Output, Some(place.dtype), data).of_kind(DType::U32).atomic()
+        static ONE_WORD: LazyLock<Domain> = LazyLock::new(|| Domain::new(&[], [Access::still(0)]));
+        Self::output(REPORT, place, &ONE_WORD, 0).of_kind(DType::U32).atomic()
     }
 
-    /// An operand that is one value everywhere, given as the accumulator's bits.
-    pub fn constant(name: &'static str, bits: u64, lanes: u32) -> Self {
-        Self::new(name, Role::Constant, None, Data::Constant(bits)).vectors(lanes, Fetch::Broadcast)
+    /// Takes `lanes` elements at a time along `axis`, in the quickest way that its strides allow.
+    pub fn vectors_along(self, axis: usize, lanes: u32) -> Self {
+        let fetch = self.place.fetch(self.domain, self.operand, axis, lanes);
+        self.vectors(lanes, fetch)
     }
 
-    fn new(name: &'static str, role: Role, dtype: Option<DType>, data: Data<'a>) -> Self {
-        Self {
-            slot: Slot {
-                name,
-                role,
-                cell: Cell::Word,
-                dtype,
-                kind: DType::U32,
-                lanes: 1,
-                lane_axis: 0,
-                fetch: Fetch::Strided,
-            },
-            data,
-            kind: None,
-        }
-    }
-
-    /// Takes `lanes` elements at a time.
     pub fn vectors(mut self, lanes: u32, fetch: Fetch) -> Self {
         (self.slot.lanes, self.slot.fetch) = (lanes, fetch);
         self
@@ -113,8 +76,15 @@ impl<'a> Binding<'a> {
         self
     }
 
-    pub fn along(mut self, lane_axis: u32) -> Self {
-        self.slot.lane_axis = lane_axis;
+    /// Says whether its vectors lie along the second of the kernel's two axes.
+    pub fn transposed(mut self, is_transposed: bool) -> Self {
+        self.slot.is_transposed = is_transposed;
+        self
+    }
+
+    /// Tells the kernel if it stands still along `axis`, so that one read can serve many elements.
+    pub fn noting_invariance(mut self, axis: usize) -> Self {
+        self.slot.is_invariant = self.domain.stride(self.operand, axis) == 0;
         self
     }
 
@@ -159,14 +129,31 @@ pub(crate) struct Launch<'a> {
 }
 
 impl<'a> Launch<'a> {
-    pub fn new(template: &'static str, formula: &'static str, accumulator: DType) -> Self {
-        let (steps, consts, slots) = Default::default();
-        let variant =
-            Variant { template, formula, steps, accumulator, consts, native_f16: false, quads: 1, slots };
+    pub fn new<O: Options>(options: O, params: O::Params, accumulator: DType) -> Self {
+        let variant = Variant {
+            template: O::TEMPLATE,
+            options: SmallVec::new(),
+            fusions: SmallVec::new(),
+            steps: SmallVec::new(),
+            accumulator,
+            nans: Nans::Any,
+            native_f16: false,
+            quads: 1,
+            slots: SmallVec::new(),
+        };
+        let mut kernel = Box::new(Kernel { variant, fields: SmallVec::new(), has_fallback: false });
+        let mut words = SmallVec::new();
+        options.write([""; 3], &mut |name, value| kernel.variant.options.push((name, value)));
+        params.write([""; 3], &mut |name, value| {
+            if let Value::Number(word) = value {
+                kernel.fields.push(name);
+                words.push(word);
+            }
+        });
         Self {
-            kernel: Box::new(Kernel { variant, fields: SmallVec::new(), has_fallback: false }),
+            kernel,
             bindings: SmallVec::new(),
-            params: SmallVec::new(),
+            params: words,
             axes: SmallVec::new(),
             rank: 0,
             groups: 0,
@@ -174,51 +161,36 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// Outputs go first.
+    /// Adds a formula, with the bits of its `scalars`, and returns the number of its first input among those of all
+    /// the kernel's formulas. The caller binds the inputs.
+    pub fn fuse(&mut self, fusion: Fusion, steps: &[Step], scalars: &[u64]) -> usize {
+        let Kernel { variant, fields, .. } = &mut *self.kernel;
+        let mut taken: usize = variant.steps.iter().map(Step::words).sum();
+        for (step, bits) in steps.iter().filter(|step| step.source == Source::Scalar).zip(scalars) {
+            for word in 0..step.words() {
+                fields.push(scalar_field(taken));
+                self.params.push((bits >> (32 * word)) as u32);
+                taken += 1;
+            }
+        }
+        let first_input = variant.fusions.iter().map(|earlier| earlier.inputs).sum();
+        variant.fusions.push(fusion);
+        variant.steps.extend_from_slice(steps);
+        first_input
+    }
+
+    /// Outputs are put before inputs, which the recorder checks against them. A report stays last.
     pub fn bind(&mut self, mut binding: Binding<'a>) {
         binding.slot.kind = binding.kind.unwrap_or(self.kernel.variant.accumulator);
-        self.bindings.push(binding);
+        let is_output = |binding: &Binding| binding.slot.role == Role::Output && binding.slot.name != REPORT;
+        let outputs = self.bindings.iter().take_while(|earlier| is_output(earlier)).count();
+        self.bindings.insert(if is_output(&binding) { outputs } else { self.bindings.len() }, binding);
     }
 
     /// Has the kernel take as data the dtypes of those operands that it takes an element at a time.
     pub fn generalise(&mut self) {
         let single = self.bindings.iter_mut().filter(|binding| binding.slot.fetch == Fetch::Strided);
         single.for_each(|binding| binding.slot.dtype = None);
-    }
-
-    /// A WGSL `const`, which the template can also loop over and branch on.
-    pub fn define(&mut self, name: &'static str, value: impl Into<u32>) {
-        self.kernel.variant.consts.push((name, value.into()));
-    }
-
-    /// A field of `params`.
-    pub fn param(&mut self, name: &'static str, value: u64) {
-        debug_assert!(u32::try_from(value).is_ok(), "{name} is {value}");
-        self.kernel.fields.push(name);
-        self.params.push(value as u32);
-    }
-
-    /// A stride in `params`. Indices wrap, which makes a negative stride work.
-    pub fn stride(&mut self, name: &'static str, value: i64) {
-        self.param(name, (value as u32).into());
-    }
-
-    /// `alpha` and `beta` in `params`, each the accumulator's bits as a low and a high word.
-    pub fn factors(&mut self, [alpha, beta]: [u64; 2]) {
-        self.wide_param(["alpha_low", "alpha_high"], alpha);
-        self.wide_param(["beta_low", "beta_high"], beta);
-    }
-
-    /// 64 bits in `params`, as a low and a high word.
-    pub fn wide_param(&mut self, [low, high]: [&'static str; 2], value: u64) {
-        self.param(low, value & 0xffff_ffff);
-        self.param(high, value >> 32);
-    }
-
-    /// For wgsl/common/piece.wgsl: the piece has these indices of an axis, at most 2^30.
-    pub fn piece(&mut self, first: usize, count: usize) {
-        self.wide_param(["lead_low", "lead_high"], (1u64 << 30).wrapping_sub(first as u64));
-        self.param("piece_len", count as u64);
     }
 
     /// Fills `params.axes` and `params.rank` from these axes of the domain.

@@ -1,5 +1,6 @@
 //! Kernels: how a launch is described and recorded, and how its template becomes a pipeline.
 
+mod fields;
 mod launch;
 mod page_crossing;
 mod pipelines;
@@ -10,11 +11,12 @@ pub(crate) mod render;
 mod steps;
 mod variant;
 
-pub(crate) use launch::{Binding, Input, Launch};
+pub(crate) use fields::{Count, Field, Options, Stride, Value, Wide, fields, kernel};
+pub(crate) use launch::{Binding, Launch};
 pub(crate) use pipelines::{Pipeline, Pipelines};
 pub(crate) use place::{Place, View};
 pub(crate) use recorder::{Recorder, Recording};
-pub(crate) use steps::{MAX_SCALAR_WORDS, Source, Step, scalar_field};
+pub(crate) use steps::{MAX_INPUTS, MAX_SCALAR_WORDS, Source, Step, input_name};
 #[cfg(test)]
 pub(crate) use variant::Variant;
-pub(crate) use variant::{Fetch, Kernel, most_axes};
+pub(crate) use variant::{Fetch, Fusion, Kernel, Nans, most_axes};

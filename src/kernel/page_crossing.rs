@@ -5,12 +5,15 @@
 
 use std::ops::Range;
 
+use super::fields::{Count, kernel};
 use super::launch::{Binding, Launch};
 use super::place::Place;
 use super::recorder::Recorder;
 use super::variant::Fetch;
 use crate::layout::{Access, Domain};
 use crate::{DType, Result};
+
+kernel! { "common/copy_words", options CopyWords {} params CopyParams { items: Count } }
 
 impl Recorder {
     /// Copies `reach` of `place` into scratch. Returns that, and the index of the element that it starts with.
@@ -27,10 +30,9 @@ impl Recorder {
             let domain = Domain::new(&[len as usize / 4], [words(side.start - start), words(side.start)]);
             let [dst, src] =
                 [copy, place].map(|each| Place { dtype: DType::U32, may_cross_pages: false, ..each });
-            let mut launch = Launch::new("common/copy_words", "", DType::U32);
+            let mut launch = Launch::new(CopyWords {}, CopyParams { items: len / 16 }, DType::U32);
             launch.bind(Binding::output("dst", dst, &domain, 0).vectors(4, Fetch::Aligned));
             launch.bind(Binding::input("src", src, &domain, 1).vectors(4, Fetch::Aligned));
-            launch.param("items", len / 16);
             launch.size(len.div_ceil(16 * 256), 2 * len);
             self.launch(launch)?;
         }

@@ -89,7 +89,7 @@ impl Pipelines {
         let pipeline = self.build(&variant.to_string(), &source, &writable)?;
         let reports_width =
             self.device.raw.features().contains(wgpu::Features::COMPUTE_PIPELINE_SUBGROUP_SIZE);
-        if let (Some(assumed), true) = (variant.constant("SUBGROUP"), reports_width)
+        if let (Some(assumed), true) = (variant.subgroup_width(), reports_width)
             && let Some(actual) = self.device.guarded(|| pipeline.raw.get_subgroup_size())?
             && actual != assumed
         {

@@ -132,14 +132,8 @@ impl Place {
     }
 
     /// Whether `axis` of this output can be stored in aligned vectors wherever its lines start, with a
-    /// second binding for the elements at their edges.
-    pub fn can_store_between_edges(
-        &self,
-        profile: &Profile,
-        domain: &Domain,
-        axis: usize,
-        lanes: u32,
-    ) -> bool {
+    /// second binding for the partial vectors at their ends.
+    pub fn can_store_with_tails(&self, profile: &Profile, domain: &Domain, axis: usize, lanes: u32) -> bool {
         matches!(self.fetch(domain, 0, axis, lanes), Fetch::Aligned | Fetch::Shifted)
             && profile.may_bind_twice
             && profile.storage_bindings >= 5

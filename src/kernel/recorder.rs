@@ -9,7 +9,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::launch::{Data, Launch};
+use super::launch::{Binding, Launch};
 use super::place::{Place, View};
 use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
@@ -169,14 +169,8 @@ impl Recorder {
         let mut words: SmallVec<[u32; 64]> = SmallVec::from_slice(&[0, 0, 0, launch.rank]);
         let mut operands = SmallVec::<[Operand; 4]>::new();
         for (binding, located) in launch.bindings.iter().zip(&located) {
-            match (&binding.data, located) {
-                (_, Some(located)) => {
-                    words.extend([0, located.place.dtype as u32]);
-                    operands.push(located.operand(&binding.slot, words.len() - 2));
-                }
-                (Data::Constant(bits), _) => words.extend([*bits as u32, (bits >> 32) as u32]),
-                (Data::Memory { .. }, None) => return Err(self.broke("every operand in memory is located")),
-            }
+            words.extend([0, located.place.dtype as u32]);
+            operands.push(located.operand(&binding.slot, words.len() - 2));
         }
         words.extend_from_slice(&launch.params);
         words.resize(words.len().next_multiple_of(4), 0);
@@ -202,53 +196,48 @@ impl Recorder {
     }
 
     /// Finds each operand's window, and from those settles the variant's slots.
-    fn locate<'a>(&self, launch: &mut Launch<'a>) -> Result<SmallVec<[Option<Located<'a>>; 4]>> {
-        let mut located = SmallVec::<[Option<Located>; 4]>::new();
-        let slots = &mut launch.kernel.variant.slots;
-        slots.clear();
+    fn locate<'a>(&self, launch: &mut Launch<'a>) -> Result<SmallVec<[Located<'a>; 4]>> {
+        let (mut located, slots) = (SmallVec::<[Located; 4]>::new(), &mut launch.kernel.variant.slots);
         for binding in &mut launch.bindings {
             binding.slot.cell = binding.choose_cell(self.profile.half_words);
-            let mut operand = None;
-            if let Data::Memory { place, access, reach } = &binding.data {
-                let window_of = |place: &Place, skipped: u64| {
-                    place.paged_space(&self.profile).window_of(reach.start - skipped..reach.end - skipped)
-                };
-                let (place, skipped) = match place.may_cross_pages && window_of(place, 0).is_none() {
-                    true => self.copy_across_pages(*place, reach.clone())?,
-                    false => (*place, 0),
-                };
-                let window = window_of(&place, skipped)
-                    .ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
-                let this = Located { place, access, skipped, window };
-                let outputs =
-                    (0..).zip(slots.iter().zip(&located)).filter(|(_, (slot, _))| slot.role == Role::Output);
-                for (index, slot, output) in
-                    outputs.filter_map(|(index, (slot, output))| Some((index, slot, output.as_ref()?)))
-                {
-                    if !this.shares_page_with(output) {
-                        continue;
-                    }
-                    let is_input = binding.slot.role != Role::Output;
-                    if is_input
-                        && this.access == output.access
-                        && this.place.dtype.size() == output.place.dtype.size()
-                    {
-                        (binding.slot.role, binding.slot.cell) = (Role::InPlace(index), slot.cell);
-                        break;
-                    }
-                    if !self.profile.may_bind_twice {
-                        return Err(self.broke("a written buffer is bound twice only where that is allowed"));
-                    }
-                    if is_input {
-                        binding.slot.role = Role::InputBesideOutput;
-                    }
+            let this = self.window_for(binding)?;
+            let is_input = binding.slot.role != Role::Output;
+            for (index, (slot, output)) in (0..).zip(slots.iter().zip(&located)) {
+                if slot.role != Role::Output || !this.shares_page_with(output) {
+                    continue;
                 }
-                operand = Some(this);
+                if is_input
+                    && this.access == output.access
+                    && this.place.dtype.size() == output.place.dtype.size()
+                {
+                    (binding.slot.role, binding.slot.cell) = (Role::InPlace(index), slot.cell);
+                    break;
+                }
+                if !self.profile.may_bind_twice {
+                    return Err(self.broke("a written buffer is bound twice only where that is allowed"));
+                }
+                if is_input {
+                    binding.slot.role = Role::InputBesideOutput;
+                }
             }
             slots.push(binding.slot);
-            located.push(operand);
+            located.push(this);
         }
         Ok(located)
+    }
+
+    fn window_for<'a>(&self, &Binding { place, domain, operand, .. }: &Binding<'a>) -> Result<Located<'a>> {
+        let reach = domain.reach(operand);
+        let window_of = |place: Place, skipped: u64| {
+            place.paged_space(&self.profile).window_of(reach.start - skipped..reach.end - skipped)
+        };
+        let (place, skipped) = match place.may_cross_pages && window_of(place, 0).is_none() {
+            true => self.copy_across_pages(place, reach.clone())?,
+            false => (place, 0),
+        };
+        let window = window_of(place, skipped)
+            .ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
+        Ok(Located { place, access: &domain.accesses[operand], skipped, window })
     }
 }
 

@@ -10,15 +10,19 @@ use include_dir::{Dir, include_dir};
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
-use super::steps::{self, Source, Step};
-use super::variant::{Cell, Kernel, Role, Slot, most_axes};
+use super::fields;
+use super::steps::{self, Source, Step, input_name};
+use super::variant::{Cell, Fusion, Kernel, Role, Variant, most_axes};
 use crate::DType;
 use crate::layout::MAX_RANK;
+
+/// The functions of `wgsl/formula/arithmetic.wgsl`. A kernel that calls no other is spared parsing the rest.
+const ARITHMETIC: [&str; 4] = ["add", "sub", "mul", "add_scaled"];
 
 /// The name and the source of each file under `wgsl/`.
 pub(crate) fn templates() -> impl Iterator<Item = (&'static str, &'static str)> {
     static FOLDER: Dir = include_dir!("$CARGO_MANIFEST_DIR/wgsl");
-    let files = FOLDER.dirs().flat_map(Dir::files);
+    let files = FOLDER.dirs().flat_map(|dir| dir.dirs().chain([dir])).flat_map(Dir::files);
     files.filter_map(|file| Some((file.path().to_str()?.strip_suffix(".wgsl")?, file.contents_utf8()?)))
 }
 
@@ -32,7 +36,9 @@ pub(crate) fn environment<'a>(
     environment.set_syntax(
         SyntaxConfig::builder().line_statement_prefix("//%").keep_trailing_newline(true).build()?,
     );
-    environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
+    // A misspelt option must be an error, and never silently false.
+    environment.set_undefined_behavior(UndefinedBehavior::Strict);
+    ["defined", "undefined"].into_iter().for_each(|test| environment.remove_test(test));
     for (name, source) in templates {
         environment.add_template(name, source)?;
     }
@@ -44,91 +50,122 @@ pub(crate) fn render(kernel: &Kernel) -> Result<String, String> {
     render_in(environment, kernel).map_err(|error| format!("{error:#}"))
 }
 
-pub(crate) fn render_in(
-    environment: &Environment,
-    Kernel { variant, fields, .. }: &Kernel,
-) -> Result<String, minijinja::Error> {
-    let lowercase = |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase();
-    let operand = |(index, slot): (usize, &Slot)| {
-        let size = slot.dtype.map_or(0, DType::size) as u32;
-        context! {
-            name => slot.name,
-            buffer => if let Role::InPlace(output) = slot.role { variant.slots[usize::from(output)].name } else { slot.name },
-            bound => slot.is_bound(),
-            binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
-            constant => slot.role == Role::Constant,
-            output => slot.role == Role::Output,
-            access => if slot.role == Role::Input { "read" } else { "read_write" },
-            cell => lowercase(&slot.cell),
-            cell_words => slot.cell.bytes().div_ceil(4),
-            dtype => slot.dtype.map_or("", DType::name),
-            size,
-            kind => slot.kind.name(),
-            lanes => slot.lanes,
-            lane_axis => slot.lane_axis,
-            words => (size * slot.lanes).div_ceil(4),
-            fetch => lowercase(&slot.fetch),
-        }
-    };
-    let operands: Vec<Value> = variant.slots.iter().enumerate().map(operand).collect();
+pub(crate) fn render_in(environment: &Environment, kernel: &Kernel) -> Result<String, minijinja::Error> {
+    let Kernel { variant, fields, .. } = kernel;
     let has_step = |is_it: &dyn Fn(&Step) -> bool| variant.steps.iter().any(is_it);
     let is_cast = |dtype: &DType| has_step(&|step| step.source == Source::Through(*dtype));
     let is_used = |dtype: &DType| {
-        let holds = |slot: &Slot| slot.role != Role::Constant && slot.dtype.is_none_or(|own| own == *dtype);
-        variant.slots.iter().any(holds) || is_cast(dtype)
+        is_cast(dtype) || variant.slots.iter().any(|slot| slot.dtype.is_none_or(|own| own == *dtype))
     };
     let is_class = |dtype: &DType| {
         has_step(&|step| matches!(step.source, Source::Call { class, .. } if class == *dtype))
-    };
-    let steps = variant.steps.iter().zip(steps::expressions(&variant.steps));
-    let inputs = variant.steps.iter().filter(|step| step.source == Source::Input);
-    let describe = |dtype: DType| {
-        context! {
-            name => dtype.name(),
-            code => dtype as u32,
-            size => dtype.size(),
-            float => dtype.is_float(),
-            signed => dtype.is_signed_integer(),
-        }
     };
     let has_kind = |kind: &DType| {
         variant.accumulator == *kind
             || variant.slots.iter().any(|slot| slot.kind == *kind)
             || has_step(&|step| step.kind == *kind)
     };
-    let kinds = [DType::U32, DType::U64, DType::F32].into_iter().filter(has_kind);
-    let dtypes = DType::ALL.into_iter().filter(is_used);
-    let quads = variant.quads as usize;
-    let pick = |operand| match quads {
-        1 => format!("[{operand}]"),
-        _ => format!("[{}][{}]", operand / 4, operand % 4),
-    };
-    let consts = variant.consts.iter().map(|&(name, value)| context! { name, value });
+    let is_beyond_arithmetic = |step: &Step| matches!(step.source, Source::Call { name, class: DType::F32, .. } if !ARITHMETIC.contains(&name));
+    let operands = Vec::from_iter((0..variant.slots.len()).map(|index| describe_operand(variant, index)));
+    let (formulas, quads) = (describe_formulas(variant), variant.quads as usize);
+    let options = variant.options.iter().map(|&(name, value)| match value {
+        fields::Value::Number(number) => (name.to_uppercase(), Value::from(number)),
+        fields::Value::Text(text) => (name.to_uppercase(), Value::from(text)),
+    });
 
     let shared = [
-        ("formula", variant.formula.into()),
         ("accumulator", variant.accumulator.name().into()),
-        ("steps", steps.map(|(step, value)| context! { value, kind => step.kind.name() }).collect()),
-        ("input_kinds", inputs.map(|step| step.kind.name()).collect()),
+        ("formulas", formulas.iter().cloned().collect()),
+        ("has_float_functions", has_step(&is_beyond_arithmetic).into()),
         ("classes", DType::ALL.into_iter().filter(is_class).map(DType::name).collect()),
         ("casts", DType::ALL.into_iter().filter(is_cast).map(DType::name).collect()),
-        ("kinds", kinds.map(DType::name).collect()),
+        (
+            "kinds",
+            [DType::U32, DType::U64, DType::F32].into_iter().filter(has_kind).map(DType::name).collect(),
+        ),
         ("types", context! { u32 => "u32", u64 => "vec2<u32>", f32 => "f32" }),
         ("quads", quads.into()),
-        ("pick", (0..4 * quads).map(pick).collect()),
-        // Lines keep one axis to count them by, even where every axis is reduced.
+        ("pick", (0..4 * quads).map(|operand| pick(variant, operand)).collect()),
+        // Lines keep one axis to count them by, even where every axis is reduced. A product adds one to sum along.
         ("most_axes", most_axes(variant.slots.len(), fields.len(), 4 * quads).min(MAX_RANK + 1).into()),
+        ("nans", format!("{:?}", variant.nans).into()),
         ("native_f16", variant.native_f16.into()),
         ("half_words", variant.slots.iter().any(|slot| slot.cell == Cell::Half).into()),
-        ("dtypes", dtypes.map(describe).collect()),
-        ("consts", consts.collect()),
+        ("dtypes", DType::ALL.into_iter().filter(is_used).map(describe_dtype).collect()),
+        ("options", options.clone().map(|(name, value)| context! { name, value }).collect()),
         ("fields", fields.iter().copied().collect()),
         ("operands", operands.iter().cloned().collect()),
     ];
-    let by_name = variant.slots.iter().map(|slot| slot.name).zip(operands.iter().cloned());
-    let consts = variant.consts.iter().map(|&(name, value)| (name, Value::from(value)));
-    let values = Value::from_pairs(shared.into_iter().chain(by_name).chain(consts));
-    Ok(expand_aliases(&environment.get_template(variant.template)?.render(values)?))
+    let named = (variant.slots.iter().map(|slot| slot.name).zip(operands))
+        .chain(variant.fusions.iter().map(|fusion| fusion.name).zip(formulas));
+    let values = shared.into_iter().chain(named).map(|(name, value)| (name.to_owned(), value)).chain(options);
+    Ok(expand_aliases(&environment.get_template(variant.template)?.render(Value::from_pairs(values))?))
+}
+
+/// The WGSL that selects an operand's number from `Offsets`.
+fn pick(variant: &Variant, operand: usize) -> String {
+    if variant.quads == 1 { format!("[{operand}]") } else { format!("[{}][{}]", operand / 4, operand % 4) }
+}
+
+fn describe_dtype(dtype: DType) -> Value {
+    context! {
+        name => dtype.name(),
+        code => dtype as u32,
+        size => dtype.size(),
+        float => dtype.is_float(),
+        signed => dtype.is_signed_integer(),
+    }
+}
+
+fn describe_operand(variant: &Variant, index: usize) -> Value {
+    let (slot, lowercase) =
+        (&variant.slots[index], |value: &dyn std::fmt::Debug| format!("{value:?}").to_lowercase());
+    let size = slot.dtype.map_or(0, DType::size) as u32;
+    let input = (0..variant.fusions.iter().map(|fusion| fusion.inputs).sum())
+        .find(|&input| input_name(input) == slot.name);
+    context! {
+        name => slot.name,
+        buffer => if let Role::InPlace(output) = slot.role { variant.slots[usize::from(output)].name } else { slot.name },
+        bound => slot.is_bound(),
+        binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
+        output => slot.role == Role::Output,
+        access => if slot.role == Role::Input { "read" } else { "read_write" },
+        cell => lowercase(&slot.cell),
+        cell_words => slot.cell.bytes().div_ceil(4),
+        dtype => slot.dtype.map_or("", DType::name),
+        size,
+        kind => slot.kind.name(),
+        lanes => slot.lanes,
+        transposed => slot.is_transposed,
+        invariant => slot.is_invariant,
+        words => (size * slot.lanes).div_ceil(4),
+        fetch => lowercase(&slot.fetch),
+        // The inputs of a kernel's formulas follow the output in `Offsets`.
+        pick => input.map_or(Value::UNDEFINED, |input| pick(variant, input + 1).into()),
+    }
+}
+
+fn describe_formulas(variant: &Variant) -> Vec<Value> {
+    let (mut first_step, mut first_input) = (0, 0);
+    let describe = |&Fusion { name, steps, inputs, lanes }: &Fusion| {
+        let (earlier, own) = variant.steps[..first_step + steps].split_at(first_step);
+        let arguments = Vec::from_iter(
+            own.iter().filter(|step| step.source == Source::Input).map(|step| step.kind.name()),
+        );
+        let slot_of = |input| variant.slots.iter().position(|slot| slot.name == input_name(input));
+        let slots = (first_input..first_input + inputs).filter_map(slot_of);
+        (first_step, first_input) = (first_step + steps, first_input + inputs);
+        context! {
+            name,
+            lanes,
+            kind => own[steps - 1].kind.name(),
+            steps => Value::from_iter(steps::expressions(own, earlier.iter().map(Step::words).sum())),
+            given => Value::from_iter(arguments[..arguments.len() - inputs].iter().copied()),
+            arguments => Value::from_iter(arguments),
+            inputs => Value::from_iter(slots.map(|slot| describe_operand(variant, slot))),
+        }
+    };
+    variant.fusions.iter().map(describe).collect()
 }
 
 /// Writes each alias out where it is used. naga makes an alias a type of its own, and the Metal

@@ -4,6 +4,8 @@ use std::sync::LazyLock;
 
 use crate::DType;
 
+/// The most tensors that one kernel's formulas read. A pipeline tells its writable bindings by the bits of a u64.
+pub(crate) const MAX_INPUTS: usize = 62;
 /// The most words of scalars in one kernel's parameters.
 pub(crate) const MAX_SCALAR_WORDS: usize = 128;
 
@@ -56,18 +58,25 @@ impl Step {
     }
 }
 
+/// The name of the operand that is this input of a kernel's formulas.
+pub(crate) fn input_name(input: usize) -> &'static str {
+    static NAMES: LazyLock<[String; MAX_INPUTS]> =
+        LazyLock::new(|| std::array::from_fn(|input| format!("x{input}")));
+    &NAMES[input]
+}
+
 /// The parameter that holds this word of the scalars.
-pub(crate) fn scalar_field(word: usize) -> &'static str {
+pub(super) fn scalar_field(word: usize) -> &'static str {
     static NAMES: LazyLock<[String; MAX_SCALAR_WORDS]> =
         LazyLock::new(|| std::array::from_fn(|word| format!("scalar{word}")));
     &NAMES[word]
 }
 
-/// Each step as a WGSL expression. Input i is `x{i}`, and step i is `v{i}`.
-pub(super) fn expressions(steps: &[Step]) -> impl Iterator<Item = String> {
-    let (mut inputs, mut words) = (0.., 0..);
+/// Each step as a WGSL expression. Argument i is `arg{i}`, step i is `v{i}`, and the scalars start at `first_word`.
+pub(super) fn expressions(steps: &[Step], first_word: usize) -> impl Iterator<Item = String> {
+    let (mut inputs, mut words) = (0.., first_word..);
     steps.iter().map(move |step @ Step { source, arguments, kind, .. }| match *source {
-        Source::Input => format!("x{}", inputs.next().unwrap_or_default()),
+        Source::Input => format!("arg{}", inputs.next().unwrap_or_default()),
         Source::Scalar => {
             let mut own =
                 words.by_ref().take(kind.size() / 4).map(|word| format!("params.{}", scalar_field(word)));

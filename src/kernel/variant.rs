@@ -5,7 +5,8 @@ use std::hash::{Hash, Hasher};
 
 use smallvec::SmallVec;
 
-use super::steps::Step;
+use super::fields::Value;
+use super::steps::{Source, Step};
 use crate::DType;
 use crate::device::MAX_PARAMS_BYTES;
 
@@ -59,8 +60,6 @@ pub(crate) enum Role {
     InputBesideOutput,
     /// An input that is exactly the output in this slot, and is read through its binding.
     InPlace(u8),
-    /// One value, in the parameters.
-    Constant,
 }
 
 /// One operand of a kernel.
@@ -75,15 +74,40 @@ pub(crate) struct Slot {
     pub kind: DType,
     /// How many elements it takes at a time, as one vector.
     pub lanes: u32,
-    /// Which of the kernel's two axes those lie along.
-    pub lane_axis: u32,
+    /// Whether those lie along the second of the kernel's two axes.
+    pub is_transposed: bool,
     pub fetch: Fetch,
+    /// Whether it stands still along the axis of the kernel's inner loop.
+    pub is_invariant: bool,
 }
 
 impl Slot {
     pub fn is_bound(&self) -> bool {
-        !matches!(self.role, Role::InPlace(_) | Role::Constant)
+        !matches!(self.role, Role::InPlace(_))
     }
+}
+
+/// One formula inside a kernel; see `wgsl/formula/fused.wgsl`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Fusion {
+    /// What the template calls it.
+    pub name: &'static str,
+    /// How many of the variant's steps are its own.
+    pub steps: usize,
+    /// How many of its arguments are read from memory. They are the last ones, and the kernel supplies the rest.
+    pub inputs: usize,
+    pub lanes: u32,
+}
+
+/// What a kernel must do with a NaN that it stores in 16 bits.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Nans {
+    /// It must stay some NaN.
+    Any,
+    /// It must keep its payload, as a cast does.
+    KeepPayload,
+    /// As `Any`, but every NaN comes from arithmetic. Those are quiet, which makes rounding cheaper.
+    AllQuiet,
 }
 
 /// Everything that goes into a kernel's text: the key of the pipeline cache.
@@ -91,13 +115,13 @@ impl Slot {
 pub(crate) struct Variant {
     /// The path under `wgsl/`, without its extension.
     pub template: &'static str,
-    /// What the kernel computes, where its template offers a choice.
-    pub formula: &'static str,
-    /// The formula itself, in an elementwise kernel.
-    pub steps: SmallVec<[Step; 4]>,
+    pub options: SmallVec<[(&'static str, Value); 12]>,
+    pub(super) fusions: SmallVec<[Fusion; 3]>,
+    /// The steps of each of `fusions` in turn.
+    pub(super) steps: SmallVec<[Step; 6]>,
     /// The type that the kernel sums in, and that its operands have unless they say otherwise.
     pub accumulator: DType,
-    pub consts: SmallVec<[(&'static str, u32); 12]>,
+    pub nans: Nans,
     /// Whether f16 is converted by the device's instructions, and not by integer code.
     pub native_f16: bool,
     /// How many fours of operands have a stride along each axis.
@@ -108,8 +132,13 @@ pub(crate) struct Variant {
 /// Every call hashes its variants, so the names that the template implies are left out.
 impl Hash for Variant {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.template, self.formula).hash(state);
-        self.consts.iter().for_each(|(_, value)| value.hash(state));
+        self.template.hash(state);
+        for (_, value) in &self.options {
+            match value {
+                Value::Number(number) => number.hash(state),
+                Value::Text(text) => text.len().hash(state),
+            }
+        }
         self.slots
             .iter()
             .for_each(|slot| (slot.dtype.map_or(0, |dtype| dtype as u8), slot.fetch as u8).hash(state));
@@ -130,26 +159,39 @@ pub(crate) struct Kernel {
 }
 
 impl Variant {
-    pub(crate) fn constant(&self, name: &str) -> Option<u32> {
-        self.consts.iter().find(|(known, _)| *known == name).map(|&(_, value)| value)
+    /// The subgroup width that the kernel is laid out for, if it depends on one.
+    pub(crate) fn subgroup_width(&self) -> Option<u32> {
+        self.options.iter().find_map(|option| match *option {
+            ("subgroup", Value::Number(width)) => Some(width),
+            _ => None,
+        })
     }
 }
 
 /// The GPU label, such as `elementwise/aligned add (dst: f16x8, x0: f16x8, x1: f16x8) LANES=8`.
 impl fmt::Display for Variant {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let operand = |slot: &Slot| match (slot.role, slot.dtype, slot.lanes) {
-            (Role::Constant, ..) => format!("{}: scalar", slot.name),
-            (_, None, _) => format!("{}: any", slot.name),
-            (_, Some(dtype), 1) => format!("{}: {dtype}", slot.name),
-            (_, Some(dtype), lanes) => format!("{}: {dtype}x{lanes}", slot.name),
+        let operand = |slot: &Slot| match (slot.dtype, slot.lanes) {
+            (None, _) => format!("{}: any", slot.name),
+            (Some(dtype), 1) => format!("{}: {dtype}", slot.name),
+            (Some(dtype), lanes) => format!("{}: {dtype}x{lanes}", slot.name),
         };
-        let operands: Vec<_> = self.slots.iter().map(operand).collect();
-        write!(f, "{} ({})", format!("{} {}", self.template, self.formula).trim_end(), operands.join(", "))?;
-        self.consts
-            .iter()
-            .filter(|(_, value)| *value != 0)
-            .try_for_each(|(name, value)| write!(f, " {name}={value}"))
+        f.write_str(self.template)?;
+        let mut calls = self.steps.iter().filter_map(|step| match step.source {
+            Source::Call { name, .. } => Some(name),
+            _ => None,
+        });
+        match (&self.fusions[..], calls.next(), calls.next()) {
+            ([_], Some(name), None) => write!(f, " {name}")?,
+            ([_], Some(_), Some(_)) => f.write_str(" formula")?,
+            _ => {}
+        }
+        write!(f, " ({})", Vec::from_iter(self.slots.iter().map(operand)).join(", "))?;
+        self.options.iter().try_for_each(|(name, value)| match value {
+            Value::Number(0) => Ok(()),
+            Value::Number(number) => write!(f, " {}={number}", name.to_uppercase()),
+            Value::Text(text) => write!(f, " {}={text}", name.to_uppercase()),
+        })
     }
 }
 

@@ -169,7 +169,7 @@ fn portable_kernels_bind_no_written_buffer_twice() {
     for (portable, passes) in [(false, 1), (true, 2)] {
         gpu.set_portable_kernels(portable);
         assert_eq!(kernels(add.explain_into(&second)).len(), passes);
-        assert_eq!(scan.explain().unwrap().to_string().contains("edges"), !portable);
+        assert_eq!(scan.explain().unwrap().to_string().contains("tails"), !portable);
     }
     add.run_into(&second).unwrap();
     assert!(reals(&second).into_iter().eq((1..=1 << 16).map(f64::from)));

@@ -262,7 +262,7 @@ fn windows_serve_every_op_across_pages() {
         Vec::from_iter((0..=len - 24).step_by(8).map(|at| of((at..at + 24).map(value).collect())))
     };
     let (sums, ones) = (each(&|frame| frame.iter().sum()), Tensor::ones(gpu, &[24], F32).unwrap());
-    assert!(kernels(Matmul::new(&frames, &ones).explain()).contains(&"common/bridge".into()));
+    assert!(kernels(Matmul::new(&frames, &ones).explain()).contains(&"common/copy_words".into()));
     assert_eq!(reals(&frames.matmul(&ones).unwrap()), sums);
     assert_eq!(reals(&frames.cumsum(1).unwrap().select(1, -1).unwrap()), sums);
     let median = |mut frame: Vec<f64>| *frame.select_nth_unstable_by(12, f64::total_cmp).1;

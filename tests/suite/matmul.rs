@@ -69,7 +69,7 @@ fn a_short_depth_into_rows_that_start_anywhere() {
         let (a, b) = (random(&[2, 70, 3], dtype), random(&[3, 1301], dtype));
         for margin in [0, 1] {
             let plan = check(Profile::Native.gpu(), [&a, &b], 0, View::inset(3, margin), dtype);
-            assert!(plan.starts_with("matmul/direct") && plan.contains("edges") != is_portable(), "{plan}");
+            assert!(plan.starts_with("matmul/direct") && plan.contains("tails") != is_portable(), "{plan}");
         }
     }
 }
@@ -228,7 +228,7 @@ fn each_family_of_shapes_has_its_kernel() {
     let cases: [(&[usize], &[usize], &str); 4] = [
         (&[911, 9, 1], &[1, 257], "matmul/direct"),
         (&[4096, 16, 16], &[4096, 16, 16], "matmul/direct"),
-        (&[1, 1024], &[1024, 1024], "matmul/few_rows"),
+        (&[1, 1024], &[1024, 1024], "matmul/gemv"),
         (&[255, 257], &[257, 253], "matmul/tiled"),
     ];
     for (a, b, kernel) in cases {
@@ -279,7 +279,7 @@ fn a_repeated_line_that_is_too_long_to_pack() {
     for (left, right) in [(I8, U8), (I16, I8), (I8, F32), (Bool, F16)] {
         let a = Tensor::ones(gpu, &[1, depth], left).unwrap().broadcast_to(&[16, depth]).unwrap();
         let b = Tensor::ones(gpu, &[depth, 1], right).unwrap().broadcast_to(&[depth, 19]).unwrap();
-        assert!(kernels(Matmul::new(&a, &b).explain()).contains(&"matmul/few_rows".into()));
+        assert!(kernels(Matmul::new(&a, &b).explain()).contains(&"matmul/gemv".into()));
         assert_eq!(reals(&a.matmul(&b).unwrap()), [5000.0; 16 * 19], "{left} @ {right}");
     }
 }

@@ -98,7 +98,7 @@ fn rows_that_start_anywhere() {
         let placed = View::inset(2, 3).place(gpu, &x);
         let out = if is_in_place { placed.clone() } else { View::inset(2, 1).place(gpu, &x) };
         let op = norm.of(&placed.tensor, &[1]);
-        assert_eq!(op.explain_into(&out.tensor).unwrap().to_string().contains("edges"), !is_portable());
+        assert_eq!(op.explain_into(&out.tensor).unwrap().to_string().contains("tails"), !is_portable());
         op.run_into(&out.tensor).unwrap();
         out.assert_holds(&norm.expected(&x, &[1]));
     }

@@ -109,7 +109,7 @@ fn long_lines_that_start_anywhere() {
             let out = if dtype == result { placed.clone() } else { View::inset(2, 1).place(gpu, &other) };
             let scan = Scan::sum(&placed.tensor, 1);
             let scan = if reverse { scan.reverse().exclusive() } else { scan };
-            assert_eq!(scan.explain_into(&out.tensor).unwrap().to_string().contains("edges"), !is_portable());
+            assert_eq!(scan.explain_into(&out.tensor).unwrap().to_string().contains("tails"), !is_portable());
             scan.run_into(&out.tensor).unwrap();
             out.assert_holds(&lines::scan(&x, 1, options, result));
         }

@@ -70,7 +70,7 @@ fn each_length_and_k_takes_its_kernels() {
     let gpu = Profile::Native.gpu();
     let own = |len: usize, k| {
         let all = kernels(Sort::new(&Tensor::zeros(gpu, &[3, len], F32).unwrap(), 1).first(k).explain());
-        ["sort/lines", "sort/deal", "sort/origins"].map(|name| all.contains(&name.into()))
+        ["sort/lines", "sort/scatter", "sort/origins"].map(|name| all.contains(&name.into()))
     };
     assert_eq!(own(2048, 2048), [true, false, false]);
     assert_eq!(own(5000, 5000), [false, true, false]);

@@ -15,10 +15,7 @@ fn it_has_apples_matrices_for_every_float() {
         for (dtype, fragment) in [(F16, "f16"), (BF16, "f32"), (F32, "f32")] {
             let a = Tensor::ones(gpu, &[64, 128], dtype).unwrap();
             let plan = Matmul::new(&a, &a.transpose(0, 1).unwrap()).explain().unwrap().to_string();
-            assert!(
-                plan.contains(&format!("matmul/cooperative {fragment}")) && plan.contains("SIDE=8"),
-                "{plan}"
-            );
+            assert!(plan.contains(&format!("FRAGMENT={fragment}")) && plan.contains("SIDE=8"), "{plan}");
         }
     }
 }

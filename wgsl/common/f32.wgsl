@@ -60,7 +60,7 @@ fn encode_f32_to_f32(value: f32) -> Raw { return vec2(bitcast<u32>(value), 0u); 
 fn decode_bf16_to_f32(raw: Raw) -> f32 { return bitcast<f32>(raw.x << 16u); }
 
 fn encode_f32_to_bf16(value: f32) -> Raw {
-//% if QUIET_RESULTS and "bf16" not in casts
+//% if nans == "AllQuiet" and "bf16" not in casts
     // A NaN is quiet already, so it is enough to stop its rounding from carrying into the sign.
     let bits = min(bitcast<u32>(min(bitcast<i32>(value), bitcast<i32>(opaque_bits(0x7fff0000u)))), opaque_bits(0xffff0000u));
     return vec2((bits + 0x7fffu + ((bits >> 16u) & 1u)) >> 16u, 0u);

@@ -8,9 +8,6 @@
 
 alias {{ x }}_Value = {{ types[o.kind] }};
 
-//% if o.constant
-fn {{ x }}_load(at: u32) -> {{ x }}_Value { return {{ o.kind }}_from_words(params.{{ x }}_low, params.{{ x }}_high); }
-//% else
 //% if o.bound
 @group(1) @binding({{ o.binding }}) var<storage, {{ o.access }}> {{ cells }}: array<{{ cell_type }}>;
 //% endif
@@ -60,13 +57,12 @@ fn {{ x }}_decode(raw: Raw) -> {{ x }}_Value {
 }
 
 fn {{ x }}_load(at: u32) -> {{ x }}_Value { return {{ x }}_decode({{ x }}_raw(at)); }
-//% endif
 
 // A vector of elements, `stride` apart. `fetch` starts the reads and `values` converts them, so that a
 // kernel can work between the two.
 alias {{ x }}_Values = array<{{ x }}_Value, {{ o.lanes }}>;
 
-//% if o.constant or o.fetch == "broadcast"
+//% if o.fetch == "broadcast"
 alias {{ x }}_Fetched = {{ x }}_Value;
 
 fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched { return {{ x }}_load(at); }

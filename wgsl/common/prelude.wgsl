@@ -1,4 +1,4 @@
-// What every kernel starts with: its constants, parameters, number types and operands.
+// What every kernel starts with: its options, parameters, number types, operands and formulas.
 //% if half_words
 enable wgpu_int16;
 //% endif
@@ -7,7 +7,7 @@ enable wgpu_int16;
 // compiler sees them, but only from a module that has an override.
 override PRUNE_UNUSED_FUNCTIONS = true;
 
-//% for each in consts
+//% for each in options if each.value is number
 const {{ each.name }} = {{ each.value }}u;
 //% endfor
 
@@ -37,14 +37,9 @@ struct Params {
     grid_width: u32,
     rank: u32,
 //% for o in operands
-//% if o.constant
-    {{ o.name }}_low: u32,
-    {{ o.name }}_high: u32,
-//% else
     // The index in its binding of the operand's first element.
     {{ o.name }}_origin: u32,
     {{ o.name }}_dtype: u32,
-//% endif
 //% endfor
 //% for field in fields
     {{ field }}: u32,
@@ -81,7 +76,7 @@ fn offsets(index: u32) -> Offsets { return offsets_along(Offsets(), index, 0u, p
 //% include "common/" ~ kind
 //% endfor
 //% include "common/accumulator"
-//% if operands | rejectattr("constant") | rejectattr("dtype") | list
+//% if operands | rejectattr("dtype") | list
 //% include "common/any_dtype"
 //% endif
 //% for o in operands
@@ -89,4 +84,17 @@ fn offsets(index: u32) -> Offsets { return offsets_along(Offsets(), index, 0u, p
 //% if o.output
 //% include "common/store"
 //% endif
+//% endfor
+//% if "f32" in kinds
+//% include "formula/arithmetic"
+//% endif
+//% if has_float_functions
+//% include "formula/floats"
+//% include "formula/transcendental"
+//% endif
+//% if classes | reject("eq", "f32") | list
+//% include "formula/integers"
+//% endif
+//% for f in formulas
+//% include "formula/fused"
 //% endfor

@@ -44,8 +44,8 @@ fn {{ x }}_words(values: {{ x }}_Values) -> {{ x }}_Fetched {
 //% for w in range(o.words)
 //% if o.size >= 4
         {{ x }}_encode(values[{{ 4 * w // o.size }}])[{{ w % (o.size // 4) }}],
-//% elif o.dtype == "f16" and native_f16 and formula != "copy"
-        pack2x16float(vec2(values[{{ 2 * w }}], values[{{ 2 * w + 1 }}])),
+//% elif o.dtype == "f16" and o.kind == "f32"
+        f16_pair(values[{{ 2 * w }}], values[{{ 2 * w + 1 }}]),
 //% else
         0u
 //% for i in range(4 // o.size)

@@ -3,7 +3,6 @@
 // With a LANES of 1 this serves any layout.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
-//% include "formula/formula"
 
 //% call for_each_group()
     let strides = params.axes[0].strides;
@@ -18,11 +17,7 @@
     }
     // All reads are written first: the compiler cannot move one above a store that might alias it.
 //% for u in range(UNROLL)
-    let results{{ u }} = apply_to_vector(
-//% for o in operands[1:]
-        {{ o.name }}_vector(at{{ u }}{{ pick[loop.index] }}, strides{{ pick[loop.index] }}),
-//% endfor
-    );
+    let results{{ u }} = formula_values(formula_fetch(at{{ u }}, strides));
 //% endfor
 //% for u in range(UNROLL)
     if item{{ u }} < params.items {

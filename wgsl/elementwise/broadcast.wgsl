@@ -3,17 +3,16 @@
 // large batch spans many pages. The host guarantees that all vectors are whole and aligned.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
-//% include "formula/formula"
 
 //% call for_each_item()
     let at = offsets(item * LANES);
     let for_all = whole_vector(at.z, 1u);
 //% for i in range(ITEMS)
-//% for next in range(ITEMS) if i % AHEAD == 0 and next // AHEAD == i // AHEAD
+//% for next in range(ITEMS) if i % PREFETCH == 0 and next // PREFETCH == i // PREFETCH
     let fetched{{ next }} = own{{ next }}_fetch(at.y, 1u);
 //% endfor
     let for_one{{ i }} = own{{ i }}_values(fetched{{ i }});
-    dst{{ i }}_store_vector(at.x, 1u, apply_to_vector(
+    dst{{ i }}_store_vector(at.x, 1u, formula_of_vectors(
         {{ "for_all, for_one" ~ i if FIRST_IS_SHARED else "for_one" ~ i ~ ", for_all" }},
     ));
 //% endfor

@@ -6,7 +6,6 @@
 // There are at least two axes.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
-//% include "formula/formula"
 
 // Steps through the elements in order, and divides only when the second axis wraps.
 struct Cursor {
@@ -50,7 +49,7 @@ fn advance(cursor: Cursor) -> Cursor {
 
     let index = stretch * params.stretch_len + start + begin - lead;
     let strides = params.axes[0].strides;
-//% set strided = operands[1:] | selectattr("fetch", "eq", "strided") | list
+//% set strided = formula.inputs | selectattr("fetch", "eq", "strided") | list
 //% if strided
     var cursor = cursor_at(index);
     let at = moved(cursor.at, 0u - begin, strides);
@@ -83,21 +82,18 @@ fn advance(cursor: Cursor) -> Cursor {
 //% else
     let at = moved(offsets(index), 0u - begin, strides);
 //% endif
-//% for o in operands
-//% if o.lane_axis == 1
+//% for o in formula.inputs if o.invariant
     // It has one value for each row, and a vector touches two rows at most.
-    let {{ o.name }}_ends = array({{ o.name }}_load(each[0]{{ pick[loop.index0] }}), {{ o.name }}_load(each[LANES - 1u]{{ pick[loop.index0] }}));
-//% endif
+    let {{ o.name }}_ends = array({{ o.name }}_load(each[0]{{ o.pick }}), {{ o.name }}_load(each[LANES - 1u]{{ o.pick }}));
 //% endfor
-    var words = dst_words(apply_to_vector(
-//% for o in operands[1:]
-//% set operand = loop.index
-//% if o.lane_axis == 1
-        array({% for i in range(LANES) %}select({{ o.name }}_ends[1], {{ o.name }}_ends[0], each[{{ i }}]{{ pick[operand] }} == each[0]{{ pick[operand] }}), {% endfor %}),
+    var words = dst_words(formula_of_vectors(
+//% for o in formula.inputs
+//% if o.invariant
+        array({% for i in range(LANES) %}select({{ o.name }}_ends[1], {{ o.name }}_ends[0], each[{{ i }}]{{ o.pick }} == each[0]{{ o.pick }}), {% endfor %}),
 //% elif o in strided
-        array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}]{{ pick[operand] }}), {% endfor %}),
+        array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}]{{ o.pick }}), {% endfor %}),
 //% else
-        {{ o.name }}_vector(at{{ pick[operand] }}, 1u),
+        {{ o.name }}_vector(at{{ o.pick }}, 1u),
 //% endif
 //% endfor
     ));

@@ -2,8 +2,7 @@
 // block of LANES x LANES, and transposes those inputs in its registers. x is the output's innermost axis and y
 // is the inputs'. The host guarantees that the output is whole aligned vectors along x.
 //% include "common/prelude"
-//% include "formula/formula"
-//% set inputs = operands[1:]
+//% set inputs = formula.inputs
 
 @compute @workgroup_size(256)
 fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) thread: u32) {
@@ -25,10 +24,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let corner = moved(moved(offsets(plane), x, x_axis.strides), y, y_axis.strides);
 
 //% for o in inputs
-//% set operand = loop.index
-//% set along, across = ("y", "x") if o.lane_axis == 1 else ("x", "y")
+//% set along, across = ("y", "x") if o.transposed else ("x", "y")
 //% for i in range(LANES)
-    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner{{ pick[operand] }} + {{ i }}u * {{ across }}_axis.strides{{ pick[operand] }}, {{ along }}_axis.strides{{ pick[operand] }});
+    let {{ o.name }}{{ i }} = {{ o.name }}_fetch(corner{{ o.pick }} + {{ i }}u * {{ across }}_axis.strides{{ o.pick }}, {{ along }}_axis.strides{{ o.pick }});
 //% endfor
 //% endfor
 //% for o in inputs
@@ -38,9 +36,9 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
 //% endfor
 //% for row in range(LANES)
     if y + {{ row }}u < y_axis.len {
-        dst_store_vector(corner{{ pick[0] }} + {{ row }}u * y_axis.strides{{ pick[0] }}, 1u, apply_to_vector(
+        dst_store_vector(corner{{ pick[0] }} + {{ row }}u * y_axis.strides{{ pick[0] }}, 1u, formula_of_vectors(
 //% for o in inputs
-//% if o.lane_axis == 1
+//% if o.transposed
             array({% for i in range(LANES) %}{{ o.name }}_line{{ i }}[{{ row }}], {% endfor %}),
 //% else
             {{ o.name }}_line{{ row }},

@@ -2,20 +2,19 @@
 // whole aligned vectors. 256 threads take a tile of WIDTH x HEIGHT, and transpose those inputs in workgroup
 // memory. x is the output's innermost axis and y is the inputs'.
 //
-// With a LANES above 1 the output is contiguous along x, and `edges` binds it once more. Each row is
+// With a LANES above 1 the output is contiguous along x, and `tails` binds it once more. Each row is
 // stored in aligned vectors wherever it starts, so a tile holds one vector more than it stores.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
-//% include "common/edges"
-//% include "formula/formula"
-//% set inputs = operands[2 if edges is defined else 1:]
+//% include "common/tails"
+//% set inputs = formula.inputs
 //% set steps = WIDTH * HEIGHT // (256 * LANES)
 
-const MARGIN = {{ LANES if edges is defined else 0 }}u;
+const MARGIN = {{ LANES if TAILS else 0 }}u;
 // One more than a line, to spread a row over the banks.
 const PITCH = HEIGHT + 1u;
 
-//% for o in inputs if o.lane_axis == 1
+//% for o in inputs if o.transposed
 var<workgroup> {{ o.name }}_tile: array<{{ o.name }}_Value, WIDTH * PITCH>;
 //% endfor
 
@@ -39,14 +38,14 @@ var<workgroup> {{ o.name }}_tile: array<{{ o.name }}_Value, WIDTH * PITCH>;
     let x{{ s }} = first{{ s }} % WIDTH + MARGIN - (params.dst_origin + row{{ s }}{{ pick[0] }}) % LANES;
     let straight{{ s }} = moved(row{{ s }}, x{{ s }}, x_axis.strides);
 //% for o in inputs
-//% if o.lane_axis == 1
-    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(transposed{{ s }}{{ pick[loop.index] }}, y_axis.strides{{ pick[loop.index] }});
+//% if o.transposed
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(transposed{{ s }}{{ o.pick }}, y_axis.strides{{ o.pick }});
 //% else
-    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(straight{{ s }}{{ pick[loop.index] }}, x_axis.strides{{ pick[loop.index] }});
+    let {{ o.name }}{{ s }} = {{ o.name }}_fetch(straight{{ s }}{{ o.pick }}, x_axis.strides{{ o.pick }});
 //% endif
 //% endfor
 //% endfor
-//% for o in inputs if o.lane_axis == 1
+//% for o in inputs if o.transposed
 //% for s in range(steps)
     let {{ o.name }}_line{{ s }} = {{ o.name }}_values({{ o.name }}{{ s }});
 //% for i in range(LANES)
@@ -58,9 +57,9 @@ var<workgroup> {{ o.name }}_tile: array<{{ o.name }}_Value, WIDTH * PITCH>;
 
 //% for s in range(steps)
     if first{{ s }} % WIDTH + MARGIN < WIDTH && y_start + y{{ s }} < y_axis.len {
-        let results = apply_to_vector(
+        let results = formula_of_vectors(
 //% for o in inputs
-//% if o.lane_axis == 1
+//% if o.transposed
             array({% for i in range(LANES) %}{{ o.name }}_tile[(x{{ s }} + {{ i }}u) * PITCH + y{{ s }}], {% endfor %}),
 //% else
             {{ o.name }}_values({{ o.name }}{{ s }}),

@@ -1,17 +1,12 @@
 // The functions of floats that are exact or nearly so. They are written for fast math: special values
 // are told by their bits, and `opaque` stands wherever the order of operations matters.
 
-const SIGN_BIT = 0x80000000u;
 const ONE_BITS = 0x3f800000u;
 const EXPONENT_BITS = 0x7f800000u;
 const FRACTION_BITS = 0x7fffffu;
 // From 2^23, every float is whole.
 const WHOLE_BITS = 0x4b000000u;
 
-fn bits_of(x: f32) -> u32 { return bitcast<u32>(x); }
-fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits); }
-// Without the shift, a compiler sees a negation. It may move that across a sum, which changes the sign of a zero.
-fn opaque_sign_bit() -> u32 { return SIGN_BIT >> opaque_bits(0u); }
 fn sign_bit_of(x: f32) -> u32 { return bits_of(x) & SIGN_BIT; }
 fn with_sign_of(x: f32, other: f32) -> f32 { return from_bits(magnitude_bits(x) | sign_bit_of(other)); }
 fn has_nan_bits(x: f32) -> bool { return 2u * bits_of(x) > 2u * infinity_bits(); }
@@ -52,13 +47,6 @@ const ROUNDER = 0x1.8p23f;
 // The whole number nearest to a·b, which is under 2^22.
 fn nearest_to_product(a: f32, b: f32) -> i32 { return bitcast<i32>(fma(a, b, ROUNDER)) - bitcast<i32>(ROUNDER); }
 
-// Each takes a one or a zero that the compiler cannot see through. It then neither fuses nor regroups
-// the steps of a formula, nor takes x - x for zero, and this costs no instruction.
-fn add_f32(a: f32, b: f32) -> f32 { return fma(a, opaque(1f), b); }
-fn sub_f32(a: f32, b: f32) -> f32 { return fma(b, opaque(-1f), a); }
-fn mul_f32(a: f32, b: f32) -> f32 { return fma(a, b, from_bits(opaque_sign_bit())); }
-fn square_f32(x: f32) -> f32 { return mul_f32(x, x); }
-fn add_scaled_f32(a: f32, b: f32, factor: f32) -> f32 { return fma(b, factor, a); }
 fn affine_f32(x: f32, factor: f32, term: f32) -> f32 { return fma(x, factor, term); }
 
 // A norm works on 2^-8 of each value, at which neither their differences nor a block's sum of those can

@@ -1,5 +1,5 @@
 // A workgroup of 256 takes one tile of a line of bools, 32 for each thread. For each true it writes that
-// element of `src`, or with no `src` its index, from where `starts` says that the tile's trues begin.
+// element of `src`, or without COPIES its index, from where `starts` says that the tile's trues begin.
 // Threads pack their bools into words and share them, and then take neighbouring elements, a few at a time.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
@@ -32,7 +32,7 @@ var<workgroup> words: array<vec2<u32>, 256>;
         let place{{ i }} = word{{ i }}.y + countOneBits(word{{ i }}.x & (bit - 1u));
         let writes{{ i }} = (word{{ i }}.x & bit) != 0u && place{{ i }} < params.piece_len;
         let along{{ i }} = group * TILE + select(0u, step + {{ 256 * i }}u, writes{{ i }});
-//% if src is defined
+//% if COPIES
         let value{{ i }} = src_load(along{{ i }} * params.src_stride);
 //% else
         let value{{ i }} = add_u64(vec2(params.first_low, params.first_high), vec2(along{{ i }}, 0u));

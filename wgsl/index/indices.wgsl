@@ -1,5 +1,4 @@
 // A caller's indices, which may count from the end of their axis or lie outside it.
-//% include "common/piece"
 
 fn axis_len() -> vec2<u32> { return vec2(params.len_low, params.len_high); }
 
@@ -8,16 +7,14 @@ fn from_start(index: vec2<u32>) -> vec2<u32> {
     return add_u64(index, select(vec2(0u), axis_len(), (index.y & params.sign_bit) != 0u));
 }
 
-fn place_of(index: vec2<u32>) -> u32 { return place_in_piece(from_start(index)); }
-
 fn is_outside(index: vec2<u32>) -> bool {
     let counted = from_start(index);
     return select(counted.y > params.len_high, counted.x >= params.len_low, counted.y == params.len_high);
 }
 
-// Tells the host of `index` if it lies outside. The first thread to raise the flag writes its own.
+// With CHECKS, tells the host of `index` if it lies outside. The first thread to raise the flag writes its own.
 fn check(index: vec2<u32>) {
-//% if report is defined
+//% if CHECKS
     let flag = params.report_origin;
     if is_outside(index) && atomicLoad(&report_cells[flag]) == 0u {
         if atomicExchange(&report_cells[flag], 1u) == 0u {

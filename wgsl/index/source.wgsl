@@ -1,5 +1,5 @@
 // What an index reads. Of all the pieces of its axis, the one with `params.clears` writes a bad index's zero.
-//% include "index/indices"
+//% include "index/indexed"
 
 fn is_here(index: vec2<u32>) -> bool { return place_of(index) < params.piece_len; }
 fn is_written(index: vec2<u32>) -> bool { return is_here(index) || (params.clears != 0u && is_outside(index)); }

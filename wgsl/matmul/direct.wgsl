@@ -1,19 +1,20 @@
-// For short K and small matrices, where staging would cost more than it saves. Each of 256 threads
-// takes ROWS rows by one vector of columns, straight from memory, and a workgroup may span many
-// matrices. A thread's rows are spread out, and so are the columns of a scattered vector, which keeps
-// neighbouring threads on neighbouring addresses. The host guarantees that a's vector divides K.
+// GEMM straight from memory, for short K and small matrices, where staging would cost more than it saves.
+// Each of 256 threads computes ROWS rows by one vector of columns, and a workgroup may span many matrices. A thread's
+// rows are spread out, and so are the columns of a strided vector, which keeps accesses coalesced.
+// The host guarantees that a's vector divides K.
 //% from "common/entry" import for_each_item
+//% from "matmul/sides" import a
 //% include "common/prelude"
-//% include "matmul/block"
+//% include "matmul/parts"
 
 //% call for_each_item()
     let block = block_of(item, 1u);
 //% if dst.fetch == "strided"
     let col = block.col;
     let spacing = params.col_blocks;
-//% elif edges is defined
-    // The host makes `row_blocks` a multiple of the vector, so all of this thread's rows start alike.
-    let lead = (params.dst_origin + block.at.x + block.row * params.dst_row) % {{ dst.lanes }}u;
+//% elif TAILS
+    // The host makes `row_blocks` a multiple of the vector, so all of this thread's rows are misaligned alike.
+    let lead = (params.dst_origin + moved(block.at, block.row, params.axes[0].strides){{ pick[0] }}) % {{ dst.lanes }}u;
     let col = block.col * {{ dst.lanes }}u - lead;
     let spacing = 1u;
 //% else
@@ -23,14 +24,14 @@
 
 //% for m in range(ROWS)
     let row{{ m }} = block.row + {{ m }}u * params.row_blocks;
-    var sums{{ m }} = dst_Values();
+    var sums{{ m }} = b_Values();
 //% endfor
     for (var k = 0u; k < block.depth; k += {{ a.lanes }}u) {
 //% for m in range(ROWS)
-        let a{{ m }} = a_vector(block.at.y + row{{ m }} * params.a_side + k * params.a_depth, params.a_depth);
+        let a{{ m }} = a_decode(a_fetch(a_moved(a_start(block), row{{ m }}, k), 1u));
 //% endfor
 //% for j in range(a.lanes)
-        let b{{ j }} = b_vector(block.at.z + col * params.b_side + (k + {{ j }}u) * params.b_depth, spacing * params.b_side);
+        let b{{ j }} = b_decode(b_fetch(b_moved(b_start(block), col, k + {{ j }}u), spacing));
 //% for m in range(ROWS)
 //% for n in range(dst.lanes)
         sums{{ m }}[{{ n }}] = times_plus(a{{ m }}[{{ j }}], b{{ j }}[{{ n }}], sums{{ m }}[{{ n }}]);
@@ -39,6 +40,6 @@
 //% endfor
     }
 //% for m in range(ROWS)
-    emit(block, row{{ m }}, col, spacing, sums{{ m }});
+    store_results(block, row{{ m }}, col, spacing, sums{{ m }});
 //% endfor
 //% endcall

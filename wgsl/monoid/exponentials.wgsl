@@ -31,6 +31,6 @@ fn combine(a: State, b: State) -> State {
 //% if STATISTICS
 fn statistics(state: State) -> array<f32, 2> {
     let has_no_shares = !is_between(bits_of(state.weight), 1u, infinity_bits());
-    return array(state.peak, replaced({{ "log_f32(state.weight)" if LOGARITHM else "1f / state.weight" }}, has_no_shares, nan_bits()));
+    return array(state.peak, replaced({{ "log_f32(state.weight)" if RULE == "log_softmax" else "1f / state.weight" }}, has_no_shares, nan_bits()));
 }
 //% endif

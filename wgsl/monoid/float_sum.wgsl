@@ -1,4 +1,4 @@
-// Sums of floats. With MEAN the result is divided by `params.divisor`.
+// Sums of floats. For the RULE "mean" the result is divided by `params.divisor`.
 //
 // A parallel sum regroups its terms, so some group may overflow where no partial sum in order would. With
 // MAY_OVERFLOW a kernel that comes to a result which is not finite therefore tries again, on 2^-64 times each
@@ -54,7 +54,7 @@ fn pack(state: State) -> Words { return {{ padded(["bits_of(state)"]) }}; }
 //% endif
 
 fn finish(state: State) -> f32 {
-//% if MEAN
+//% if RULE == "mean"
     return div_f32(state, from_bits(params.divisor) * term_scale);
 //% else
     if is_retry {

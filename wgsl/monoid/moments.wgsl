@@ -1,4 +1,4 @@
-// A count, a mean, and the sum of squared distances from it. With ABOUT_ZERO the mean is held at 0.
+// A count, a mean, and the sum of squared distances from it. For the RULE "rms" the mean is held at 0.
 //
 // The mean is the sum of two floats, which keeps it sharp however far from zero the values lie. Distances
 // are counted in `unit`, a power of two near the largest, so that their squares stay in range. All are on NORM_SCALE.
@@ -25,14 +25,14 @@ fn gather(block: Block) -> State {
     var first = 0f;
 //% for i in range(0, BLOCK, RUN) | reverse
     count += select(0f, f32(RUN), block[{{ i }}].is_real);
-//% if not ABOUT_ZERO
+//% if RULE != "rms"
     first = either_float(first, block[{{ i }}].value, block[{{ i }}].is_real);
 //% endif
 //% endfor
     first = mul_f32(first, NORM_SCALE);
     let steps = array({% for i in range(BLOCK) %}norm_difference_f32(block[{{ i }}].value, first), {% endfor %});
     let unit = unit_for({{ real_tree("farther", "steps", "either_float", "0f", BLOCK, RUN) }});
-//% if ABOUT_ZERO
+//% if RULE == "rms"
     let mean = 0f;
     let rest = 0f;
 //% else
@@ -52,7 +52,7 @@ fn gather(block: Block) -> State {
 
 fn combine(a: State, b: State) -> State {
     let count = a.count + b.count;
-//% if ABOUT_ZERO
+//% if RULE == "rms"
     let unit = max(a.unit, b.unit);
     return State(count, 0f, 0f, squares_in(a, unit) + squares_in(b, unit), unit);
 //% else
@@ -80,7 +80,7 @@ fn statistics(state: State) -> array<f32, STATISTICS> {
     let root_eps = mul_f32(from_bits(params.root_eps), NORM_SCALE);
     let unit = max(state.unit, unit_for(root_eps));
     let scale = in_units(inverseSqrt(squares_in(state, unit) / state.count + square_f32(in_units(root_eps, unit))), unit);
-    return array({{ "scale" if ABOUT_ZERO else "state.mean, scale, mul_f32(-state.mean_rest, scale)" }});
+    return array({{ "scale" if RULE == "rms" else "state.mean, scale, mul_f32(-state.mean_rest, scale)" }});
 }
 //% else
 fn finish(state: State) -> f32 {

@@ -1,4 +1,4 @@
-// Sums of integers. ANY and ALL count trues.
+// Sums of integers. The rules "any" and "all" count true values.
 //% from "monoid/words" import words_of
 alias State = Acc;
 const IDENTITY = ZERO;
@@ -9,9 +9,9 @@ fn pack(state: State) -> Words { return {{ words_of("state", 2 if accumulator ==
 fn unpack(words: Words) -> State { return from_words(words[0], words[min(1u, WORDS - 1u)]); }
 
 fn finish(state: State) -> Acc {
-//% if ANY
+//% if RULE == "any"
     return vec2(u32(any(state != ZERO)), 0u);
-//% elif ALL
+//% elif RULE == "all"
     return vec2(u32(all(state == vec2(params.count_low, params.count_high))), 0u);
 //% else
     return state;
@@ -19,6 +19,4 @@ fn finish(state: State) -> Acc {
 }
 
 // A stretch of up to 2^15 integers of 8 or 16 bits is summed in 32, at half the arithmetic and memory.
-//% if NARROW
 fn widened(sum: u32) -> State { return from_words(sum, bitcast<u32>(bitcast<i32>(sum) >> 31u)); }
-//% endif

@@ -1,20 +1,13 @@
 // Normalises lines that a team of the 256 threads can hold in registers, and so reads each just once.
-// The first STEPS_BEFORE of the formula give an element. The rest take that, the line's statistics, and the
-// operands after the inputs. The host guarantees that the output's rows are whole aligned vectors, unless it
-// binds `edges`.
+// The prologue gives an element, and the epilogue takes that and the line's statistics. The host guarantees that
+// the output's rows are whole aligned vectors, unless TAILS.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
-//% include "common/edges"
+//% include "common/tails"
+//% set BYTES = false
+//% set SUMS_IN_U32 = false
 //% include "reduce/blocks"
 //% set abreast = LANES if ACROSS else 1
-//% set later = operands | selectattr("name", "startingwith", "option") | list
-
-fn after(v{{ STEPS_BEFORE - 1 }}: f32, {% for i in range(STATISTICS + later | length) %}x{{ INPUTS + i }}: f32, {% endfor %}) -> f32 {
-//% for step in steps[STEPS_BEFORE:]
-    let v{{ STEPS_BEFORE + loop.index0 }} = {{ step.value }};
-//% endfor
-    return v{{ steps | length - 1 }};
-}
 
 fn normalise(reads: Reads, thread: u32) {
     let elements = block_elements(reads);
@@ -22,15 +15,14 @@ fn normalise(reads: Reads, thread: u32) {
     let found = array({% for line in range(abreast) %}statistics(totals[{{ line }}]), {% endfor %});
 //% for i in range(ITEMS)
     {
-//% for o in later
-        let {{ o.name }} = {{ o.name }}_vector(reads.spots[{{ i }}].at{{ pick[INPUTS + loop.index] }}, lane_strides(){{ pick[INPUTS + loop.index] }});
+        let results = epilogue_values(
+            array({% for j in range(LANES) %}elements[{{ i }}][{{ j }}].value, {% endfor %}),
+//% for k in range(STATISTICS)
+            array({% for j in range(LANES) %}found[{{ j % abreast }}][{{ k }}], {% endfor %}),
 //% endfor
-        let results = array(
-//% for j in range(LANES)
-            after(elements[{{ i }}][{{ j }}].value, {% for k in range(STATISTICS) %}found[{{ j % abreast }}][{{ k }}], {% endfor %}{% for o in later %}{{ o.name }}[{{ j }}], {% endfor %}),
-//% endfor
+            epilogue_fetch(reads.spots[{{ i }}].at, lane_strides()),
         );
-//% if edges is defined and not (WHOLE_MIDDLE and 0 < i < ITEMS - 1)
+//% if TAILS and not (WHOLE_MIDDLE and 0 < i < ITEMS - 1)
         dst_store_within(reads.spots[{{ i }}].at{{ pick[0] }}, reads.spots[{{ i }}].place, reads.spots[{{ i }}].row_len, results);
 //% else
         if reads.spots[{{ i }}].row_len != 0u {

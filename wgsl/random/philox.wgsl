@@ -25,7 +25,7 @@ fn philox(counter: vec2<u32>) -> vec4<u32> {
     return words;
 }
 
-//% if formula == "uniform"
+//% if DISTRIBUTION == "uniform"
 // Only as many top bits as the dtype has digits, so that nothing rounds up to 1.
 const DIGITS = {{ {"f32": 24, "f16": 11, "bf16": 8}[dst.dtype] }}u;
 

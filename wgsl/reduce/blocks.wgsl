@@ -5,16 +5,25 @@
 // `params.axes` has the innermost reduced axis, and then up to `params.rank` those that count lines. With
 // NESTED more reduced axes follow, up to `params.all_axes`, and each row of the innermost starts a new vector.
 // With RAGGED a row's last vector may be partial. With ANCHORED so may its first, since the vectors are then
-// those that are aligned in one operand: the output if it has `edges`, and otherwise the first input. With
+// those that are aligned in one operand: the output if it has `tails`, and otherwise the first input. With
 // WHOLE_MIDDLE only a block's first and last vectors may be partial, which saves the masks of the others.
 //% from "common/tree" import tree, real_tree
-//% if not MERGES
-//% include "formula/formula"
-//% endif
-//% include "monoid/monoid"
-//% include "common/inputs"
-//% include "common/workgroup_reduce"
 //% set abreast = LANES if ACROSS else 1
+
+struct Element {
+    value: Acc,
+    // Its place among the reduced axes.
+    index: u32,
+    // One that is not lies outside the line.
+    is_real: bool,
+}
+
+alias Block = array<Element, BLOCK>;
+
+fn either_float(no: f32, yes: f32, is_yes: bool) -> f32 { return bitcast<f32>(select(bitcast<u32>(no), bitcast<u32>(yes), is_yes)); }
+
+//% include "monoid/monoid"
+//% include "common/workgroup_reduce"
 
 // One thread's view of a chunk of a line.
 struct Line {
@@ -64,19 +73,19 @@ fn spot_of(line: Line, vector: u32, is_whole: bool) -> Spot {
     let inner = params.axes[0];
     place *= {{ LANES // abreast }}u;
 //% if ANCHORED
-    place -= ({{ "params.dst_origin + at" ~ pick[0] if edges is defined else "params.x0_origin + at" ~ pick[1] }}) % LANES;
+    place -= ({{ "params.dst_origin + at" ~ pick[0] if TAILS else "params.x0_origin + at" ~ pick[1] }}) % LANES;
 //% endif
     return Spot(moved(at, place, inner.strides), place, select(0u, inner.len, vector < line.end), is_whole);
 }
 
 struct Reads {
     spots: array<Spot, ITEMS>,
-    vectors: array<Fetched, ITEMS>,
+    vectors: array<prologue_Fetched, ITEMS>,
 }
 
 fn read_block(line: Line, first: u32) -> Reads {
     let spots = array({% for i in range(ITEMS) %}spot_of(line, first + {{ i }}u * params.team_size, {{ "true" if WHOLE_MIDDLE and 0 < i < ITEMS - 1 else "false" }}), {% endfor %});
-    return Reads(spots, array({% for i in range(ITEMS) %}fetch(spots[{{ i }}].at, lane_strides()), {% endfor %}));
+    return Reads(spots, array({% for i in range(ITEMS) %}prologue_fetch(spots[{{ i }}].at, lane_strides()), {% endfor %}));
 }
 
 alias Totals = array<State, {{ abreast }}>;
@@ -85,7 +94,7 @@ alias Totals = array<State, {{ abreast }}>;
 fn block_totals(reads: Reads) -> Totals {
     let states = array(
 //% for i in range(ITEMS)
-        either(IDENTITY, unpack(x0_values(reads.vectors[{{ i }}].x0)), is_real(reads.spots[{{ i }}], 0u)),
+        either(IDENTITY, unpack(prologue_values(reads.vectors[{{ i }}])), is_real(reads.spots[{{ i }}], 0u)),
 //% endfor
     );
     return array({{ tree("combine", "states", ITEMS) }});
@@ -118,27 +127,27 @@ fn block_totals(reads: Reads) -> Totals {
     return array(widened(total));
 }
 //% else
-//% if NARROW
-fn narrow_sum(a: u32, b: u32) -> u32 { return a + b; }
+//% if SUMS_IN_U32
+fn u32_sum(a: u32, b: u32) -> u32 { return a + b; }
 
 fn gather(block: Block) -> State {
     let words = array({% for i in range(BLOCK) %}block[{{ i }}].value{{ ".x" if accumulator == "u64" }}, {% endfor %});
-    return widened({{ real_tree("narrow_sum", "words", "select", "0u", BLOCK, RUN) }});
+    return widened({{ real_tree("u32_sum", "words", "select", "0u", BLOCK, RUN) }});
 }
-//% elif formula not in ["position", "exponentials", "moments"]
+//% elif MONOID not in ["position", "exponentials", "moments"]
 fn gather(block: Block) -> State {
     let states = array({% for i in range(BLOCK) %}lift(block[{{ i }}].value), {% endfor %});
     return {{ real_tree("combine", "states", "either", "IDENTITY", BLOCK, RUN) }};
 }
 //% endif
 
-fn elements_of(fetched: Fetched, spot: Spot) -> array<Element, LANES> {
-    let values = apply_to_vector({% for i in range(INPUTS) %}x{{ i }}_values(fetched.x{{ i }}), {% endfor %});
+fn elements_of(fetched: prologue_Fetched, spot: Spot) -> array<Element, LANES> {
+    let values = prologue_values(fetched);
     return array(
 //% for j in range(LANES)
         Element(
             values[{{ j }}],
-            {{ "params.index_origin + moved(spot.at, " ~ j ~ "u, lane_strides())" ~ pick[INPUTS + 1] if formula == "position" else "0u" }},
+            {{ "params.index_origin + moved(spot.at, " ~ j ~ "u, lane_strides())" ~ pick[prologue.inputs | length + 1] if MONOID == "position" else "0u" }},
             is_real(spot, {{ j }}u),
         ),
 //% endfor

@@ -10,7 +10,7 @@ const SPAN_WORDS = SPAN / 32u;
 
 fn place(chunk: Chunk, index: u32) -> Offsets { return moved(chunk.at, index, line_strides()); }
 
-//% if dst is defined
+//% if DOWNSWEEP
 var<workgroup> words: array<vec2<u32>, SPAN_WORDS>;
 
 //% call for_each_group()

@@ -3,7 +3,7 @@
 // `params.chunk_len`. The operand `totals` has a state for each chunk, and follows the inputs in `Offsets`.
 //% include "scan/part"
 
-//% set has_start = totals is defined and dst is defined
+//% set has_start = HAS_TOTALS and DOWNSWEEP
 //% if MONOTONE
 //% include "scan/sum_carry"
 //% else
@@ -27,14 +27,14 @@ struct Chunk {
 }
 
 // The pass that scans goes from the last chunk, which the totals' pass has just left in the cache.
-fn chunk_number(turn: u32) -> u32 { return {{ "params.chunks - 1u - turn" if dst is defined else "turn" }}; }
+fn chunk_number(turn: u32) -> u32 { return {{ "params.chunks - 1u - turn" if DOWNSWEEP else "turn" }}; }
 
 fn chunk_len(turn: u32) -> u32 { return min(params.chunk_len, params.len - chunk_number(turn) * params.chunk_len); }
 
 fn chunk_of(line: u32, turn: u32) -> Chunk {
     let chunk = chunk_number(turn);
     let at = line_origin(line);
-    let total_at = {{ "moved(at, chunk, line_strides())" ~ pick[INPUTS + 1] if totals is defined else "0u" }};
+    let total_at = {{ "moved(at, chunk, line_strides())" ~ pick[INPUTS + 1] if HAS_TOTALS else "0u" }};
     return Chunk(moved(at, chunk * params.chunk_len, line_strides()), total_at, chunk_len(turn));
 }
 
@@ -42,6 +42,6 @@ fn first_carry(total_at: u32) -> Carry {
     return {{ "carry_from(totals_vector(total_at, 1u))" if has_start else "carry_from(Words())" if MONOTONE else "NOTHING" }};
 }
 
-//% if dst is not defined
+//% if not DOWNSWEEP
 fn write_total(total_at: u32, carry: Carry) { totals_store_vector(total_at, 1u, chunk_total(carry)); }
 //% endif

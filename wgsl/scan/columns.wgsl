@@ -1,5 +1,5 @@
 // Scans lines that run across memory. Each of 256 threads walks one chunk of LANES neighbouring lines,
-// ITEMS elements at a time. With AHEAD it reads them a turn early. With no dst, it writes only each chunk's total.
+// ITEMS elements at a time. With PREFETCH it reads them a turn early. With no dst, it writes only each chunk's total.
 // The host guarantees that LANES divides the innermost axis.
 //% from "common/entry" import for_each_item
 //% from "monoid/attempts" import own_attempts
@@ -17,14 +17,14 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
     let chunk = chunk_of(item % line_vectors * LANES, item / line_vectors);
     let apart = params.axes[1].strides;
 //% for r in range(LANES)
-    let total_at{{ r }} = chunk.total_at{{ " + " ~ r ~ "u * apart" ~ pick[INPUTS + 1] if totals is defined }};
+    let total_at{{ r }} = chunk.total_at{{ " + " ~ r ~ "u * apart" ~ pick[INPUTS + 1] if HAS_TOTALS }};
     var carry{{ r }} = first_carry(total_at{{ r }});
 //% endfor
-//% if AHEAD
+//% if PREFETCH
     var next = fetch_items(chunk, 0u);
 //% endif
     for (var start = 0u; start < chunk.len; start += ITEMS) {
-//% if AHEAD
+//% if PREFETCH
         let fetched = next;
         if start + ITEMS < chunk.len {
             next = fetch_items(chunk, start + ITEMS);
@@ -42,7 +42,7 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
 //% for i in range(ITEMS)
         let elements{{ i }} = parts_in(fetched[{{ i }}]);
         let exists{{ i }} = start + {{ i }}u < chunk.len;
-//% if dst is defined
+//% if DOWNSWEEP
         let at{{ i }} = element_at(chunk, start + {{ i }}u){{ pick[0] }};
 //% if not MONOTONE
         let results{{ i }} = results_of(array({% for r in range(LANES) %}counted(total{{ r }}, elements{{ i }}[{{ r }}]), {% endfor %}));
@@ -60,7 +60,7 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
         }
 //% endif
 //% for r in range(LANES)
-        total{{ r }} = either_part(total{{ r }}, passed(total{{ r }}, elements{{ i }}[{{ r }}]), {{ "true" if dst is defined else "exists" ~ i }});
+        total{{ r }} = either_part(total{{ r }}, passed(total{{ r }}, elements{{ i }}[{{ r }}]), {{ "true" if DOWNSWEEP else "exists" ~ i }});
 //% endfor
 //% endfor
 //% for r in range(LANES)
@@ -71,7 +71,7 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
         carry{{ r }} = {{ "take_in(carry" ~ r ~ ", start / ITEMS, " if MONOTONE else "settled_total(" }}step{{ r }});
 //% endfor
     }
-//% for r in range(LANES) if dst is not defined
+//% for r in range(LANES) if not DOWNSWEEP
     write_total(total_at{{ r }}, carry{{ r }});
 //% endfor
 //% endcall

@@ -1,6 +1,6 @@
 // What a scan joins. A `Total` stands for any stretch of a line, and a `Part` for one within a tile.
 //% include "monoid/monoid"
-//% include "common/inputs"
+//% include "scan/inputs"
 
 //% if SEGMENTS
 // The state since the stretch's last break between segments, if it has one.
@@ -39,7 +39,7 @@ fn either_total(no: Total, yes: Total, is_yes: bool) -> Total { return either(no
 fn total_words(total: Total) -> Words { return pack(total); }
 //% endif
 
-//% if NARROW
+//% if SUMS_IN_U32
 alias Part = u32;
 const NO_PART = 0u;
 
@@ -64,13 +64,13 @@ fn parts_in(fetched: Fetched) -> array<Part, LANES> {
 //% endfor
     return array(
 //% for j in range(LANES)
-//% set lifted = "lift(x0[" ~ j ~ "]" ~ (", x1[" ~ j ~ "])" if formula == "linear" else ")")
+//% set lifted = "lift(x0[" ~ j ~ "]" ~ (", x1[" ~ j ~ "])" if MONOID == "linear" else ")")
 //% if MERGES
         stored_total(x0),
 //% elif SEGMENTS
         Total({{ lifted }}, x{{ INPUTS - 1 }}[{{ j }}]),
 //% else
-        {{ lifted }}{{ ".x" if NARROW }},
+        {{ lifted }}{{ ".x" if SUMS_IN_U32 }},
 //% endif
 //% endfor
     );
@@ -98,7 +98,7 @@ fn counted(before: Part, element: Part) -> Part {
 //% endif
 }
 
-//% if dst is defined and not MONOTONE
+//% if DOWNSWEEP and not MONOTONE
 fn results_of(totals: array<Total, LANES>) -> dst_Values {
 //% if MERGES
     return total_words(totals[0]);

@@ -1,18 +1,18 @@
 // Scans lines in tiles of 256 x ITEMS vectors. A workgroup walks one chunk of one line a tile at a time,
-// or of LINES neighbouring lines if they run across memory. With AHEAD it reads each tile a turn early.
+// or of LINES neighbouring lines if they run across memory. With PREFETCH it reads each tile a turn early.
 // With SHORT it takes one tile of several whole lines, and FLAT says that those follow one another in
 // every operand. With no dst, it writes only each chunk's total.
 //
 // Threads read and write their vectors coalesced, and keep them in registers. Only each vector's total
 // goes through workgroup memory, to be scanned there. The host guarantees that lines are whole vectors, unless RAGGED,
-// when it binds `edges` beside any dst. With ANCHORED the vectors are those that are aligned in the output. With
+// when it binds `tails` beside any dst. With ANCHORED the vectors are those that are aligned in the output. With
 // REVERSED a vector lies backwards in memory. What is read past the end comes after every real element, and so reaches
 // no result. The host gives both passes of a MONOTONE scan the same tiles, so that they add in the same order.
 //% from "common/entry" import for_each_group
 //% from "monoid/attempts" import shared_attempts
 //% include "common/prelude"
-//% if dst is defined
-//% include "common/edges"
+//% if DOWNSWEEP
+//% include "common/tails"
 //% endif
 //% include "scan/carry"
 
@@ -62,7 +62,7 @@ fn fetch_tile(stretch: Stretch, thread: u32) -> Reads {
     let parts{{ i }} = parts_in(fetched[{{ i }}]);
     let upto{{ i }}_0 = NO_PART;
 //% for j in range(LANES)
-//% if RAGGED and (dst is not defined or i == 0)
+//% if RAGGED and (not DOWNSWEEP or i == 0)
     let element{{ i }}_{{ j }} = either_part(NO_PART, parts{{ i }}[{{ order[j] }}], stretch.first + index{{ i }} * LANES + {{ j }}u < stretch.len);
 //% else
     let element{{ i }}_{{ j }} = parts{{ i }}[{{ order[j] }}];
@@ -76,7 +76,7 @@ fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
     let line_start = thread % LINES * STEP;
 //% for i in range(ITEMS)
     let index{{ i }} = {{ i }}u * TEAM + thread / LINES;
-{{ running_parts(i) }}    tile[slot(line_start + index{{ i }})] = settled_part({{ "either_part(NO_PART, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < stretch.count)" if dst is not defined else "upto" ~ i ~ "_" ~ LANES }});
+{{ running_parts(i) }}    tile[slot(line_start + index{{ i }})] = settled_part({{ "either_part(NO_PART, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < stretch.count)" if not DOWNSWEEP else "upto" ~ i ~ "_" ~ LANES }});
 //% endfor
     workgroupBarrier();
     scan_vectors(thread);
@@ -86,11 +86,11 @@ fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
     term_scale = opaque(term_scale);
 //% endif
 
-//% for i in range(ITEMS) if dst is defined
+//% for i in range(ITEMS) if DOWNSWEEP
     if index{{ i }} < stretch.count {
         let at = vector_at(stretch, index{{ i }}){{ pick[0] }};
         let stride = {{ "line_strides()" ~ pick[0] if LINES > 1 else "1u" }};
-//% if edges is defined
+//% if TAILS
         let first = stretch.first + index{{ i }} * LANES;
         let place = {{ "stretch.len - LANES - first" if REVERSED else "first" }};
 //% endif
@@ -104,7 +104,7 @@ fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
 //% else
         let parts = array({% for j in order %}counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}), {% endfor %});
         var results = array({% for j in range(LANES) %}summed(carry, earlier, parts[{{ j }}], false), {% endfor %});
-//% if totals is defined
+//% if HAS_TOTALS
         // With terms of one sign, no result of a whole vector is near the chunk's end unless its last is.
         if index{{ i }} + 1u == stretch.count || is_between_ends(results[{{ order | last }}], carry) {
             results = array({% for j in range(LANES) %}summed(carry, earlier, parts[{{ j }}], true), {% endfor %});
@@ -112,12 +112,12 @@ fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
 //% endif
         watch_all(results);
         if is_retry {
-            results = retried({{ "dst_load_within(at, place, stretch.len)" if edges is defined else "dst_vector(at, stride)" }}, results);
+            results = retried({{ "dst_load_within(at, place, stretch.len)" if TAILS else "dst_vector(at, stride)" }}, results);
         }
 //% endif
 //% else
         let earlier = tile[slot(line_start + index{{ i }})];
-//% if NARROW
+//% if SUMS_IN_U32
 //% for j in range(LANES)
         let result{{ j }} = then(carry, total_of(join(earlier, counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}))));
 //% endfor
@@ -130,7 +130,7 @@ fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
 //% endif
         let results = results_of(array({% for j in order %}result{{ j }}, {% endfor %}));
 //% endif
-//% if edges is defined
+//% if TAILS
         dst_store_within(at, place, stretch.len, results);
 //% elif RAGGED
 //% for j in range(LANES)
@@ -173,12 +173,12 @@ fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
     // This bounds a loop around barriers, so it must be provably the same in every thread. `chunk` is not.
     let vectors = (lead + chunk_len(group / bundles) + LANES - 1u) / LANES;
     var carry = first_carry(chunk.total_at);
-//% if AHEAD
+//% if PREFETCH
     var next = fetch_tile(stretch_of(chunk, lead, vectors, 0u), thread);
 //% endif
     for (var start = 0u; start < vectors; start += STEP) {
         var stretch = stretch_of(chunk, lead, vectors, start);
-//% if AHEAD
+//% if PREFETCH
         let fetched = next;
         if start + STEP < vectors {
             next = fetch_tile(stretch_of(chunk, lead, vectors, start + STEP), thread);
@@ -196,7 +196,7 @@ fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
 //% endcall
         carry = take_in(carry, start / STEP, step);
     }
-//% if dst is not defined
+//% if not DOWNSWEEP
     if thread < LINES && line < params.lines {
         write_total(chunk.total_at, carry);
     }

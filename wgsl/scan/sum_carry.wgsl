@@ -74,7 +74,7 @@ fn carried(carry: Carry, part: Part, near_end: bool) -> f32 {
     return either(sum, state_of(part), breaks_of(part) != 0u);
 }
 
-//% if dst is defined and MERGES
+//% if DOWNSWEEP and MERGES
 // The scan of the chunks' totals leaves each one what `carry_from` reads. `first` is what the first attempt stored.
 fn chunk_start(start: f32, total: Part, next: f32, at: u32) -> Words {
     watch(start);
@@ -85,7 +85,7 @@ fn chunk_start(start: f32, total: Part, next: f32, at: u32) -> Words {
     let end = either(combine(start, state_of(total)), state_of(total), breaks_of(total) != 0u);
     return Words(bits_of(start), bits_of(mul_f32(start, SHRINK)), bits_of(end), bits_of(next));
 }
-//% elif dst is defined
+//% elif DOWNSWEEP
 // What a retry stores, given what the first attempt did.
 fn retried(first: dst_Values, sums: dst_Values) -> dst_Values {
     return array({% for j in range(LANES) %}replaced(first[{{ j }}], is_finite_f32(first[{{ j }}]) == 0u, bits_of(finish(sums[{{ j }}]))), {% endfor %});

@@ -30,7 +30,7 @@ fn scan_vectors(thread: u32) {
 //% if SHORT and level == 0
         total = either_part(total, NO_PART, line_start_of(first + {{ i }}u) == first + {{ i }}u);
 //% endif
-//% if dst is defined
+//% if DOWNSWEEP
         tile[slot({{ starts[level] + i }}u + first)] = total;
 //% endif
 //% if SHORT and level > 0

@@ -34,7 +34,7 @@ fn scan_vectors(thread: u32) {
 //% endfor
     }
     scan_threads(total, thread, reach);
-//% if dst is defined
+//% if DOWNSWEEP
     if is_scanner {
         let earlier = either_part(NO_PART, spine[0][max(thread, 1u) - 1u], first_place > 0u);
 //% for i in range(rake)

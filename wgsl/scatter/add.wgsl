@@ -4,7 +4,7 @@
 // no further than so many words.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
-//% include "index/indices"
+//% include "index/indexed"
 
 const WORDS = {{ dst.size // 4 }}u;
 

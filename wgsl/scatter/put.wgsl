@@ -1,16 +1,16 @@
 // Each of 256 threads writes one vector of `src` where its index says, combined with what is there if
-// there is a monoid. With `ends`, only the last of each run of equal indices does. The host guarantees
+// it COMBINES. With HAS_RUNS, only the last of each run of equal indices does. The host guarantees
 // that threads which meet at an element write the same bits and combine nothing.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
-//% include "index/indices"
-//% if WORDS is defined
+//% include "index/indexed"
+//% if COMBINES
 //% include "monoid/monoid"
 //% endif
 
 //% call for_each_item()
     let at = offsets(item * {{ dst.lanes }}u);
-//% if ends is defined
+//% if HAS_RUNS
     if ends_load(at[3]) == 0u {
         return;
     }
@@ -24,7 +24,7 @@
     let strides = params.axes[0].strides;
     let goal = at[0] + place * params.indexed_stride;
     var values = src_vector(at[1], strides[1]);
-//% if WORDS is defined
+//% if COMBINES
     let before = dst_vector(goal, strides[0]);
 //% for i in range(dst.lanes)
 //% if BOXES
@@ -33,7 +33,7 @@
     values[{{ i }}] = finish(combine(lift(before[{{ i }}]), lift(values[{{ i }}])));
 //% endif
 //% endfor
-//% elif dst.cell == "atomic" and dst.dtype and ends is not defined
+//% elif dst.cell == "atomic" and dst.dtype and not HAS_RUNS
     // Equal indices would otherwise all queue for one word.
     if ((dst_raw(goal).x ^ dst_encode(values[0]).x) & {{ 256 ** dst.size - 1 }}u) == 0u {
         return;

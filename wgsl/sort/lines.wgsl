@@ -109,10 +109,10 @@ fn taken_from_first(a: u32, run: u32, count: u32) -> u32 {
         if line < params.lines && rank < params.wanted {
             let at = offsets(line);
             let place = low_word(held[padded(slot)]);
-//% if values is defined
+//% if WRITES_VALUES
             values_store(at[0] + rank * params.values_stride, src_load(at[2] + place * params.src_stride));
 //% endif
-//% if indices is defined
+//% if WRITES_INDICES
             indices_store(at[1] + rank * params.indices_stride, vec2(place, 0u));
 //% endif
         }

@@ -3,7 +3,8 @@
 // The host guarantees that the shift is from 1 to 30.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
-//% include "index/indices"
+//% set CHECKS = false
+//% include "index/indexed"
 
 //% call for_each_item()
     let at = offsets(item);

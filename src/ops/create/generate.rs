@@ -1,6 +1,6 @@
 //! Ops that have no input.
 
-use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::kernel::{Binding, Fetch, Launch, Options, Recorder, View};
 use crate::layout::{Access, Domain, Shape};
 use crate::run::{InPlace, Op, run};
 use crate::{DType, Gpu, Result, Tensor};
@@ -42,13 +42,13 @@ impl<F: Fn(&Recorder, &View) -> Result<()>> Op for Generate<'_, F> {
     }
 }
 
-/// Writes `out`, a new tensor, with a kernel whose threads each compute 16 bytes. `prepare` sets
-/// up the launch of the piece that starts at a given element, which is a multiple of those.
-pub(super) fn record_in_order(
+/// Writes `out`, a new tensor, with a kernel whose threads each compute 16 bytes. `kernel_for` gets the
+/// first element of a piece, which is a multiple of those, and the number of its threads.
+pub(super) fn record_in_order<O: Options>(
     recorder: &Recorder,
     out: &View,
-    (template, formula, accumulator): (&'static str, &'static str, DType),
-    prepare: impl Fn(&mut Launch, u64),
+    accumulator: DType,
+    kernel_for: impl Fn(u64, u64) -> (O, O::Params),
 ) -> Result<()> {
     /// About the instructions for one element, in the units of `Profile::pass_cost`.
     const COST: u64 = 8;
@@ -60,12 +60,11 @@ pub(super) fn record_in_order(
         let (count, lanes) = (most.min(len - first), 16 / place.dtype.size() as u32);
         let domain =
             Domain::new(&[count as usize], [Access { offset: first, strides: [1].as_slice().into() }]);
-        let mut launch = Launch::new(template, formula, accumulator);
-        prepare(&mut launch, first);
+        let items = count.div_ceil(lanes.into());
+        let (options, params) = kernel_for(first, items);
+        let mut launch = Launch::new(options, params, accumulator);
         // Our own last page is padded, so the last vector has room.
         launch.bind(Binding::output("dst", place, &domain, 0).vectors(lanes, Fetch::Aligned).of_kind(kind));
-        let items = count.div_ceil(lanes.into());
-        launch.param("items", items);
         launch.size(items.div_ceil(256), count * COST);
         recorder.launch(launch)
     })

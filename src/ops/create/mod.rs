@@ -8,7 +8,7 @@ use self::generate::{Generate, record_in_order};
 pub(crate) use self::random::record_random;
 use super::elementwise::fill;
 use super::transfer::from_chunks;
-use crate::kernel::{Recorder, View};
+use crate::kernel::{Count, Recorder, View, Wide, kernel};
 use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 /// # New tensors
@@ -129,13 +129,16 @@ fn count_while(len: u64, test: impl Fn(u64) -> bool) -> u64 {
     passed
 }
 
+kernel! {
+    "create/arange",
+    options Arange {}
+    params ArangeParams { items: Count, start: Wide, start_top: u32, step: Wide, step_top: u32 }
+}
+
 pub(crate) fn record_arange(recorder: &Recorder, out: &View, start: i128, step: i128) -> Result<()> {
-    record_in_order(recorder, out, ("create/arange", "", DType::U64), |launch, first| {
-        let values = [start + step * i128::from(first), step];
-        let names = [["start_low", "start_high", "start_top"], ["step_low", "step_high", "step_top"]];
-        for (value, [low, high, top]) in values.into_iter().zip(names) {
-            launch.wide_param([low, high], value as u64);
-            launch.param(top, ((value >> 64) as u32).into());
-        }
+    record_in_order(recorder, out, DType::U64, |first, items| {
+        let [(start, start_top), (step, step_top)] =
+            [start + step * i128::from(first), step].map(|value| (Wide(value as u64), (value >> 64) as u32));
+        (Arange {}, ArangeParams { items, start, start_top, step, step_top })
     })
 }

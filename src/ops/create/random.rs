@@ -1,8 +1,14 @@
 //! Random tensors.
 
 use super::generate::{Generate, record_in_order};
-use crate::kernel::{Recorder, View};
+use crate::kernel::{Count, Recorder, View, Wide, kernel};
 use crate::{DType, Error, Gpu, Result, Tensor};
+
+kernel! {
+    "random/philox",
+    options Philox { distribution: &'static str, int64: bool }
+    params PhiloxParams { items: Count, seed: Wide, counter: Wide }
+}
 
 /// # Random tensors
 ///
@@ -49,9 +55,8 @@ pub(crate) fn record_random(
     seed: u64,
     counter: u64,
 ) -> Result<()> {
-    record_in_order(recorder, out, ("random/philox", distribution, DType::F32), |launch, first| {
-        launch.define("INT64", recorder.profile.int64);
-        launch.wide_param(["seed_low", "seed_high"], seed);
-        launch.wide_param(["counter_low", "counter_high"], counter + first / 4);
+    record_in_order(recorder, out, DType::F32, |first, items| {
+        let params = PhiloxParams { items, seed: Wide(seed), counter: Wide(counter + first / 4) };
+        (Philox { distribution, int64: recorder.profile.int64 }, params)
     })
 }

@@ -3,14 +3,21 @@
 
 use super::map::Map;
 use crate::Result;
-use crate::kernel::{Binding, Fetch, Recorder};
+use crate::formula::Fused;
+use crate::kernel::{Binding, Count, Fetch, Recorder, kernel};
 use crate::layout::Domain;
 use crate::plan::split;
 
 const MAX_ITEMS: usize = 12;
 /// How many batch items a thread has in flight. More would take registers from other threads.
-const READS_AHEAD: u32 = 4;
+const PREFETCH: u32 = 4;
 const MIN_SHARED_BYTES: u64 = 16 << 20;
+
+kernel! {
+    "elementwise/broadcast",
+    options Broadcast { lanes: u32, items: u32, prefetch: u32, first_is_shared: bool }
+    params BroadcastParams { items: Count }
+}
 
 macro_rules! numbered {
     ($name:literal) => {
@@ -27,7 +34,7 @@ impl Map<'_> {
     /// Which of two inputs the outermost axis shares, if reading it once for several items would pay.
     pub(super) fn shared_input(&self, recorder: &Recorder, domain: &Domain) -> Option<usize> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
-        let places = <&[_; 2]>::try_from(self.inputs).ok().filter(|_| inner > 0)?;
+        let places = <&[_; 2]>::try_from(self.fused.inputs).ok().filter(|_| inner > 0)?;
         let shared = (0..2).find(|&input| domain.stride(1 + input, 0) == 0)?;
         let moving = (1..domain.rank()).filter(|&axis| domain.stride(1 + shared, axis) != 0);
         let bytes =
@@ -61,25 +68,31 @@ impl Map<'_> {
             Domain::new(&items.shape, of_each(0).chain(of_each(1 + own)).chain(of_each(1 + shared).take(1)));
         domain.remove(0);
         let mut spaces = vec![self.dst.space(&recorder.profile); count];
-        spaces.resize(2 * count, self.inputs[own].space(&recorder.profile));
-        spaces.push(self.inputs[shared].space(&recorder.profile));
+        spaces.resize(2 * count, self.fused.inputs[own].space(&recorder.profile));
+        spaces.push(self.fused.inputs[shared].space(&recorder.profile));
 
         // Pages and windows end at multiples of 32 bytes, so every piece is still whole vectors.
         split(domain, &spaces).try_for_each(|piece| {
             let (domain, inner) = (&piece.domain, piece.domain.rank() - 1);
-            let mut launch = self.new_launch("elementwise/broadcast", lanes);
+            let vectors = domain.elements() / u64::from(lanes);
+            let options =
+                Broadcast { lanes, items: count as u32, prefetch: PREFETCH, first_is_shared: shared == 0 };
+            let mut launch = self.new_launch(options, BroadcastParams { items: vectors });
             for (item, name) in OUTPUTS[..count].iter().enumerate() {
                 launch.bind(Binding::output(name, self.dst, domain, item).vectors(lanes, Fetch::Aligned));
             }
-            for (item, name) in OWN_INPUTS[..count].iter().enumerate() {
-                launch.bind(self.bind(name, own, (domain, count + item), inner, lanes));
+            // The kernel reads both arguments itself, since one of them comes from many bindings.
+            let Fused { formula, inputs, .. } = self.fused;
+            Fused::new(formula, &[]).attach(&mut launch, "formula", lanes, domain, |input| input);
+            let reads = OWN_INPUTS[..count].iter().map(|&name| (name, own)).chain([("whole", shared)]);
+            for (operand, (name, input)) in (count..).zip(reads) {
+                let kind = formula.input_kinds().nth(input).unwrap_or(formula.result_kind());
+                launch.bind(
+                    Binding::input(name, inputs[input], domain, operand)
+                        .vectors_along(inner, lanes)
+                        .of_kind(kind),
+                );
             }
-            launch.bind(self.bind("whole", shared, (domain, 2 * count), inner, lanes));
-            let vectors = domain.elements() / u64::from(lanes);
-            launch.define("ITEMS", count as u32);
-            launch.define("AHEAD", READS_AHEAD);
-            launch.define("FIRST_IS_SHARED", shared == 0);
-            launch.param("items", vectors);
             launch.walk(&domain.with_operands(&[0, count, 2 * count]), (0..=inner).rev());
             launch.size(vectors.div_ceil(256), self.cost(domain) * count as u64);
             recorder.launch(launch)

@@ -1,8 +1,15 @@
 //! The kernels for inputs that lie as the output does, or are read where they lie.
 
 use super::map::Map;
-use crate::kernel::{Binding, Fetch, Launch};
+use crate::kernel::{Count, Fetch, Launch, kernel};
 use crate::layout::Domain;
+
+kernel! { "elementwise/aligned", options Aligned { lanes: u32, unroll: u32 } params AlignedParams { items: Count } }
+kernel! {
+    "elementwise/ragged",
+    options Ragged { lanes: u32, wraps: bool }
+    params RaggedParams { items: Count, stretch_vectors: Count, stretch_len: Count, per_row: Count }
+}
 
 /// The inner axes that lie densely in the output.
 pub(super) struct Stretch {
@@ -13,19 +20,10 @@ pub(super) struct Stretch {
 }
 
 impl<'a> Map<'a> {
-    pub(super) fn bind_output(&self, launch: &mut Launch<'a>, domain: &'a Domain, lanes: u32) {
-        launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));
-    }
-
     pub(super) fn aligned(&self, domain: &'a Domain, lanes: u32, unroll: u32) -> Launch<'a> {
-        let mut launch = self.new_launch("elementwise/aligned", lanes);
-        self.bind_output(&mut launch, domain, lanes);
-        for input in 0..self.inputs.len() {
-            launch.bind(self.bind_input(input, domain, domain.rank() - 1, lanes));
-        }
         let items = domain.elements() / u64::from(lanes);
-        launch.define("UNROLL", unroll);
-        launch.param("items", items);
+        let mut launch = self.new_launch(Aligned { lanes, unroll }, AlignedParams { items });
+        self.bind(&mut launch, domain, lanes, |input| input.vectors_along(domain.rank() - 1, lanes));
         launch.walk(domain, (0..domain.rank()).rev());
         launch.size(items.div_ceil(256 * u64::from(unroll)), self.cost(domain));
         launch
@@ -56,35 +54,30 @@ impl<'a> Map<'a> {
     }
 
     pub(super) fn ragged(&self, domain: &'a Domain, stretch: &Stretch, lanes: u32) -> Launch<'a> {
-        let mut launch = self.new_launch("elementwise/ragged", lanes);
-        self.bind_output(&mut launch, domain, lanes);
-        let row_len = domain.shape[domain.rank() - 1] as u64;
+        let (inner, items) = (domain.rank() - 1, domain.elements() / stretch.len * stretch.vectors);
+        let row_len = domain.shape[inner] as u64;
         // In longer rows, most subgroups meet no row's end.
         let wraps = row_len < 64 * u64::from(lanes);
+        let per_row = (1u64 << 16).div_ceil(row_len.min(lanes.into()));
+        let params =
+            RaggedParams { items, stretch_vectors: stretch.vectors, stretch_len: stretch.len, per_row };
+        let mut launch = self.new_launch(Ragged { lanes, wraps }, params);
         let within = || (stretch.first_axis..domain.rank()).filter(|&axis| domain.shape[axis] > 1);
-        for (input, place) in self.inputs.iter().enumerate() {
-            let operand = input + 1;
+        self.bind(&mut launch, domain, lanes, |input| {
+            let operand = input.operand;
             let lag = |axis| domain.stride(operand, axis) - domain.stride(0, axis);
-            let is_dense = within().all(|axis| lag(axis) == 0) && place.is_padded;
-            let fetch = match (is_dense, domain.keeps_step(operand, 0, lanes)) {
-                (true, true) => Fetch::Aligned,
-                (true, false) => Fetch::Shifted,
-                _ if within().all(|axis| domain.stride(operand, axis) == 0) => Fetch::Broadcast,
-                _ => Fetch::Strided,
-            };
-            let is_per_row =
-                fetch == Fetch::Strided && !wraps && domain.stride(operand, domain.rank() - 1) == 0;
-            launch.bind(
-                self.bind_input(input, domain, 0, lanes).vectors(lanes, fetch).along(is_per_row.into()),
-            );
-        }
-        let items = domain.elements() / stretch.len * stretch.vectors;
-        launch.param("items", items);
-        launch.param("stretch_vectors", stretch.vectors);
-        launch.param("stretch_len", stretch.len);
-        launch.define("WRAPS", wraps);
-        launch.param("per_row", (1u64 << 16).div_ceil(row_len.min(lanes.into())));
-        launch.walk(domain, (0..domain.rank()).rev());
+            let is_dense = within().all(|axis| lag(axis) == 0) && input.place.is_padded;
+            match (is_dense, domain.keeps_step(operand, 0, lanes)) {
+                (true, true) => input.vectors(lanes, Fetch::Aligned),
+                (true, false) => input.vectors(lanes, Fetch::Shifted),
+                _ if within().all(|axis| domain.stride(operand, axis) == 0) => {
+                    input.vectors(lanes, Fetch::Broadcast)
+                }
+                _ if wraps => input.vectors(lanes, Fetch::Strided),
+                _ => input.vectors(lanes, Fetch::Strided).noting_invariance(inner),
+            }
+        });
+        launch.walk(domain, (0..=inner).rev());
         launch.size(items.div_ceil(256), self.cost(domain));
         launch
     }

@@ -50,7 +50,7 @@ impl Map<'_> {
         };
         let is_ready =
             |operand| has(operand, &dense.strides) || has(operand, &Access::still(inner.end).strides);
-        let repeated = Vec::from_iter((1..=self.inputs.len()).filter(|&operand| !is_ready(operand)));
+        let repeated = Vec::from_iter((1..=self.fused.inputs.len()).filter(|&operand| !is_ready(operand)));
         let starts_aligned = domain.accesses[0].offset.is_multiple_of(lanes.into())
             && (0..axis).all(|outer| domain.stride(0, outer) % i64::from(lanes) == 0);
         let can_group = has(0, &dense.strides) && starts_aligned && self.dst.is_padded && len >= rows;
@@ -71,7 +71,7 @@ impl Map<'_> {
         let rest = (len % rows > 0).then(|| domain.narrowed(axis, len / rows * rows..len));
         let regrouped = Regrouped { groups, axis, rest, repeated };
         let bytes = |&operand: &usize| {
-            regrouped.written_out(operand).elements() * self.inputs[operand - 1].dtype.bytes()
+            regrouped.written_out(operand).elements() * self.fused.inputs[operand - 1].dtype.bytes()
         };
         let most_bytes = most_bytes.min(domain.elements() / MIN_REUSE * self.dst.dtype.bytes());
         (regrouped.repeated.iter().map(bytes).fold(0, u64::saturating_add) <= most_bytes).then_some(regrouped)

@@ -1,8 +1,19 @@
 //! The kernels for inputs that are contiguous along another axis than the output.
 
 use super::map::Map;
-use crate::kernel::{Binding, Launch, Recorder};
+use crate::kernel::{Binding, Count, Launch, Recorder, kernel};
 use crate::layout::Domain;
+
+kernel! {
+    "elementwise/transpose_blocks",
+    options Blocks { lanes: u32 }
+    params BlockParams { x_tiles: Count, y_tiles: Count, down: u32 }
+}
+kernel! {
+    "elementwise/transpose_tiles",
+    options Tiles { lanes: u32, width: u32, height: u32, tails: bool }
+    params TileParams { x_tiles: Count, y_tiles: Count }
+}
 
 /// Along fewer elements than this, most of a tile would be empty.
 const MIN_TILED_LEN: usize = 16;
@@ -48,14 +59,15 @@ impl<'a> Map<'a> {
         }
         // Vectors that start anywhere slow the reading of other inputs, but spare narrow elements their merging.
         let lanes = self.lanes().min(4);
-        let has_edges = (self.inputs.len() == 1 || self.dst.dtype.size() < 4)
+        let has_tails = (self.fused.inputs.len() == 1 || self.dst.dtype.size() < 4)
             && x_len >= 48
             && self.most_results() >= 8
-            && self.inputs.len() + 2 <= recorder.profile.storage_bindings as usize
-            && self.dst.can_store_between_edges(&recorder.profile, domain, x, lanes);
-        let (lanes, size) = if has_edges { (lanes, [64, 32]) } else { (1, [32, 32]) };
-        let kinds =
-            (1..).zip(self.formula.input_kinds()).filter(|&(operand, _)| is_transposed(domain, operand, y));
+            && self.fused.inputs.len() + 2 <= recorder.profile.storage_bindings as usize
+            && self.dst.can_store_with_tails(&recorder.profile, domain, x, lanes);
+        let (lanes, size) = if has_tails { (lanes, [64, 32]) } else { (1, [32, 32]) };
+        let kinds = (1..)
+            .zip(self.fused.formula.input_kinds())
+            .filter(|&(operand, _)| is_transposed(domain, operand, y));
         let bytes = kinds.map(|(_, kind)| kind.size() as u32).sum::<u32>() * size[0] * (size[1] + 1);
         (y_len >= MIN_TILED_LEN as u64
             && self.most_results() >= 4
@@ -69,44 +81,36 @@ impl<'a> Map<'a> {
         Transpose { y, lanes, way }: Transpose,
     ) -> Launch<'a> {
         let x = domain.rank() - 1;
-        let template = if matches!(way, Way::Blocks { .. }) {
-            "elementwise/transpose_blocks"
-        } else {
-            "elementwise/transpose_tiles"
-        };
-        let mut launch = self.new_launch(template, lanes);
-        self.bind_output(&mut launch, domain, lanes);
         let [x_len, y_len] = [x, y].map(|axis| domain.shape[axis] as u64);
-        let [x_tiles, y_tiles] = match way {
+        let tails = matches!(way, Way::Tiles(_)) && lanes > 1;
+        let (mut launch, tiles) = match way {
             Way::Blocks { down } => {
-                launch.param("down", down.into());
-                [x_len.div_ceil((256 / down * lanes).into()), y_len.div_ceil((down * lanes).into())]
+                let (x_tiles, y_tiles) =
+                    (x_len.div_ceil((256 / down * lanes).into()), y_len.div_ceil((down * lanes).into()));
+                (self.new_launch(Blocks { lanes }, BlockParams { x_tiles, y_tiles, down }), x_tiles * y_tiles)
             }
             Way::Tiles([width, height]) => {
-                launch.define("WIDTH", width);
-                launch.define("HEIGHT", height);
-                if lanes > 1 {
-                    launch.bind(Binding::output("edges", self.dst, domain, 0));
-                }
-                let stored = if lanes > 1 { width - lanes } else { width };
-                [(x_len + u64::from(lanes) - 1).div_ceil(stored.into()), y_len.div_ceil(height.into())]
+                let stored = if tails { width - lanes } else { width };
+                let (x_tiles, y_tiles) =
+                    ((x_len + u64::from(lanes) - 1).div_ceil(stored.into()), y_len.div_ceil(height.into()));
+                (
+                    self.new_launch(Tiles { lanes, width, height, tails }, TileParams { x_tiles, y_tiles }),
+                    x_tiles * y_tiles,
+                )
             }
         };
-        for input in 0..self.inputs.len() {
-            let is_transposed = is_transposed(domain, input + 1, y);
-            let binding = self.bind_input(input, domain, if is_transposed { y } else { x }, lanes);
-            let starts_anywhere = matches!(way, Way::Tiles(_)) && !is_transposed;
-            launch.bind(
-                if starts_anywhere { binding.starting_anywhere() } else { binding }
-                    .along(is_transposed.into()),
-            );
+        self.bind(&mut launch, domain, lanes, |input| match way {
+            _ if is_transposed(domain, input.operand, y) => input.vectors_along(y, lanes).transposed(true),
+            Way::Blocks { .. } => input.vectors_along(x, lanes),
+            Way::Tiles(_) => input.vectors_along(x, lanes).starting_anywhere(),
+        });
+        if tails {
+            launch.bind(Binding::tails(self.dst, domain));
         }
-        launch.param("x_tiles", x_tiles);
-        launch.param("y_tiles", y_tiles);
         launch.walk(domain, (0..x).rev().filter(|&axis| axis != y));
         launch.append_axis(domain, x);
         launch.append_axis(domain, y);
-        launch.size(domain.elements() / (x_len * y_len) * x_tiles * y_tiles, self.cost(domain));
+        launch.size(domain.elements() / (x_len * y_len) * tiles, self.cost(domain));
         launch
     }
 }

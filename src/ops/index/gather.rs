@@ -1,10 +1,21 @@
 //! The kernels that read by indices. Compressing, scattering and top-k use them too.
 
-use super::pieces::{Indexed, IndexedPiece};
-use crate::kernel::{Binding, Fetch, Input, Launch, Place, Recorder, View};
+use super::pieces::{Indexed, IndexedParams, IndexedPiece};
+use crate::kernel::{Binding, Count, Fetch, Launch, Place, Recorder, View, kernel};
 use crate::layout::Access;
 use crate::ops::elementwise::for_copying;
 use crate::{DType, Result};
+
+kernel! {
+    "index/take",
+    options Take { checks: bool, unroll: u32 }
+    params TakeParams { indexed: IndexedParams, clears: bool }
+}
+kernel! {
+    "index/ragged",
+    options Ragged { checks: bool, rows: bool }
+    params RaggedParams { indexed: IndexedParams, clears: bool, elements: Count, picks: Count }
+}
 
 /// What an index outside its axis does.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -33,8 +44,14 @@ pub(in crate::ops) fn gather(
     Indexed { shape: dst.shape(), views: &[dst, src, indices], operand: 1, axis, checks }.record(
         recorder,
         |piece| {
-            let gather =
-                Gather { piece, to, from, kind, clears: piece.first == 0 && outside != Outside::Skipped };
+            let gather = Gather {
+                piece,
+                to,
+                from,
+                kind,
+                checks,
+                clears: piece.first == 0 && outside != Outside::Skipped,
+            };
             match (piece.row_lanes(to, from), gather.ragged_lanes()) {
                 _ if is_general => gather.aligned(recorder, 1, None),
                 (Some(lanes), ragged) if ragged.is_none_or(|(wider, _)| wider <= lanes) => {
@@ -52,29 +69,32 @@ struct Gather<'a> {
     to: Place,
     from: Place,
     kind: DType,
+    checks: bool,
     /// Whether this piece writes the zeros of bad indices.
     clears: bool,
 }
 
-impl Gather<'_> {
-    fn new_launch(&self, template: &'static str, dst_lanes: u32, src_lanes: u32) -> Launch<'_> {
-        let (piece, fetch) = (self.piece, Fetch::whole(dst_lanes));
-        let mut launch = piece.new_launch(template, self.kind);
-        launch.bind(Binding::output("dst", self.to, &piece.domain, 0).vectors(dst_lanes, fetch));
-        launch.bind(Input::Memory(self.from).bind("src", &piece.domain, 1, piece.inner(), src_lanes));
-        launch.bind(piece.indices(1));
-        launch.param("clears", self.clears.into());
+impl<'a> Gather<'a> {
+    fn bind(&self, launch: &mut Launch<'a>, dst_lanes: u32, src_lanes: u32) {
+        let piece = self.piece;
+        launch.bind(
+            Binding::output("dst", self.to, &piece.domain, 0).vectors(dst_lanes, Fetch::whole(dst_lanes)),
+        );
         launch
+            .bind(Binding::input("src", self.from, &piece.domain, 1).vectors_along(piece.inner(), src_lanes));
+        launch.bind(piece.indices(1));
     }
 
     /// Without `unroll` it is the general kernel.
     fn aligned(&self, recorder: &Recorder, lanes: u32, unroll: Option<u32>) -> Result<()> {
-        let (mut launch, each) = (self.new_launch("index/take", lanes, lanes), unroll.unwrap_or(1));
+        let (items, each) = (self.piece.elements() / u64::from(lanes), unroll.unwrap_or(1));
+        let params = TakeParams { indexed: self.piece.params(items), clears: self.clears };
+        let mut launch = Launch::new(Take { checks: self.checks, unroll: each }, params, self.kind);
+        self.bind(&mut launch, lanes, lanes);
         if unroll.is_none() {
             launch.generalise();
         }
-        launch.define("UNROLL", each);
-        self.piece.launch(recorder, launch, self.piece.elements() / u64::from(lanes), each.into())
+        self.piece.launch(recorder, launch, items, each.into())
     }
 
     /// The lanes of the ragged kernel, and whether it goes by rows, if it can serve.
@@ -92,13 +112,11 @@ impl Gather<'_> {
 
     fn ragged(&self, recorder: &Recorder, lanes: u32, has_rows: bool) -> Result<()> {
         let (piece, elements) = (self.piece, self.piece.elements());
-        let mut launch = self.new_launch("index/ragged", lanes, 1);
-        launch.define("ROWS", has_rows);
-        launch.param("elements", elements);
-        launch.param(
-            "picks",
-            if has_rows { elements / piece.domain.shape[piece.inner()] as u64 } else { elements },
-        );
-        piece.launch(recorder, launch, elements.div_ceil(lanes.into()), 1)
+        let items = elements.div_ceil(lanes.into());
+        let picks = if has_rows { elements / piece.domain.shape[piece.inner()] as u64 } else { elements };
+        let params = RaggedParams { indexed: piece.params(items), clears: self.clears, elements, picks };
+        let mut launch = Launch::new(Ragged { checks: self.checks, rows: has_rows }, params, self.kind);
+        self.bind(&mut launch, lanes, 1);
+        piece.launch(recorder, launch, items, 1)
     }
 }

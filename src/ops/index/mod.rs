@@ -10,5 +10,5 @@ mod trues;
 
 pub use compress::Compress;
 pub(super) use gather::{Outside, gather};
-pub(super) use pieces::{Indexed, check_indices, describe_indices};
+pub(super) use pieces::{IndexParams, Indexed, IndexedParams, PieceParams, check_indices};
 pub use take::Take;

@@ -5,10 +5,32 @@
 
 use smallvec::SmallVec;
 
-use crate::kernel::{Binding, Launch, Place, Recorder, View};
+use crate::kernel::{Binding, Count, Launch, Place, Recorder, Stride, View, Wide, fields};
 use crate::layout::{Access, Domain};
 use crate::plan::{IndexCheck, Space, fits, split};
 use crate::{DType, Error, Result, Tensor};
+
+fields! {
+    /// See `wgsl/common/piece.wgsl`.
+    struct PieceParams { lead: Wide, piece_len: Count }
+    /// See `wgsl/index/indices.wgsl`.
+    struct IndexParams { len: Wide, sign_bit: u32 }
+    struct IndexedParams { index: IndexParams, piece: PieceParams, indexed_stride: Stride, items: Count }
+}
+
+impl PieceParams {
+    /// The piece has `count` indices of an axis, at most 2^30, from `first`.
+    pub fn new(first: usize, count: usize) -> Self {
+        Self { lead: Wide((1u64 << 30).wrapping_sub(first as u64)), piece_len: count as u64 }
+    }
+}
+
+impl IndexParams {
+    /// `indices` point into an axis of `len`. A negative one counts from the end if it `wraps`, and otherwise lies outside.
+    pub fn new(indices: Place, len: usize, wraps: bool) -> Self {
+        Self { len: Wide(len as u64), sign_bit: u32::from(wraps && indices.dtype.is_signed_integer()) << 31 }
+    }
+}
 
 /// The most elements in a piece, and the most of the indexed axis. Windows do not bound what is broadcast.
 const MAX_LEN: usize = 1 << 30;
@@ -86,21 +108,22 @@ impl IndexedPiece<'_> {
             .find(|&lanes| dst.stores_whole_vectors(&self.domain, self.inner(), lanes))
     }
 
-    pub fn new_launch(&self, template: &'static str, accumulator: DType) -> Launch<'_> {
-        let mut launch = Launch::new(template, "", accumulator);
-        describe_indices(&mut launch, self.work.views[2].place, self.work.axis_len(), self.work.checks);
-        // An empty axis has one index in the box, and none in truth.
-        launch.piece(self.first, self.domain.shape[self.inner() + 1].min(self.work.axis_len()));
-        launch.stride("indexed_stride", self.domain.stride(self.work.operand, self.inner() + 1));
-        launch.walk(&self.domain, (0..=self.inner()).rev());
-        launch
+    pub fn params(&self, items: u64) -> IndexedParams {
+        let (work, axis) = (self.work, self.inner() + 1);
+        IndexedParams {
+            index: IndexParams::new(work.views[2].place, work.axis_len(), work.checks),
+            // An empty axis has one index in the box, and none in truth.
+            piece: PieceParams::new(self.first, self.domain.shape[axis].min(work.axis_len())),
+            indexed_stride: self.domain.stride(work.operand, axis),
+            items,
+        }
     }
 
     /// Binds the indices, `lanes` at a time.
     pub fn indices(&self, lanes: u32) -> Binding<'_> {
-        let place = self.work.views[2].place;
-        let fetch = place.fetch(&self.domain, 2, self.inner(), lanes);
-        Binding::input("indices", place, &self.domain, 2).vectors(lanes, fetch).of_kind(DType::U64)
+        Binding::input("indices", self.work.views[2].place, &self.domain, 2)
+            .vectors_along(self.inner(), lanes)
+            .of_kind(DType::U64)
     }
 
     /// Records `launch`, in which each of 256 threads takes `each` of `items`.
@@ -110,20 +133,13 @@ impl IndexedPiece<'_> {
         if self.work.checks {
             check_indices(recorder, &mut launch, self.work.views[2].place, self.work.axis_len());
         }
-        launch.param("items", items);
+        launch.walk(&self.domain, (0..=self.inner()).rev());
         launch.size(items.div_ceil(256 * each), (items * ITEM_COST).max(8 * self.elements()));
         recorder.launch(launch)
     }
 }
 
-/// For wgsl/index/indices.wgsl: `indices` point into an axis of `len`. A negative one counts from the end if it
-/// `wraps`, and otherwise lies outside.
-pub(in crate::ops) fn describe_indices(launch: &mut Launch, indices: Place, len: usize, wraps: bool) {
-    launch.wide_param(["len_low", "len_high"], len as u64);
-    launch.param("sign_bit", u64::from(wraps && indices.dtype.is_signed_integer()) << 31);
-}
-
-/// Has the kernel report an index that lies outside. This is its last binding.
+/// Has the kernel report an index that lies outside.
 pub(in crate::ops) fn check_indices(recorder: &Recorder, launch: &mut Launch, indices: Place, len: usize) {
     let check = IndexCheck { len: len as u64, is_signed: indices.dtype.is_signed_integer() };
     launch.bind(Binding::report(recorder.report(check)));

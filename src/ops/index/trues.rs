@@ -1,14 +1,23 @@
 //! Plans the listing of a mask's trues. Each tile's are counted, the counts are scanned, and each tile then
 //! writes its own from there. No workgroup waits for another.
 
+use super::pieces::PieceParams;
 use crate::formula::Formula;
-use crate::kernel::{Binding, Input, Launch, Recorder, View};
+use crate::kernel::{Binding, Count, Launch, Recorder, Stride, View, Wide, kernel};
 use crate::layout::{AxisSet, Domain};
 use crate::ops::elementwise::{copy_view, for_copying};
 use crate::ops::reduce::{Fold, Monoid, Rule};
 use crate::ops::scan::count_before;
 use crate::plan::{TileRange, split, tile_ranges};
 use crate::{DType, Result};
+
+kernel! {
+    "index/compress",
+    options Compact { copies: bool }
+    params CompactParams {
+        piece: PieceParams, len: Count, first: Wide, dst_stride: Stride, src_stride: Option<Stride>, mask_stride: Stride,
+    }
+}
 
 const LANES: u32 = 32;
 const TILE: usize = 256 * LANES as usize;
@@ -85,21 +94,25 @@ impl Trues<'_> {
         }
         split(line(&self.dst.narrowed(0, 0..reached)), &[dst.space(&recorder.profile)]).try_for_each(
             |piece| {
-                let mut launch = Launch::new("index/compress", "", kind);
+                let params = CompactParams {
+                    piece: PieceParams::new(piece.start[0], piece.domain.shape[0]),
+                    len: along.len() as u64,
+                    first: Wide(along.start as u64),
+                    dst_stride: piece.domain.stride(0, 0),
+                    src_stride: src.as_ref().map(|src| src.stride(0, 0)),
+                    mask_stride: mask.stride(0, 0),
+                };
+                let mut launch = Launch::new(Compact { copies: src.is_some() }, params, kind);
                 launch.bind(Binding::output("dst", dst, &piece.domain, 0));
-                launch.stride("dst_stride", piece.domain.stride(0, 0));
                 if let (Some(domain), Some((_, place, _))) = (&src, copied) {
                     launch.bind(Binding::input("src", place, domain, 0));
-                    launch.stride("src_stride", domain.stride(0, 0));
                 }
                 launch.bind(
-                    Input::Memory(self.mask.place).bind("mask", &mask, 0, 0, LANES).of_kind(DType::U32),
+                    Binding::input("mask", self.mask.place, &mask, 0)
+                        .vectors_along(0, LANES)
+                        .of_kind(DType::U32),
                 );
-                launch.stride("mask_stride", mask.stride(0, 0));
                 launch.bind(Binding::input("starts", starts.place, &own_starts, 0).of_kind(DType::U64));
-                launch.param("len", along.len() as u64);
-                launch.wide_param(["first_low", "first_high"], along.start as u64);
-                launch.piece(piece.start[0], piece.domain.shape[0]);
                 launch.size(tiles.len() as u64, along.len() as u64 * (4 + 2 * dst.dtype.bytes()));
                 recorder.launch(launch)
             },

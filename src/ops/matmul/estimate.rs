@@ -1,7 +1,7 @@
 //! Picks a tile, a split of K and perhaps a cut, by estimating the time of each from the device's speeds.
 //! Times are in nanoseconds.
 
-use super::split_k::Parts;
+use super::split_k::Slices;
 use super::table::{Plan, Unit, rows};
 use crate::DType;
 use crate::device::Profile;
@@ -26,7 +26,7 @@ pub(super) struct Problem<'a> {
     pub accumulator: DType,
     pub element_bytes: u64,
     /// How many planes of partial sums the scratch holds.
-    pub most_parts: u64,
+    pub most_slices: u64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -47,9 +47,9 @@ struct Estimate {
 }
 
 impl Problem<'_> {
-    /// The nearest count of parts that the scratch and the watchdog allow.
-    pub fn allowed_parts(&self, wanted: u64) -> u64 {
-        wanted.min(self.most_parts).max(self.lens[2].div_ceil(MAX_GROUP_DEPTH))
+    /// The nearest count of slices that the scratch and the watchdog allow.
+    pub fn allowed_slices(&self, wanted: u64) -> u64 {
+        wanted.min(self.most_slices).max(self.lens[2].div_ceil(MAX_GROUP_DEPTH))
     }
 
     pub fn estimate(&self) -> Option<Choice> {
@@ -92,16 +92,16 @@ impl Problem<'_> {
                 let to_fill = |per_core: u16| cores * u64::from(per_core) / tiles;
                 let mut tried = 0;
                 for wanted in [1, 2, 3, to_fill(1), to_fill(2), to_fill(row.resident)] {
-                    let parts = self.allowed_parts(wanted);
+                    let slices = self.allowed_slices(wanted);
                     // A split cannot win where the best so far is hardly more than its two dispatches.
                     let is_brief = best.is_some_and(|best| best.time < 2.0 * self.dispatch());
-                    if parts <= tried || (tried > 0 && is_brief) {
+                    if slices <= tried || (tried > 0 && is_brief) {
                         continue;
                     }
-                    tried = parts;
-                    let time = self.time(unit, &row, tiles, parts);
+                    tried = slices;
+                    let time = self.time(unit, &row, tiles, slices);
                     if best.is_none_or(|best| time < best.time) {
-                        best = Some(Estimate { plan: Plan { unit, tile: row.tile, parts }, time });
+                        best = Some(Estimate { plan: Plan { unit, tile: row.tile, slices }, time });
                     }
                 }
             }
@@ -114,11 +114,11 @@ impl Problem<'_> {
     }
 
     /// The busiest core's time or the memory's, and then that of the passes before and after.
-    fn time(&self, unit: Unit, row: &Row, tiles: u64, parts: u64) -> f32 {
+    fn time(&self, unit: Unit, row: &Row, tiles: u64, slices: u64) -> f32 {
         let ([rows, cols, depth], dispatch) = (self.lens, self.dispatch());
-        let parts = Parts::of(depth, parts);
-        let terms = parts.depth.min(depth) * if unit == Unit::SplitMatrices { 2 } else { 1 };
-        let core = row.time((tiles * parts.count).div_ceil(self.profile.cores()), terms);
+        let slices = Slices::of(depth, slices);
+        let terms = slices.depth.min(depth) * if unit == Unit::SplitMatrices { 2 } else { 1 };
+        let core = row.time((tiles * slices.count).div_ceil(self.profile.cores()), terms);
 
         let (inputs, results) =
             ((self.batch * (rows + cols)) as f32 * depth as f32, (self.batch * rows * cols) as f32);
@@ -136,7 +136,8 @@ impl Problem<'_> {
             _ => (core, 0.0),
         };
         let memory = moving(self.element_bytes as f32 * (inputs + results));
-        let fold = if parts.count > 1 { dispatch + moving(8.0 * parts.count as f32 * results) } else { 0.0 };
+        let fold =
+            if slices.count > 1 { dispatch + moving(8.0 * slices.count as f32 * results) } else { 0.0 };
         dispatch + core.max(memory) + core.min(memory) / 8.0 + passes + fold
     }
 
@@ -158,6 +159,6 @@ pub(crate) fn chosen_tiles(profile: &Profile, unit: Unit) -> Vec<Tile> {
     let shapes =
         SIDES.into_iter().flat_map(|m| SIDES.into_iter().flat_map(move |n| [[m, n, 128], [m, n, 4096]]));
     let problem =
-        |lens| Problem { profile, units, batch: 1, lens, accumulator, element_bytes, most_parts: 64 };
+        |lens| Problem { profile, units, batch: 1, lens, accumulator, element_bytes, most_slices: 64 };
     shapes.filter_map(|lens| Some(problem(lens).quickest()?.plan.tile)).collect()
 }

@@ -1,40 +1,39 @@
-//! A product as plain data, and how it is cut into pieces that fit the device.
+//! A product as plain data, how it is cut into pieces that fit the device, and which kernel takes each.
+
+use smallvec::SmallVec;
 
 use super::Precision;
+use super::loader::{A, B, Loader};
 use super::table::{Plan, Unit};
-use crate::formula::Formula;
-use crate::kernel::{Input, Place, Recorder};
+use crate::device::thresholds::matmul::{
+    MAX_DIRECT_DEPTH, MAX_DIRECT_SIDE, MAX_GEMV_ROWS, MAX_GEMV_ROWS_BESIDE_MATRICES,
+};
+use crate::formula::{Formula, Fused};
+use crate::kernel::{Place, Recorder};
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::apply;
 use crate::plan::{Pieces, Space, fits, split};
 use crate::{DType, Result, Scalar};
 
-pub(super) const DST: usize = 0;
-pub(super) const A: usize = 1;
-pub(super) const B: usize = 2;
-pub(super) const C: usize = 3;
-
 /// The most terms in one piece. Only a broadcast or a very long row has more.
 const MAX_DEPTH: usize = 1 << 25;
 
-/// `dst = alpha·a@b + beta·c`.
+/// `dst = epilogue(a@b)`.
 #[derive(Clone)]
-pub(super) struct Product {
-    pub dst: Place,
-    /// A constant only where partial sums are added up.
-    pub a: Input,
-    pub b: Place,
-    pub c: Option<Place>,
-    /// alpha and beta, as the accumulator's bits.
-    pub factors: [u64; 2],
-    pub accumulator: DType,
-    /// The axes are [batch…, M, N, K]. With no addend, its access stands still.
+pub(super) struct Product<'a> {
+    /// The output, the inputs of a's loader, those of b's, and those of the epilogue.
+    pub places: SmallVec<[Place; 4]>,
+    /// The axes are [batch…, M, N, K], with an access for each of `places`.
     pub domain: Domain,
+    pub loaders: [Loader<'a>; 2],
+    /// Its first argument is a finished sum.
+    pub epilogue: &'a Formula,
+    pub accumulator: DType,
     pub precision: Precision,
     pub forced: Option<Plan>,
 }
 
-impl Product {
+impl<'a> Product<'a> {
     /// The indices of M, N and K.
     pub fn axes(&self) -> [usize; 3] {
         [3, 2, 1].map(|from_end| self.domain.rank() - from_end)
@@ -53,12 +52,61 @@ impl Product {
         elements(&self.domain.shape[..self.axes()[2]])
     }
 
-    pub fn one(&self) -> u64 {
-        Scalar::one_bits(self.accumulator)
+    pub fn dst(&self) -> Place {
+        self.places[0]
+    }
+
+    pub fn fused_epilogue(&self) -> Fused<'_> {
+        Fused::new(self.epilogue, &self.places[self.inputs(B).end..])
     }
 
     fn with_domain(&self, domain: Domain) -> Self {
-        Self { domain, ..*self }
+        Self { places: self.places.clone(), domain, ..*self }
+    }
+
+    /// The same operands, whose sums go through another `epilogue` into `sums`. That is dense scratch, and also the
+    /// epilogue's input if it has one.
+    pub fn summing_into(&self, sums: Place, epilogue: &'a Formula) -> Self {
+        let (mut product, operands) = (Self { epilogue, ..self.clone() }, self.inputs(B).end);
+        product.places.truncate(operands);
+        product.domain.accesses.truncate(operands);
+        let access = Access::dense(&self.domain.shape, |axis| axis != self.axes()[2]);
+        for _ in epilogue.input_kinds().skip(1) {
+            product.places.push(sums);
+            product.domain.accesses.push(access.clone());
+        }
+        (product.places[0], product.domain.accesses[0]) = (sums, access);
+        product
+    }
+
+    /// Loads operand `A` or `B` in another way, from these inputs.
+    pub fn set_loader(&mut self, side: usize, loader: Loader<'a>, input: Option<(Place, Access)>) {
+        let (old, (place, access)) = (self.inputs(side), input.unzip());
+        self.places.drain(old.clone());
+        self.places.insert_many(old.start, place);
+        self.domain.accesses.drain(old.clone());
+        self.domain.accesses.insert_many(old.start, access);
+        self.loaders[side] = loader;
+    }
+
+    /// The same work as (bᵀ @ aᵀ)ᵀ.
+    pub fn transpose(&mut self) {
+        let ([m, n, _], both, a) = (self.axes(), 1..self.inputs(B).end, self.inputs(A).len());
+        self.places[both.clone()].rotate_left(a);
+        self.domain.accesses[both].rotate_left(a);
+        self.domain.swap(m, n);
+        self.loaders.swap(A, B);
+    }
+
+    /// Turns batch axes into more rows where b is shared, and into more columns where a is.
+    fn fold_batch(&mut self) {
+        self.domain.simplify(3);
+        for axis in (0..self.axes()[0]).rev() {
+            let [m, n, _] = self.axes();
+            if (self.moves(B, axis) || !self.domain.merge(axis, m)) && !self.moves(A, axis) {
+                self.domain.merge(axis, n);
+            }
+        }
     }
 
     pub fn record(mut self, recorder: &Recorder) -> Result<()> {
@@ -74,69 +122,32 @@ impl Product {
         })
     }
 
-    fn pieces<'a>(&self, spaces: &'a [Space]) -> Pieces<'a> {
+    fn pieces<'s>(&self, spaces: &'s [Space]) -> Pieces<'s> {
         split(self.domain.clone(), spaces).no_longer_than(self.axes()[2], MAX_DEPTH)
     }
 
-    fn spaces(&self, recorder: &Recorder) -> [Space; 4] {
-        let addend = self.c.map_or(Input::Constant(0), Input::Memory);
-        [
-            self.dst.space(&recorder.profile),
-            self.a.space(&recorder.profile),
-            self.b.space(&recorder.profile),
-            addend.space(&recorder.profile),
-        ]
-    }
-
-    /// Turns batch axes into more rows where b is shared, and into more columns where a is.
-    pub fn fold_batch(&mut self) {
-        self.domain.simplify(3);
-        for axis in (0..self.axes()[0]).rev() {
-            let [m, n, _] = self.axes();
-            if !(self.domain.stride(B, axis) == 0 && self.domain.merge(axis, m))
-                && self.domain.stride(A, axis) == 0
-            {
-                self.domain.merge(axis, n);
-            }
-        }
-    }
-
-    /// Reads operand `A` or `B` from somewhere else.
-    pub fn replace(&mut self, operand: usize, place: Place, way: Access) {
-        self.domain.accesses[operand] = way;
-        if operand == A { self.a = Input::Memory(place) } else { self.b = place }
-    }
-
-    /// The same work as (bᵀ @ aᵀ)ᵀ.
-    pub fn transpose(&mut self) {
-        if let Input::Memory(a) = self.a {
-            let [m, n, _] = self.axes();
-            (self.a, self.b) = (Input::Memory(self.b), a);
-            self.domain.swap(m, n);
-            self.domain.accesses.swap(A, B);
-        }
+    fn spaces(&self, recorder: &Recorder) -> SmallVec<[Space; 4]> {
+        self.places.iter().map(|place| place.space(&recorder.profile)).collect()
     }
 
     /// Chooses the kernel for a piece whose operands each lie in one window.
     pub fn record_piece(mut self, recorder: &Recorder) -> Result<()> {
         // Kernels write along N, so that should be the output's finer axis.
         let ([m, n, _], [rows, cols, depth]) = (self.axes(), self.lens());
-        if rows > 1 && (cols == 1 || self.domain.stride(DST, m).abs() < self.domain.stride(DST, n).abs()) {
+        if rows > 1 && (cols == 1 || self.domain.stride(0, m).abs() < self.domain.stride(0, n).abs()) {
             self.transpose();
         }
-        let is_tiny = rows.max(cols).max(depth) <= 32;
-        // Matrices make light work of a tile that is mostly empty.
-        let has_matrices = || matches!(self.matrix_unit(recorder), Some(Unit::Matrices(_)));
-        // Few rows use each element that they read only a few times, so their time is that of the reads.
-        let reuse = rows.min(cols).min(8);
+        let (fewest, has_matrices) =
+            (rows.min(cols), || matches!(self.matrix_unit(recorder), Some(Unit::Matrices(_))));
         if self.forced.is_some() {
             self.record_tiles(recorder)
-        } else if recorder.profile.is_small(self.domain.elements() / reuse) {
+        } else if recorder.profile.is_small(self.domain.elements() / fewest.min(MAX_GEMV_ROWS)) {
+            // A GEMV's time is that of its reads, so those are what must be few.
             self.record_general(recorder)
-        } else if depth <= 12 || is_tiny {
+        } else if depth <= MAX_DIRECT_DEPTH || rows.max(cols).max(depth) <= MAX_DIRECT_SIDE {
             self.record_direct(recorder)
-        } else if rows.min(cols) <= 4 || (rows.min(cols) <= 8 && !has_matrices()) {
-            self.record_few_rows(recorder)
+        } else if fewest <= MAX_GEMV_ROWS_BESIDE_MATRICES || (fewest <= MAX_GEMV_ROWS && !has_matrices()) {
+            self.record_gemv(recorder)
         } else {
             self.record_tiles(recorder)
         }
@@ -144,8 +155,7 @@ impl Product {
 
     /// Records what lies before and after `at` along `axis`, each with the kernel that suits it.
     pub fn record_cut(&self, recorder: &Recorder, axis: usize, at: usize) -> Result<()> {
-        let ranges = [0..at, at..self.domain.shape[axis]];
-        ranges
+        [0..at, at..self.domain.shape[axis]]
             .into_iter()
             .try_for_each(|range| self.with_domain(self.domain.narrowed(axis, range)).record_piece(recorder))
     }
@@ -161,34 +171,38 @@ impl Product {
         self.halves(recorder, axes)?.into_iter().try_for_each(|half| half.record_piece(recorder))
     }
 
-    /// For a piece that must be cut along K. Its sums gather in scratch at the accumulator's full
-    /// precision, and are rounded once at the end.
-    fn record_through_sums(&self, recorder: &Recorder) -> Result<()> {
-        let k = self.axes()[2];
-        if !recorder.has_scratch_for(self.results(), self.accumulator) {
+    /// Gathers the sums in scratch at the accumulator's precision, and then runs the epilogue as a pass of its own.
+    /// That serves a piece that must be cut along K.
+    pub fn record_through_sums(&self, recorder: &Recorder) -> Result<()> {
+        let (k, kind) = (self.axes()[2], self.accumulator);
+        if !recorder.has_scratch_for(self.results(), kind) {
             return self
                 .halves(recorder, 0..k)?
                 .iter()
                 .try_for_each(|half| half.record_through_sums(recorder));
         }
-        let sums = recorder.scratch(self.results(), self.accumulator);
-        let access = Access::dense(&self.domain.shape, |axis| axis != k);
-        let mut whole = Product { dst: sums, c: Some(sums), factors: [self.one(); 2], ..self.clone() };
-        (whole.domain.accesses[DST], whole.domain.accesses[C]) = (access.clone(), access.clone());
+        let (sums, one) = (recorder.scratch(self.results(), kind), Scalar::one_bits(kind));
+        let (starting, adding) = (Formula::linear(kind, one, None), Formula::linear(kind, one, Some(one)));
+        let whole = self.summing_into(sums, &adding);
         for piece in whole.pieces(&whole.spaces(recorder)) {
+            let mut product = Product { domain: piece.domain, ..whole.clone() };
             // Pieces come in order along K, and the first has nothing to add to.
-            let c = whole.c.filter(|_| piece.start[k] > 0);
-            Product { c, domain: piece.domain, ..whole }.record_piece(recorder)?;
+            if piece.start[k] == 0 {
+                product.epilogue = &starting;
+                _ = (product.places.pop(), product.domain.accesses.pop());
+            }
+            product.record_piece(recorder)?;
         }
-        self.finish_sums(recorder, sums, access)
+        self.finish_sums(recorder, sums, whole.domain.accesses[0].clone())
     }
 
-    fn finish_sums(&self, recorder: &Recorder, sums: Place, access: Access) -> Result<()> {
-        let inputs = Vec::from_iter(std::iter::once(sums).chain(self.c));
-        let mut domain = self.domain.with_operands(&[DST, DST, C][..=inputs.len()]);
+    /// Runs the epilogue on finished `sums`.
+    pub fn finish_sums(&self, recorder: &Recorder, sums: Place, access: Access) -> Result<()> {
+        let later = self.inputs(B).end..self.places.len();
+        let inputs = Vec::from_iter([sums].into_iter().chain(self.places[later.clone()].iter().copied()));
+        let mut domain = self.domain.with_operands(&Vec::from_iter([0, 0].into_iter().chain(later)));
         domain.accesses[1] = access;
         domain.remove(self.axes()[2]);
-        let formula = Formula::linear(self.accumulator, self.factors[0], self.c.map(|_| self.factors[1]));
-        apply(recorder, &formula, self.dst, &inputs, domain)
+        apply(recorder, self.epilogue, self.dst(), &inputs, domain)
     }
 }

@@ -2,8 +2,10 @@
 //! cut is half of the planning of a product.
 
 use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::num::NonZero;
 
+use foldhash::fast::RandomState;
+use lru::LruCache;
 use smallvec::SmallVec;
 
 use super::estimate::{Choice, Problem};
@@ -11,31 +13,31 @@ use super::table::Unit;
 use crate::DType;
 use crate::device::Profile;
 
-const KEPT: usize = 32;
+const KEPT: NonZero<usize> = NonZero::new(64).unwrap();
 
-/// All of a [`Problem`], with what differs most often first.
-type Question = ([u64; 3], [u64; 3], DType, SmallVec<[Unit; 3]>, Profile);
+/// All of a [`Problem`] but its profile, which is slow to hash and is kept with the answer.
+type Question = ([u64; 3], [u64; 3], DType, SmallVec<[Unit; 3]>);
 
 thread_local! {
-    static RECENT: RefCell<VecDeque<(Question, Option<Choice>)>> = const { RefCell::new(VecDeque::new()) };
+    static RECENT: RefCell<LruCache<Question, (Profile, Option<Choice>), RandomState>> =
+        RefCell::new(LruCache::with_hasher(KEPT, RandomState::default()));
 }
 
 impl Problem<'_> {
     /// What [`Self::estimate`] gives.
     pub fn choose(&self) -> Option<Choice> {
-        let Self { profile, units, batch, lens, accumulator, element_bytes, most_parts } = *self;
-        let asked = (lens, [batch, element_bytes, most_parts], accumulator, units.into(), profile.clone());
-        let recall = |recent: &RefCell<VecDeque<(Question, _)>>| {
-            let mut recent = recent.borrow_mut();
-            if let Some((_, choice)) = recent.iter().find(|(question, _)| *question == asked) {
-                return *choice;
-            }
-            let choice = self.estimate();
-            recent.truncate(KEPT - 1);
-            recent.push_front((asked, choice));
-            choice
+        let Self { profile, units, batch, lens, accumulator, element_bytes, most_slices } = *self;
+        let asked = (lens, [batch, element_bytes, most_slices], accumulator, units.into());
+        let recall = |recent: &RefCell<LruCache<Question, (Profile, _), _>>| {
+            let recalled =
+                recent.borrow_mut().get(&asked).filter(|(own, _)| own == profile).map(|(_, choice)| *choice);
+            recalled.unwrap_or_else(|| {
+                let choice = self.estimate();
+                recent.borrow_mut().put(asked, (profile.clone(), choice));
+                choice
+            })
         };
-        // A thread that is ending may have dropped its list.
+        // A thread that is ending may have dropped its cache.
         RECENT.try_with(recall).unwrap_or_else(|_| self.estimate())
     }
 }

@@ -1,178 +1,69 @@
-//! What every matmul launch shares: its operands, its blocks, and a deterministic split of K.
+//! Deterministic split-K: slices of K are summed side by side into planes of scratch, and those are added in order.
 
-use super::product::{A, B, C, DST, Product};
-use crate::Result;
-use crate::kernel::{Binding, Fetch, Input, Launch, Recorder};
-use crate::layout::{Access, Domain};
+use super::gemm::Gemm;
+use super::loader::{A, B, Loader};
+use super::product::Product;
+use crate::formula::Formula;
+use crate::kernel::Recorder;
+use crate::{Result, Scalar};
 
-/// Parts of K are multiples of this, which is a whole number of any kernel's vectors.
-const PART_UNIT: u64 = 64;
+/// Slices are multiples of this, which is a whole number of any kernel's vectors.
+const SLICE_UNIT: u64 = 64;
 
-/// K, dealt out in `count` parts of `depth` terms. The last may be shorter.
+/// K in `count` slices of `depth` terms. The last may be shorter.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Parts {
+pub(super) struct Slices {
     pub count: u64,
     pub depth: u64,
 }
 
-impl Parts {
-    /// At most `most` parts.
+impl Slices {
+    /// At most `most` slices.
     pub fn of(depth: u64, most: u64) -> Self {
-        let each = depth.div_ceil(most.max(1)).next_multiple_of(PART_UNIT);
+        let each = depth.div_ceil(most.max(1)).next_multiple_of(SLICE_UNIT);
         Self { count: depth.div_ceil(each), depth: each }
     }
 }
 
-/// A product whose output has one plane for each part of K.
-#[derive(Clone)]
-pub(super) struct Planes {
-    pub product: Product,
-    pub parts: Parts,
-    /// The output's access to all the planes, which is what must be bound.
-    output: Domain,
-}
+impl Product<'_> {
+    /// How many planes of partial sums the scratch holds.
+    pub fn most_slices(&self, recorder: &Recorder) -> u64 {
+        recorder.profile.scratch() / (self.results() * self.accumulator.bytes())
+    }
 
-impl Product {
-    /// Has `launch` compute the parts. Several go to scratch, and are then added in a fixed order.
-    pub(super) fn record_parts(
+    /// Has `launch` compute the slices. If there are several, the epilogue runs in the kernel that adds them up.
+    pub fn record_slices(
         &self,
         recorder: &Recorder,
-        parts: Parts,
-        launch: impl FnOnce(&Planes) -> Result<()>,
+        slices: Slices,
+        launch: impl FnOnce(Gemm) -> Result<()>,
     ) -> Result<()> {
-        if parts.count == 1 {
-            return launch(&Planes {
-                product: self.clone(),
-                parts,
-                output: self.domain.with_operands(&[DST]),
-            });
+        if slices.count == 1 {
+            return launch(Gemm { product: self.clone(), slices, planes: None });
         }
-        let [m, _, k] = self.axes();
-        let len = parts.count * self.results();
-        if !recorder.has_scratch_for(len, self.accumulator) {
+        let ([m, _, k], kind) = (self.axes(), self.accumulator);
+        if slices.count > self.most_slices(recorder) {
             return self.record_halves(recorder, 0..k);
         }
-        let partial = recorder.scratch(len, self.accumulator);
-        let plane = Access::dense(&self.domain.shape, |axis| axis != k);
-        // The partial sums are a matrix with a row for each part, to be multiplied by a row of ones.
-        let mut fold = Product { a: Input::Constant(self.one()), b: partial, forced: None, ..self.clone() };
-        fold.domain.shape[k] = parts.count as usize;
-        (fold.domain.accesses[A], fold.domain.accesses[B]) = (Access::still(k + 1), plane.clone());
-        fold.domain.accesses[B].strides[k] = self.results() as i64;
+        let partial = recorder.scratch(slices.count * self.results(), kind);
+        let unchanged = Formula::linear(kind, Scalar::one_bits(kind), None);
+        let product = self.summing_into(partial, &unchanged);
+        let mut planes = product.domain.with_operands(&[0]);
+        (planes.shape[k], planes.accesses[0].strides[k]) = (slices.count as usize, self.results() as i64);
 
-        let mut product = Product { dst: partial, c: None, factors: [self.one(), 0], ..self.clone() };
-        product.domain.accesses[DST] = plane;
-        launch(&Planes { product, parts, output: fold.domain.with_operands(&[B]) })?;
+        // The partial sums are a matrix with a row for each slice, to be multiplied by a row of ones.
+        let mut ones = Formula::default();
+        ones.scalar(Scalar::one_bits(kind), kind);
+        let mut total = Product { forced: None, ..self.clone() };
+        total.set_loader(A, Loader::Formula { formula: &ones, inputs: 0, dtype: kind }, None);
+        total.set_loader(B, Loader::Dense, Some((partial, planes.accesses[0].clone())));
+        total.domain.shape[k] = planes.shape[k];
+        // b differs along M, so M joins the batch, which becomes more columns as far as it can.
+        total.domain.insert(m + 1);
+        total.domain.simplify(3);
+        while total.axes()[0] > 0 && total.domain.merge(total.axes()[0] - 1, total.axes()[1]) {}
 
-        fold.domain.insert(m + 1);
-        fold.fold_columns();
-        fold.record_fold(recorder)
-    }
-
-    /// How many blocks of `rows` by `cols` results lie down and across each matrix.
-    pub(super) fn grid(&self, rows: u32, cols: u32) -> [u64; 2] {
-        [self.lens()[0].div_ceil(rows.into()), self.lens()[1].div_ceil(cols.into())]
-    }
-
-    /// How many blocks a launch numbers.
-    pub(super) fn blocks(&self, [down, across]: [u64; 2], parts: Parts) -> u64 {
-        self.batch() * parts.count * down * across
-    }
-
-    /// Turns batch axes into more columns. Rows must stay at one, since b differs along the batch.
-    fn fold_columns(&mut self) {
-        self.domain.simplify(3);
-        while self.axes()[0] > 0 && self.domain.merge(self.axes()[0] - 1, self.axes()[1]) {}
-    }
-}
-
-impl Planes {
-    /// How the output takes vectors of `lanes` columns.
-    pub fn output_fetch(&self, lanes: u32) -> Fetch {
-        let Product { dst, domain, .. } = &self.product;
-        if dst.stores_whole_vectors(domain, self.product.axes()[1], lanes) {
-            Fetch::Aligned
-        } else {
-            Fetch::Strided
-        }
-    }
-
-    /// Binds the operands in the order that `wgsl/matmul/block.wgsl` expects. The output and the
-    /// addend go in vectors of `lanes` columns.
-    pub fn bind<'a>(&'a self, launch: &mut Launch<'a>, lanes: u32, fetch: Fetch, inputs: [Binding<'a>; 2]) {
-        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).vectors(lanes, fetch));
-        self.bind_inputs(launch, lanes, fetch, inputs);
-    }
-
-    /// Binds the output twice: for aligned vectors, and for the single elements at the edges of rows.
-    pub fn bind_with_edges<'a>(&'a self, launch: &mut Launch<'a>, lanes: u32, inputs: [Binding<'a>; 2]) {
-        launch.bind(Binding::output("dst", self.product.dst, &self.output, 0).vectors(lanes, Fetch::Aligned));
-        launch.bind(Binding::output("edges", self.product.dst, &self.output, 0));
-        self.bind_inputs(launch, lanes, Fetch::Strided, inputs);
-    }
-
-    fn bind_inputs<'a>(
-        &'a self,
-        launch: &mut Launch<'a>,
-        lanes: u32,
-        fetch: Fetch,
-        [a, b]: [Binding<'a>; 2],
-    ) {
-        let Product { c, domain, .. } = &self.product;
-        launch.bind(a);
-        launch.bind(b);
-        if let Some(c) = *c {
-            let addend = Input::Memory(c).bind("c", domain, C, self.product.axes()[1], lanes);
-            launch.bind(if fetch == Fetch::Strided { addend.vectors(lanes, fetch) } else { addend });
-        }
-    }
-
-    /// Sets the parameters for blocks of `rows` by `cols` results, and returns how many there are.
-    pub fn deal(&self, launch: &mut Launch, rows: u32, cols: u32) -> u64 {
-        self.deal_blocks(launch, self.product.grid(rows, cols))
-    }
-
-    /// [`Self::deal`], for this many blocks down and across each matrix.
-    pub fn deal_blocks(&self, launch: &mut Launch, blocks: [u64; 2]) -> u64 {
-        let product = &self.product;
-        let ([m, n, k], lens) = (product.axes(), product.lens());
-        let counts = [
-            ("rows", lens[0]),
-            ("cols", lens[1]),
-            ("depth", lens[2]),
-            ("row_blocks", blocks[0]),
-            ("col_blocks", blocks[1]),
-            ("parts", self.parts.count),
-            ("part_depth", self.parts.depth),
-            ("dst_part", product.results()),
-        ];
-        counts.into_iter().for_each(|(name, count)| launch.param(name, count));
-        let strides = [
-            ("dst_row", DST, m),
-            ("dst_col", DST, n),
-            ("a_side", A, m),
-            ("a_depth", A, k),
-            ("b_side", B, n),
-            ("b_depth", B, k),
-            ("c_row", C, m),
-            ("c_col", C, n),
-        ];
-        strides
-            .into_iter()
-            .for_each(|(name, operand, axis)| launch.stride(name, product.domain.stride(operand, axis)));
-        launch.factors(product.factors);
-        launch.walk(&product.domain, (0..m).rev());
-        product.blocks(blocks, self.parts)
-    }
-
-    /// The cost of it all, where one read serves `reuse` multiplications; see `Profile::pass_cost`.
-    pub fn cost(&self, reuse: u64) -> u64 {
-        let product = &self.product;
-        let terms = product.domain.elements();
-        // Integer multiplies are some four times slower than float ones, and 64-bit ones sixteen.
-        let slowness =
-            if product.accumulator.is_float() { 1 } else { product.accumulator.bytes().pow(2) / 4 };
-        (terms / 8).saturating_mul(slowness).max(terms / reuse * product.b.dtype.bytes())
-            + product.results() * self.parts.count * product.dst.dtype.bytes()
+        launch(Gemm { product, slices, planes: Some(planes) })?;
+        total.record_total(recorder)
     }
 }

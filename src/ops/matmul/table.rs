@@ -5,7 +5,7 @@ use crate::device::speeds::{Row, Speeds, Tile, WIDE_REGISTERS};
 use crate::device::{Class, Feature, Matrices, Profile};
 
 /// Which kernel multiplies.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Unit {
     Registers,
     /// Cooperative matrices with fragments of this dtype.
@@ -18,12 +18,12 @@ pub(crate) enum Unit {
     SplitMatrices,
 }
 
-/// A kernel, its tile, and the most parts that K is split into.
+/// A kernel, its tile, and the most slices that K is split into.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub unit: Unit,
     pub tile: Tile,
-    pub parts: u64,
+    pub slices: u64,
 }
 
 impl Unit {
@@ -70,7 +70,7 @@ impl Unit {
 
     /// Whether the kernel can take `tile`, and the device has room for it.
     pub fn takes(self, tile: &Tile, profile: &Profile, accumulator: DType) -> bool {
-        let ([m, n, k], [share_m, share_n]) = (tile.size, tile.subtile);
+        let ([m, n, k], [subtile_m, subtile_n]) = (tile.size, tile.subtile);
         // Other sides do not divide among the threads of the fallback.
         let has_fallback = m.is_power_of_two() && n.is_power_of_two();
         let suits = match self {
@@ -81,14 +81,16 @@ impl Unit {
                 let takes_both_halves = profile.matrices.is_some_and(|matrices| k % (2 * matrices.side) == 0);
                 has_fallback && takes_both_halves && tile.subtile != [64, 64]
             }
-            // Two subgroups are too few for the work of narrowing, and the largest shares leave it no registers.
+            // Two subgroups are too few for the work of narrowing, and the largest warp tiles leave it no registers.
             Self::NarrowingMatrices => {
                 has_fallback && tile.stages == 1 && tile.subtiles() >= 4 && tile.subtile != [64, 64]
             }
         };
         let bytes = match (self, profile.matrices) {
             (Self::Registers, _) => tile.stages * k * (m + n + 8) * accumulator.size() as u32,
-            (_, Some(Matrices { side, .. })) if [share_m, share_n, k].iter().all(|len| len % side == 0) => {
+            (_, Some(Matrices { side, .. }))
+                if [subtile_m, subtile_n, k].iter().all(|len| len % side == 0) =>
+            {
                 let element = if self == Self::Matrices(DType::F32) { 4 } else { 2 };
                 let staged = tile.stages * element * ((m + n) * k + 8 * (m.max(k) + n.max(k)));
                 staged + tile.subtiles() * side * side * 4

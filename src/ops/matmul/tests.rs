@@ -40,7 +40,7 @@ fn every_register_tile_is_right() {
         [(Class::Discrete, DType::F32), (Class::Apple, DType::F32), (Class::Apple, DType::I64)]
     {
         for tile in tiles(&Profile { class, ..own.clone() }, Unit::Registers, dtype.accumulator()) {
-            check(&gpu, dtype, Plan { unit: Unit::Registers, tile, parts: 2 });
+            check(&gpu, dtype, Plan { unit: Unit::Registers, tile, slices: 2 });
         }
     }
 }
@@ -87,7 +87,7 @@ fn each_of_apples_tiles_fits_and_is_right() {
     for (dtype, unit) in units {
         for row in if dtype == I64 { WIDE_REGISTERS } else { unit.rows(&APPLE) } {
             assert!(unit.takes(&row.tile, &profile, dtype.accumulator()), "{row:?}");
-            check(&gpu, dtype, Plan { unit, tile: row.tile, parts: 1 });
+            check(&gpu, dtype, Plan { unit, tile: row.tile, slices: 1 });
         }
     }
 }
@@ -100,7 +100,7 @@ fn apples_matrix_tiles_are_right() {
     let (own, unit) = (gpu.engine.profile(), Unit::Matrices(DType::F16));
     assert!(own.matrices.is_some_and(|matrices| matrices.f16));
     for tile in tiles(&Profile { class: Class::Apple, ..own }, unit, DType::F32) {
-        check(&gpu, DType::F16, Plan { unit, tile, parts: 1 });
+        check(&gpu, DType::F16, Plan { unit, tile, slices: 1 });
     }
 }
 
@@ -121,7 +121,7 @@ fn every_tile_that_this_device_would_use_is_right() {
         let own = Vec::from_iter(tiles(&profile, unit, DType::F32));
         let far_ahead = own.last().map(|&tile| Tile { prefetch: 3, ..tile }).filter(|_| dtype == DType::F16);
         for tile in own.into_iter().chain(far_ahead) {
-            check(&gpu, dtype, Plan { unit, tile, parts: 2 });
+            check(&gpu, dtype, Plan { unit, tile, slices: 2 });
         }
     }
 }
@@ -186,7 +186,7 @@ fn bf16_on_f16_matrices_is_exact_whatever_its_range() {
             (a[0], a[later]) = (first, second);
             let a = Tensor::from_slice(&gpu, &a.repeat(16), &[16, depth]).unwrap().cast(DType::BF16).unwrap();
             let mut matmul = Matmul::new(&a, &b).dtype(DType::F32);
-            matmul.forced = Some(Plan { unit, tile, parts: 1 });
+            matmul.forced = Some(Plan { unit, tile, slices: 1 });
             assert_eq!(
                 matmul.run().unwrap().to_vec::<f32>().unwrap()[..3],
                 [first, -second, 0.0],
@@ -261,7 +261,7 @@ fn each_item_of_a_batch_is_scaled_by_itself() {
             let b = &b[..2 * shared * depth * cols];
             let mut matmul =
                 Matmul::new(&upload(&a, &[2, 1, rows, depth]), &upload(b, &[2, shared, depth, cols]));
-            (matmul.forced, matmul.dtype) = (Some(Plan { unit, tile, parts: 2 }), Some(DType::F32));
+            (matmul.forced, matmul.dtype) = (Some(Plan { unit, tile, slices: 2 }), Some(DType::F32));
             let sum = |at: usize| {
                 let (item, row, col) = (at / (rows * cols), at / cols % rows, at % cols);
                 let term =
@@ -323,7 +323,7 @@ fn narrowing_takes_no_notice_of_what_lies_beside_its_operands() {
             view
         };
         let mut matmul = Matmul::new(&place([21, 203]), &place([203, 21])).dtype(DType::F32);
-        matmul.forced = Some(Plan { unit, tile, parts: 1 });
+        matmul.forced = Some(Plan { unit, tile, slices: 1 });
         matmul.run().unwrap().to_bytes().unwrap()
     });
     assert!(beside_zeros == beside_large);
@@ -336,7 +336,7 @@ fn a_sliver_past_a_whole_wave_is_cut_off() {
     let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, matrices, ..own };
     let units = &[Unit::Matrices(DType::F16)];
     let choose = |lens| {
-        Problem { profile, units, batch: 1, lens, accumulator: DType::F32, element_bytes: 2, most_parts: 8 }
+        Problem { profile, units, batch: 1, lens, accumulator: DType::F32, element_bytes: 2, most_slices: 8 }
             .choose()
     };
     assert!(matches!(choose([1025, 4096, 4096]), Some(Choice::Cut { side: 0, at: 1024 })));

@@ -1,195 +1,150 @@
-//! The kernels for products that are bound by arithmetic: register tiles and cooperative matrices.
+//! Launches the two tile kernels: register tiles, and cooperative matrices.
 
-use smallvec::SmallVec;
-
-use super::Precision;
-use super::estimate::{Choice, Problem};
-use super::product::{A, B, Product};
-use super::rescale::MAX_RESCALED_DEPTH;
-use super::split_k::{Parts, Planes};
+use super::gemm::{Blocking, Gemm, GemmOptions, GemmParams, Vectors};
+use super::loader::{A, B};
+use super::product::Product;
+use super::rescale::{LOW_SCALE, ScaleParams};
 use super::table::{Plan, Unit};
+use crate::device::Class;
 use crate::device::speeds::Tile;
-use crate::device::{Class, Feature};
-use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
+use crate::kernel::{Fetch, Launch, Recorder, fields, kernel};
 use crate::{DType, Result};
 
-impl Product {
-    /// The place, and the index of the side's axis, of operand `A` or `B`.
-    pub(super) fn operand(&self, operand: usize) -> (Place, usize) {
-        let place = self.a.place().filter(|_| operand == A).unwrap_or(self.b);
-        (place, self.axes()[operand - A])
+fields! {
+    struct TileOptions { tile_m: u32, tile_n: u32, tile_k: u32, subtile_m: u32, subtile_n: u32, stages: u32, prefetch: u32 }
+}
+kernel! {
+    "matmul/tiled",
+    options Tiled {
+        gemm: GemmOptions, tile: TileOptions, threads: u32, unroll: u32,
+        a_k_major: bool, b_k_major: bool, epilogue_rows: u32, only_fallbacks: bool,
     }
-
-    /// Whether neighbours along K lie closer in an operand's memory than those along its side.
-    pub(super) fn runs_along_depth(&self, operand: usize) -> bool {
-        let [side, depth] =
-            [self.operand(operand).1, self.axes()[2]].map(|axis| self.domain.stride(operand, axis).abs());
-        side == 0 || (depth != 0 && depth < side)
+    params GemmParams
+}
+kernel! {
+    "matmul/cooperative",
+    options Cooperative {
+        fragment: &'static str, gemm: GemmOptions, tile: TileOptions, threads: u32, side: u32, subgroup: u32, vectors: bool,
+        scaling: &'static str, multiply: &'static str, low_scale: Option<u32>, epilogue_fragments: u32,
     }
+    params CooperativeParams { gemm: GemmParams, scales: Option<ScaleParams> }
+}
 
-    /// Whether the register kernel can read an operand along K, in blocks that it transposes.
-    pub(super) fn transposes_blocks(&self, operand: usize, tile: &Tile) -> bool {
-        let (place, _) = self.operand(operand);
-        place.dtype.size() == 4
-            && (tile.size[operand - A] * tile.size[2]).is_multiple_of(16 * tile.subtiles())
-            && self.runs_along_depth(operand)
-            && place.fetch(&self.domain, operand, self.axes()[2], 4) == Fetch::Aligned
-    }
-
-    /// The cooperative matrices that can take this product.
-    pub(super) fn matrix_unit(&self, recorder: &Recorder) -> Option<Unit> {
-        let repeats = |operand| {
-            [self.operand(operand).1, self.axes()[2]]
-                .iter()
-                .any(|&axis| self.domain.stride(operand, axis) == 0)
-        };
-        let dtypes = [A, B].map(|operand| self.operand(operand).0.dtype);
-        // Staging reads whole vectors, and packing would expand a broadcast operand.
-        if !dtypes.iter().all(|dtype| dtype.is_float()) || repeats(A) || repeats(B) {
-            return None;
-        }
-        let has = |fragment| recorder.may_use(Feature::Matrices(fragment));
-        if dtypes == [DType::F16; 2] && has(DType::F16) {
-            Some(Unit::Matrices(DType::F16))
-        } else if has(DType::F32) {
-            Some(Unit::Matrices(DType::F32))
-        } else {
-            let unit = match dtypes {
-                [DType::BF16, DType::BF16] => Unit::ScaledMatrices,
-                [DType::F32, DType::F32] if self.precision == Precision::Split => Unit::SplitMatrices,
-                _ => return None,
-            };
-            (unit.feature()?.is_offered(&recorder.profile) && has(DType::F16)).then_some(unit)
-        }
-    }
-
-    fn choose(&self, recorder: &Recorder) -> Result<Choice> {
-        let portable = Problem {
-            profile: &recorder.profile,
-            units: &[Unit::Registers],
-            batch: self.batch(),
-            lens: self.lens(),
-            accumulator: self.accumulator,
-            element_bytes: self.b.dtype.bytes(),
-            most_parts: self.most_parts(recorder),
-        };
-        if let Some(forced) = self.forced {
-            return Ok(Choice::Whole(Plan { parts: portable.allowed_parts(forced.parts), ..forced }));
-        }
-        // Matrices always beat registers, unless the operands have to be scaled for them.
-        let with_matrices = |unit| {
-            let mut units = SmallVec::<[Unit; 3]>::from_slice(match unit {
-                Unit::ScaledMatrices => &[Unit::ScaledMatrices, Unit::Registers, Unit::NarrowingMatrices],
-                Unit::SplitMatrices => &[Unit::Registers, Unit::SplitMatrices],
-                _ => return Problem { units: &[unit], ..portable }.choose(),
-            });
-            units.retain(|other| portable.lens[2] <= MAX_RESCALED_DEPTH || *other != unit);
-            // Self-tests are slow to build, so only a product that would take a unit asks for its own.
-            let is_unfit = |unit: Unit| unit.feature().is_some_and(|feature| !recorder.may_use(feature));
-            loop {
-                match (Problem { units: &units, ..portable }).choose()? {
-                    Choice::Whole(plan) if is_unfit(plan.unit) => units.retain(|other| *other != plan.unit),
-                    choice => return Some(choice),
-                }
-            }
-        };
-        let choice = self.matrix_unit(recorder).and_then(with_matrices).or_else(|| portable.choose());
-        choice.ok_or_else(|| recorder.broke("the smallest tile fits any device"))
-    }
-
-    pub(super) fn record_tiles(&self, recorder: &Recorder) -> Result<()> {
-        let plan = match self.choose(recorder)? {
-            Choice::Whole(plan) => plan,
-            Choice::Cut { side, at } => return self.record_cut(recorder, self.axes()[side], at as usize),
-        };
-        let parts = Parts::of(self.lens()[2], plan.parts);
-        let packing = [A, B].map(|operand| self.packing(recorder, operand, &plan));
-        // Checked before any scratch is taken, so that the halves do not add theirs to it.
-        if let Some(operand) = [A, B].into_iter().find(|&operand| {
-            packing[operand - A].is_some_and(|packing| !self.can_pack(recorder, operand, packing))
-        }) {
-            let shrinks =
-                |&axis: &usize| self.domain.stride(operand, axis) != 0 && self.domain.shape[axis] > 1;
-            // One repeated line cannot shrink. Fewer repeats go to a kernel that needs no packing.
-            let longest = (0..self.axes()[2]).filter(shrinks).max_by_key(|&axis| self.domain.shape[axis]);
-            return self.record_halves(recorder, std::iter::once(longest.unwrap_or(self.operand(operand).1)));
-        }
-        if parts.count > self.most_parts(recorder).max(1)
-            || !self.has_room_for_misfits(recorder, &plan, parts)
-        {
-            return self.record_halves(recorder, 0..self.axes()[2]);
-        }
-        self.record_parts(recorder, parts, |planes| match plan.unit {
-            Unit::Registers => {
-                recorder.launch(planes.packed(recorder, packing)?.on_registers(recorder, &plan.tile))
-            }
-            Unit::Matrices(fragment) => recorder
-                .launch(planes.packed(recorder, packing)?.on_matrices(recorder, &plan.tile, fragment)?),
-            _ => planes.launch_scaled(recorder, &plan, packing),
-        })
+impl From<&Tile> for TileOptions {
+    fn from(
+        &Tile { size: [tile_m, tile_n, tile_k], subtile: [subtile_m, subtile_n], stages, prefetch }: &Tile,
+    ) -> Self {
+        Self { tile_m, tile_n, tile_k, subtile_m, subtile_n, stages, prefetch }
     }
 }
 
-impl Planes {
-    pub(super) fn on_registers(&self, recorder: &Recorder, tile: &Tile) -> Launch<'_> {
-        let product = &self.product;
-        let input = |name, operand| {
-            let (place, side) = product.operand(operand);
-            let is_aligned = place.fetch(&product.domain, operand, side, 4) == Fetch::Aligned
-                || product.transposes_blocks(operand, tile);
-            Binding::input(name, place, &product.domain, operand)
-                .vectors(4, if is_aligned { Fetch::Aligned } else { Fetch::Strided })
-                .along(product.runs_along_depth(operand).into())
-        };
-        let mut launch = Launch::new("matmul/tiled", "", product.accumulator);
-        self.bind(&mut launch, 4, self.output_fetch(4), [input("a", A), input("b", B)]);
-        launch.define("THREADS", tile.subtiles());
-        let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
-        launch.define("UNROLL", if is_unrolled { tile.size[2] } else { 2 });
-        self.on_tiles(launch, tile)
+impl Product<'_> {
+    /// Whether the register kernel can read an operand along K, in blocks that it transposes.
+    pub fn transposes_blocks(&self, side: usize, tile: &Tile) -> bool {
+        (self.dtype(side).size() == 4 || !self.loaders[side].is_dense())
+            && (tile.size[side] * tile.size[2]).is_multiple_of(16 * tile.subtiles())
+            && self.is_k_major(side)
+            && self.lead_fetch(side, self.axes()[2], 4) == Fetch::Aligned
     }
 
-    pub(super) fn on_matrices(
+    /// The vectors in which the cooperative kernel would read an operand: 16 bytes of its dtype, or 4 elements if
+    /// only those are aligned.
+    pub fn staged_vectors(&self, side: usize) -> (u32, Fetch) {
+        let vectors = |lanes| (lanes, self.lead_fetch(side, self.inner_axis(side), lanes));
+        let whole = vectors(16 / self.dtype(side).size() as u32);
+        [whole, vectors(4)].into_iter().find(|&(_, fetch)| fetch == Fetch::Aligned).unwrap_or(whole)
+    }
+
+    /// How many of `count` units, of `results` each, the epilogue takes in one pass of its loop.
+    fn epilogue_unroll(&self, count: u32, results: u32) -> u32 {
+        if count * results <= self.fused_epilogue().most_copies(false) { count } else { 1 }
+    }
+}
+
+impl Gemm<'_> {
+    /// With `only_fallbacks`, the caller binds the flags of the blocks to compute.
+    pub fn on_registers(&self, recorder: &Recorder, tile: &Tile, only_fallbacks: bool) -> Launch<'_> {
+        let product = &self.product;
+        let operands = [A, B].map(|side| match product.transposes_blocks(side, tile) {
+            true => Vectors::new(4, true),
+            false => Vectors::new(4, false).strided_if(
+                product.loaders[side].is_dense()
+                    && product.lead_fetch(side, product.axes()[side], 4) != Fetch::Aligned,
+            ),
+        });
+        let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
+        let options = |gemm| Tiled {
+            gemm,
+            tile: tile.into(),
+            threads: tile.subtiles(),
+            unroll: if is_unrolled { tile.size[2] } else { 2 },
+            a_k_major: product.is_k_major(A),
+            b_k_major: product.is_k_major(B),
+            epilogue_rows: product.epilogue_unroll(tile.subtile[0], tile.subtile[1]),
+            only_fallbacks,
+        };
+        let blocking = self.tile_blocking(tile, operands, product.output_vectors(4));
+        self.sized(self.new_launch(blocking, |gemm, params| (options(gemm), params)), tile, blocking)
+    }
+
+    /// The caller binds what the unit's scaling needs, if it has one.
+    pub fn on_matrices(
         &self,
         recorder: &Recorder,
-        tile: &Tile,
-        fragment: DType,
+        plan: &Plan,
+        scales: Option<ScaleParams>,
     ) -> Result<Launch<'_>> {
-        let product = &self.product;
+        let (product, Plan { unit, tile, .. }) = (&self.product, plan);
         let matrices = recorder
             .profile
             .matrices
             .ok_or_else(|| recorder.broke("matrices are used only where offered"))?;
-        let input = |name, operand| {
-            let (place, _) = product.operand(operand);
-            let (lanes, fetch) = product.staged_vectors(operand);
-            Binding::input(name, place, &product.domain, operand)
-                .vectors(lanes, fetch)
-                .along(product.runs_along_depth(operand).into())
+        let fragment = if *unit == Unit::Matrices(DType::F32) { DType::F32 } else { DType::F16 };
+        let (scaling, multiply) = match unit {
+            Unit::NarrowingMatrices => ("per_tile", "plain"),
+            Unit::ScaledMatrices => ("per_line", "plain"),
+            Unit::SplitMatrices => ("per_line", "split"),
+            _ => ("none", "plain"),
         };
-        let mut launch = Launch::new("matmul/cooperative", fragment.name(), DType::F32);
+        let mut output =
+            product.output_vectors((16 / product.dst().dtype.size() as u32).min(matrices.side).min(8));
+        if output.fetch.is_some() {
+            output.lanes = 1;
+        }
+        let each = (matrices.side.pow(2) / matrices.subgroup).max(output.lanes);
+        let options = |gemm| Cooperative {
+            fragment: fragment.name(),
+            gemm,
+            tile: tile.into(),
+            threads: tile.subtiles() * matrices.subgroup,
+            side: matrices.side,
+            subgroup: matrices.subgroup,
+            vectors: matrices.takes_vectors() && fragment == DType::F16,
+            scaling,
+            multiply,
+            low_scale: (*unit == Unit::SplitMatrices).then_some(LOW_SCALE),
+            // Reading scales makes each copy of the epilogue far slower to build.
+            epilogue_fragments: if scales.is_some() {
+                1
+            } else {
+                product.epilogue_unroll(tile.subtile[1] / matrices.side, each)
+            },
+        };
+        let operands =
+            [A, B].map(|side| Vectors::new(product.staged_vectors(side).0, product.is_k_major(side)));
+        let blocking = self.tile_blocking(tile, operands, output);
+        let mut launch = self
+            .new_launch(blocking, |gemm, params| (options(gemm), CooperativeParams { gemm: params, scales }));
         launch.kernel.has_fallback = product.forced.is_none();
-        let lanes = 16 / product.dst.dtype.size() as u32;
-        let fetch = self.output_fetch(lanes);
-        self.bind(
-            &mut launch,
-            if fetch == Fetch::Aligned { lanes } else { 1 },
-            fetch,
-            [input("a", A), input("b", B)],
-        );
-        launch.define("THREADS", tile.subtiles() * matrices.subgroup);
-        launch.define("SIDE", matrices.side);
-        launch.define("SUBGROUP", matrices.subgroup);
-        launch.define("VECTORS", matrices.takes_vectors() && fragment == DType::F16);
-        Ok(self.on_tiles(launch, tile))
+        Ok(self.sized(launch, tile, blocking))
     }
 
-    fn on_tiles<'a>(&self, mut launch: Launch<'a>, tile: &Tile) -> Launch<'a> {
-        let names = ["TILE_M", "TILE_N", "TILE_K", "SHARE_M", "SHARE_N", "STAGES", "AHEAD"];
-        let values = tile.size.into_iter().chain(tile.subtile).chain([tile.stages, tile.prefetch]);
-        names.into_iter().zip(values).for_each(|(name, value)| launch.define(name, value));
-        let groups = self.deal(&mut launch, tile.size[0], tile.size[1]);
-        launch.size(groups, self.cost(tile.size[0].into()));
+    fn tile_blocking(&self, tile: &Tile, operands: [Vectors; 2], output: Vectors) -> Blocking {
+        Blocking { operands, output, tails: false, grid: self.product.grid(tile.size[0], tile.size[1]) }
+    }
+
+    fn sized<'l>(&self, mut launch: Launch<'l>, tile: &Tile, blocking: Blocking) -> Launch<'l> {
+        launch.size(self.product.blocks(blocking.grid, self.slices), self.cost(tile.size[0].into()));
         launch
     }
 }

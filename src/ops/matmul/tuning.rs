@@ -7,7 +7,7 @@ use crate::kernel::Recorder;
 use crate::run::known;
 use crate::{DType, Gpu, Result};
 
-/// A tile as the table writes it: size, subtile, and stages with reads ahead.
+/// A tile as the table writes it: size, subtile, and stages with steps prefetched.
 pub type Row = ([u32; 3], [u32; 2], [u32; 2]);
 
 fn unit(matmul: &Matmul) -> Result<Unit> {
@@ -16,7 +16,10 @@ fn unit(matmul: &Matmul) -> Result<Unit> {
     let gpu = matmul.a.gpu();
     let recorder = Recorder::new(OP, gpu.engine.profile(), known(gpu));
     let out = recorder.scratch_view(&matmul.result_shape()?, DType::F32)?;
-    Ok(matmul.product(&recorder, &out)?.matrix_unit(&recorder).unwrap_or(Unit::Registers))
+    Ok(matmul
+        .product(&recorder, &out, &matmul.epilogue(DType::F32)?)
+        .matrix_unit(&recorder)
+        .unwrap_or(Unit::Registers))
 }
 
 /// Whether `matmul` would use cooperative matrices, and the table's rows for it on this device.
@@ -33,14 +36,14 @@ pub fn cores(matmul: &Matmul) -> u64 {
     matmul.a.gpu().engine.profile().cores()
 }
 
-/// `matmul` held to one tile and at most `parts` parts of K, if the device has room for that tile.
+/// `matmul` held to one tile and at most `slices` slices of K, if the device has room for that tile.
 pub fn with_tile(
     matmul: &Matmul,
     (size, subtile, [stages, prefetch]): Row,
-    parts: u64,
+    slices: u64,
 ) -> Result<Option<Matmul>> {
     let profile = matmul.a.gpu().engine.profile();
-    let plan = Plan { unit: unit(matmul)?, tile: Tile { size, subtile, stages, prefetch }, parts };
+    let plan = Plan { unit: unit(matmul)?, tile: Tile { size, subtile, stages, prefetch }, slices };
     let fits = plan.unit.takes(&plan.tile, &profile, DType::F32);
     Ok(fits.then(|| Matmul { forced: Some(plan), ..matmul.clone() }))
 }

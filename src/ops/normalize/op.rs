@@ -60,8 +60,8 @@ impl<'a> Normalization<'a> {
         self.input.tensors.iter().copied().chain(self.options.into_iter().flatten())
     }
 
-    /// The input's formula and the steps after it, which take the statistics and then the options as inputs.
-    fn formula(&self) -> Formula {
+    /// Gives a result from an element, its line's statistics, and the weight and the bias.
+    fn epilogue(&self) -> Formula {
         let rescaling: &[_] = match self.monoid.rule {
             Rule::Softmax => &["falloff", "mul"],
             Rule::LogSoftmax => &["sub", "sub"],
@@ -73,7 +73,7 @@ impl<'a> Normalization<'a> {
             [Some(_), None] => Some("mul"),
             [None, bias] => bias.and(Some("add")),
         };
-        let mut formula = self.input.formula.clone();
+        let mut formula = Formula::of_input(DType::F32);
         for name in rescaling.iter().copied().chain(options) {
             let mut arguments = vec![formula.steps.len() as u32 - 1, formula.input(DType::F32)];
             arguments.extend((name == "affine").then(|| formula.input(DType::F32)));
@@ -109,8 +109,8 @@ impl Op for Normalization<'_> {
         let domain = Domain::new(&self.shape, std::iter::once(out.access(&self.shape)).chain(accesses));
         let tensors = self.tensors().map(|tensor| tensor.place(recorder));
         let places: SmallVec<[Place; 4]> = std::iter::once(out.place).chain(tensors).collect();
-        let (before, whole) = (&self.input.formula, &self.formula());
-        Passes { monoid: self.monoid, before, whole, places: &places, inputs: self.input.tensors.len() }
+        let (prologue, epilogue) = (&self.input.formula, &self.epilogue());
+        Passes { monoid: self.monoid, prologue, epilogue, places: &places, inputs: self.input.tensors.len() }
             .record(recorder, domain, self.axes)
     }
 }

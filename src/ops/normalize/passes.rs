@@ -3,20 +3,28 @@
 
 use smallvec::SmallVec;
 
-use crate::formula::{Formula, Room};
-use crate::kernel::{Binding, Fetch, Place, Recorder};
+use crate::formula::{Formula, Fused, Room};
+use crate::kernel::{Binding, Fetch, Place, Recorder, kernel};
 use crate::layout::{Access, AxisSet, Domain};
 use crate::ops::elementwise::apply;
-use crate::ops::reduce::{Fold, Lines, Monoid, Rule, Teams};
+use crate::ops::reduce::{
+    Fold, Lines, Monoid, MonoidOptions, MonoidParams, Rule, TeamOptions, TeamParams, Teams,
+};
 use crate::plan::{Space, fits, split};
 use crate::{DType, Result};
+
+kernel! {
+    "normalize/lines",
+    options NormalizeLines { monoid: MonoidOptions, teams: TeamOptions }
+    params NormalizeParams { monoid: MonoidParams, teams: TeamParams }
+}
 
 pub(super) struct Passes<'a> {
     pub monoid: Monoid,
     /// What gives an element, from the first `inputs` after the output.
-    pub before: &'a Formula,
-    /// That, and the steps that take the statistics and then the remaining operands.
-    pub whole: &'a Formula,
+    pub prologue: &'a Formula,
+    /// What gives a result, from that element, the statistics and the remaining operands.
+    pub epilogue: &'a Formula,
     /// The output, the inputs, and any weight and bias.
     pub places: &'a [Place],
     pub inputs: usize,
@@ -34,7 +42,7 @@ impl Passes<'_> {
         let has_room_for = |more_bindings: usize| {
             let room = Room::for_lines(&recorder.profile, lines.domain.rank());
             room.with_more_inputs(self.monoid.statistics() as usize - more_bindings)
-                .holds(self.whole.steps.iter())
+                .holds(self.prologue.steps.iter().chain(&self.epilogue.steps[1..]))
         };
         let (has_room, has_spare_binding) = (has_room_for(0), has_room_for(1));
         let has_costly_total = matches!(self.monoid.rule, Rule::Layer { .. });
@@ -49,26 +57,29 @@ impl Passes<'_> {
     }
 
     fn fold(&self, dst: Place) -> Fold<'_> {
-        Fold::new(self.monoid, self.before, &self.places[1..=self.inputs], dst)
+        Fold::new(self.monoid, self.prologue, &self.places[1..=self.inputs], dst)
     }
 
     fn in_one_pass(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
-        let (fold, domain, lanes) = (self.fold(self.places[0]), &lines.domain, teams.lanes);
-        let mut launch = fold.new_launch("normalize/lines", Some(self.whole), teams);
-        launch.bind(Binding::output("dst", fold.dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));
-        if teams.anchor.is_some() {
-            launch.bind(Binding::output("edges", fold.dst, domain, 0));
+        let (dst, domain, lanes) = (self.places[0], &lines.domain, teams.lanes);
+        let options = NormalizeLines { monoid: self.monoid.options(false), teams: teams.options(lines) };
+        let params = NormalizeParams { monoid: self.monoid.params(), teams: teams.params(lines) };
+        let mut launch = self.monoid.new_launch(options, params);
+        launch.bind(Binding::output("dst", dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));
+        if options.teams.tails {
+            launch.bind(Binding::tails(dst, domain));
         }
-        let cost = fold.bind_inputs(&mut launch, lines, teams) + fold.dst.dtype.bytes();
-        for (operand, name) in (self.inputs + 1..self.places.len()).zip(["option0", "option1"]) {
-            let place = self.places[operand];
-            launch.bind(
-                Binding::input(name, place, domain, operand)
-                    .vectors(lanes, teams.fetch(lines, place, operand)),
-            );
-        }
-        launch.define("STEPS_BEFORE", self.before.steps.len() as u32);
-        teams.define(&mut launch, lines, cost);
+        let (inputs, later) = self.places[1..].split_at(self.inputs);
+        let prologue = Fused::new(self.prologue, inputs);
+        prologue.attach(&mut launch, "prologue", lanes, domain, |input| teams.read(lines, input));
+        Fused::new(self.epilogue, later)
+            .attach(&mut launch, "epilogue", lanes, domain, |input| teams.read(lines, input));
+        teams.finish(
+            &mut launch,
+            lines,
+            &params.teams,
+            prologue.element_cost(inputs[0].dtype) + dst.dtype.bytes(),
+        );
         recorder.launch(launch)
     }
 
@@ -95,6 +106,6 @@ impl Passes<'_> {
             inputs.insert(self.inputs, statistics);
             domain.accesses.insert(self.inputs + 1, Access { offset: index * plane, ..first.clone() });
         }
-        apply(recorder, self.whole, self.places[0], &inputs, domain)
+        apply(recorder, &self.prologue.then(self.epilogue), self.places[0], &inputs, domain)
     }
 }

@@ -1,13 +1,22 @@
 //! One reduction as plain data, and the launch of its kernel.
 
 use super::lines::Lines;
-use super::monoid::{Monoid, Rule};
-use super::teams::{Reading, Teams};
-use crate::formula::Formula;
-use crate::kernel::{Binding, Fetch, Launch, Place, Recorder};
+use super::monoid::{Monoid, MonoidOptions, MonoidParams, Rule};
+use super::teams::{Reading, TeamOptions, TeamParams, Teams};
+use crate::formula::{Formula, Fused};
+use crate::kernel::{Binding, Count, Fetch, Place, Recorder, Stride, Wide, kernel};
 use crate::layout::{Access, Domain};
-use crate::ops::elementwise::Map;
 use crate::{DType, Result};
+
+kernel! {
+    "reduce/lines",
+    options ReduceLines {
+        monoid: MonoidOptions, teams: TeamOptions, keeps_states: bool, alone: bool, sums_in_u32: bool, bytes: bool,
+    }
+    params ReduceParams {
+        monoid: MonoidParams, teams: TeamParams, slot_stride: Stride, first_index: Option<Wide>, index_origin: Option<Count>,
+    }
+}
 
 /// Its lines have the access of `dst`, one for each of `inputs`, and then one that numbers a line's elements.
 #[derive(Clone, Copy)]
@@ -33,17 +42,16 @@ impl<'a> Fold<'a> {
         self.formula.is_some() && matches!(self.monoid.rule, Rule::Position(_))
     }
 
-    fn map(&self) -> Option<Map<'a>> {
-        Some(Map::new(self.formula?, self.inputs[0], self.inputs))
+    fn prologue(&self) -> Option<Fused<'a>> {
+        Some(Fused::new(self.formula?, self.inputs))
     }
 
     pub fn reading(&self, recorder: &Recorder, lines: &Lines) -> Reading<'a> {
-        let is_general = recorder
-            .profile
-            .is_general(lines.domain.elements(), self.map().is_none_or(|map| map.is_common()));
-        let most_results =
-            |map: Map| if is_general { map.most_general_results() } else { map.most_results() };
-        let most_elements = self.map().map_or(4, |map| most_results(map).min(self.monoid.most_in_block()));
+        let prologue = self.prologue();
+        let is_common = prologue.is_none_or(|prologue| prologue.is_common(self.inputs[0].dtype));
+        let is_general = recorder.profile.is_general(lines.domain.elements(), is_common);
+        let most_elements =
+            prologue.map_or(4, |prologue| prologue.most_copies(is_general).min(self.monoid.most_in_block()));
         Reading {
             inputs: self.inputs,
             is_general,
@@ -54,67 +62,55 @@ impl<'a> Fold<'a> {
         }
     }
 
-    /// A launch of `template` with this monoid, whose formula is `steps`: its own, or one that goes on from it.
-    pub fn new_launch(&self, template: &'static str, steps: Option<&'a Formula>, teams: Teams) -> Launch<'a> {
-        let mut launch = match steps {
-            Some(steps) => Map::new(steps, self.dst, self.inputs).new_launch(template, teams.lanes),
-            None => {
-                let mut launch = Launch::new(template, "", DType::U32);
-                launch.define("LANES", 1u32);
-                launch
-            }
-        };
-        self.monoid.define(&mut launch, self.formula.is_none());
-        launch.define("INPUTS", self.inputs.len() as u32);
-        launch
-    }
-
-    /// Binds the inputs, and returns what an element costs.
-    pub fn bind_inputs(&self, launch: &mut Launch<'a>, lines: &'a Lines, teams: Teams) -> u64 {
-        let Some(map) = self.map() else {
-            launch.bind(self.monoid.states(Binding::input("x0", self.inputs[0], &lines.domain, 1)));
-            return self.monoid.stored_bytes();
-        };
-        for (input, &place) in self.inputs.iter().enumerate() {
-            let binding = map.bind_input(input, &lines.domain, lines.lane_axis(), teams.lanes);
-            launch.bind(binding.vectors(teams.lanes, teams.fetch(lines, place, input + 1)));
-        }
-        map.element_cost()
-    }
-
     /// Reduces each chunk of lines that lie in one window. Several chunks need a `dst` that keeps states.
     pub fn launch(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
         let count =
             if self.keeps_states { teams.chunks(lines) } else { self.monoid.statistics().max(1).into() };
         let slots = self.slots(lines, count);
-        let mut launch = self.new_launch("reduce/lines", self.formula, teams);
-        let dst = Binding::output("dst", self.dst, &slots, 0);
-        launch.bind(if self.keeps_states {
-            self.monoid.states(dst)
-        } else {
-            dst.of_kind(self.monoid.result_kind())
-        });
-        let cost = self.bind_inputs(&mut launch, lines, teams);
-
-        let is_narrow = self.formula.is_some() && self.monoid.is_narrow() && teams.lanes > 1;
+        let (domain, prologue, monoid) = (&lines.domain, self.prologue(), self.monoid);
+        let sums_in_u32 = prologue.is_some() && monoid.sums_in_u32() && teams.lanes > 1;
         let are_bytes = self.formula.is_some_and(Formula::is_copy) && self.inputs[0].dtype.size() == 1;
         let fetch = teams.fetch(lines, self.inputs[0], 1);
         let are_in_words =
             !lines.is_across && teams.lanes >= 4 && matches!(fetch, Fetch::Aligned | Fetch::Shifted);
-        launch.define("KEEPS_STATES", self.keeps_states);
         // A lone thread's two attempts are both written out, which would make a long formula slow to build.
-        let is_brief = self.map().is_none_or(|map| map.most_results() >= 2 * self.monoid.most_in_block());
-        launch.define("ALONE", self.monoid.may_overflow() && teams.are_single_threads() && is_brief);
-        launch.define("NARROW", is_narrow);
-        launch.define("BYTES", is_narrow && are_bytes && are_in_words);
-        launch.stride("slot_stride", self.slot_stride);
-        if self.numbers_elements() {
-            let numbers = self.inputs.len() + 1;
-            let first = lines.domain.reach(numbers).start;
-            launch.wide_param(["first_index_low", "first_index_high"], first);
-            launch.param("index_origin", lines.domain.accesses[numbers].offset - first);
+        let is_brief =
+            prologue.is_none_or(|prologue| prologue.most_copies(false) >= 2 * monoid.most_in_block());
+        let options = ReduceLines {
+            monoid: monoid.options(prologue.is_none()),
+            teams: teams.options(lines),
+            keeps_states: self.keeps_states,
+            alone: monoid.may_overflow() && teams.are_single_threads() && is_brief,
+            sums_in_u32,
+            bytes: sums_in_u32 && are_bytes && are_in_words,
+        };
+        let numbers = self.inputs.len() + 1;
+        let first_index = self.numbers_elements().then(|| domain.reach(numbers).start);
+        let params = ReduceParams {
+            monoid: monoid.params(),
+            teams: teams.params(lines),
+            slot_stride: self.slot_stride,
+            first_index: first_index.map(Wide),
+            index_origin: first_index.map(|first| domain.accesses[numbers].offset - first),
+        };
+
+        let mut launch = monoid.new_launch(options, params);
+        let dst = Binding::output("dst", self.dst, &slots, 0);
+        launch.bind(if self.keeps_states { monoid.states(dst) } else { dst.of_kind(monoid.result_kind()) });
+        match prologue {
+            Some(prologue) => prologue
+                .attach(&mut launch, "prologue", teams.lanes, domain, |input| teams.read(lines, input)),
+            None => Fused::new(&Formula::of_input(DType::U32), self.inputs).attach(
+                &mut launch,
+                "prologue",
+                monoid.words(),
+                domain,
+                |input| monoid.states(input),
+            ),
         }
-        teams.define(&mut launch, lines, cost);
+        let cost =
+            prologue.map_or(monoid.stored_bytes(), |prologue| prologue.element_cost(self.inputs[0].dtype));
+        teams.finish(&mut launch, lines, &params.teams, cost);
         recorder.launch(launch)
     }
 

@@ -11,9 +11,9 @@ mod thin_rows;
 
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
-pub(super) use self::monoid::{End, Monoid, Rule, writing_as};
+pub(super) use self::monoid::{End, Monoid, MonoidOptions, MonoidParams, Rule, writing_as};
 use self::op::{Kind, Reduction};
-pub(super) use self::teams::Teams;
+pub(super) use self::teams::{TeamOptions, TeamParams, Teams};
 use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
 

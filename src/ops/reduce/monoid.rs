@@ -1,8 +1,16 @@
 //! The monoids that reductions, normalising and scans share. Each is defined in `wgsl/monoid`.
 
-use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::kernel::{Binding, Fetch, Launch, Nans, Options, Recorder, View, Wide, fields};
 use crate::ops::elementwise::through_temporary;
 use crate::{DType, Result};
+
+fields! {
+    /// See `wgsl/monoid/monoid.wgsl`.
+    struct MonoidOptions {
+        monoid: &'static str, rule: &'static str, words: u32, merges: bool, statistics: u32, may_overflow: bool, boxes: bool,
+    }
+    struct MonoidParams { count: Option<Wide>, divisor: Option<f32>, root_eps: Option<f32>, flip: Option<u32>, worst: Option<Wide> }
+}
 
 /// Which end of the order wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,7 +139,7 @@ impl Monoid {
     }
 
     /// Whether it is a sum of integers so narrow that a tile's fits 32 bits.
-    pub fn is_narrow(&self) -> bool {
+    pub fn sums_in_u32(&self) -> bool {
         self.name() == "sum" && self.input.size() <= 2 && !self.has_segments
     }
 
@@ -145,40 +153,52 @@ impl Monoid {
         if matches!(self.rule, Rule::Position(_)) { DType::U64 } else { self.kind }
     }
 
-    /// Makes it the monoid of `launch`, which takes in states if it `merges`, and otherwise elements.
-    pub fn define(&self, launch: &mut Launch, merges: bool) {
-        (launch.kernel.variant.formula, launch.kernel.variant.accumulator) = (self.name(), self.kind);
-        launch.define("WORDS", self.words());
-        launch.define("MERGES", merges);
-        launch.define("STATISTICS", self.statistics());
-        // These come from arithmetic, and are never an input passed on.
-        launch.define("QUIET_RESULTS", self.is_float_sum() || self.statistics() > 0);
-        if self.is_float_sum() {
-            launch.define("MAY_OVERFLOW", self.may_overflow());
-            launch.define("MEAN", matches!(self.rule, Rule::Mean { .. }));
-            launch.define("BOXES", self.boxes);
+    /// For a kernel that takes in states if it `merges`, and otherwise elements.
+    pub fn options(&self, merges: bool) -> MonoidOptions {
+        let rule = match self.rule {
+            Rule::Any => "any",
+            Rule::All { .. } => "all",
+            Rule::Mean { .. } => "mean",
+            Rule::LogSoftmax => "log_softmax",
+            Rule::Rms { .. } => "rms",
+            _ => "plain",
+        };
+        let (words, statistics, may_overflow) = (self.words(), self.statistics(), self.may_overflow());
+        MonoidOptions {
+            monoid: self.name(),
+            rule,
+            words,
+            merges,
+            statistics,
+            may_overflow,
+            boxes: self.boxes,
         }
-        let float = |value: f64| u64::from((value as f32).to_bits());
+    }
+
+    pub fn params(&self) -> MonoidParams {
+        let mut params = MonoidParams { count: None, divisor: None, root_eps: None, flip: None, worst: None };
         match self.rule {
-            Rule::Any => launch.define("ANY", true),
-            Rule::All { count } => {
-                launch.define("ALL", true);
-                launch.wide_param(["count_low", "count_high"], count);
-            }
+            Rule::All { count } => params.count = Some(Wide(count)),
             Rule::Mean { count: divisor } | Rule::Variance { divisor } => {
-                launch.param("divisor", float(divisor as f64));
+                params.divisor = Some(divisor as f64 as f32)
             }
             Rule::Extreme(end) | Rule::Position(end) => {
-                launch.param("flip", if end == End::Min { u32::MAX.into() } else { 0 });
-                launch.wide_param(["worst_low", "worst_high"], self.worst(end));
+                params.flip = Some(if end == End::Min { u32::MAX } else { 0 });
+                params.worst = Some(Wide(self.worst(end)));
             }
-            Rule::LogSoftmax => launch.define("LOGARITHM", true),
-            Rule::Layer { eps } | Rule::Rms { eps } => {
-                launch.define("ABOUT_ZERO", matches!(self.rule, Rule::Rms { .. }));
-                launch.param("root_eps", float(eps.sqrt()));
-            }
-            Rule::Sum | Rule::Product | Rule::LogSumExp | Rule::Linear | Rule::Softmax => {}
+            Rule::Layer { eps } | Rule::Rms { eps } => params.root_eps = Some(eps.sqrt() as f32),
+            _ => {}
         }
+        params
+    }
+
+    /// A launch that computes in this monoid's kind.
+    pub fn new_launch<'a, O: Options>(&self, options: O, params: O::Params) -> Launch<'a> {
+        let mut launch = Launch::new(options, params, self.kind);
+        if self.is_float_sum() || self.statistics() > 0 {
+            launch.kernel.variant.nans = Nans::AllQuiet;
+        }
+        launch
     }
 
     /// The integer that every other of the input's dtype beats.

@@ -2,7 +2,18 @@
 
 use super::lines::Lines;
 use crate::device::Profile;
-use crate::kernel::{Fetch, Launch, Place};
+use crate::kernel::{Binding, Count, Fetch, Launch, Place, fields};
+
+fields! {
+    struct TeamOptions {
+        lanes: u32, items: u32, rows: u32, block: u32, run: u32,
+        across: bool, nested: bool, ragged: bool, whole_middle: bool, anchored: bool, tails: bool,
+    }
+    struct TeamParams {
+        lines: Count, vectors: Count, row_vectors: Count, chunks: Count, chunk_vectors: Count, all_axes: Count,
+        teams: Count, team_size: Count, abreast: Count, per_abreast: Count, per_team: Count,
+    }
+}
 
 /// The most steps that a thread takes along a line. Each adds a rounding to a float sum.
 const MAX_STEPS: u64 = 32;
@@ -142,12 +153,12 @@ impl Teams {
     ) -> Option<Self> {
         let (domain, axis) = (&lines.domain, lines.lane_axis());
         let mut lanes = reading.lanes(lines).min(16 / dst.dtype.size() as u32);
-        let has_edges = has_spare_binding
+        let has_tails = has_spare_binding
             && !lines.is_across
             && !dst.stores_whole_vectors(domain, axis, lanes)
             && domain.shape[axis] >= 16 * lanes as usize
-            && dst.can_store_between_edges(profile, domain, axis, lanes);
-        while lanes > 1 && !has_edges && !dst.stores_whole_vectors(domain, axis, lanes) {
+            && dst.can_store_with_tails(profile, domain, axis, lanes);
+        while lanes > 1 && !has_tails && !dst.stores_whole_vectors(domain, axis, lanes) {
             lanes /= 2;
         }
         // Fewer than 64 bytes side by side would read memory more slowly than two passes do.
@@ -155,7 +166,7 @@ impl Teams {
         let abreast =
             if lines.is_across { (64 / (u64::from(lanes) * dst.dtype.bytes())).min(width) } else { 1 };
         let with_items = |items| {
-            let teams = Self::of_one(lines, reading, lanes, has_edges.then_some(0), items);
+            let teams = Self::of_one(lines, reading, lanes, has_tails.then_some(0), items);
             let size = teams.chunk_vectors.div_ceil(teams.items.into());
             (size <= 256 / abreast).then_some(Self { size, ..teams })
         };
@@ -164,7 +175,7 @@ impl Teams {
         let few = match lanes {
             _ if lanes == 1 || lines.is_across || (has_costly_total && lanes == 8) => 8,
             // Only two of them pay for masks.
-            8 if has_edges => 5,
+            8 if has_tails => 5,
             _ => 4,
         };
         let cost = |teams: &Self| {
@@ -249,38 +260,56 @@ impl Teams {
         }
     }
 
-    /// Gives `launch`, which has all its operands, its shape and its axes. `cost` is that of one element.
-    pub fn define(&self, launch: &mut Launch, lines: &Lines, cost: u64) {
-        let (domain, depth) = (&lines.domain, self.depth(lines));
+    /// Has the kernel read `input` in this team's vectors.
+    pub fn read<'a>(&self, lines: &Lines, input: Binding<'a>) -> Binding<'a> {
+        let fetch = self.fetch(lines, input.place, input.operand);
+        input.vectors(self.lanes, fetch)
+    }
+
+    pub fn options(&self, lines: &Lines) -> TeamOptions {
+        let depth = self.depth(lines);
+        let ragged = self.anchor.is_some() || !lines.row_len().is_multiple_of(depth);
+        TeamOptions {
+            lanes: self.lanes,
+            items: self.items,
+            rows: self.rows,
+            block: self.items * depth as u32,
+            run: if ragged { 1 } else { depth as u32 },
+            across: lines.is_across && self.lanes > 1,
+            nested: self.is_general || lines.domain.rank() > lines.kept + 1,
+            ragged,
+            whole_middle: ragged && self.lanes >= 8 && self.has_whole_middle(lines),
+            anchored: self.anchor.is_some(),
+            tails: self.anchor == Some(0),
+        }
+    }
+
+    pub fn params(&self, lines: &Lines) -> TeamParams {
         let abreast = self.narrow_width.unwrap_or(if lines.is_across { 256 / self.size } else { 1 });
-        let teams = 256 / (self.size * abreast) * abreast;
+        TeamParams {
+            lines: self.line_vectors(lines),
+            vectors: self.vectors(lines),
+            row_vectors: self.row_vectors(lines),
+            chunks: self.chunks(lines),
+            chunk_vectors: self.chunk_vectors,
+            all_axes: lines.domain.rank() as u64,
+            teams: 256 / (self.size * abreast) * abreast,
+            team_size: self.size,
+            abreast,
+            per_abreast: (1u64 << 16).div_ceil(abreast),
+            per_team: (1u64 << 16).div_ceil(self.size),
+        }
+    }
+
+    /// Gives `launch`, which has all its operands, its axes and its size. `cost` is that of one element.
+    pub fn finish(&self, launch: &mut Launch, lines: &Lines, params: &TeamParams, cost: u64) {
         if self.is_general {
             launch.generalise();
         }
-        launch.define("ITEMS", self.items);
-        launch.define("ROWS", self.rows);
-        launch.define("BLOCK", self.items * depth as u32);
-        launch.define("ACROSS", lines.is_across && self.lanes > 1);
-        launch.define("NESTED", self.is_general || domain.rank() > lines.kept + 1);
-        let is_ragged = self.anchor.is_some() || !lines.row_len().is_multiple_of(depth);
-        launch.define("RAGGED", is_ragged);
-        launch.define("WHOLE_MIDDLE", is_ragged && self.lanes >= 8 && self.has_whole_middle(lines));
-        launch.define("RUN", if is_ragged { 1 } else { depth as u32 });
-        launch.define("ANCHORED", self.anchor.is_some());
-        launch.param("lines", self.line_vectors(lines));
-        launch.param("vectors", self.vectors(lines));
-        launch.param("row_vectors", self.row_vectors(lines));
-        launch.param("chunks", self.chunks(lines));
-        launch.param("chunk_vectors", self.chunk_vectors);
-        launch.param("teams", teams);
-        launch.param("team_size", self.size);
-        launch.param("abreast", abreast);
-        launch.param("per_abreast", (1u64 << 16).div_ceil(abreast));
-        launch.param("per_team", (1u64 << 16).div_ceil(self.size));
-        launch.param("all_axes", domain.rank() as u64);
+        let domain = &lines.domain;
         launch.walk(domain, lines.reduced().last().into_iter().chain((0..lines.kept).rev()));
         lines.reduced().rev().skip(1).for_each(|axis| launch.append_axis(domain, axis));
-        let items = self.line_vectors(lines) * self.chunks(lines);
-        launch.size(items.div_ceil(teams * u64::from(self.rows)), domain.elements().saturating_mul(cost));
+        let groups = (params.lines * params.chunks).div_ceil(params.teams * u64::from(self.rows));
+        launch.size(groups, domain.elements().saturating_mul(cost));
     }
 }

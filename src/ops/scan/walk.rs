@@ -24,7 +24,7 @@ pub(super) struct Walk {
     /// How many neighbouring lines a workgroup takes together. Above 1, they run across memory.
     pub bundle: u32,
     /// Whether lines start or end inside the output's aligned vectors, and are stored in those all the same.
-    pub has_edges: bool,
+    pub has_tails: bool,
     /// See [`Lines::is_heavy`].
     is_heavy: bool,
     /// How many chunks even out a core's last wave, where each is a thread's.
@@ -80,7 +80,7 @@ impl Walk {
         }
         let chunk_steps = (bundles * steps / plenty).clamp(least_steps, self.most_steps);
         // A chunk that starts inside a vector would otherwise take one more turn.
-        chunk_steps * self.step() - if self.has_edges { 16 } else { 0 }
+        chunk_steps * self.step() - if self.has_tails { 16 } else { 0 }
     }
 
     /// A dense access over lines and their slots, in which neighbouring threads stay neighbours. A few
@@ -110,7 +110,7 @@ impl Lines<'_> {
             is_rows: is_along,
             is_general: false,
             bundle: 1,
-            has_edges: false,
+            has_tails: false,
             is_heavy: self.is_heavy(),
             // A float sum leaves 16 bytes for each chunk, so its chunks are longer, and more so for narrow elements.
             plenty_of_columns: if self.monoid.is_monotone { 2048 * src.bytes() } else { 32768 },
@@ -127,12 +127,12 @@ impl Lines<'_> {
         }
         let bundle = if is_along { 1 } else { self.bundle(recorder, domain) };
         let (forwards, lanes) = (forwards(domain), self.most_lanes());
-        let has_edges = is_along
+        let has_tails = is_along
             && line_len(domain) >= MIN_EDGED_VECTORS * u64::from(lanes)
             && !self.dst.stores_whole_vectors(&forwards, axis, lanes)
-            && self.dst.can_store_between_edges(&recorder.profile, &forwards, axis, lanes)
+            && self.dst.can_store_with_tails(&recorder.profile, &forwards, axis, lanes)
             && self.inputs.len() + 3 <= recorder.profile.storage_bindings as usize;
-        Walk { is_rows: is_along || bundle > 1, bundle, has_edges, ..walk }
+        Walk { is_rows: is_along || bundle > 1, bundle, has_tails, ..walk }
     }
 
     /// How many lines that run across memory a workgroup should take together. 1 leaves each to a thread,
@@ -170,6 +170,6 @@ impl Lines<'_> {
         let lanes = self.most_lanes();
         let is_whole =
             !walk.is_general && walk.bundle == 1 && self.dst.stores_whole_vectors(domain, axis, lanes);
-        if is_whole || walk.has_edges { lanes } else { 1 }
+        if is_whole || walk.has_tails { lanes } else { 1 }
     }
 }

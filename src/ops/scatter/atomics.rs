@@ -2,8 +2,14 @@
 
 use super::put::Put;
 use crate::Result;
-use crate::kernel::{Binding, Input, Recorder};
-use crate::ops::index::Indexed;
+use crate::kernel::{Binding, Count, Launch, Recorder, Stride, kernel};
+use crate::ops::index::{Indexed, IndexedParams};
+
+kernel! {
+    "scatter/add",
+    options AtomicAdd { checks: bool, bins: u32 }
+    params AddParams { indexed: IndexedParams, lowest: Stride, reach: Count, row_vectors: Count, steps: Count }
+}
 
 /// The words of sums that a workgroup gathers by itself, where the whole target fits them.
 const FEW_BINS: u32 = 2048;
@@ -32,20 +38,22 @@ impl Put<'_> {
                 let items = piece.elements() / row_len * row_len.div_ceil(lanes.into());
                 let steps = (items / (256 * 8 * profile.cores())).clamp(4, MAX_STEPS);
 
-                let mut launch = piece.new_launch("scatter/add", to.dtype);
-                launch.bind(Binding::output("dst", to, domain, 0).atomic());
-                launch.bind(Input::Memory(values.place).bind("src", domain, 1, inner, lanes));
-                launch.bind(piece.indices(lanes));
                 let words = (reach.end - reach.start) * to.dtype.bytes() / 4;
                 // Many bins leave room for few workgroups, and each must have enough to add to them.
                 let many =
                     (256 * steps * u64::from(lanes) >= 4 * words).then_some(profile.workgroup_bytes / 4);
                 let bins = [FEW_BINS].into_iter().chain(many).find(|&bins| words <= u64::from(bins));
-                launch.define("BINS", bins.unwrap_or(0));
-                launch.stride("lowest", reach.start as i64 - domain.accesses[0].offset as i64);
-                launch.param("reach", reach.end - reach.start);
-                launch.param("row_vectors", row_len.div_ceil(lanes.into()));
-                launch.param("steps", steps);
+                let params = AddParams {
+                    indexed: piece.params(items),
+                    lowest: reach.start as i64 - domain.accesses[0].offset as i64,
+                    reach: reach.end - reach.start,
+                    row_vectors: row_len.div_ceil(lanes.into()),
+                    steps,
+                };
+                let mut launch = Launch::new(AtomicAdd { checks, bins: bins.unwrap_or(0) }, params, to.dtype);
+                launch.bind(Binding::output("dst", to, domain, 0).atomic());
+                launch.bind(Binding::input("src", values.place, domain, 1).vectors_along(inner, lanes));
+                launch.bind(piece.indices(lanes));
                 piece.launch(recorder, launch, items, steps)
             },
         )

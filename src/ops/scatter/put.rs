@@ -1,10 +1,16 @@
 //! A scatter as plain data, and the kernel that writes by indices.
 
-use crate::kernel::{Binding, Fetch, Input, Recorder, View};
+use crate::kernel::{Binding, Fetch, Launch, Recorder, View, kernel};
 use crate::ops::elementwise::for_copying;
-use crate::ops::index::Indexed;
-use crate::ops::reduce::{Monoid, Rule};
+use crate::ops::index::{Indexed, IndexedParams};
+use crate::ops::reduce::{Monoid, MonoidOptions, MonoidParams, Rule};
 use crate::{DType, Result};
+
+kernel! {
+    "scatter/put",
+    options PutOptions { checks: bool, has_runs: bool, combines: bool, monoid: Option<MonoidOptions> }
+    params PutParams { indexed: IndexedParams, monoid: Option<MonoidParams> }
+}
 
 /// `indices` and `values` are not empty, and broadcast to the shape of `dst` off the axis.
 #[derive(Clone, Copy)]
@@ -46,12 +52,19 @@ impl Put<'_> {
         Indexed { shape: &self.shape(), views: &views, operand: 0, axis, checks }.record(recorder, |piece| {
             let (domain, is_general) = (&piece.domain, recorder.profile.is_small(piece.elements()));
             let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
-            let mut launch = piece.new_launch("scatter/put", kind);
-            if let Some(rule) = rule {
-                monoid_for(rule, to.dtype).define(&mut launch, false);
-            }
+            let (items, monoid) =
+                (piece.elements() / u64::from(lanes), rule.map(|rule| monoid_for(rule, to.dtype)));
+            let (has_runs, combines) = (ends.is_some(), monoid.is_some());
+            let options =
+                PutOptions { checks, has_runs, combines, monoid: monoid.map(|monoid| monoid.options(false)) };
+            let params =
+                PutParams { indexed: piece.params(items), monoid: monoid.map(|monoid| monoid.params()) };
+            let mut launch = monoid.map_or_else(
+                || Launch::new(options, params, kind),
+                |monoid| monoid.new_launch(options, params),
+            );
             launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, Fetch::whole(lanes)));
-            launch.bind(Input::Memory(from).bind("src", domain, 1, piece.inner(), lanes));
+            launch.bind(Binding::input("src", from, domain, 1).vectors_along(piece.inner(), lanes));
             launch.bind(piece.indices(1));
             if let Some(ends) = ends {
                 launch.bind(Binding::input("ends", ends.place, domain, 3).of_kind(DType::U32));
@@ -59,7 +72,7 @@ impl Put<'_> {
             if is_general {
                 launch.generalise();
             }
-            piece.launch(recorder, launch, piece.elements() / u64::from(lanes), 1)
+            piece.launch(recorder, launch, items, 1)
         })
     }
 }

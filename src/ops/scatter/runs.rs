@@ -4,15 +4,17 @@
 
 use super::put::{Put, monoid_for};
 use crate::formula::Formula;
-use crate::kernel::{Binding, Launch, Recorder, Source, View};
+use crate::kernel::{Binding, Count, Launch, Recorder, Source, View, kernel};
 use crate::layout::{Domain, Shape};
 use crate::ops::elementwise::{apply, fill};
-use crate::ops::index::{Outside, check_indices, describe_indices, gather};
+use crate::ops::index::{IndexParams, Outside, check_indices, gather};
 use crate::ops::reduce::Rule;
 use crate::ops::scan::scan_in_place;
 use crate::ops::sort::{Order, Sorting};
 use crate::plan::split;
 use crate::{DType, Error, Result};
+
+kernel! { "scatter/keys", options Keys { checks: bool } params KeyParams { index: IndexParams, items: Count } }
 
 impl Put<'_> {
     pub fn record_runs(&self, recorder: &Recorder) -> Result<()> {
@@ -63,15 +65,13 @@ impl Put<'_> {
         recorder.admit(split(domain.clone(), &spaces))?;
         split(domain, &spaces).try_for_each(|piece| {
             let (domain, items) = (&piece.domain, piece.domain.elements());
-            let mut launch = Launch::new("scatter/keys", "", DType::U64);
+            let params = KeyParams { index: IndexParams::new(indices.place, len, self.checks), items };
+            let mut launch = Launch::new(Keys { checks: self.checks }, params, DType::U64);
             launch.bind(Binding::output("dst", keys.place, domain, 0));
             launch.bind(Binding::input("indices", indices.place, domain, 1));
-            describe_indices(&mut launch, indices.place, len, self.checks);
             if self.checks {
                 check_indices(recorder, &mut launch, indices.place, len);
             }
-            launch.piece(0, 0);
-            launch.param("items", items);
             launch.walk(domain, (0..domain.rank()).rev());
             launch.size(items.div_ceil(256), 16 * items);
             recorder.launch(launch)

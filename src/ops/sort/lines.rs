@@ -1,9 +1,19 @@
 //! The kernel for lines that a workgroup can hold.
 
-use super::sorting::{SRC, Sorting};
+use super::order::OrderParams;
+use super::sorting::{OutputStrides, Outputs, SRC, Sorting};
 use crate::Result;
 use crate::device::Profile;
-use crate::kernel::{Binding, Recorder};
+use crate::kernel::{Binding, Count, Launch, Recorder, Stride, kernel};
+
+kernel! {
+    "sort/lines",
+    options BlockSort { outputs: Outputs, items: u32 }
+    params BlockSortParams {
+        order: OrderParams, outputs: OutputStrides, src_stride: Stride,
+        lines: Count, len: Count, wanted: Count, line_shift: u32, longest_run: Count,
+    }
+}
 
 impl Sorting {
     /// The longest line that a workgroup sorts at its best. The keys take 8 KiB.
@@ -27,16 +37,21 @@ impl Sorting {
         domain.simplify(2);
         let [padded, longest_run] =
             [self.len(), self.wanted()].map(|len| len.next_power_of_two().max(tile / 256));
-        let mut launch = self.order.new_launch("sort/lines");
-        self.bind_outputs(&mut launch, &domain, domain.rank() - 2);
+        let (outputs, strides) = self.outputs(&domain, domain.rank() - 2);
+        let params = BlockSortParams {
+            order: self.order.params(),
+            outputs: strides,
+            src_stride: domain.stride(SRC, domain.rank() - 1),
+            lines: self.lines(),
+            len: self.len() as u64,
+            wanted: self.wanted() as u64,
+            line_shift: padded.ilog2(),
+            longest_run: longest_run as u64,
+        };
+        let mut launch =
+            Launch::new(BlockSort { outputs, items: tile as u32 / 256 }, params, self.order.kind());
+        self.bind_outputs(&mut launch, &domain);
         launch.bind(Binding::input("src", self.src.place.as_bits(), &domain, SRC));
-        launch.stride("src_stride", domain.stride(SRC, domain.rank() - 1));
-        launch.define("ITEMS", tile as u32 / 256);
-        launch.param("lines", self.lines());
-        launch.param("len", self.len() as u64);
-        launch.param("wanted", self.wanted() as u64);
-        launch.param("line_shift", padded.ilog2().into());
-        launch.param("longest_run", longest_run as u64);
         launch.walk(&domain, (0..domain.rank() - 2).rev());
         let slots = self.lines() * padded as u64;
         launch.size(slots.div_ceil(tile as u64), slots * COST);

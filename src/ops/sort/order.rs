@@ -1,7 +1,9 @@
 //! How elements compare; see wgsl/sort/keys.wgsl.
 
 use crate::DType;
-use crate::kernel::Launch;
+use crate::kernel::{Count, fields};
+
+fields! { struct OrderParams { sign_bit: Count, ceiling: Count, mask: Count, bias: Count, flip: Count } }
 
 #[derive(Clone, Copy)]
 pub(in crate::ops) struct Order {
@@ -42,15 +44,9 @@ impl Order {
         }
     }
 
-    pub fn new_launch<'a>(&self, template: &'static str) -> Launch<'a> {
-        let mut launch = Launch::new(template, "", self.kind());
+    pub fn params(&self) -> OrderParams {
         let ([sign_bit, ceiling], mask) = (self.sign_bit_and_ceiling(), self.mask());
-        let is_signed = self.dtype.is_float() || self.dtype.is_signed_integer();
-        launch.param("sign_bit", sign_bit);
-        launch.param("ceiling", ceiling);
-        launch.param("mask", mask);
-        launch.param("bias", if is_signed { mask / 2 + 1 } else { 0 });
-        launch.param("flip", if self.is_descending { mask } else { 0 });
-        launch
+        let bias = if self.dtype.is_float() || self.dtype.is_signed_integer() { mask / 2 + 1 } else { 0 };
+        OrderParams { sign_bit, ceiling, mask, bias, flip: if self.is_descending { mask } else { 0 } }
     }
 }

@@ -4,14 +4,29 @@
 //! chunk deal its elements out from there. No workgroup waits for another. Where a line leaves its window, each
 //! range of it is dealt once for each window of the result.
 
-use super::sorting::{SRC, Sorting};
+use super::order::OrderParams;
+use super::sorting::{OutputStrides, Outputs, SRC, Sorting};
 use crate::device::{Class, Profile};
-use crate::kernel::{Binding, Fetch, Launch, Recorder, View};
+use crate::kernel::{Binding, Count, Fetch, Launch, Recorder, Stride, View, Wide, fields, kernel};
 use crate::layout::{Domain, Layout};
 use crate::ops::elementwise::copy_view;
+use crate::ops::index::PieceParams;
 use crate::ops::scan::count_before;
 use crate::plan::{TileRange, split, tile_ranges};
 use crate::{DType, Result};
+
+fields! {
+    struct RadixParams {
+        order: OrderParams, shift: u32, len: Count, chunks: Count, chunk_len: Count,
+        src_stride: Stride, digit_stride: Stride, chunk_stride: Stride,
+    }
+}
+kernel! { "sort/histogram", options Histogram { items: u32 } params RadixParams }
+kernel! {
+    "sort/scatter",
+    options Scatter { items: u32, words: u32, key_words: u32, first_pass: bool, last_pass: bool, outputs: Option<Outputs> }
+    params ScatterParams { radix: RadixParams, piece: PieceParams, first: Wide, outputs: OutputStrides }
+}
 
 const DIGITS: usize = 256;
 /// The most tiles in a chunk.
@@ -100,7 +115,7 @@ impl Pass {
             false => by_digit.clone(),
         };
         let each = || ranges.iter().map(|range| Chunks { range, len, table: &table });
-        each().try_for_each(|chunks| self.count(recorder, &chunks))?;
+        each().try_for_each(|chunks| self.histogram(recorder, &chunks))?;
         if is_spread {
             copy_view(recorder, &by_digit, &table)?;
         }
@@ -108,7 +123,7 @@ impl Pass {
         if is_spread {
             copy_view(recorder, &table, &by_digit)?;
         }
-        each().try_for_each(|chunks| self.deal(recorder, &chunks))
+        each().try_for_each(|chunks| self.scatter(recorder, &chunks))
     }
 
     /// The box [lines…, ranks, this range, digits, its chunks], with a fourth access for the table.
@@ -124,30 +139,36 @@ impl Pass {
     }
 
     /// `src` and `table` are those operands of `domain`.
-    fn new_launch<'a>(
-        &self,
-        template: &'static str,
-        chunks: &Chunks,
-        domain: &Domain,
-        [src, table]: [usize; 2],
-    ) -> Launch<'a> {
-        /// About the instructions for one element, in the units of `Profile::pass_cost`.
-        const COST: u64 = 32;
-        let (TileRange { along, tiles }, rank, lines) = (chunks.range, domain.rank(), self.ends.lines());
-        let mut launch = self.ends.order.new_launch(template);
-        launch.param("shift", 8 * u64::from(self.byte));
-        launch.param("len", along.len() as u64);
-        launch.param("chunks", tiles.len() as u64);
-        launch.param("chunk_len", chunks.len as u64);
-        launch.stride("src_stride", domain.stride(src, rank - 3));
-        launch.stride("digit_stride", domain.stride(table, rank - 2));
-        launch.stride("chunk_stride", domain.stride(table, rank - 1));
-        launch.walk(domain, (0..rank - 4).rev());
-        launch.size(lines * tiles.len() as u64, lines * along.len() as u64 * COST);
-        launch
+    fn params(&self, chunks: &Chunks, domain: &Domain, [src, table]: [usize; 2]) -> RadixParams {
+        let rank = domain.rank();
+        RadixParams {
+            order: self.ends.order.params(),
+            shift: 8 * self.byte,
+            len: chunks.range.along.len() as u64,
+            chunks: chunks.range.tiles.len() as u64,
+            chunk_len: chunks.len as u64,
+            src_stride: domain.stride(src, rank - 3),
+            digit_stride: domain.stride(table, rank - 2),
+            chunk_stride: domain.stride(table, rank - 1),
+        }
     }
 
-    fn count(&self, recorder: &Recorder, chunks: &Chunks) -> Result<()> {
+    fn launch(
+        &self,
+        recorder: &Recorder,
+        mut launch: Launch,
+        chunks: &Chunks,
+        domain: &Domain,
+    ) -> Result<()> {
+        /// About the instructions for one element, in the units of `Profile::pass_cost`.
+        const COST: u64 = 32;
+        let (TileRange { along, tiles }, lines) = (chunks.range, self.ends.lines());
+        launch.walk(domain, (0..domain.rank() - 4).rev());
+        launch.size(lines * tiles.len() as u64, lines * along.len() as u64 * COST);
+        recorder.launch(launch)
+    }
+
+    fn histogram(&self, recorder: &Recorder, chunks: &Chunks) -> Result<()> {
         let (mut domain, mut src) =
             (self.domain(chunks).with_operands(&[3, SRC]), self.ends.src.place.as_bits());
         if self.byte > 0 && self.ends.order.kind() == DType::U64 {
@@ -156,38 +177,49 @@ impl Pass {
             domain.accesses[1].offset /= 2;
             domain.accesses[1].strides.iter_mut().for_each(|stride| *stride /= 2);
         }
-        let mut launch = self.new_launch("sort/count", chunks, &domain, [1, 0]);
+        let options = Histogram { items: items(&recorder.profile) };
+        let mut launch = Launch::new(options, self.params(chunks, &domain, [1, 0]), self.ends.order.kind());
         launch.bind(Binding::output("counts", chunks.table.place, &domain, 0).of_kind(DType::U64));
         launch.bind(Binding::input("src", src, &domain, 1));
-        launch.define("ITEMS", items(&recorder.profile));
-        recorder.launch(launch)
+        self.launch(recorder, launch, chunks, &domain)
     }
 
-    fn deal(&self, recorder: &Recorder, chunks: &Chunks) -> Result<()> {
+    fn scatter(&self, recorder: &Recorder, chunks: &Chunks) -> Result<()> {
         let (ends, domain) = (&self.ends, self.domain(chunks));
         let ranks = domain.rank() - 4;
         let records = |binding| Binding::vectors(binding, self.words, Fetch::Aligned).of_kind(DType::U32);
         let pieces = Vec::from_iter(split(domain, &ends.spaces(&recorder.profile)));
         pieces.iter().try_for_each(|piece| {
             let domain = &piece.domain;
-            let mut launch = self.new_launch("sort/deal", chunks, domain, [SRC, 3]);
+            let ((outputs, strides), last_pass) =
+                (ends.outputs(domain, ranks), self.byte + 1 == ends.order.bytes);
+            let options = Scatter {
+                items: items(&recorder.profile),
+                words: self.words,
+                key_words: if self.has_indices { self.words / 2 } else { self.words },
+                first_pass: self.byte == 0,
+                last_pass,
+                outputs: last_pass.then_some(outputs),
+            };
+            let params = ScatterParams {
+                radix: self.params(chunks, domain, [SRC, 3]),
+                piece: PieceParams::new(piece.start[ranks], domain.shape[ranks]),
+                first: Wide(chunks.range.along.start as u64),
+                outputs: strides,
+            };
+            let mut launch = Launch::new(options, params, ends.order.kind());
             match &ends.values {
-                Some(into) if self.byte + 1 < ends.order.bytes => {
+                Some(into) if !last_pass => {
                     launch.bind(records(Binding::output("dst", into.place, domain, 0)));
                 }
-                _ => ends.bind_outputs(&mut launch, domain, ranks),
+                _ => ends.bind_outputs(&mut launch, domain),
             }
             launch.bind(match self.byte {
                 0 => Binding::input("src", ends.src.place.as_bits(), domain, SRC),
                 _ => records(Binding::input("records", ends.src.place, domain, SRC)),
             });
             launch.bind(Binding::input("starts", chunks.table.place, domain, 3).of_kind(DType::U64));
-            launch.define("ITEMS", items(&recorder.profile));
-            launch.define("WORDS", self.words);
-            launch.define("KEY_WORDS", if self.has_indices { self.words / 2 } else { self.words });
-            launch.wide_param(["first_low", "first_high"], chunks.range.along.start as u64);
-            launch.piece(piece.start[ranks], domain.shape[ranks]);
-            recorder.launch(launch)
+            self.launch(recorder, launch, chunks, domain)
         })
     }
 }

@@ -7,12 +7,14 @@
 use super::order::Order;
 use super::sorting::Sorting;
 use crate::formula::Formula;
-use crate::kernel::{Binding, Recorder, Source, View};
+use crate::kernel::{Binding, Launch, Recorder, Source, View, Wide, kernel};
 use crate::layout::{AxisSet, Domain};
 use crate::ops::elementwise::copy_view;
-use crate::ops::index::{Indexed, Outside, gather};
+use crate::ops::index::{Indexed, IndexedParams, Outside, gather};
 use crate::ops::reduce::{End, Fold, Monoid, Rule};
 use crate::{DType, Result};
+
+kernel! { "sort/origins", options Origins {} params OriginParams { indexed: IndexedParams, shift: u32, tail: Wide } }
 
 impl Sorting {
     /// The logarithm of a block's length, if selecting is less work than sorting.
@@ -65,12 +67,15 @@ impl Sorting {
         let Some((indices, winners)) = self.indices.as_ref().zip(winners.as_ref()) else { return Ok(()) };
         let views = &[indices, &in_order, winners];
         Indexed { shape: indices.shape(), views, operand: 1, axis, checks: false }.record(recorder, |piece| {
-            let mut launch = piece.new_launch("sort/origins", DType::U64);
+            let params = OriginParams {
+                indexed: piece.params(piece.elements()),
+                shift,
+                tail: Wide((len - all) as u64),
+            };
+            let mut launch = Launch::new(Origins {}, params, DType::U64);
             launch.bind(Binding::output("dst", indices.place.as_bits(), &piece.domain, 0));
             launch.bind(Binding::input("src", in_order.place, &piece.domain, 1));
             launch.bind(piece.indices(1));
-            launch.param("shift", shift.into());
-            launch.wide_param(["tail_low", "tail_high"], (len - all) as u64);
             piece.launch(recorder, launch, piece.elements(), 1)
         })
     }

@@ -5,9 +5,14 @@ use std::ops::Range;
 use super::order::Order;
 use crate::DType;
 use crate::device::Profile;
-use crate::kernel::{Binding, Launch, View};
+use crate::kernel::{Binding, Launch, Stride, View, fields};
 use crate::layout::{Access, Domain, Shape};
 use crate::plan::Space;
+
+fields! {
+    struct Outputs { writes_values: bool, writes_indices: bool }
+    struct OutputStrides { values_stride: Stride, indices_stride: Stride }
+}
 
 /// A stable sort along the last axis, of which the outputs take the start. No view is empty, and they have
 /// one shape off that axis. There is at least one output.
@@ -74,16 +79,21 @@ impl Sorting {
     }
 
     /// `domain` is a part of its own, in which `ranks` is the axis of the results.
-    pub(super) fn bind_outputs<'a>(&self, launch: &mut Launch<'a>, domain: &'a Domain, ranks: usize) {
+    pub(super) fn outputs(&self, domain: &Domain, ranks: usize) -> (Outputs, OutputStrides) {
+        let [values_stride, indices_stride] = [VALUES, INDICES].map(|output| domain.stride(output, ranks));
+        let outputs =
+            Outputs { writes_values: self.values.is_some(), writes_indices: self.indices.is_some() };
+        (outputs, OutputStrides { values_stride, indices_stride })
+    }
+
+    pub(super) fn bind_outputs<'a>(&self, launch: &mut Launch<'a>, domain: &'a Domain) {
         if let Some(values) = &self.values {
             launch.bind(Binding::output("values", values.place.as_bits(), domain, VALUES));
-            launch.stride("values_stride", domain.stride(VALUES, ranks));
         }
         if let Some(indices) = &self.indices {
             launch.bind(
                 Binding::output("indices", indices.place.as_bits(), domain, INDICES).of_kind(DType::U64),
             );
-            launch.stride("indices_stride", domain.stride(INDICES, ranks));
         }
     }
 }

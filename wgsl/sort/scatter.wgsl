@@ -70,7 +70,7 @@ fn bits_in(record: Record) -> Acc { return from_words(record[0], record[KEY_WORD
 
 // The index of an element of `src` is added once it has moved.
 fn read_record(at: u32) -> Record {
-//% if src is defined
+//% if FIRST_PASS
     let bits = src_load(at);
     var record = Record();
     record[0] = low_word(bits);
@@ -85,19 +85,19 @@ fn read_record(at: u32) -> Record {
 
 fn write_record(at: Offsets, place: u32, ordered: Record, along: u32) {
     var record = ordered;
-//% if src is defined
+//% if FIRST_PASS
     let index = add_u64(vec2(params.first_low, params.first_high), vec2(along, 0u));
 //% for word in range(WORDS - KEY_WORDS)
     record[KEY_WORDS + {{ word }}u] = index[{{ word }}];
 //% endfor
 //% endif
-//% if dst is defined
+//% if not LAST_PASS
     dst_store_vector(at[0] + place * WORDS, 1u, record);
 //% endif
-//% if values is defined
+//% if LAST_PASS and WRITES_VALUES
     values_store(at[0] + place * params.values_stride, bits_in(record));
 //% endif
-//% if indices is defined
+//% if LAST_PASS and WRITES_INDICES
     indices_store(at[1] + place * params.indices_stride, vec2(record[KEY_WORDS], {{ "record[3]" if WORDS == 4 else "0u" }}));
 //% endif
 }
@@ -138,7 +138,7 @@ fn write_record(at: Offsets, place: u32, ordered: Record, along: u32) {
 //% for i in range(ITEMS)
         let place{{ i }} = next[tag{{ i }} >> DIGIT_SHIFT] + slot{{ i }};
 //% endfor
-//% for word in range(WORDS if records is defined else (src.size + 3) // 4)
+//% for word in range((src.size + 3) // 4 if FIRST_PASS else WORDS)
 //% for i in range(ITEMS)
         held[slot{{ i }}] = record{{ i }}[{{ word }}];
 //% endfor

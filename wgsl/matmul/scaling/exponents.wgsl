@@ -8,4 +8,4 @@ const F16_TOP = 142u;
 // Counting its subnormals, f16 holds bf16's eight digits this far below its largest exponent.
 const F16_SPAN = 32u;
 
-fn power_of_two(biased: u32) -> f32 { return bitcast<f32>(biased << 23u); }
+fn from_exponent(biased: u32) -> f32 { return bitcast<f32>(biased << 23u); }

@@ -1,0 +1,25 @@
+//! For the products that are bound by memory. The tile kernels are chosen by their speeds instead.
+
+/// Up to this many terms, staging a tile costs more than it saves.
+pub(crate) const MAX_DIRECT_DEPTH: u64 = 12;
+/// The same for matrices of up to this many rows, columns and terms.
+pub(crate) const MAX_DIRECT_SIDE: u64 = 32;
+/// From this many rows and columns, aligned stores repay the partial vectors at the ends of misaligned rows.
+pub(crate) const MIN_SIDE_WITH_TAILS: u64 = 64;
+
+/// The most rows for which a GEMV beats a mostly empty register tile.
+pub(crate) const MAX_GEMV_ROWS: u64 = 8;
+/// The same beside cooperative matrices, which make light work of empty rows.
+pub(crate) const MAX_GEMV_ROWS_BESIDE_MATRICES: u64 = 4;
+/// The threads that give a core enough occupancy to hide memory's latency.
+pub(crate) const GEMV_THREADS_A_CORE: u64 = 1024;
+/// The most sums that one thread keeps in registers.
+pub(crate) const MAX_GEMV_SUMS: u32 = 32;
+/// The threads that read side by side along K, and across columns, for their reads to coalesce.
+pub(crate) const COALESCED_ALONG_K: u64 = 32;
+pub(crate) const COALESCED_ACROSS_COLUMNS: u64 = 16;
+/// Split-K costs a second dispatch, so it must leave each thread this many reads.
+pub(crate) const MIN_READS_A_SLICE: u64 = 16;
+/// A GEMV of up to this many terms a line, and this many reads in all, ends before split-K would pay.
+pub(crate) const MAX_BRIEF_DEPTH: u64 = 8192;
+pub(crate) const MAX_BRIEF_READS: u64 = 1 << 21;

@@ -1,0 +1,4 @@
+//! The figures at which planners change from one kernel or shape to another, apart from the algorithms that use them.
+//! They were found on an H200. Those that count threads or work are for one core, and so scale to other devices.
+
+pub(crate) mod matmul;

@@ -1,0 +1,107 @@
+//! Chooses among the tile kernels, for products that are bound by arithmetic.
+
+use smallvec::SmallVec;
+
+use super::Precision;
+use super::estimate::{Choice, Problem};
+use super::loader::{A, B};
+use super::product::Product;
+use super::rescale::MAX_RESCALED_DEPTH;
+use super::split_k::Slices;
+use super::table::{Plan, Unit};
+use crate::device::Feature;
+use crate::kernel::Recorder;
+use crate::{DType, Result};
+
+impl Product<'_> {
+    /// The cooperative matrices that can take this product.
+    pub fn matrix_unit(&self, recorder: &Recorder) -> Option<Unit> {
+        let repeats = |side| [side, 2].iter().any(|&axis| !self.moves(side, self.axes()[axis]));
+        let dtypes = [A, B].map(|side| self.dtype(side));
+        // Staging reads whole vectors, and packing would expand a broadcast operand.
+        if !dtypes.iter().all(|dtype| dtype.is_float()) || repeats(A) || repeats(B) {
+            return None;
+        }
+        let has = |fragment| recorder.may_use(Feature::Matrices(fragment));
+        if dtypes == [DType::F16; 2] && has(DType::F16) {
+            Some(Unit::Matrices(DType::F16))
+        } else if has(DType::F32) {
+            Some(Unit::Matrices(DType::F32))
+        } else {
+            let unit = match dtypes {
+                [DType::BF16, DType::BF16] => Unit::ScaledMatrices,
+                [DType::F32, DType::F32] if self.precision == Precision::Split => Unit::SplitMatrices,
+                _ => return None,
+            };
+            (unit.feature()?.is_offered(&recorder.profile) && has(DType::F16)).then_some(unit)
+        }
+    }
+
+    fn choose(&self, recorder: &Recorder) -> Result<Choice> {
+        let portable = Problem {
+            profile: &recorder.profile,
+            units: &[Unit::Registers],
+            batch: self.batch(),
+            lens: self.lens(),
+            accumulator: self.accumulator,
+            element_bytes: self.dtype(B).bytes(),
+            most_slices: self.most_slices(recorder),
+        };
+        if let Some(forced) = self.forced {
+            return Ok(Choice::Whole(Plan { slices: portable.allowed_slices(forced.slices), ..forced }));
+        }
+        // Matrices always beat registers, unless the operands have to be scaled for them.
+        let with_matrices = |unit| {
+            let mut units = SmallVec::<[Unit; 3]>::from_slice(match unit {
+                Unit::ScaledMatrices => &[Unit::ScaledMatrices, Unit::Registers, Unit::NarrowingMatrices],
+                Unit::SplitMatrices => &[Unit::Registers, Unit::SplitMatrices],
+                _ => return Problem { units: &[unit], ..portable }.choose(),
+            });
+            units.retain(|other| portable.lens[2] <= MAX_RESCALED_DEPTH || *other != unit);
+            // Self-tests are slow to build, so only a product that would take a unit asks for its own.
+            let is_unfit = |unit: Unit| unit.feature().is_some_and(|feature| !recorder.may_use(feature));
+            loop {
+                match (Problem { units: &units, ..portable }).choose()? {
+                    Choice::Whole(plan) if is_unfit(plan.unit) => units.retain(|other| *other != plan.unit),
+                    choice => return Some(choice),
+                }
+            }
+        };
+        let choice = self.matrix_unit(recorder).and_then(with_matrices).or_else(|| portable.choose());
+        choice.ok_or_else(|| recorder.broke("the smallest tile fits any device"))
+    }
+
+    pub fn record_tiles(&self, recorder: &Recorder) -> Result<()> {
+        let plan = match self.choose(recorder)? {
+            Choice::Whole(plan) => plan,
+            Choice::Cut { side, at } => return self.record_cut(recorder, self.axes()[side], at as usize),
+        };
+        let slices = Slices::of(self.lens()[2], plan.slices);
+        let packing = [A, B].map(|side| self.packing(recorder, side, &plan));
+        // Checked before any scratch is taken, so that the halves do not add theirs to it.
+        let is_too_large = |&side: &usize| {
+            packing[side].is_some_and(|packing| {
+                !recorder.has_scratch_for(self.packed_domain(side, packing).1, packing.dtype)
+            })
+        };
+        if let Some(side) = [A, B].into_iter().find(is_too_large) {
+            // One repeated line cannot shrink. Fewer repeats go to a kernel that needs no packing.
+            let axis = self.longest_axis_of(side).unwrap_or(self.axes()[side]);
+            return self.record_halves(recorder, std::iter::once(axis));
+        }
+        let blocks = self.blocks(self.grid(plan.tile.size[0], plan.tile.size[1]), slices);
+        let is_scaled = plan.unit.list() != plan.unit;
+        if is_scaled && !recorder.has_scratch_for(blocks, DType::U32) {
+            return self.record_halves(recorder, 0..self.axes()[2]);
+        }
+        self.record_slices(recorder, slices, |gemm| match plan.unit {
+            Unit::Registers => {
+                recorder.launch(gemm.packed(recorder, packing)?.on_registers(recorder, &plan.tile, false))
+            }
+            Unit::Matrices(_) => {
+                recorder.launch(gemm.packed(recorder, packing)?.on_matrices(recorder, &plan, None)?)
+            }
+            _ => gemm.launch_scaled(recorder, &plan, packing, blocks),
+        })
+    }
+}

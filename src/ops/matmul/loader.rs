@@ -1,0 +1,118 @@
+//! Where an operand's elements come from. This is the host's side of `wgsl/matmul/loader/`.
+
+use std::ops::Range;
+
+use super::product::Product;
+use crate::DType;
+use crate::formula::{Formula, Fused};
+use crate::kernel::{Binding, Fetch, Launch, Place};
+
+/// The two operands of a product. Each is also the index of its lines among M, N and K.
+pub(super) const A: usize = 0;
+pub(super) const B: usize = 1;
+
+#[derive(Clone, Copy)]
+pub(super) enum Loader<'a> {
+    /// One tensor.
+    Dense,
+    /// A formula of so many tensors, which gives the accumulator's type. It could be stored as `dtype`.
+    Formula { formula: &'a Formula, inputs: usize, dtype: DType },
+}
+
+impl Loader<'_> {
+    /// Its file's name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dense => "dense",
+            Self::Formula { .. } => "formula",
+        }
+    }
+
+    pub fn inputs(self) -> usize {
+        match self {
+            Self::Dense => 1,
+            Self::Formula { inputs, .. } => inputs,
+        }
+    }
+
+    pub fn is_dense(self) -> bool {
+        matches!(self, Self::Dense)
+    }
+}
+
+impl Product<'_> {
+    /// The domain's operands that `A` or `B` is loaded from.
+    pub fn inputs(&self, side: usize) -> Range<usize> {
+        let first = if side == A { 1 } else { 1 + self.loaders[A].inputs() };
+        first..first + self.loaders[side].inputs()
+    }
+
+    /// The largest of those, whose layout the kernel follows.
+    pub fn lead(&self, side: usize) -> usize {
+        let ([lines, k], inputs) = ([side, 2].map(|axis| self.axes()[axis]), self.inputs(side));
+        let bytes = |&operand: &usize| {
+            let len = |axis| {
+                if self.domain.stride(operand, axis) == 0 { 1 } else { self.domain.shape[axis] as u64 }
+            };
+            len(lines).saturating_mul(len(k) * self.places[operand].dtype.bytes())
+        };
+        if inputs.len() <= 1 { inputs.start } else { inputs.rev().max_by_key(bytes).unwrap_or(0) }
+    }
+
+    pub fn lead_place(&self, side: usize) -> Place {
+        self.places[self.lead(side)]
+    }
+
+    pub fn dtype(&self, side: usize) -> DType {
+        match self.loaders[side] {
+            Loader::Dense => self.lead_place(side).dtype,
+            Loader::Formula { dtype, .. } => dtype,
+        }
+    }
+
+    /// Whether the operand changes along `axis`.
+    pub fn moves(&self, side: usize, axis: usize) -> bool {
+        self.inputs(side).any(|operand| self.domain.stride(operand, axis) != 0)
+    }
+
+    /// Whether neighbours along K lie closer in the operand's memory than neighbouring lines do.
+    pub fn is_k_major(&self, side: usize) -> bool {
+        let [lines, depth] =
+            [side, 2].map(|axis| self.domain.stride(self.lead(side), self.axes()[axis]).abs());
+        lines == 0 || (depth != 0 && depth < lines)
+    }
+
+    /// The axis along which the operand's elements lie closest.
+    pub fn inner_axis(&self, side: usize) -> usize {
+        self.axes()[if self.is_k_major(side) { 2 } else { side }]
+    }
+
+    /// The quickest way to read vectors of the operand's largest input.
+    pub fn lead_fetch(&self, side: usize, axis: usize, lanes: u32) -> Fetch {
+        self.lead_place(side).fetch(&self.domain, self.lead(side), axis, lanes)
+    }
+
+    pub fn formula(&self, side: usize) -> Option<Fused<'_>> {
+        match self.loaders[side] {
+            Loader::Dense => None,
+            Loader::Formula { formula, .. } => Some(Fused::new(formula, &self.places[self.inputs(side)])),
+        }
+    }
+
+    /// Binds what the loader of `A` or `B` reads, as `read` has it.
+    pub fn attach_loader<'d>(
+        &'d self,
+        launch: &mut Launch<'d>,
+        side: usize,
+        lanes: u32,
+        read: impl Fn(Binding<'d>) -> Binding<'d>,
+    ) {
+        let (name, domain) = (["a_formula", "b_formula"][side], &self.domain);
+        match self.formula(side) {
+            Some(formula) => formula
+                .attach(launch, name, lanes, domain, |input| read(input).noting_invariance(self.axes()[2])),
+            None => Fused::new(&Formula::of_input(self.accumulator), &self.places[self.inputs(side)])
+                .attach(launch, name, lanes, domain, read),
+        }
+    }
+}
