@@ -271,53 +271,20 @@ pub enum Error {
     Internal { op: &'static str, invariant: &'static str },
 }
 
-/// The field that every variant has, by reference or by mutable reference as `$error` is.
+/// The `op` field that every variant has, by reference or by mutable reference as `$error` is.
 macro_rules! op_of {
     ($error:expr) => {
+        op_of! { $error;
+            NoAdapter DeviceLimit ForeignQueue ShapeMismatch Axis RepeatedAxis EmptyAxis Permutation OutOfRange
+            Index ZeroStep NeedsCopy DataLength Rank TooManyElements TooManyPieces TooManyPipelines AxisLength
+            DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor NoParts FormulaSize UnusedOption
+            ScalarValue Negative SelfOverlap OutputsOverlap DifferentGpus OutOfMemory HostMemory DeviceLost
+            WorkFailed Compile CannotWait InCallback BufferUsage BufferLayout File Tuning Internal
+        }
+    };
+    ($error:expr; $($variant:ident)*) => {
         match $error {
-            Error::NoAdapter { op, .. }
-            | Error::DeviceLimit { op, .. }
-            | Error::ForeignQueue { op, .. }
-            | Error::ShapeMismatch { op, .. }
-            | Error::Axis { op, .. }
-            | Error::RepeatedAxis { op, .. }
-            | Error::EmptyAxis { op, .. }
-            | Error::Permutation { op, .. }
-            | Error::OutOfRange { op, .. }
-            | Error::Index { op, .. }
-            | Error::ZeroStep { op, .. }
-            | Error::NeedsCopy { op, .. }
-            | Error::DataLength { op, .. }
-            | Error::Rank { op, .. }
-            | Error::TooManyElements { op, .. }
-            | Error::TooManyPieces { op, .. }
-            | Error::TooManyPipelines { op, .. }
-            | Error::AxisLength { op, .. }
-            | Error::DTypeMismatch { op, .. }
-            | Error::Promotion { op, .. }
-            | Error::ResultDType { op, .. }
-            | Error::UnsupportedDType { op, .. }
-            | Error::NoTensor { op, .. }
-            | Error::NoParts { op, .. }
-            | Error::FormulaSize { op, .. }
-            | Error::UnusedOption { op, .. }
-            | Error::ScalarValue { op, .. }
-            | Error::Negative { op, .. }
-            | Error::SelfOverlap { op, .. }
-            | Error::OutputsOverlap { op, .. }
-            | Error::DifferentGpus { op, .. }
-            | Error::OutOfMemory { op, .. }
-            | Error::HostMemory { op, .. }
-            | Error::DeviceLost { op, .. }
-            | Error::WorkFailed { op, .. }
-            | Error::Compile { op, .. }
-            | Error::CannotWait { op, .. }
-            | Error::InCallback { op, .. }
-            | Error::BufferUsage { op, .. }
-            | Error::BufferLayout { op, .. }
-            | Error::File { op, .. }
-            | Error::Tuning { op, .. }
-            | Error::Internal { op, .. } => op,
+            $(Error::$variant { op, .. })|* => op,
         }
     };
 }
@@ -339,7 +306,7 @@ impl Error {
         Self::ShapeMismatch { op, lhs: lhs.to_vec(), rhs: rhs.to_vec(), rule, found: None }
     }
 
-    /// For two shapes that a bare pair would not explain. `found` says what each is, and how they break `rule`.
+    /// A shape mismatch whose message has `found`, which says how `rule` was broken, in place of the two shapes.
     pub(crate) fn one_shape(
         op: &'static str,
         [shape, wanted]: [&[usize]; 2],
@@ -353,7 +320,8 @@ impl Error {
         Self::DTypeMismatch { op, expected, found, are_indices: false }
     }
 
-    /// For a call that knows better where a cast belongs. `remedy` is given the result's dtype.
+    /// Replaces a `ResultDType` error's advice, for a call that knows where the cast belongs. `remedy` gets that
+    /// dtype.
     pub(crate) fn advising(mut self, remedy: impl FnOnce(DType) -> String) -> Self {
         if let Self::ResultDType { result, advice, .. } = &mut self {
             *advice = remedy(*result).into();
@@ -361,7 +329,7 @@ impl Error {
         self
     }
 
-    /// For a public call that is made of others, so that the error names the one that the user made.
+    /// Renames the op, so that a public call which is built from other calls reports the name that the user called.
     pub(crate) fn renamed(mut self, name: &'static str) -> Self {
         if !matches!(self, Self::Index { .. }) {
             *op_of!(&mut self) = name;

@@ -73,10 +73,10 @@ impl Gpu {
         &self.engine.device.queue
     }
 
-    /// With `true`, later ops use only plain WebGPU kernels: no cooperative matrices, no 16-bit
-    /// storage or 64-bit multiplies, f16 conversions in integer code, and no buffer bound twice where it is written. They are
-    /// slower, and ask less of a driver. An output that shares storage with an input then takes a
-    /// temporary, unless it is the very same view.
+    /// With `true`, later ops use only plain WebGPU kernels: no cooperative matrices, no 16-bit storage or 64-bit
+    /// multiplies, f16 conversions in integer code, and no buffer bound twice where it is written. They are slower,
+    /// and ask less of a driver. An output that shares storage with an input then takes a temporary, unless it is
+    /// the very same view.
     pub fn set_portable_kernels(&self, portable: bool) {
         self.engine.portable.store(portable, Ordering::Relaxed);
     }

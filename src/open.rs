@@ -1,5 +1,5 @@
-//! Opening a device, or borrowing one. `run/` needs self-tests and copies, which are made of ops, so it
-//! is handed them here.
+//! Opening a device, or borrowing one. `run/` needs self-tests and copies, but they are made of ops, which it may not
+//! import. So they are handed to it here, as function pointers in the `Gpu`.
 
 use std::sync::Arc;
 

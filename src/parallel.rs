@@ -19,7 +19,7 @@ pub(crate) fn most_threads() -> usize {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Until {
     WorkIsDone,
-    /// For work that calls the driver; `queue/helper.rs` says why.
+    /// Also joins the threads. Work that calls the driver needs this, and `queue/helper.rs` says why.
     HelpersHaveEnded,
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn in_parallel<T: Send>(parts: impl Iterator<Item = T>, until: Until,
             (0..helpers).filter_map(|_| thread::Builder::new().spawn_scoped(scope, drain).ok()),
         );
         drain();
-        // A scope does not wait for its threads to end.
+        // A scope waits for its threads' closures to return, but not for the threads to exit.
         if until == Until::HelpersHaveEnded {
             helpers.into_iter().for_each(|helper| drop(helper.join()));
         }

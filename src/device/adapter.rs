@@ -27,7 +27,7 @@ pub(crate) fn descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'sta
 
 /// The adapter to open, or why there is none.
 pub(crate) async fn best_adapter() -> Result<wgpu::Adapter, String> {
-    // wgpu's debug defaults would slow a debug build's kernels. Its variables still switch them on.
+    // wgpu's default flags would slow a debug build's kernels. Its environment variables can still set them.
     let descriptor = wgpu::InstanceDescriptor {
         flags: wgpu::InstanceFlags::empty(),
         ..wgpu::InstanceDescriptor::new_without_display_handle()
@@ -50,6 +50,7 @@ pub(crate) async fn best_adapter() -> Result<wgpu::Adapter, String> {
     })
 }
 
+/// The lowest is the best: first by the type of device, and then Metal and Vulkan before other back ends.
 fn preference(info: &wgpu::AdapterInfo) -> (u8, bool) {
     let kind = match info.device_type {
         DeviceType::DiscreteGpu => 0,

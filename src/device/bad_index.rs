@@ -20,7 +20,7 @@ impl Moment {
     }
 }
 
-/// `op` was given `index` for an axis of `len`. All that one call's bad indices reach shares one of these.
+/// `op` was given `index` for an axis of `len`. Every tensor that one call's bad indices affect shares one of these.
 #[derive(Debug)]
 pub(crate) struct BadIndex {
     op: &'static str,
@@ -44,8 +44,9 @@ impl BadIndex {
         self.returned_at.load(Ordering::Relaxed) <= moment.0
     }
 
-    /// One that stands for this and a `later` one in the same tensor. If they are different errors and neither has been
-    /// returned, it is a third, so that the tensor gives one error and neither of the others can silence it.
+    /// The error to keep for a tensor that has both this one and a `later` one. If they differ and neither has been
+    /// returned, it is a new error, so that the tensor gives one error and returning either of the two cannot silence
+    /// it.
     pub fn together_with(self: &Arc<Self>, later: &Arc<Self>) -> Arc<Self> {
         match [self, later].map(|bad| bad.returned_at.load(Ordering::Relaxed)) {
             [NEVER, NEVER] if (self.op, self.index, self.len) != (later.op, later.index, later.len) => {

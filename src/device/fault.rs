@@ -28,11 +28,11 @@ impl Fault {
     pub fn in_kernel(self, kernel: &str) -> Self {
         match self {
             Self::Other(cause) => Self::Compile { kernel: kernel.into(), cause },
-            passing => passing,
+            other => other,
         }
     }
 
-    /// The error that the call `op` returns. It must reach the caller, since a bad index then counts as told.
+    /// The error that the call `op` returns. It must reach the caller, since this marks a bad index as returned.
     pub fn during(&self, op: &'static str) -> Error {
         match self {
             Self::Lost => Error::DeviceLost { op },

@@ -6,6 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::profile::Profile;
 use crate::DType;
 
+/// The storage bindings that a device needs for a matmul whose operands are scaled into f16's range.
+const SCALED_MATMUL_BINDINGS: u32 = 6;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Feature {
     F16Conversions,
@@ -55,7 +58,7 @@ impl Feature {
             Self::Matrices(DType::F16) => profile.matrices.is_some_and(|matrices| matrices.f16),
             Self::Matrices(DType::BF16) | Self::ScaledMatrices | Self::SplitMatrices => {
                 profile.matrices.is_some_and(|matrices| matrices.f16 && !matrices.f32)
-                    && profile.storage_bindings >= 6
+                    && profile.storage_bindings >= SCALED_MATMUL_BINDINGS
             }
             Self::Matrices(_) => profile.matrices.is_some_and(|matrices| matrices.f32),
         }

@@ -1,7 +1,7 @@
 //! wgpu's device, with its errors as values.
 //!
-//! wgpu panics on an error that nobody catches, and a borrowed device's handlers are not ours to
-//! replace. So each call that can fail runs inside error scopes, and a loss is seen by asking.
+//! wgpu panics on an error that nobody catches, and a borrowed device's handlers are not ours to replace. So each
+//! call that can fail runs inside error scopes, and then checks whether the device is lost.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use wgpu::ErrorFilter;
 
+use super::async_error::AsyncError;
 use super::fault::Fault;
-use super::late::Late;
 use crate::{Error, Result};
 
 pub(crate) const CAN_BLOCK: bool = cfg!(not(target_family = "wasm"));
@@ -46,7 +46,7 @@ fn running_callbacks<T>(work: impl FnOnce() -> T) -> T {
 pub(crate) struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
-    /// Kept, since every call asks it whether the device is lost.
+    /// The wgpu-core device, cached because every call asks it whether the device is lost.
     #[cfg(not(target_family = "wasm"))]
     core: Option<Arc<wgpu::wgc::device::Device>>,
     #[cfg(target_family = "wasm")]
@@ -54,23 +54,23 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    /// Every public call asks this before it touches the queue.
+    /// Every public call makes this check before it touches the queue.
     pub fn check_usable(&self, op: &'static str) -> Result<()> {
         check_outside_callback(op)?;
         self.check_alive().map_err(|fault| fault.during(op))
     }
 
-    /// Runs `work`, and catches the errors that it raises on this thread. A browser's only go to `log`.
+    /// Runs `work`, and catches the errors that it raises on this thread. In a browser they are only logged.
     pub fn guarded<T>(&self, work: impl FnOnce() -> T) -> Result<T, Fault> {
-        self.watched(work, |fault| fault).map(|(value, _)| value)
+        self.guarded_with_async_error(work, |fault| fault).map(|(value, _)| value)
     }
 
-    /// [`Self::guarded`], which keeps a browser's errors too. `explain` adds to a fault what was being done.
-    pub fn watched<T>(
+    /// [`Self::guarded`], which also returns a browser's asynchronous error. `explain` adds context to a fault.
+    pub fn guarded_with_async_error<T>(
         &self,
         work: impl FnOnce() -> T,
         explain: impl FnOnce(Fault) -> Fault + 'static,
-    ) -> Result<(T, Late), Fault> {
+    ) -> Result<(T, AsyncError), Fault> {
         let [internal, invalid, memory] =
             [ErrorFilter::Internal, ErrorFilter::Validation, ErrorFilter::OutOfMemory]
                 .map(|filter| self.raw.push_error_scope(filter));
@@ -78,7 +78,7 @@ impl Device {
         let [memory, invalid, internal] = [memory, invalid, internal].map(wgpu::ErrorScopeGuard::pop);
         self.check_alive()?;
         let fault = async { memory.await.or(invalid.await).or(internal.await).map(Fault::of).map(explain) };
-        Ok((value, Self::hear(fault)?))
+        Ok((value, Self::scope_outcome(fault)?))
     }
 
     pub fn buffer(
@@ -86,10 +86,10 @@ impl Device {
         label: &str,
         size: u64,
         usage: wgpu::BufferUsages,
-    ) -> Result<(wgpu::Buffer, Late), Fault> {
+    ) -> Result<(wgpu::Buffer, AsyncError), Fault> {
         let mapped_at_creation = usage.contains(wgpu::BufferUsages::MAP_WRITE);
         let descriptor = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
-        self.watched(|| self.raw.create_buffer(&descriptor), |fault| fault)
+        self.guarded_with_async_error(|| self.raw.create_buffer(&descriptor), |fault| fault)
     }
 }
 
@@ -103,11 +103,11 @@ impl Device {
         is_own.then_some(Self { core: raw.as_core(), raw, queue })
     }
 
-    fn hear(fault: impl Future<Output = Option<Fault>>) -> Result<Late, Fault> {
+    fn scope_outcome(fault: impl Future<Output = Option<Fault>>) -> Result<AsyncError, Fault> {
         use std::task::{Context, Poll, Waker};
         match std::pin::pin!(fault).poll(&mut Context::from_waker(Waker::noop())) {
             Poll::Ready(Some(fault)) => Err(fault),
-            _ => Ok(Late::default()),
+            _ => Ok(AsyncError::default()),
         }
     }
 
@@ -115,8 +115,8 @@ impl Device {
         if self.core.as_ref().is_none_or(|device| device.is_valid()) { Ok(()) } else { Err(Fault::Lost) }
     }
 
-    /// Returns the index that [`Self::poll`] waits by.
-    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<(Option<u64>, Late), Fault> {
+    /// Returns the submission index, which [`Self::poll`] can wait for.
+    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<(Option<u64>, AsyncError), Fault> {
         let submit = || self.queue.as_core()?.submit(&[commands.as_core()?]);
         let mut index = None;
         match self.guarded(|| index = running_callbacks(submit)) {
@@ -124,7 +124,7 @@ impl Device {
             Err(Fault::Other(cause)) if index.is_some() => log::error!("in a wgpu callback: {cause}"),
             outcome => outcome?,
         }
-        Ok((index, Late::default()))
+        Ok((index, AsyncError::default()))
     }
 
     /// Runs the callbacks of finished work, after waiting for the submission `index` if given.
@@ -146,23 +146,24 @@ impl Device {
         if raw.as_webgpu().map(|device| device.queue()).as_ref() != queue.as_webgpu() {
             return None;
         }
-        // Here this adds a listener, and replaces none of the caller's.
+        // In a browser this adds a listener, and replaces none of the caller's.
         let is_lost = Arc::new(AtomicBool::new(false));
         let listener = is_lost.clone();
         raw.set_device_lost_callback(move |_, _| listener.store(true, Ordering::Relaxed));
         Some(Self { raw, queue, is_lost })
     }
 
-    fn hear(fault: impl Future<Output = Option<Fault>> + 'static) -> Result<Late, Fault> {
-        Ok(Late::from_future(fault))
+    fn scope_outcome(fault: impl Future<Output = Option<Fault>> + 'static) -> Result<AsyncError, Fault> {
+        Ok(AsyncError::from_future(fault))
     }
 
     pub fn check_alive(&self) -> Result<(), Fault> {
         if self.is_lost.load(Ordering::Relaxed) { Err(Fault::Lost) } else { Ok(()) }
     }
 
-    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<(Option<u64>, Late), Fault> {
-        self.watched(|| self.queue.submit([commands]), |fault| fault).map(|(_, late)| (None, late))
+    pub fn submit(&self, commands: wgpu::CommandBuffer) -> Result<(Option<u64>, AsyncError), Fault> {
+        self.guarded_with_async_error(|| self.queue.submit([commands]), |fault| fault)
+            .map(|(_, error)| (None, error))
     }
 
     pub fn poll(&self, _index: Option<u64>) {}

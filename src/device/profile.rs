@@ -4,22 +4,26 @@ use std::sync::Arc;
 
 use wgpu::{Backend, CooperativeScalarType, DeviceType, Features};
 
-use super::speeds::{self, Speeds};
+use super::speeds::{self, MAX_PASS_COST, MIN_PASS_COST, Speeds};
 use crate::{Error, Result};
 
 pub(crate) const MATRIX_FEATURES: Features =
     Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16).union(Features::SUBGROUP);
 
-/// The buffer that holds the parameters of one batch's dispatches.
+/// The bytes of the uniform buffer that holds the parameters of one batch's dispatches.
 pub(crate) const UNIFORM_BYTES: u64 = 64 << 10;
-/// The most that one dispatch's parameters take.
+/// The most bytes that one dispatch's parameters take.
 pub(crate) const MAX_PARAMS_BYTES: u64 = 1536;
 /// The most bytes that a kernel reads or writes at once.
 pub(crate) const WIDEST_ACCESS: u64 = 32;
-/// Pages and windows stop here on every device, which keeps a kernel's indices under 2^30.
+/// The most bytes in a page or a window on any device, which keeps a kernel's indices under 2^30.
 const MAX_PAGE: u64 = 1 << 30;
-/// The bound on one scratch tensor.
+/// The most bytes in one scratch tensor.
 const MAX_SCRATCH: u64 = 240 << 20;
+/// Below this many elements, a specialised kernel would cost a pipeline and save nothing.
+const SMALL_ELEMENTS: u64 = 1 << 16;
+/// A rare mix of dtypes counts as small up to this many times that size, since there are over a thousand mixes to build.
+const RARE_DTYPES_FACTOR: u64 = 64;
 
 /// The families of device that have their own built-in speeds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,7 +73,7 @@ impl Matrices {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Profile {
     pub class: Class,
-    /// What takes the place of the class's speeds.
+    /// The measured speeds, which replace those of the class.
     pub tuned: Option<Arc<Speeds>>,
     /// The size of a storage's pages, a power of two.
     pub page: u64,
@@ -77,6 +81,7 @@ pub(crate) struct Profile {
     pub window: u64,
     /// Where a binding may start: at least the widest access that a kernel makes.
     pub align: u64,
+    /// The most workgroups along one dimension of a dispatch.
     pub grid_side: u32,
     /// The most work in one pass. A byte moved costs 1, and a multiply-add 1/8.
     pub pass_cost: u64,
@@ -106,6 +111,7 @@ impl Profile {
         let class = Class::of(&info);
         let page = MAX_PAGE.min(1 << limits.max_buffer_size.ilog2());
         let align = u64::from(limits.min_storage_buffer_offset_alignment).max(WIDEST_ACCESS);
+        let allows_long_passes = class == Class::Discrete && info.backend != Backend::Metal;
         Ok(Self {
             class,
             tuned: None,
@@ -113,12 +119,7 @@ impl Profile {
             window: page.min(limits.max_storage_buffer_binding_size) / align * align,
             align,
             grid_side: limits.max_compute_workgroups_per_dimension.min(65535),
-            // 2^31 is about 30 ms on the smallest Apple GPU, where macOS kills long passes.
-            pass_cost: if class == Class::Discrete && info.backend != Backend::Metal {
-                1 << 36
-            } else {
-                1 << 31
-            },
+            pass_cost: if allows_long_passes { MAX_PASS_COST } else { MIN_PASS_COST },
             most_pipelines: 1024,
             workgroup_bytes: limits.max_compute_workgroup_storage_size,
             workgroup_threads: limits
@@ -163,7 +164,7 @@ impl Profile {
         self.speeds().cores.into()
     }
 
-    /// The most bytes that lie in one window at every multiple of themselves. A power of two divides the page.
+    /// The largest power of two of bytes that fits a window. It divides the page, so aligned blocks never cross one.
     pub fn tiling_window(&self) -> usize {
         1 << self.window.ilog2()
     }
@@ -173,16 +174,15 @@ impl Profile {
         self.window.min(MAX_SCRATCH)
     }
 
-    /// Work smaller than this goes to the general kernels: a specialised one would cost a
-    /// pipeline and save nothing. Small windows lower it, or no piece would ever reach it.
+    /// Whether work is small enough for the general kernels. Small windows lower the bound, or no piece would reach
+    /// it.
     pub fn is_small(&self, elements: u64) -> bool {
-        elements < (self.window / 32).min(1 << 16)
+        elements < (self.window / 32).min(SMALL_ELEMENTS)
     }
 
-    /// Whether work takes a general kernel. A rare mix of dtypes does up to a far larger size, since
-    /// there are over a thousand of them to build.
+    /// Whether work takes a general kernel, which gets its dtypes as data.
     pub fn is_general(&self, elements: u64, has_common_dtypes: bool) -> bool {
-        self.is_small(if has_common_dtypes { elements } else { elements / 64 })
+        self.is_small(if has_common_dtypes { elements } else { elements / RARE_DTYPES_FACTOR })
     }
 }
 
@@ -190,7 +190,7 @@ pub(crate) fn has_unified_memory(info: &wgpu::AdapterInfo) -> bool {
     matches!(info.device_type, DeviceType::IntegratedGpu | DeviceType::Cpu)
 }
 
-/// Those that the kernel could use, if the device were given their features.
+/// The cooperative matrices that the kernel could use on `adapter`, if the device were opened with their features.
 pub(crate) fn matrices(adapter: &wgpu::Adapter) -> Option<Matrices> {
     let info = adapter.get_info();
     // The kernel is laid out for one subgroup width, which wgpu cannot pin. Metal reports a range
@@ -238,8 +238,6 @@ fn check_limits(limits: &wgpu::Limits, op: &'static str) -> Result<()> {
         max_compute_workgroup_storage_size: 16352,
         max_compute_workgroups_per_dimension: 1,
     };
-    match minimums.into_iter().find(|&(_, needed, found)| found < needed) {
-        Some((limit, needed, found)) => Err(Error::DeviceLimit { op, limit, needed, found }),
-        None => Ok(()),
-    }
+    let too_low = minimums.into_iter().find(|&(_, needed, found)| found < needed);
+    too_low.map_or(Ok(()), |(limit, needed, found)| Err(Error::DeviceLimit { op, limit, needed, found }))
 }

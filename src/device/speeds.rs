@@ -2,6 +2,11 @@
 
 use std::borrow::Cow;
 
+/// The least `Profile::pass_cost`. It is about 30 ms on the smallest Apple GPU, where macOS kills long passes.
+pub(crate) const MIN_PASS_COST: u64 = 1 << 31;
+/// The greatest `Profile::pass_cost`, which is that of a large discrete GPU.
+pub(crate) const MAX_PASS_COST: u64 = 1 << 36;
+
 /// What one workgroup of a matmul computes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Tile {
@@ -26,8 +31,8 @@ impl Tile {
     }
 }
 
-/// How much is done in a nanosecond. A software adapter does less than one multiply-add, so it is kept in millionths,
-/// which unlike floats have a total order.
+/// Bytes or multiply-adds per nanosecond. A software adapter does less than one multiply-add, so a rate is stored in
+/// millionths, which unlike floats have a total order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Rate(u64);
 
@@ -40,12 +45,12 @@ impl Rate {
         Self(rate as u64 * Self::PARTS)
     }
 
-    /// `None` unless it is above zero and within reason.
+    /// `None` unless `rate` is above zero and at most [`Self::MAX`].
     pub fn new(rate: f64) -> Option<Self> {
         Some(Self((rate * Self::PARTS as f64).round() as u64)).filter(|own| own.0 > 0 && rate <= Self::MAX)
     }
 
-    /// To three digits, which is all that a clock gives.
+    /// `rate` rounded to three significant digits, which is all the precision that timing gives.
     pub fn measured(rate: f64) -> Self {
         let parts = (rate.min(Self::MAX / 2.0) * Self::PARTS as f64).max(1.0) as u64;
         let unit = 10u64.pow(parts.ilog10().saturating_sub(2));
@@ -61,11 +66,11 @@ impl Rate {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Row {
     pub tile: Tile,
-    /// How many of these workgroups the core holds.
+    /// The occupancy: how many of these workgroups are resident on one core at once.
     pub resident: u16,
-    /// Multiply-adds a nanosecond with that many, and with one alone.
+    /// One core's multiply-adds per nanosecond: at full occupancy (`busy`), and with a single workgroup (`alone`).
     pub rates: [Rate; 2],
-    /// The terms of K that take as long as starting a workgroup and storing its results.
+    /// The cost of a workgroup's prologue and epilogue, as the number of terms of K that take as long.
     pub setup: u16,
 }
 
@@ -74,7 +79,8 @@ impl Row {
     pub fn time(&self, groups: u64, depth: u64) -> f32 {
         let [m, n, k] = self.tile.size.map(u64::from);
         let work = m * n * (depth.next_multiple_of(k) + u64::from(self.setup));
-        // A wave takes as long as one workgroup alone, and each further one adds a share of the rest.
+        // A wave's first workgroup takes its time alone, and each further one adds an equal part of a full wave's
+        // rest.
         let ([busy, alone], resident) = (self.rates.map(|rate| rate.get() as f32), f32::from(self.resident));
         let further = (resident / busy - 1.0 / alone) / (resident - 1.0).max(1.0);
         let waves = groups.div_ceil(self.resident.into());
@@ -84,15 +90,15 @@ impl Row {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Speeds {
-    /// How many workgroups run side by side, counting one to a core. wgpu does not say.
+    /// The number of cores, which are SMs on NVIDIA. wgpu does not report it.
     pub cores: u16,
     /// The bytes that a copy reads and writes in a nanosecond.
     pub memory: Rate,
     /// The nanoseconds that one more dispatch adds.
     pub dispatch: u32,
-    /// Whether register tiles are so much slower on an operand that they must gather that packing it can pay.
+    /// Whether register tiles are so much slower on an operand that they must gather that packing it first can pay.
     pub packs_for_registers: bool,
-    /// The same for matrices, on an operand that lies along K.
+    /// Whether packing can pay for cooperative matrices, on an operand that is contiguous along K.
     pub packs_for_matrices: bool,
     /// In each list, the first tile is the one for large products.
     pub registers: Cow<'static, [Row]>,
@@ -106,11 +112,11 @@ impl Speeds {
         const NANOSECONDS: f64 = 30e6;
         let multiply_adds = self.registers.first().map_or(0.0, |row| row.rates[0].get());
         let rate = (f64::from(self.cores) * multiply_adds / 8.0).min(self.memory.get());
-        1 << ((rate * NANOSECONDS) as u64).clamp(1 << 31, 1 << 36).ilog2()
+        1 << ((rate * NANOSECONDS) as u64).clamp(MIN_PASS_COST, MAX_PASS_COST).ilog2()
     }
 }
 
-/// From the cores, and the bytes that each moves in a nanosecond.
+/// A class's speeds, from its number of cores and the bytes that each core moves in a nanosecond.
 const fn built_in(
     [cores, memory]: [u16; 2],
     packs: bool,
@@ -143,7 +149,7 @@ const fn row(size: [u32; 3], subtile: [u32; 2], steps: [u32; 2], speed: [u16; 4]
     }
 }
 
-// Size, subtile, [stages, prefetch], [resident, rate when busy, rate alone, setup].
+// Block tile, subtile, [stages, prefetch], [occupancy, rate at full occupancy, rate of one workgroup, setup].
 // Fitted to 66 shapes on an H200, where the workgroups on one core share 48 KiB of workgroup memory.
 const DISCRETE_REGISTERS: &[Row] = &[
     row([128, 128, 32], [8, 8], [1, 1], [1, 173, 173, 26]),

@@ -156,13 +156,14 @@ impl DType {
         }
     }
 
-    /// The dtype in whose accumulator a value of this one is held on its way to being cast to `target`.
-    /// A float must saturate and a bool must see every bit; an integer goes to f16 or bf16 by way of f32.
+    /// The dtype in whose accumulator a value of this one is held on its way to being cast to `target`. A float stays
+    /// a float so that it can saturate, and a cast to bool must see every bit. An integer goes to f16 or bf16 through
+    /// f32.
     pub(crate) fn cast_via(self, target: Self) -> Self {
         if self.is_float() || target == Self::Bool { self } else { target }
     }
 
-    /// The accumulator for a sum of `terms` values. A count of trues must not wrap round to false.
+    /// The accumulator for a sum of `terms` values. A count of true values must not wrap round to 0, which is false.
     pub(crate) const fn sum_accumulator(self, terms: u64) -> Self {
         match self {
             Self::Bool if terms >= u32::MAX as u64 => Self::U64,

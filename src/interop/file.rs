@@ -9,16 +9,16 @@ use crate::layout::Layout;
 use crate::ops::transfer::from_chunks;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
-/// How some files start that are given in place of others, what each is, and what to do with it.
+/// Files that are often given by mistake: the magic bytes of each, what it is, and what to do with it.
 const MISTAKEN: [(&[u8], &str, &str); 4] = [
     (b"version https://git-lfs", "a Git LFS pointer", "whose data `git lfs pull` fetches"),
     (b"PK\x03\x04", "an .npz file", "which interop::Npz opens, or another zip archive such as PyTorch saves"),
     (b"\x93NUMPY", "an .npy file", "which Tensor::load_npy reads"),
     (b"GGUF", "a GGUF file", "which is llama.cpp's format; get the model as safetensors"),
 ];
-/// Enough for any of those.
+/// The length of the longest magic in `MISTAKEN`.
 const START_BYTES: u64 = 23;
-/// What changes a binary file's length without a word.
+/// The usual reasons why a binary file's length changes unnoticed.
 const USUAL_DAMAGE: &str = "Its line ends may have been converted, or its download resumed badly";
 
 /// A public call and its file, which every error about that file names.
@@ -73,7 +73,7 @@ pub(super) struct Array<'a> {
     pub start: u64,
 }
 
-/// A pipe has none.
+/// The file's length, or `None` for a pipe or a device.
 pub(super) fn len_of(file: &File) -> Option<u64> {
     file.metadata().ok().filter(|metadata| metadata.is_file()).map(|metadata| metadata.len())
 }
@@ -107,13 +107,10 @@ impl<'a> Source<'a> {
         }
     }
 
-    /// Checks that the file is as long as its header says, before any memory is taken on its word.
+    /// Checks that the file is as long as its header claims, before any memory is allocated for that claim.
     pub fn check_len(&self, len: Option<u64>, claimed: u64) -> Result<()> {
-        match len {
-            Some(len) if len < claimed => Err(self
-                .error(format_args!("it is truncated: its header claims {claimed} bytes, and it has {len}"))),
-            _ => Ok(()),
-        }
+        let Some(len) = len.filter(|&len| len < claimed) else { return Ok(()) };
+        Err(self.error(format_args!("it is truncated: its header claims {claimed} bytes, and it has {len}")))
     }
 
     /// For a file that goes on past the `claimed` bytes. Its values have most likely moved.
@@ -129,7 +126,7 @@ impl<'a> Source<'a> {
         Err(self.error(format_args!("it holds {name}, which is no dtype of ours; {converting} converts it")))
     }
 
-    /// Loads `array` from a `file` of `len` bytes, which must stand at its start.
+    /// Loads `array` from a `file` of `len` bytes, which must be positioned at the array's first byte.
     pub fn load(&self, gpu: &Gpu, mut file: impl Read, len: Option<u64>, array: &Array) -> Result<Tensor> {
         let (dtype, size) =
             (if let Stored::As(dtype) = array.stored { dtype } else { DType::F32 }, array.stored.size());

@@ -52,10 +52,8 @@ impl Tensor {
         let code =
             type_code(self.dtype).ok_or_else(|| target.error("NumPy has no bf16; cast() it to f32 first"))?;
         if is_too_large_to_read(self) {
-            let bytes = self.bytes();
-            return Err(
-                target.error(format_args!("refused to write a view of {bytes} bytes; save a narrower one"))
-            );
+            let cause = format!("refused to write a view of {} bytes; save a narrower one", self.bytes());
+            return Err(target.error(cause));
         }
         let order = if self.dtype.size() == 1 { '|' } else { '<' };
         let type_descriptor = format!("'{order}{code}'").parse().map_err(|error| target.error(error))?;

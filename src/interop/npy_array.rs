@@ -9,9 +9,9 @@ use crate::{DType, Gpu, Result, Tensor};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const BYTE_ORDERS: [char; 4] = ['<', '>', '|', '='];
-/// A header that we can use opens two, and each byte of its length may look like another.
+/// A supported header opens two brackets, and each of the four bytes of its length may look like another.
 const MAX_BRACKETS: usize = 6;
-/// The parser takes as much memory as a header claims. One that we can use needs under a kilobyte.
+/// The parser allocates as much memory as a header claims. A supported header needs under a kilobyte.
 const MAX_HEADER_BYTES: u32 = 1 << 20;
 /// The magic, the version and the header's length take at most this.
 const PREAMBLE_BYTES: u64 = 12;
@@ -37,7 +37,7 @@ pub(super) fn type_code(dtype: DType) -> Option<String> {
     Some(format!("{kind}{}", dtype.size()))
 }
 
-/// Loads a `file` of `len` bytes. `family` is the call that keeps the dtype, which the other two are named after.
+/// Loads a `file` of `len` bytes. `family`, such as `load_npy`, is the prefix of the calls that errors suggest.
 pub(super) fn load(
     source: Source,
     gpu: &Gpu,
@@ -128,8 +128,8 @@ fn read_header(source: Source, mut file: impl Read) -> Result<(Header, u64)> {
     }
 }
 
-/// A header as the parser can take it: without the `L` of Python 2's integers, and not deeply nested, since
-/// its time doubles with each level.
+/// A reader that filters a header for the parser. It blanks the `L` of Python 2's integers, and refuses deep nesting,
+/// since the parser's time doubles with each level.
 struct HeaderText<R> {
     file: R,
     taken: u64,

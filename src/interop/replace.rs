@@ -18,7 +18,7 @@ pub(super) fn replace(target: Source, write: impl FnOnce(&mut File) -> Result<()
     let old = writable_metadata(&path).map_err(failed)?;
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let prefix = format!("{}.", &name[..name.floor_char_boundary(MAX_NAME_BYTES)]);
-    // Made as any new file is, since a temporary's own permissions would hide it from other users.
+    // It gets the default permissions, since tempfile's private ones would hide it from other users.
     let mut new = tempfile::Builder::new()
         .prefix(&prefix)
         .suffix(".tmp")
@@ -47,7 +47,7 @@ fn follow_links(path: &Path) -> io::Result<PathBuf> {
     }
 }
 
-/// Renaming asks only the folder's permission, so the file's own is asked by opening it.
+/// The old file's metadata, if it exists. A rename checks only the folder's permission, so this checks the file's.
 fn writable_metadata(path: &Path) -> io::Result<Option<Metadata>> {
     let Ok(metadata) = fs::metadata(path) else { return Ok(None) };
     if !metadata.is_file() || metadata.permissions().readonly() {
@@ -77,11 +77,8 @@ mod tests {
         fs::write(&path, "old").and_then(|()| fs::hard_link(&path, &link)).unwrap();
         let midway = |file: &mut File| {
             file.write_all(b"new").unwrap();
-            let mut names = folder
-                .path()
-                .read_dir()
-                .unwrap()
-                .map(|entry| entry.unwrap().file_name().into_string().unwrap());
+            let entries = folder.path().read_dir().unwrap();
+            let mut names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
             assert!(names.any(|name| name.starts_with("a.npy.") && name.ends_with(".tmp")));
             assert_eq!(fs::read(&path).unwrap(), b"old");
             Ok(())

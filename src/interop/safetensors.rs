@@ -16,10 +16,12 @@ use super::file::{Array, Source, Stored, convert, len_of};
 use crate::lock::lock;
 use crate::{DType, Gpu, Result, Tensor};
 
-/// Where the format's own reader stops.
+/// The longest header that the format's reference reader accepts.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 /// The most shards that are kept open. A process may have as few as 256 file handles.
 const MAX_OPEN_SHARDS: usize = 32;
+/// The most file names that an error lists.
+const MAX_LISTED_FILES: usize = 8;
 
 /// An open `.safetensors` file, or all the shards of one model. Tensors are streamed to the device by
 /// name, so the host never holds a file. One that cannot be used gives an
@@ -39,7 +41,7 @@ pub struct Safetensors {
     path: PathBuf,
     shards: Vec<Shard>,
     /// The shard that holds each tensor.
-    homes: BTreeMap<String, usize>,
+    shard_of: BTreeMap<String, usize>,
 }
 
 impl Safetensors {
@@ -57,14 +59,18 @@ impl Safetensors {
             return Self::open_index(source);
         }
         let shard = Shard::open(source, true)?;
-        let homes = shard.metadata.offset_keys().into_iter().map(|name| (name, 0)).collect();
-        Ok(Self { path: source.path.into(), shards: vec![shard], homes })
+        let shard_of = shard.metadata.offset_keys().into_iter().map(|name| (name, 0)).collect();
+        Ok(Self { path: source.path.into(), shards: vec![shard], shard_of })
     }
 
     /// The names of its tensors, in the order of the files.
     pub fn names(&self) -> Vec<String> {
         let of_shard = |(index, shard): (usize, &Shard)| {
-            shard.metadata.offset_keys().into_iter().filter(move |name| self.homes.get(name) == Some(&index))
+            shard
+                .metadata
+                .offset_keys()
+                .into_iter()
+                .filter(move |name| self.shard_of.get(name) == Some(&index))
         };
         self.shards.iter().enumerate().flat_map(of_shard).collect()
     }
@@ -109,7 +115,7 @@ impl Safetensors {
             }
             _ => {}
         }
-        let found = Vec::from_iter(indices.into_iter().chain(files).take(8));
+        let found = Vec::from_iter(indices.into_iter().chain(files).take(MAX_LISTED_FILES));
         Err(source.error(format_args!(
             "it is a folder with several models, or shards and no index; open one of {found:?}"
         )))
@@ -127,31 +133,26 @@ impl Safetensors {
             by_file.entry(file).or_default().push(name);
         }
 
-        let (mut shards, mut homes) = (Vec::new(), BTreeMap::new());
+        let (mut shards, mut shard_of) = (Vec::new(), BTreeMap::new());
         for (file, names) in by_file {
-            if !Path::new(&file)
-                .components()
-                .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
-            {
+            let stays_inside = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+            if !Path::new(&file).components().all(stays_inside) {
                 return Err(source.error(format_args!("its shard {file:?} may lie outside its folder")));
             }
-            let shard = Shard::open(
-                Source::new(source.op, &source.path.with_file_name(&file)),
-                shards.len() < MAX_OPEN_SHARDS,
-            )?;
+            let path = source.path.with_file_name(&file);
+            let shard = Shard::open(Source::new(source.op, &path), shards.len() < MAX_OPEN_SHARDS)?;
             if let Some(name) = names.iter().find(|name| shard.metadata.info(name).is_none()) {
-                return Err(
-                    source.error(format_args!("it puts {name:?} in {file:?}, which has no such tensor"))
-                );
+                let cause = format!("it puts {name:?} in {file:?}, which has no such tensor");
+                return Err(source.error(cause));
             }
-            homes.extend(names.into_iter().map(|name| (name, shards.len())));
+            shard_of.extend(names.into_iter().map(|name| (name, shards.len())));
             shards.push(shard);
         }
-        Ok(Self { path: source.path.into(), shards, homes })
+        Ok(Self { path: source.path.into(), shards, shard_of })
     }
 
     fn find<'a>(&'a self, op: &'static str, name: &'a str) -> Result<Entry<'a>> {
-        let shard = self.homes.get(name).map(|&index| &self.shards[index]);
+        let shard = self.shard_of.get(name).map(|&index| &self.shards[index]);
         let Some((shard, info)) = shard.and_then(|shard| Some((shard, shard.metadata.info(name)?))) else {
             let source = Source::new(op, &self.path);
             return Err(source.error(format_args!("it has no tensor {name:?}; names() lists them")));
@@ -191,8 +192,8 @@ struct Shard {
 
 enum Handle {
     Open(Mutex<File>),
-    /// It is opened for each load, by a path that outlasts a change of the working directory. The header still holds
-    /// if its length and its time of change do.
+    /// The file is reopened for each load, by an absolute path in case the working directory changes. Its parsed
+    /// header is trusted while its length and modification time still match `version`.
     Closed {
         path: PathBuf,
         version: (u64, Option<SystemTime>),
@@ -247,30 +248,23 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     fn read(&self, gpu: &Gpu) -> Result<Tensor> {
-        match &self.shard.handle {
-            Handle::Open(file) => self.read_from(&lock(file), gpu),
-            Handle::Closed { path, version } => {
-                let file = File::open(path).map_err(|error| self.source.error(error))?;
-                if version_of(&file).map_err(|error| self.source.error(error))? != *version {
-                    return Err(self
-                        .source
-                        .error("the shard has changed since the model was opened; open it again"));
-                }
-                self.read_from(&file, gpu)
-            }
+        let (path, version) = match &self.shard.handle {
+            Handle::Open(file) => return self.read_from(&lock(file), gpu),
+            Handle::Closed { path, version } => (path, version),
+        };
+        let file = File::open(path).map_err(|error| self.source.error(error))?;
+        if version_of(&file).map_err(|error| self.source.error(error))? != *version {
+            return Err(self.source.error("the shard has changed since the model was opened; open it again"));
         }
+        self.read_from(&file, gpu)
     }
 
     fn read_from(&self, mut file: &File, gpu: &Gpu) -> Result<Tensor> {
         let Self { source, shard, info, stored } = *self;
         let start = shard.data_start + info.data_offsets.0 as u64;
         file.seek(SeekFrom::Start(start)).map_err(|error| source.error(error))?;
-        source.load(
-            gpu,
-            file,
-            len_of(file),
-            &Array { shape: &info.shape, stored, is_big_endian: false, start },
-        )
+        let array = Array { shape: &info.shape, stored, is_big_endian: false, start };
+        source.load(gpu, file, len_of(file), &array)
     }
 }
 

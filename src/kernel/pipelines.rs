@@ -1,4 +1,4 @@
-//! Builds kernel variants, and keeps those that were used last.
+//! Builds kernel variants into pipelines, and caches the most recently used.
 
 use std::num::NonZero;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -9,7 +9,7 @@ use wgpu::{BindGroupLayout, BufferBindingType};
 
 use super::render;
 use super::variant::{Kernel, Role, Variant};
-use crate::device::{Device, Fault, Late};
+use crate::device::{AsyncError, Device, Fault};
 use crate::lock::lock;
 
 pub(crate) struct Pipeline {
@@ -18,11 +18,11 @@ pub(crate) struct Pipeline {
     pub layout: BindGroupLayout,
     /// A bit for each writable binding. Pipelines that agree on these can share bind groups.
     pub writable: u64,
-    /// Whether the device could build it.
-    pub built: Late,
+    /// The error that a browser may report for building the pipeline.
+    pub build_error: AsyncError,
 }
 
-/// Built outside the cache's lock, so that one thread's compile does not hold up the others' ops.
+/// An entry is built outside the cache's lock, so that one thread's compile does not hold up the others' ops.
 type Entry = Arc<OnceLock<Result<Arc<Pipeline>, Fault>>>;
 
 pub(crate) struct Pipelines {
@@ -36,11 +36,8 @@ impl Pipelines {
     pub fn new(device: Device, capacity: usize) -> Result<Self, Fault> {
         let uniforms_layout = device.guarded(|| layout(&device, [BufferBindingType::Uniform]))?;
         let capacity = NonZero::new(capacity).unwrap_or(NonZero::<usize>::MIN);
-        Ok(Self {
-            device,
-            uniforms_layout,
-            built: LruCache::with_hasher(capacity, RandomState::default()).into(),
-        })
+        let built = LruCache::with_hasher(capacity, RandomState::default()).into();
+        Ok(Self { device, uniforms_layout, built })
     }
 
     pub fn len(&self) -> usize {
@@ -51,7 +48,7 @@ impl Pipelines {
     pub fn ready(&self, kernel: &Kernel) -> Option<Arc<Pipeline>> {
         let mut built = lock(&self.built);
         let pipeline = built.get(&kernel.variant)?.get()?.as_ref().ok()?;
-        pipeline.built.fault().is_none().then(|| pipeline.clone())
+        pipeline.build_error.fault().is_none().then(|| pipeline.clone())
     }
 
     /// The kernel that leaves a pass's completion mark.
@@ -64,9 +61,10 @@ impl Pipelines {
         let entry = lock(&self.built).get_or_insert_ref(variant, Entry::default).clone();
         let build = || self.build_kernel(kernel).map_err(|fault| fault.in_kernel(&variant.to_string()));
         let pipeline = entry.get_or_init(build).clone();
-        let checked = pipeline.and_then(|pipeline| pipeline.built.fault().cloned().map_or(Ok(pipeline), Err));
+        let checked =
+            pipeline.and_then(|pipeline| pipeline.build_error.fault().cloned().map_or(Ok(pipeline), Err));
         checked.inspect_err(|fault| {
-            // Any other fault may pass.
+            // Only a compile error is cached. Any other fault may be transient, so the next call tries again.
             if !matches!(fault, Fault::Compile { .. }) {
                 lock(&self.built).pop(variant);
             }
@@ -74,10 +72,10 @@ impl Pipelines {
     }
 
     #[cfg(target_family = "wasm")]
-    pub fn unanswered(&self) -> Vec<Late> {
+    pub fn unresolved_errors(&self) -> Vec<AsyncError> {
         let built = lock(&self.built);
-        let lates = built.iter().filter_map(|(_, entry)| Some(&entry.get()?.as_ref().ok()?.built));
-        lates.filter(|late| !late.has_answered()).cloned().collect()
+        let errors = built.iter().filter_map(|(_, entry)| Some(&entry.get()?.as_ref().ok()?.build_error));
+        errors.filter(|error| !error.is_resolved()).cloned().collect()
     }
 
     fn build_kernel(&self, kernel: &Kernel) -> Result<Arc<Pipeline>, Fault> {
@@ -114,10 +112,9 @@ impl Pipelines {
             let module = unsafe {
                 device.create_shader_module_trusted(descriptor, wgpu::ShaderRuntimeChecks::unchecked())
             };
-            let layout = layout(
-                &self.device,
-                writable.iter().map(|writable| BufferBindingType::Storage { read_only: !writable }),
-            );
+            let bindings =
+                writable.iter().map(|writable| BufferBindingType::Storage { read_only: !writable });
+            let layout = layout(&self.device, bindings);
             let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
                 label: None,
                 bind_group_layouts: &[Some(&self.uniforms_layout), Some(&layout)],
@@ -128,7 +125,7 @@ impl Pipelines {
                 layout: Some(&pipeline_layout),
                 module: &module,
                 entry_point: Some("main"),
-                // Metal would have one thread clear it all. Kernels write it before they read it.
+                // On Metal one thread would clear all of workgroup memory. Our kernels write it before they read it.
                 compilation_options: wgpu::PipelineCompilationOptions {
                     constants: &[],
                     zero_initialize_workgroup_memory: false,
@@ -138,9 +135,10 @@ impl Pipelines {
             (raw, layout)
         };
         let kernel = label.to_owned();
-        let ((raw, layout), built) = self.device.watched(create, move |fault| fault.in_kernel(&kernel))?;
+        let ((raw, layout), build_error) =
+            self.device.guarded_with_async_error(create, move |fault| fault.in_kernel(&kernel))?;
         let writable = writable.iter().fold(0, |bits, &writable| bits << 1 | u64::from(writable));
-        Ok(Arc::new(Pipeline { raw, layout, writable, built }))
+        Ok(Arc::new(Pipeline { raw, layout, writable, build_error }))
     }
 }
 

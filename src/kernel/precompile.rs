@@ -1,19 +1,18 @@
-//! Builds the pipelines of a first call side by side.
+//! Builds the pipelines of a first call in parallel.
 //!
-//! The call would otherwise wait for its self-tests and then for each pipeline in turn, and each of
-//! those takes up to a second.
+//! The call would otherwise wait for its self-tests and then for each pipeline in turn, at up to a second each.
 
 use super::pipelines::Pipelines;
 use super::variant::Kernel;
 use crate::device::Feature;
 
 impl Pipelines {
-    /// Builds what is missing of `kernels`. A failure comes up again when that pipeline is asked for.
+    /// Builds those of `kernels` that are not cached. A failure is reported when that pipeline is next asked for.
     pub fn precompile(&self, kernels: &[Box<Kernel>]) {
         self.precompile_beside(kernels, &[], |_| ());
     }
 
-    /// [`Self::precompile`], while each of `features` has its `test`.
+    /// [`Self::precompile`], which also runs `test` on each of `features` in parallel with the builds.
     #[cfg(not(target_family = "wasm"))]
     pub fn precompile_beside(
         &self,
@@ -36,7 +35,7 @@ impl Pipelines {
         });
     }
 
-    /// A browser builds them side by side by itself.
+    /// A browser already builds pipelines in parallel, so this only runs the tests.
     #[cfg(target_family = "wasm")]
     pub fn precompile_beside(&self, _: &[Box<Kernel>], features: &[Feature], test: impl Fn(Feature)) {
         features.iter().copied().for_each(test);

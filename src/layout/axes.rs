@@ -29,7 +29,7 @@ impl FromIterator<usize> for AxisSet {
 }
 
 impl Axes {
-    /// Those of `shape`. A 0-d tensor counts as one line of one element, so it takes 0 and −1.
+    /// These axes, resolved against `shape`. A 0-d tensor counts as one line of one element, so it takes 0 and −1.
     pub(crate) fn of(&self, shape: &[usize], op: &'static str) -> Result<AxisSet> {
         let Some(named) = &self.0 else { return Ok((0..shape.len()).collect()) };
         let (layout, mut set) = (Layout::dense(shape, op)?, AxisSet::default());

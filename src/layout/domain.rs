@@ -7,7 +7,7 @@ use smallvec::SmallVec;
 
 use super::{Layout, Shape, Strides, dense_strides, elements, reach};
 
-/// One operand's way through its storage: a stride for each axis of the box, in elements.
+/// How one operand is addressed in its storage: an offset, and a stride for each axis of the box, in elements.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Access {
     pub offset: u64,
@@ -20,19 +20,19 @@ impl Access {
         Self { offset: layout.offset, strides: layout.broadcast_strides(shape) }
     }
 
-    /// An access that never moves.
+    /// An access whose strides are all 0.
     pub fn still(rank: usize) -> Self {
         Self { offset: 0, strides: Strides::from_elem(0, rank) }
     }
 
-    /// A row-major access over the axes of `shape` that `keep` accepts, standing still on the rest.
+    /// A row-major access over the axes of `shape` that `keep` accepts, with a stride of 0 on the rest.
     pub fn dense(shape: &[usize], keep: impl Fn(usize) -> bool) -> Self {
         let kept: Shape = (0..shape.len()).map(|axis| if keep(axis) { shape[axis] } else { 1 }).collect();
         let layout = Layout { strides: dense_strides(&kept), shape: kept, offset: 0 };
         Self::of(&layout, shape)
     }
 
-    /// The same way, where each element is `factor` of the storage's.
+    /// The same access in a finer unit, for elements that each take `factor` of the storage's elements.
     pub fn scaled(mut self, factor: u32) -> Self {
         self.offset *= u64::from(factor);
         self.strides.iter_mut().for_each(|stride| *stride *= i64::from(factor));
@@ -70,7 +70,7 @@ impl Domain {
         reach(&self.shape, strides, *offset)
     }
 
-    /// The axis along which an operand takes its shortest steps, if it moves at all.
+    /// The axis along which an operand has its smallest stride other than 0, if it has one.
     pub fn finest_axis(&self, operand: usize) -> Option<usize> {
         let moving = (0..self.rank()).filter(|&axis| self.shape[axis] > 1 && self.stride(operand, axis) != 0);
         moving.min_by_key(|&axis| self.stride(operand, axis).abs())
@@ -108,8 +108,9 @@ impl Domain {
     pub fn halves(&self, axes: impl Iterator<Item = usize>) -> Option<[Self; 2]> {
         let axis = axes.max_by_key(|&axis| self.shape[axis]).filter(|&axis| self.shape[axis] > 1)?;
         let len = self.shape[axis];
-        // A round first half keeps both halves as aligned as the whole.
-        let first = if len > 256 { (len / 2).next_multiple_of(128) } else { len.div_ceil(2) };
+        // A first half that is a multiple of this many indices keeps both halves as aligned as the whole.
+        const ROUND: usize = 128;
+        let first = if len > 2 * ROUND { (len / 2).next_multiple_of(ROUND) } else { len.div_ceil(2) };
         Some([self.narrowed(axis, 0..first), self.narrowed(axis, first..len)])
     }
 
@@ -185,7 +186,7 @@ impl Domain {
         }
     }
 
-    /// Whether two operands are everywhere at the same place in their aligned vectors of `lanes`.
+    /// Whether two operands have the same alignment at every index, modulo vectors of `lanes`.
     pub fn keeps_step(&self, operand: usize, other: usize, lanes: u32) -> bool {
         let lag = |axis| self.stride(operand, axis) - self.stride(other, axis);
         self.accesses[operand].offset.abs_diff(self.accesses[other].offset).is_multiple_of(lanes.into())

@@ -30,14 +30,11 @@ pub(crate) struct Layout {
     pub offset: u64,
 }
 
-/// Every handle is cloned on its way into a call, and `SmallVec`'s own clone goes an element at a time.
+/// This is written by hand for speed: every call clones its tensors, and `SmallVec` clones an element at a time.
 impl Clone for Layout {
     fn clone(&self) -> Self {
-        Self {
-            shape: Shape::from_slice(&self.shape),
-            strides: Strides::from_slice(&self.strides),
-            offset: self.offset,
-        }
+        let (shape, strides) = (Shape::from_slice(&self.shape), Strides::from_slice(&self.strides));
+        Self { shape, strides, offset: self.offset }
     }
 }
 
@@ -82,8 +79,8 @@ impl Layout {
         may_overlap(self.moving_axes().filter(|&(_, stride)| stride != 0))
     }
 
-    /// Whether an element may lie on one of `other`, in the same storage. `sizes` has the bytes of each's elements.
-    /// False only if the two lie apart, or lie apart within every step of one of their axes.
+    /// Whether an element may overlap one of `other` in the same storage. `sizes` has the two element sizes in bytes.
+    /// It is false only if their byte ranges are disjoint, either outright or modulo the stride of one of their axes.
     pub fn may_meet(&self, other: &Self, sizes: [u64; 2]) -> bool {
         let both = [(self, sizes[0]), (other, sizes[1])];
         let steps = both.iter().flat_map(|&(layout, size)| {

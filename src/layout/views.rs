@@ -66,7 +66,8 @@ impl Layout {
         }
         let mut view = self.clone();
         view.shape[axis] = self.shape[axis].div_ceil(every);
-        // A step past the end keeps one index, and an empty view reaches nothing. Either's stride could overflow.
+        // The stride is left alone where it is never used, as with one index or an empty view, since it could
+        // overflow.
         if view.shape[axis] > 1
             && view.strides[axis].unsigned_abs().saturating_mul(every as u64) < MAX_ELEMENTS
         {
@@ -95,11 +96,8 @@ impl Layout {
     }
 
     pub fn unsqueeze(&self, axis: isize, op: &'static str) -> Result<Self> {
-        let at = wrap_index(axis, self.shape.len() + 1).ok_or_else(|| Error::Axis {
-            op,
-            axis,
-            shape: self.shape.to_vec(),
-        })?;
+        let no_such_axis = || Error::Axis { op, axis, shape: self.shape.to_vec() };
+        let at = wrap_index(axis, self.shape.len() + 1).ok_or_else(no_such_axis)?;
         let mut view = self.clone();
         view.shape.insert(at, 1);
         view.strides.insert(at, 0);
@@ -141,8 +139,8 @@ impl Layout {
         Error::NeedsCopy { op, shape: self.shape.to_vec(), strides: self.strides.to_vec() }
     }
 
-    /// Deals out this layout's axes to `shape`, innermost first. A new axis may span several old
-    /// ones only where those are evenly spaced across their boundary.
+    /// The strides of this layout reshaped to `shape`, found innermost first. A new axis may span several old ones
+    /// only where those are evenly spaced across their boundary.
     fn strides_under(&self, shape: &[usize]) -> Option<Strides> {
         // Merged axes may outgrow a 32-bit usize.
         let mut old = self.moving_axes().rev().map(|(len, stride)| (len as i64, stride));

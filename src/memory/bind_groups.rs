@@ -18,7 +18,7 @@ type Key = (u64, SmallVec<[[u64; 3]; 4]>);
 #[derive(Default)]
 pub(crate) struct BindGroups {
     cached: Mutex<HashMap<Key, wgpu::BindGroup>>,
-    /// Whether they must go after the next submission.
+    /// Whether the cache must be cleared again after the next submission.
     is_stale: AtomicBool,
 }
 
@@ -33,7 +33,7 @@ impl BindGroups {
         Cached(lock(&self.cached))
     }
 
-    /// The open batch may use freed buffers too, so this is done again once it has been submitted.
+    /// Clears the cache now, and again after the next submission, since the open batch may bind freed buffers too.
     pub fn forget(&self) {
         self.is_stale.store(true, Ordering::Relaxed);
         self.clear();
@@ -50,7 +50,7 @@ impl BindGroups {
     }
 
     fn clear(&self) {
-        // Dropped outside the lock: the last hold on a buffer may run a caller's callback.
+        // They are dropped outside the lock, since dropping a buffer's last reference may run a caller's callback.
         let cached = std::mem::take(&mut *lock(&self.cached));
         drop(cached);
     }

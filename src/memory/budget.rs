@@ -3,7 +3,7 @@
 //! Every page of an absurd tensor is a legal allocation, and Metal does not refuse an overcommit.
 //! So there is always a budget, even where the platform does not state one.
 
-/// Where the platform does not say.
+/// The budget in bytes where the platform reports none.
 const DEFAULT: u64 = 4 << 30;
 /// A software adapter draws on host memory, whatever heap size it reports.
 const SOFTWARE: u64 = 16 << 30;

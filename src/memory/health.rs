@@ -1,4 +1,4 @@
-//! Whether a storage can be believed.
+//! Whether a storage's contents are valid.
 //!
 //! Failed work spoils what it wrote, and a bad index spoils the new results that depend on it. A tensor that the
 //! caller already had is not lost to a bad index: it is an error only until that error has been returned.
@@ -11,9 +11,9 @@ use crate::lock::lock;
 
 /// The state of some memory, which all storages in that memory share.
 #[derive(Clone)]
-pub(crate) struct Health(Arc<Memory>);
+pub(crate) struct Health(Arc<HealthState>);
 
-struct Memory {
+struct HealthState {
     bytes: u64,
     contents: Mutex<Contents>,
 }
@@ -21,19 +21,19 @@ struct Memory {
 /// What is known of a storage's contents since it was made, or last written whole. Queued work holds this and not
 /// the storage, so a dropped tensor's pages go back to the pool at once, and an old fault cannot reach new contents.
 #[derive(Clone, Default)]
-pub(crate) struct Contents(Arc<Record>);
+pub(crate) struct Contents(Arc<ContentsState>);
 
 #[derive(Default)]
-struct Record {
+struct ContentsState {
     fault: OnceLock<Fault>,
-    /// One that reached these contents when a call wrote into them.
+    /// A bad index that a call met while it wrote into these existing contents.
     bad_index: Mutex<Option<Arc<BadIndex>>>,
     writes: AtomicU64,
 }
 
 impl Health {
     pub fn new(bytes: u64) -> Self {
-        Self(Arc::new(Memory { bytes, contents: Mutex::default() }))
+        Self(Arc::new(HealthState { bytes, contents: Mutex::default() }))
     }
 
     /// The size of the memory. A storage that is one page of another has less.
@@ -45,7 +45,7 @@ impl Health {
         lock(&self.0.contents).clone()
     }
 
-    /// Returns the contents that it had.
+    /// Returns the previous contents.
     pub fn replace(&self, contents: Contents) -> Contents {
         std::mem::replace(&mut lock(&self.0.contents), contents)
     }
@@ -56,19 +56,19 @@ impl Health {
 }
 
 impl Contents {
-    /// What has spoiled them for good.
+    /// The fault that has spoiled these contents permanently, if any.
     pub fn lasting_fault(&self) -> Option<&Fault> {
         self.0.fault.get()
     }
 
-    /// Why a call that was made at `moment` may not believe them.
+    /// The fault that makes these contents invalid for a call that was made at `moment`, if any.
     pub fn fault_at(&self, moment: Moment) -> Option<Fault> {
         self.lasting_fault().cloned().or_else(|| {
             lock(&self.0.bad_index).clone().filter(|bad| !bad.was_returned_by(moment)).map(Fault::Index)
         })
     }
 
-    /// The first fault is the one kept.
+    /// Marks these contents as permanently invalid. Only the first fault is kept.
     pub fn spoil(&self, fault: &Fault) {
         self.0.fault.get_or_init(|| fault.clone());
     }
@@ -80,7 +80,7 @@ impl Contents {
         *kept = Some(kept.as_ref().map_or_else(|| new.clone(), |old| old.together_with(new)));
     }
 
-    /// How many pieces of work that write them have been queued.
+    /// How many uploads and dispatches that write these contents have been queued.
     pub fn writes(&self) -> u64 {
         self.0.writes.load(Ordering::Relaxed)
     }

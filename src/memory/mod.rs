@@ -3,7 +3,6 @@
 mod bind_groups;
 mod budget;
 mod health;
-mod loans;
 mod page;
 mod pool;
 mod staging;
@@ -15,5 +14,5 @@ pub(crate) use health::Contents;
 pub(crate) use page::{Page, Span};
 pub use pool::MemoryUsage;
 pub(crate) use pool::{Allocation, Pool};
-pub(crate) use staging::{Staging, StagingPool, fill_and_unmap, share_of};
+pub(crate) use staging::{Staging, StagingPool, bytes_per_thread, fill_and_unmap};
 pub(crate) use storage::{Memory, Storage};

@@ -16,8 +16,10 @@ use crate::{Error, Result};
 /// More than any device holds. A larger budget counts as this, so that an absurd request is still
 /// refused at once, and not planned or granted page by page.
 const MAX_BUDGET: u64 = 1 << 42;
-/// The pool may always grow to this, since small tensors come in many sizes and cost little.
+/// The pool may always grow to this many bytes, since small tensors come in many sizes and cost little.
 const MIN_POOL_BOUND: u64 = 16 << 20;
+/// Every page's size is a multiple of this, so that tiny tensors all share one size class.
+const MIN_PAGE_BYTES: u64 = 256;
 
 /// A [`Gpu`](crate::Gpu)'s memory at one moment, in bytes. Staging for transfers is bounded apart from this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,26 +41,26 @@ pub(crate) struct Pool {
     pub device: Device,
     pub page_size: u64,
     pub bind_groups: Arc<BindGroups>,
-    books: Mutex<Books>,
+    state: Mutex<PoolState>,
     /// The budget, up to `MAX_BUDGET`. It is set under the lock, and may be read without.
     limit: AtomicU64,
 }
 
-struct Books {
+struct PoolState {
     usage: MemoryUsage,
-    /// By size, each with the time that it was freed, oldest first.
+    /// The idle pages by size, oldest first. Each has the value of `clock` when it was freed.
     idle: BTreeMap<u64, VecDeque<(u64, Arc<Page>)>>,
     clock: u64,
-    /// The most in use before any release since the last trim.
+    /// The most bytes that were in use at any release since the last trim.
     peak: u64,
 }
 
-impl Books {
+impl PoolState {
     fn new(budget: u64) -> Self {
         Self { usage: MemoryUsage { in_use: 0, pooled: 0, budget }, idle: BTreeMap::new(), clock: 0, peak: 0 }
     }
 
-    /// Takes `charged` bytes off the books, and keeps `pages`.
+    /// Counts `charged` bytes as no longer in use, and keeps `pages` for reuse.
     fn release(&mut self, charged: u64, pages: impl IntoIterator<Item = Arc<Page>>) {
         self.peak = self.peak.max(self.usage.in_use);
         self.usage.in_use -= charged;
@@ -73,8 +75,8 @@ impl Books {
         loop {
             let (_, page) = self.idle.get_mut(&size)?.pop_back()?;
             self.usage.pooled -= size;
-            // A browser may have said by now that it could not make this one.
-            if page.made.fault().is_none() {
+            // A browser may have reported by now that it could not create this page.
+            if page.creation_error.fault().is_none() {
                 return Some(page);
             }
         }
@@ -102,12 +104,9 @@ pub(crate) struct Allocation {
     pub mapped: Vec<usize>,
 }
 
-/// Eight sizes to each power of two, so that near sizes share pages and waste at most an eighth.
+/// Rounds up to one of eight sizes per power of two, so that near sizes share pages and waste at most an eighth.
 fn size_class(bytes: u64) -> u64 {
-    match bytes {
-        0 => 0,
-        _ => bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(256)),
-    }
+    bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(MIN_PAGE_BYTES))
 }
 
 impl Pool {
@@ -116,60 +115,57 @@ impl Pool {
             device,
             page_size,
             bind_groups: Arc::default(),
-            books: Mutex::new(Books::new(budget)),
+            state: Mutex::new(PoolState::new(budget)),
             limit: budget.min(MAX_BUDGET).into(),
         }
     }
 
-    /// Pages for `bytes`, with any contents. With `map`, new pages come mapped for writing. `settle`
-    /// lets queued work finish, so that the buffers which it alone still holds are freed.
-    pub fn allocate(&self, bytes: u64, map: bool, op: &'static str, settle: &dyn Fn()) -> Result<Allocation> {
-        let (pool, page) = (&self.books, self.page_size);
+    /// Uninitialised pages for `bytes`. With `map`, new pages come mapped for writing. `drain` waits for queued work,
+    /// which frees the buffers that only that work still holds.
+    pub fn allocate(&self, bytes: u64, map: bool, op: &'static str, drain: &dyn Fn()) -> Result<Allocation> {
+        let page = self.page_size;
         let (whole, tail) = (bytes / page, size_class(bytes % page));
         let charged = whole * page + tail;
 
-        let mut books = lock(pool);
-        let (in_use, budget) = (books.usage.in_use, self.largest_tensor());
+        let mut state = lock(&self.state);
+        let (in_use, budget) = (state.usage.in_use, self.largest_tensor());
         let refused = || Error::OutOfMemory { op, requested: bytes, in_use, budget };
         let Some(room) = budget.checked_sub(in_use + charged) else {
-            drop(books);
+            drop(state);
             if charged <= budget {
                 self.shrink(0);
             }
             return Err(refused());
         };
-        books.usage.in_use += charged;
-        let pages = (0..whole).map_while(|_| books.take(page)).collect();
+        state.usage.in_use += charged;
+        let pages = (0..whole).map_while(|_| state.take(page)).collect();
         let mut allocation = Allocation { pages, charged, mapped: Vec::new() };
-        let last = (tail > 0).then(|| (tail, books.take(tail)));
-        let (crowded, peak) = (books.usage.pooled > room, books.peak.max(in_use + charged));
-        drop(books);
+        let last = (tail > 0).then(|| (tail, state.take(tail)));
+        let (is_over_budget, peak) = (state.usage.pooled > room, state.peak.max(in_use + charged));
+        drop(state);
 
         let missing = whole - allocation.pages.len() as u64;
         // Only new pages add to the total, so this is the one place that has to bound it.
         if missing > 0 || matches!(last, Some((_, None))) {
             let spare = (2 * peak).max(MIN_POOL_BOUND) - (in_use + charged);
             self.shrink(spare.min(room).min(budget / 4));
-            if crowded {
-                settle();
+            if is_over_budget {
+                drain();
             }
         }
         for (size, found) in (0..missing).map(|_| (page, None)).chain(last) {
             if found.is_none() && map {
                 allocation.mapped.push(allocation.pages.len());
             }
-            match found.map_or_else(|| self.new_page(size, map, settle), Ok) {
+            match found.map_or_else(|| self.new_page(size, map, drain), Ok) {
                 Ok(page) => allocation.pages.push(page),
                 Err(fault) => {
                     drop(allocation);
-                    // What was never had does not count towards the peak.
-                    lock(pool).usage.in_use -= charged;
+                    // This bypasses `release`, since a failed allocation must not count towards the peak.
+                    lock(&self.state).usage.in_use -= charged;
                     self.bind_groups.forget();
-                    return Err(if matches!(fault, Fault::OutOfMemory) {
-                        refused()
-                    } else {
-                        fault.during(op)
-                    });
+                    let is_refusal = matches!(fault, Fault::OutOfMemory);
+                    return Err(if is_refusal { refused() } else { fault.during(op) });
                 }
             }
         }
@@ -177,25 +173,25 @@ impl Pool {
     }
 
     pub fn release(&self, charged: u64, pages: impl IntoIterator<Item = Arc<Page>>) {
-        lock(&self.books).release(charged, pages);
+        lock(&self.state).release(charged, pages);
     }
 
     pub fn usage(&self) -> MemoryUsage {
-        lock(&self.books).usage
+        lock(&self.state).usage
     }
 
     pub fn set_budget(&self, bytes: u64) {
-        let mut books = lock(&self.books);
-        books.usage.budget = bytes;
+        let mut state = lock(&self.state);
+        state.usage.budget = bytes;
         self.limit.store(bytes.min(MAX_BUDGET), Ordering::Relaxed);
-        let room = bytes.saturating_sub(books.usage.in_use);
-        drop(books);
+        let room = bytes.saturating_sub(state.usage.in_use);
+        drop(state);
         self.shrink(room);
     }
 
     /// Drops every idle page, and forgets the peak.
     pub fn trim(&self) {
-        lock(&self.books).peak = 0;
+        lock(&self.state).peak = 0;
         self.shrink(0);
     }
 
@@ -205,18 +201,18 @@ impl Pool {
     }
 
     fn shrink(&self, keep: u64) {
-        if lock(&self.books).shrink(keep) {
+        if lock(&self.state).shrink(keep) {
             self.bind_groups.forget();
         }
     }
 
-    fn new_page(&self, size: u64, map: bool, settle: &dyn Fn()) -> Result<Arc<Page>, Fault> {
+    fn new_page(&self, size: u64, map: bool, drain: &dyn Fn()) -> Result<Arc<Page>, Fault> {
         let mut usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         usage.set(BufferUsages::MAP_WRITE, map);
         let create = || self.device.buffer("widetile page", size, usage);
         let buffer = create().or_else(|_| {
             self.shrink(0);
-            settle();
+            drain();
             create()
         });
         buffer.map(Page::own)

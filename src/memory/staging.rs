@@ -14,10 +14,13 @@ use crate::parallel::{Until, in_parallel, most_threads};
 const MAX_IDLE_BYTES: u64 = 192 << 20;
 const MAX_IDLE_BUFFERS: usize = 512;
 const MIN_BYTES: u64 = 4 << 10;
+/// A smaller part of a host copy is not worth starting a thread for.
+const MIN_BYTES_PER_THREAD: usize = 2 << 20;
+const HOST_PAGE_BYTES: usize = 4096;
 
 pub(crate) struct StagingPool {
     device: Device,
-    /// Those for writing are mapped while they wait here, and those for reading are not.
+    /// The idle buffers, oldest first. Upload buffers stay mapped while they are here, and download buffers do not.
     idle: Mutex<Vec<(MapMode, wgpu::Buffer)>>,
 }
 
@@ -70,8 +73,9 @@ pub(crate) fn fill_and_unmap(device: &Device, buffer: &wgpu::Buffer, data: &[u8]
         let padded = (data.len() as u64).next_multiple_of(wgpu::COPY_BUFFER_ALIGNMENT);
         let mut view = buffer.get_mapped_range_mut(..padded).map_err(Fault::other)?;
         let mut rest = view.slice(..data.len());
-        let parts =
-            data.chunks(share_of(data.len())).filter_map(|part| Some((rest.split_off(..part.len())?, part)));
+        let parts = data
+            .chunks(bytes_per_thread(data.len()))
+            .filter_map(|part| Some((rest.split_off(..part.len())?, part)));
         in_parallel(parts, Until::WorkIsDone, |(mut target, part)| target.copy_from_slice(part));
         drop(view);
         buffer.unmap();
@@ -80,12 +84,12 @@ pub(crate) fn fill_and_unmap(device: &Device, buffer: &wgpu::Buffer, data: &[u8]
 }
 
 /// The bytes that each thread takes of a host copy. One thread cannot keep up with the bus.
-pub(crate) fn share_of(bytes: usize) -> usize {
-    bytes.div_ceil(most_threads()).max(2 << 20).next_multiple_of(4096)
+pub(crate) fn bytes_per_thread(bytes: usize) -> usize {
+    bytes.div_ceil(most_threads()).max(MIN_BYTES_PER_THREAD).next_multiple_of(HOST_PAGE_BYTES)
 }
 
 impl Staging {
-    /// Records that the mapping asked for after its submission has arrived.
+    /// Records that the `map_async` which followed the buffer's submission has succeeded.
     pub fn set_mapped(&self) {
         self.mapped.store(true, Ordering::Release);
     }

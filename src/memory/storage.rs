@@ -1,12 +1,12 @@
 //! The memory behind a tensor.
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use smallvec::SmallVec;
 
 use super::health::Health;
-use super::loans::Loans;
 use super::page::Page;
 use super::pool::{Allocation, Pool};
 use crate::Result;
@@ -17,7 +17,20 @@ use crate::plan::Space;
 /// Where one device's storages come from, and go back to.
 pub(crate) struct Memory {
     pub pool: Pool,
-    pub loans: Mutex<Loans<Storage>>,
+    /// The buffers that the caller holds too. One buffer has one storage, however often it is wrapped, so that
+    /// ops can see when their operands share memory.
+    pub shared_buffers: Mutex<SharedBuffers>,
+}
+
+type SharedBuffers = HashMap<wgpu::Buffer, SharedBuffer>;
+
+pub(crate) struct SharedBuffer {
+    /// If the buffer is one page of a larger storage, this is that storage's health.
+    health: Health,
+    /// The storage that consists of only this buffer, if there is one.
+    storage: Weak<Storage>,
+    /// How many storages contain the buffer.
+    references: usize,
 }
 
 /// A list of pages. All but the last have one size, so a tensor may be larger than any buffer.
@@ -28,11 +41,12 @@ pub(crate) struct Storage {
     /// The bytes that views may address. Our own last page is padded beyond them.
     pub bytes: u64,
     pub health: Health,
-    /// Whether the widest access around any element stays in its buffer. Only a caller's may not.
+    /// Whether the widest access around any element stays in its buffer. Only a caller's buffer can lack the padding.
     pub is_padded: bool,
+    /// The bytes that count against the budget.
     charged: u64,
     /// Whether a caller holds these buffers too. They then never enter the pool.
-    lent: AtomicBool,
+    is_shared: AtomicBool,
 }
 
 impl Storage {
@@ -46,21 +60,31 @@ impl Storage {
             health: Health::new(bytes),
             is_padded: true,
             charged: allocation.charged,
-            lent: false.into(),
+            is_shared: false.into(),
         })
     }
 
-    /// One like this but of `bytes`, which can only be planned on.
+    /// A storage like this one but of `bytes` and with no pages, so that it can only be planned on.
     pub fn imagined(&self, bytes: u64) -> Arc<Self> {
         let (memory, health, pages) = (self.memory.clone(), self.health.clone(), SmallVec::new());
         let is_padded = self.page_size != Space::UNPAGED || bytes.is_multiple_of(WIDEST_ACCESS);
-        Arc::new(Self { memory, pages, bytes, health, is_padded, charged: 0, lent: false.into(), ..*self })
+        Arc::new(Self {
+            memory,
+            pages,
+            bytes,
+            health,
+            is_padded,
+            charged: 0,
+            is_shared: false.into(),
+            ..*self
+        })
     }
 
     /// The storage for a caller's buffer.
     pub fn wrap(memory: &Arc<Memory>, buffer: &wgpu::Buffer) -> Arc<Self> {
-        let mut loans = lock(&memory.loans);
-        if let Some(storage) = loans.storage_of(buffer) {
+        let mut buffers = lock(&memory.shared_buffers);
+        let known = buffers.get(buffer);
+        if let Some(storage) = known.and_then(|known| known.storage.upgrade()) {
             return storage;
         }
         let storage = Arc::new(Self {
@@ -68,25 +92,45 @@ impl Storage {
             pages: [Page::foreign(buffer.clone())].into(),
             page_size: Space::UNPAGED,
             bytes: buffer.size(),
-            health: loans.health_of(buffer).unwrap_or_else(|| Health::new(buffer.size() / 4 * 4)),
+            health: known.map_or_else(|| Health::new(buffer.size() / 4 * 4), |known| known.health.clone()),
             is_padded: buffer.size().is_multiple_of(WIDEST_ACCESS),
             charged: 0,
-            lent: true.into(),
+            is_shared: true.into(),
         });
-        loans.add(&storage, &storage.pages, &storage.health);
+        storage.register(&mut buffers);
         storage
     }
 
     /// Records that a caller is about to be given these buffers.
-    pub fn lend(self: &Arc<Self>) {
-        let mut loans = lock(&self.memory.loans);
-        if !self.lent.swap(true, Ordering::Relaxed) {
-            loans.add(self, &self.pages, &self.health);
+    pub fn share(self: &Arc<Self>) {
+        let mut buffers = lock(&self.memory.shared_buffers);
+        if !self.is_shared.swap(true, Ordering::Relaxed) {
+            self.register(&mut buffers);
         }
     }
 
-    pub fn is_lent(&self) -> bool {
-        self.lent.load(Ordering::Relaxed)
+    fn register(self: &Arc<Self>, buffers: &mut SharedBuffers) {
+        for page in &self.pages {
+            let new = || SharedBuffer { health: self.health.clone(), storage: Weak::new(), references: 0 };
+            let entry = buffers.entry(page.buffer.clone()).or_insert_with(new);
+            entry.references += 1;
+            if self.pages.len() == 1 {
+                entry.storage = Arc::downgrade(self);
+            }
+        }
+    }
+
+    fn unregister(&self, buffers: &mut SharedBuffers) {
+        for page in &self.pages {
+            match buffers.get_mut(&page.buffer) {
+                Some(entry) if entry.references > 1 => entry.references -= 1,
+                _ => drop(buffers.remove(&page.buffer)),
+            }
+        }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Ordering::Relaxed)
     }
 
     /// Whether any buffer may belong to both.
@@ -104,7 +148,7 @@ impl Storage {
         self.health.contents().fault_at(Moment::now()).map_or(Ok(()), |fault| Err(fault.during(op)))
     }
 
-    /// Whether the copy engine may be used on it. A caller's buffer needs only to be bindable.
+    /// Whether its buffers have `usage`. A caller's buffer must be bindable, but it need not allow copies.
     pub fn allows(&self, usage: wgpu::BufferUsages) -> bool {
         self.pages.last().is_none_or(|page| page.buffer.usage().contains(usage))
     }
@@ -112,11 +156,11 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        let (lent, Memory { pool, loans }) = (self.is_lent(), &*self.memory);
-        if lent {
-            lock(loans).remove(&self.pages);
+        let (is_shared, Memory { pool, shared_buffers }) = (self.is_shared(), &*self.memory);
+        if is_shared {
+            self.unregister(&mut lock(shared_buffers));
             pool.bind_groups.forget();
         }
-        pool.release(self.charged, self.pages.drain(..).filter(|_| !lent));
+        pool.release(self.charged, self.pages.drain(..).filter(|_| !is_shared));
     }
 }

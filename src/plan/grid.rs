@@ -12,8 +12,8 @@ pub(crate) struct Grid {
     pub cost: u64,
 }
 
-/// Deals `groups` workgroups, which share `cost` evenly, into grids of at most `max_side` a side
-/// and `max_cost` each. One workgroup is never cut, so kernels bound the work of one.
+/// Divides `groups` workgroups, which share `cost` evenly, among grids of at most `max_side` a side and `max_cost`
+/// each. A single workgroup cannot be divided, so each kernel bounds the work of one.
 pub(crate) fn grids(
     groups: u32,
     cost: u64,
@@ -27,11 +27,7 @@ pub(crate) fn grids(
     (0..groups).step_by(each as usize).map(move |first| {
         let count = each.min(groups - first);
         let height = count.div_ceil(max_side);
-        Grid {
-            groups: first..first + count,
-            width: count.div_ceil(height),
-            height,
-            cost: group_cost.saturating_mul(count.into()),
-        }
+        let cost = group_cost.saturating_mul(count.into());
+        Grid { groups: first..first + count, width: count.div_ceil(height), height, cost }
     })
 }

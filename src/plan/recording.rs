@@ -9,16 +9,21 @@ use smallvec::SmallVec;
 
 use super::space::Window;
 
+/// How many earlier commands are searched for equal parameters. A long plan repeats only a few launches.
+const PARAMS_LOOKBACK: usize = 8;
+/// A buffer does not reuse a scratch slot of more than this many times its size, which a larger buffer may need.
+const MAX_SLOT_RATIO: u64 = 4;
+
 pub(crate) enum Buffer<S> {
     /// A storage that exists already.
     Given(S),
     /// This many bytes, needed from the first command that names them to the last.
     Scratch(u64),
-    /// Where a kernel tells of a bad index. It is a command's last operand, and each dispatch has its own.
+    /// Where a kernel reports a bad index. It is a command's last operand, and each dispatch has its own.
     Report(IndexCheck),
 }
 
-/// What a kernel holds its indices to.
+/// The bounds check that a kernel applies to indices that come from data.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct IndexCheck {
     /// The length of the axis.
@@ -26,12 +31,12 @@ pub(crate) struct IndexCheck {
     pub is_signed: bool,
 }
 
-/// One operand in memory of one command.
+/// One operand of one command, and where it lies in memory.
 #[derive(Clone, Debug)]
 pub(crate) struct Operand {
     /// Its index in [`Recording::buffers`].
     pub buffer: u32,
-    /// Rounded out to the kernel's widest access.
+    /// The bytes that it touches, rounded out to the kernel's widest access.
     pub window: Window,
     /// Where in its page the first element lies, in elements of `element_bytes`.
     pub origin: u64,
@@ -39,7 +44,7 @@ pub(crate) struct Operand {
     /// The word of the parameters that is to hold the origin, counted from the binding's start.
     pub origin_word: u16,
     pub is_output: bool,
-    /// If not, it is read through an output's binding.
+    /// Whether it has a binding of its own. Otherwise it is read through an output's binding.
     pub is_bound: bool,
 }
 
@@ -81,8 +86,8 @@ impl<K, S> Default for Recording<K, S> {
 impl<K, S> Recording<K, S> {
     pub fn push(&mut self, kernel: usize, groups: u32, cost: u64, params: &[u32], operands: &[Operand]) {
         let last = |len: usize, count: usize| (len - count) as u32..len as u32;
-        // A long plan repeats a few launches, which differ only in their operands.
-        let same = self.commands.iter().rev().take(8).find(|earlier| self.params(earlier) == params);
+        let same =
+            self.commands.iter().rev().take(PARAMS_LOOKBACK).find(|earlier| self.params(earlier) == params);
         let params = same.map(|same| same.params.clone()).unwrap_or_else(|| {
             self.params.extend_from_slice(params);
             last(self.params.len(), params.len())
@@ -100,8 +105,7 @@ impl<K, S> Recording<K, S> {
         &self.operands[command.operands.start as usize..command.operands.end as usize]
     }
 
-    /// Gives each scratch buffer the smallest idle slot that holds it, or else enlarges the largest. A slot
-    /// that is far too large is left for a buffer that needs it.
+    /// Gives each scratch buffer the smallest idle slot that holds it, or else enlarges the largest idle one.
     pub fn scratch_slots(&self) -> ScratchSlots {
         if !self.buffers.iter().any(|buffer| matches!(buffer, Buffer::Scratch(_))) {
             return ScratchSlots::default();
@@ -120,7 +124,8 @@ impl<K, S> Recording<K, S> {
             let (&Buffer::Scratch(bytes), None) = (&self.buffers[buffer], of_buffer[buffer]) else {
                 continue;
             };
-            let idle = (0..sizes.len()).filter(|&slot| busy_until[slot] < at && sizes[slot] / 4 <= bytes);
+            let idle = (0..sizes.len())
+                .filter(|&slot| busy_until[slot] < at && sizes[slot] / MAX_SLOT_RATIO <= bytes);
             let best = idle.min_by_key(|&slot| (sizes[slot] < bytes, sizes[slot].abs_diff(bytes)));
             let slot = best.unwrap_or_else(|| {
                 sizes.push(0);

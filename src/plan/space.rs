@@ -34,7 +34,7 @@ impl Space {
     /// The window that holds these elements, if one does.
     pub fn window_of(&self, reach: Range<u64>) -> Option<Window> {
         let (low, high) = (reach.start * self.element, reach.end * self.element);
-        // Every call comes here several times, so these are not divisions.
+        // These are shifts and masks in place of divisions, because every call comes here several times.
         let page = low >> self.page.ilog2();
         let start = low & (self.page - 1) & !(self.align - 1);
         let end = high - page * self.page;

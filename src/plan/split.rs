@@ -1,14 +1,12 @@
 //! The one splitter, which serves every op.
 
-use smallvec::SmallVec;
-
 use super::space::Space;
 use crate::layout::{AxisSet, Domain, Shape};
 
 /// What planning one call may cost, which bounds its time and its memory. The unit is one operand of one launch,
 /// which takes under a microsecond and some 50 bytes.
 pub(crate) const PLANNING_BUDGET: u64 = 3 << 19;
-/// What a launch costs at least.
+/// The least that planning one launch costs, in that unit.
 pub(crate) const MIN_PLANNING_COST: u64 = 4;
 /// The most pieces that one call's work may be cut into. At a binding each, that is hours of a laptop's work.
 pub(crate) const MAX_PIECES: u64 = PLANNING_BUDGET / MIN_PLANNING_COST;
@@ -27,13 +25,8 @@ pub(crate) struct Piece {
 ///
 /// The pieces tile the box exactly, and come lazily. Along any line of the box they come in order.
 pub(crate) fn split(domain: Domain, spaces: &[Space]) -> Pieces<'_> {
-    Pieces {
-        next: Some(Piece::whole(domain)),
-        later: Vec::new(),
-        spaces,
-        held: AxisSet::default(),
-        longest: None,
-    }
+    let whole = Piece { start: Shape::from_elem(0, domain.rank()), domain, fits: true };
+    Pieces { next: Some(whole), later: Vec::new(), spaces, held: AxisSet::default(), longest: None }
 }
 
 /// Whether [`split`] would leave `domain` whole.
@@ -62,19 +55,20 @@ impl Pieces<'_> {
         Self { longest: Some((axis, len)), ..self }
     }
 
-    /// Whether there are more than `most`. The first operand must not overlap itself. This takes far less time than planning them would.
+    /// Whether there are more than `most` pieces, which is far quicker to learn than planning them. The first operand
+    /// must not overlap itself.
     pub fn exceed(mut self, most: u64) -> bool {
         let at_least = self.next.as_ref().map_or(0, |whole| self.fewest(&whole.domain));
         at_least > most || self.nth(most as usize).is_some()
     }
 
-    /// The most of them that could be planned. Each takes longer with many operands and many axes.
+    /// The most pieces that fit the planning budget. Each takes longer to plan with many operands and many axes.
     pub fn most_to_plan(&self) -> u64 {
         let cost = |whole: &Piece| whole.domain.accesses.len() * (8 + whole.domain.rank()) / 8;
         PLANNING_BUDGET / MIN_PLANNING_COST.max(self.next.as_ref().map_or(0, cost) as u64)
     }
 
-    /// A lower bound on their number, from the first operand's bytes and the longest axis.
+    /// A lower bound on the number of pieces, from the first operand's bytes and the limit on one axis's length.
     fn fewest(&self, domain: &Domain) -> u64 {
         let moving = (0..domain.rank()).filter(|&axis| domain.stride(0, axis) != 0);
         let distinct: u64 = moving.map(|axis| domain.shape[axis] as u64).product();
@@ -104,10 +98,6 @@ impl Iterator for Pieces<'_> {
 }
 
 impl Piece {
-    fn whole(domain: Domain) -> Self {
-        Self { start: SmallVec::from_elem(0, domain.rank()), domain, fits: true }
-    }
-
     /// Keeps the first `len` indices of `axis`, and returns the rest.
     fn split_off(&mut self, axis: usize, len: usize) -> Self {
         let mut rest = self.clone();
@@ -132,7 +122,8 @@ pub(crate) fn cut_for_windows(domain: &Domain, spaces: &[Space]) -> Option<(usiz
         .max_by_key(|&axis| step(axis) * (domain.shape[axis] as u64 - 1))?;
     let first = domain.narrowed(axis, 0..1).reach(operand);
     let span = first.end - first.start;
-    // Indices that overlap share most of their bytes. Peeling them off would bind those again for each.
+    // Overlapping slices share most of their bytes, and peeling them off would bind those again for each. So the axis
+    // is cut near its middle.
     if step(axis) < span && 2 * span * space.element > space.window {
         // A power of two leaves whole vectors whole, as a cut at a window's end does.
         return Some((axis, 1 << (domain.shape[axis] - 1).ilog2()));

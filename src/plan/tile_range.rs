@@ -6,7 +6,7 @@ use super::space::Space;
 use super::split::split;
 use crate::layout::Domain;
 
-/// The most elements in one. Windows do not bound an axis that is broadcast.
+/// The most elements in one range. It is needed because windows do not bound an axis that is broadcast.
 const MAX_LEN: usize = 1 << 30;
 
 /// A part of a line whose operands and slots each lie in one window. Its last tile may be short.

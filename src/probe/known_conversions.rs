@@ -17,17 +17,10 @@ pub(super) fn known_conversions(
         [low, tie.next_down(), tie, tie.next_up()]
     });
     let beyond = [65504.0, 65520f32.next_down(), 65520.0, 1e30, f32::INFINITY, f32::NAN];
-    let count = 2 * (edges.as_flattened().len() + beyond.len());
-    // Two values are converted at once. These pair each with the next in size, so that overflow has a finite neighbour.
-    let values: Vec<f32> = edges
-        .as_flattened()
-        .iter()
-        .chain(&beyond)
-        .flat_map(|&value| [value, -value])
-        .cycle()
-        .skip(1)
-        .take(count)
-        .collect();
+    let magnitudes = edges.as_flattened().iter().chain(&beyond);
+    let mut values = Vec::from_iter(magnitudes.flat_map(|&value| [value, -value]));
+    // Values are converted in pairs. This pairs each with the next in size, so that an overflow has a finite neighbour.
+    values.rotate_left(1);
     let halves: Vec<f16> = values.iter().map(|&value| f16::from_f32(value)).collect();
     let expected: Vec<f32> = halves.iter().map(|half| half.to_f32()).collect();
 

@@ -9,14 +9,15 @@ use crate::ops::Matmul;
 use crate::run::run_untested;
 use crate::{DType, Error, Gpu, Result, Tensor};
 
-/// Ragged on every side, and more than one tile and one step.
+/// M, N and K. None is a multiple of the tile's, and they take more than one tile and more than one step along K.
 const LENS: [usize; 3] = [40, 72, 200];
 
 /// Queues a product on the matrices of `feature`, and gives its exact values.
 ///
-/// Sums pass what f16 holds exactly. One row is subnormal in f16, once scaled if it is bf16, and in f32
-/// another row and one term of b need more digits than f16 or tf32 has. The first terms are the largest, and come
-/// in a later step, so narrowed bf16 has to change its scale. One column is too large to be scaled to f16.
+/// The operands are chosen to catch lost precision. The sums exceed what f16 holds exactly. Row 0 is subnormal in
+/// f16, after scaling if it is bf16. In f32, row 1 and one term of b need more digits than f16 or tf32 has. The first
+/// terms are the largest and come in a later step, so narrowed bf16 has to change its scale. Column 40 is too large
+/// to be scaled to f16.
 pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> Result<(Tensor, Vec<f32>)> {
     let dtype = match feature {
         Feature::Matrices(dtype) => dtype,
@@ -35,7 +36,8 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> 
         }
     };
     let b_at = |k: usize, col: usize| match (k, col, dtype) {
-        // Every term of a that meets it is exact in f16, since a split leaves out low times low.
+        // The terms of a that multiply this one are exact in f16, since split f32 omits the product of the low
+        // halves.
         (21, 1, DType::F32) => 2049.0,
         (_, 40, DType::BF16 | DType::F32) => (k % 5) as f32 * 2f32.powi(50),
         _ => ((k * 5 + col * 11) % 31) as f32 - 3.0,
@@ -50,7 +52,7 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> 
     Ok((run_untested(&matmul, recorder)?, product(LENS, a_at, b_at).collect()))
 }
 
-/// Rounded on the host, since a cast would cost a pipeline.
+/// The matrix whose elements `at` gives. They are rounded on the host, since a cast would cost a pipeline.
 pub(super) fn matrix(
     gpu: &Gpu,
     shape: [usize; 2],

@@ -25,7 +25,7 @@ pub(crate) fn self_test(gpu: &Gpu, feature: Feature) -> bool {
     pollster::block_on(test(gpu, feature)).unwrap_or(false)
 }
 
-/// An error means that the test could not be held, and settles nothing.
+/// Whether `feature` passes. An error means that the test could not be run, and records no verdict.
 async fn test(gpu: &Gpu, feature: Feature) -> Result<bool> {
     let verdict = gpu.engine.verdicts.of(feature);
     if let Some(&passed) = verdict.get() {
@@ -66,7 +66,7 @@ async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
     Ok(true)
 }
 
-/// Where it can, it blocks: the thread that does the async waiting may itself be waiting for this test.
+/// Blocks where the target allows, since the helper thread that does async waits may itself be waiting for this test.
 async fn read<T: Element>(result: &Tensor) -> Result<Vec<T>> {
     if CAN_BLOCK { result.to_vec() } else { result.to_vec_async().await }
 }

@@ -4,23 +4,24 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::device::{Late, MAX_PARAMS_BYTES, UNIFORM_BYTES};
+use crate::device::{AsyncError, MAX_PARAMS_BYTES, UNIFORM_BYTES};
 use crate::kernel::Pipeline;
 use crate::memory::{Page, Span, Staging};
 
 /// The most bytes in one staging buffer, and about the most that one batch stages.
 pub(crate) const MAX_STAGED_BYTES: u64 = 16 << 20;
+/// The most uploads and downloads in one batch, each of which holds a staging buffer.
 const MAX_COPIES: usize = 32;
-/// What a batch brings back: its completion mark, and then a report for each dispatch that checks indices.
+/// The most bytes that a batch reads back: its completion mark, and a report for each dispatch that checks indices.
 pub(crate) const RETURNED_BYTES: u64 = 4 << 10;
-/// The size of the mark's place and of each report.
+/// The bytes that the mark and each report take.
 pub(crate) const REPORT_BYTES: u64 = 16;
 
 pub(crate) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     pub spans: SmallVec<[Span; 4]>,
     pub grid: [u32; 2],
-    /// The word of the parameters that is to say where its report lies, if it makes one.
+    /// If the dispatch checks indices, the word of its parameters that receives the offset of its report.
     pub report_word: Option<u16>,
 }
 
@@ -34,7 +35,7 @@ pub(crate) enum Work<'a> {
 }
 
 impl Work<'_> {
-    /// A page that must be filled further before this work, and up to which byte.
+    /// A page that must be zero-initialised further before this work, and up to which byte.
     pub fn unfilled(&self) -> Option<(&Arc<Page>, u64)> {
         let is_unfilled = |(page, end): &(&Arc<Page>, u64)| page.filled() < *end;
         // A copy is small, and its cost covers whatever wgpu fills for it in a caller's buffer.
@@ -54,7 +55,7 @@ impl Work<'_> {
 pub(crate) struct Batch {
     pub clears: Vec<Span>,
     pub uploads: Vec<(Arc<Staging>, Span)>,
-    /// Each with the byte offset of its parameters.
+    /// Each dispatch has the byte offset of its parameters.
     pub dispatches: Vec<(Dispatch, u32)>,
     pub downloads: Vec<(Arc<Staging>, Span)>,
     /// Word 0 is kept for the completion mark.
@@ -64,7 +65,7 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    /// Its lists keep their memory for the next batch.
+    /// Empties the batch. Its lists keep their capacity for the next one.
     pub fn clear(&mut self) {
         let Self { clears, uploads, dispatches, downloads, params, reports, staged_bytes } = self;
         clears.clear();
@@ -80,7 +81,7 @@ impl Batch {
         let can_stage =
             self.staged_bytes < MAX_STAGED_BYTES && self.uploads.len() + self.downloads.len() < MAX_COPIES;
         match work {
-            // It may run before all the rest, none of which touches its bytes.
+            // A clear may run before the rest of the batch, none of which touches its bytes.
             Work::Clear(_) => true,
             Work::Upload(..) => can_stage && self.dispatches.is_empty() && self.downloads.is_empty(),
             Work::Dispatch(..) => {
@@ -101,12 +102,14 @@ impl Batch {
         (1 + self.reports) * REPORT_BYTES
     }
 
-    /// Whether its pipelines and pages could be made.
-    pub fn lates(&self) -> impl Iterator<Item = &Late> {
+    /// The errors that a browser may report for creating the batch's pipelines and pages.
+    pub fn async_errors(&self) -> impl Iterator<Item = &AsyncError> {
         let dispatches = || self.dispatches.iter().map(|(dispatch, _)| dispatch);
         let copied = self.uploads.iter().chain(&self.downloads).map(|(_, span)| span);
         let spans = dispatches().flat_map(|dispatch| &dispatch.spans).chain(copied);
-        dispatches().map(|dispatch| &dispatch.pipeline.built).chain(spans.map(|span| &span.page.made))
+        dispatches()
+            .map(|dispatch| &dispatch.pipeline.build_error)
+            .chain(spans.map(|span| &span.page.creation_error))
     }
 
     pub fn push(&mut self, work: Work, alignment: usize) {

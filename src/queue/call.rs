@@ -16,7 +16,7 @@ use crate::memory::{Allocation, Contents, Storage};
 #[derive(Clone, Copy)]
 pub(crate) enum Output<'a> {
     New(&'a Arc<Storage>),
-    /// The caller's own. The call sets `fresh_bytes` of it without regard to anything that it held.
+    /// A storage that the caller passed in. The call overwrites `fresh_bytes` of it without reading what they held.
     Target {
         storage: &'a Arc<Storage>,
         fresh_bytes: u64,
@@ -37,38 +37,40 @@ pub(crate) struct Call<'a> {
     pub profile: Profile,
     /// Whether it may block for back-pressure.
     may_block: bool,
-    touched_lent: Cell<bool>,
+    /// Whether it has queued work on a buffer that the caller holds too.
+    touched_shared: Cell<bool>,
     /// The caller's storages that it writes into.
     targets: RefCell<SmallVec<[Arc<Storage>; 2]>>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, op: &'static str) -> Self {
-        let (touched_lent, targets) = Default::default();
-        Self { engine, op, profile: engine.profile(), may_block: true, touched_lent, targets }
+        let (touched_shared, targets) = Default::default();
+        Self { engine, op, profile: engine.profile(), may_block: true, touched_shared, targets }
     }
 
-    /// For an async call.
+    /// The same call, but one that never blocks for back-pressure, as an async call needs.
     pub fn non_blocking(self) -> Self {
         Self { may_block: false, ..self }
     }
 
-    /// New storage with any contents.
+    /// New, uninitialised storage.
     pub fn storage(&self, bytes: u64) -> Result<Arc<Storage>> {
         Ok(Storage::new(&self.engine.memory, bytes, self.allocate(bytes, false)?))
     }
 
-    /// Refuses a storage that could never be had, just as making it would, so that it is never planned on.
+    /// Refuses a storage that is larger than the whole budget, with the allocator's own error, before it is planned
+    /// on.
     pub fn check_possible(&self, bytes: u64) -> Result<()> {
         if bytes > self.engine.memory.pool.largest_tensor() { self.storage(bytes).map(drop) } else { Ok(()) }
     }
 
     pub(super) fn allocate(&self, bytes: u64, map: bool) -> Result<Allocation> {
         self.engine.device.check_usable(self.op)?;
-        self.engine.memory.pool.allocate(bytes, map, self.op, &|| self.engine.settle())
+        self.engine.memory.pool.allocate(bytes, map, self.op, &|| self.engine.drain())
     }
 
-    /// Runs `work`, which writes `outputs`. A target that it writes whole is sound again.
+    /// Runs `work`, which writes `outputs`. A spoiled target that it overwrites whole becomes valid again.
     ///
     /// An error after some of the work was queued leaves an output half written, so it is
     /// spoiled. Work on a caller's buffer is submitted before this returns.
@@ -94,7 +96,7 @@ impl<'a> Call<'a> {
                 }
             }
         }
-        if self.touched_lent.take() {
+        if self.touched_shared.take() {
             self.engine.queue.submit();
             // A bad index is left to a later call, since an error here would say that this one changed nothing.
             let mut faults = before.iter().filter_map(|(_, contents, _)| contents.lasting_fault());
@@ -106,21 +108,21 @@ impl<'a> Call<'a> {
         outcome
     }
 
-    /// `storage`, as what a piece of this call's work writes.
+    /// The record of a write to `storage` by this call's work.
     pub(super) fn written(&self, storage: &Storage) -> Written {
         let is_target = self.targets.borrow().iter().any(|target| target.shares_memory_with(storage));
         Written { contents: storage.health.contents(), is_target }
     }
 
     /// Queues `work`, and returns the number of its batch.
-    pub(super) fn enqueue(&self, work: Work, cost: u64, effect: Effect, touches_lent: bool) -> u64 {
+    pub(super) fn enqueue(&self, work: Work, cost: u64, effect: Effect, touches_shared: bool) -> u64 {
         // A caller's buffer may be mapped, destroyed or from another device. That fails its whole
         // batch, so no other call's work may be in it.
-        self.touched_lent.set(self.touched_lent.get() || touches_lent);
-        let owner = self.touched_lent.get().then(|| std::thread::current().id());
+        self.touched_shared.set(self.touched_shared.get() || touches_shared);
+        let owner = self.touched_shared.get().then(|| std::thread::current().id());
         loop {
             if self.may_block {
-                self.engine.make_room();
+                self.engine.wait_for_capacity();
             }
             let Some((page, end)) = work.unfilled() else { break };
             self.engine.queue.fill(page, end, owner);

@@ -1,4 +1,4 @@
-//! What one piece of work reads and writes, and so how faults spread through it.
+//! What one dispatch or copy reads and writes, and so how faults spread through it.
 
 use std::sync::{Arc, OnceLock};
 
@@ -18,7 +18,7 @@ pub(crate) struct Effect {
 
 pub(crate) struct Written {
     pub contents: Contents,
-    /// Whether the caller had them before this call. Otherwise they are a new result, or scratch.
+    /// Whether the caller had these contents before this call. Otherwise they are a new result, or scratch.
     pub is_target: bool,
 }
 
@@ -41,19 +41,19 @@ impl Effect {
         }
     }
 
-    /// For work that has run to its end, and found the index with these `bits` out of range, if any. Returns that fault
-    /// if it is the call's first, and is not the result of another.
+    /// Spreads the faults of completed work's inputs to its outputs. `bits` is the index that it found out of range,
+    /// if any. That fault is returned if it is the call's first, and no input was already spoiled.
     pub fn finish(&self, bits: Option<u64>) -> Option<Fault> {
-        let mut is_news = true;
+        let mut is_first_cause = true;
         for fault in self.reads.iter().filter_map(|contents| contents.fault_at(self.queued)) {
             self.spoil_writes(&fault);
-            is_news = false;
+            is_first_cause = false;
         }
         let (Report { op, check, first }, bits) = self.report.as_ref().zip(bits)?;
-        is_news &= first.get().is_none();
+        is_first_cause &= first.get().is_none();
         let index = if check.is_signed { (bits as i64).into() } else { bits.into() };
         let fault = Fault::Index(first.get_or_init(|| BadIndex::new(op, index, check.len)).clone());
         self.spoil_writes(&fault);
-        is_news.then_some(fault)
+        is_first_cause.then_some(fault)
     }
 }

@@ -7,10 +7,11 @@
 
 use std::sync::Arc;
 
+use smallvec::smallvec;
 use wgpu::{BufferUsages, MapMode};
 
 use super::batch::{Batch, Dispatch, REPORT_BYTES, RETURNED_BYTES};
-use super::receipt::{Arrival, Receipt};
+use super::receipt::{Fence, Receipt};
 use crate::device::{Device, Fault, MAX_PARAMS_BYTES, UNIFORM_BYTES};
 use crate::kernel::Pipelines;
 use crate::memory::{BindGroups, Page, Span, Staging, StagingPool, bind_group, fill_and_unmap};
@@ -51,7 +52,7 @@ impl Encoder {
         let layout = &pipelines.uniforms_layout;
         let uniforms_group =
             device.guarded(|| bind_group(&device, layout, [(&uniforms.buffer, 0, MAX_PARAMS_BYTES)]))?;
-        let spans = [Span { page: mark, offset: 0, size: RETURNED_BYTES }].into_iter().collect();
+        let spans = smallvec![Span { page: mark, offset: 0, size: RETURNED_BYTES }];
         Ok(Self {
             alignment: device.raw.limits().min_uniform_buffer_offset_alignment as usize,
             marker: Dispatch { pipeline: pipelines.marker()?, spans, grid: [1, 1], report_word: None },
@@ -67,18 +68,18 @@ impl Encoder {
         })
     }
 
-    /// What every submission uses, apart from its work's own pages.
+    /// The pages that every submission uses: the parameters, and the mark with the reports.
     pub fn pages(&self) -> [Arc<Page>; 2] {
         [self.uniforms.clone(), self.marker.spans[0].page.clone()]
     }
 
     /// A dispatch that binds `span` and runs nothing. wgpu then fills what it knows was never written.
     pub fn touch(&self, span: Span) -> Dispatch {
-        let (pipeline, spans) = (self.marker.pipeline.clone(), [span].into_iter().collect());
-        Dispatch { pipeline, spans, grid: [0, 0], report_word: None }
+        let pipeline = self.marker.pipeline.clone();
+        Dispatch { pipeline, spans: smallvec![span], grid: [0, 0], report_word: None }
     }
 
-    /// What a dispatch binds in order to report.
+    /// The buffer that a dispatch binds in order to report a bad index.
     pub fn reports(&self) -> Span {
         self.marker.spans[0].clone()
     }
@@ -93,19 +94,20 @@ impl Encoder {
         let returned_mark = Arc::new(self.staging.take(MapMode::Read, RETURNED_BYTES)?);
 
         let device = self.device.clone();
-        let commands = device.watched(|| self.encode(batch, &params, &returned_mark), |fault| fault);
+        let commands =
+            device.guarded_with_async_error(|| self.encode(batch, &params, &returned_mark), |fault| fault);
         let submitted = commands.and_then(|(commands, encoded)| Ok((encoded, device.submit(commands)?)));
         // A bind group that failed to build must not be used again.
         let (encoded, (index, accepted)) = submitted.inspect_err(|_| self.bind_groups.forget())?;
         #[cfg(test)]
         self.log.push(crate::tests::Touched::by(batch));
 
-        let lates =
-            batch.lates().chain([&encoded, &accepted]).filter(|late| !late.is_clear()).cloned().collect();
+        let errors = batch.async_errors().chain([&encoded, &accepted]);
+        let errors = errors.filter(|error| !error.is_clear()).cloned().collect();
         let copies = batch.uploads.drain(..).chain(batch.downloads.drain(..)).map(|(staging, _)| staging);
         let stagings: Vec<_> = copies.chain([params, returned_mark.clone()]).collect();
-        let arrival = device.guarded(|| Arrival::of(&stagings, lates))?;
-        Ok(Receipt { index, arrival, mark, returned_mark, returned_bytes: batch.returned_bytes(), stagings })
+        let fence = device.guarded(|| Fence::of(&stagings, errors))?;
+        Ok(Receipt { index, fence, mark, returned_mark, returned_bytes: batch.returned_bytes(), stagings })
     }
 
     fn encode(&mut self, batch: &Batch, params: &Staging, returned_mark: &Staging) -> wgpu::CommandBuffer {
@@ -139,8 +141,8 @@ impl Encoder {
             }
             let mark = if batch.dispatches.is_empty() { &self.uniforms } else { &self.marker.spans[0].page };
             encoder.copy_buffer_to_buffer(&mark.buffer, 0, &returned_mark.buffer, 0, batch.returned_bytes());
-            // If the next batch's parameters never arrive, zeros make its kernels do nothing,
-            // where these would send them out of their bindings.
+            // If the upload of the next batch's parameters fails, zeros make its kernels do nothing. Stale parameters
+            // would send them out of their bindings.
             encoder.clear_buffer(&self.uniforms.buffer, 0, Some(params_bytes));
         }
         encoder.finish()
@@ -159,14 +161,11 @@ impl Encoder {
                 pass.set_pipeline(&pipeline.raw);
             }
             pass.set_bind_group(0, &self.uniforms_group, &[offset]);
-            if same_pipeline
-                .is_none_or(|last| !last.spans.iter().map(Span::key).eq(spans.iter().map(Span::key)))
-            {
-                pass.set_bind_group(
-                    1,
-                    cached.get(&self.device, &pipeline.layout, pipeline.writable, spans),
-                    &[],
-                );
+            let same_spans =
+                |last: &Dispatch| last.spans.iter().map(Span::key).eq(spans.iter().map(Span::key));
+            if !same_pipeline.is_some_and(same_spans) {
+                let group = cached.get(&self.device, &pipeline.layout, pipeline.writable, spans);
+                pass.set_bind_group(1, group, &[]);
             }
             pass.dispatch_workgroups(grid[0], grid[1], 1);
             last = Some(dispatch);

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use super::flights::Queue;
+use super::submit::Queue;
 use crate::Result;
 use crate::device::speeds::Speeds;
 use crate::device::{Device, Fault, Profile, Verdicts};
@@ -12,7 +12,7 @@ use crate::lock::lock;
 use crate::memory::{Memory, Pool, StagingPool, Storage, default_budget};
 
 pub(crate) struct Engine {
-    /// First, so that its thread has ended before the device is dropped.
+    /// This field comes first, so that its thread has ended before the device is dropped.
     #[cfg(not(target_family = "wasm"))]
     pub(super) helper: super::helper::Helper,
     pub info: wgpu::AdapterInfo,
@@ -31,18 +31,13 @@ impl Engine {
         let staging = Arc::new(StagingPool::new(device.clone()));
         let pipelines = Pipelines::new(device.clone(), profile.most_pipelines)?;
         let pool = Pool::new(device.clone(), profile.page, default_budget(adapter, &device.raw));
+        let queue = Queue::new(&device, &staging, &pool.bind_groups, &pipelines, &profile)?;
         Ok(Self {
             #[cfg(not(target_family = "wasm"))]
             helper: Default::default(),
             info: adapter.get_info(),
-            queue: Queue::new(
-                device.clone(),
-                staging.clone(),
-                pool.bind_groups.clone(),
-                &pipelines,
-                &profile,
-            )?,
-            memory: Arc::new(Memory { pool, loans: Default::default() }),
+            queue,
+            memory: Arc::new(Memory { pool, shared_buffers: Default::default() }),
             verdicts: Verdicts::default(),
             portable: false.into(),
             device,
@@ -75,11 +70,11 @@ impl Engine {
     }
 
     /// Readies `storage` to be given to a caller, and submits the work on it.
-    pub fn lend(&self, storage: &Arc<Storage>, op: &'static str) -> Result<()> {
+    pub fn share(&self, storage: &Arc<Storage>, op: &'static str) -> Result<()> {
         storage.check(op)?;
-        // Filling them later would wipe what the caller had written.
+        // Zero-filling the pages later would wipe what the caller had written to them.
         storage.pages.iter().for_each(|page| self.queue.fill_whole(page));
-        storage.lend();
+        storage.share();
         self.queue.submit();
         storage.check(op)
     }

@@ -1,7 +1,7 @@
-//! The threads that block so that an executor's need not.
+//! Helper threads, which do the blocking waits of async calls so that the executor's thread need not.
 //!
-//! NVIDIA's Linux driver can deadlock if a device is dropped while a thread that used it is ending.
-//! So a thread of ours has ended before the caller can drop its `Gpu`, or is joined by that drop.
+//! NVIDIA's Linux driver can deadlock if a device is dropped while a thread that used it is exiting. So each of our
+//! threads has exited before the caller can drop its `Gpu`, or is joined by that drop.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, Mutex, Weak, mpsc};
@@ -13,20 +13,16 @@ use crate::device::check_outside_callback;
 use crate::lock::lock;
 use crate::{Error, Result};
 
-/// The waiting future owns it, so that dropping the future drops work that has not begun.
+/// The future that waits for a job owns it, so that dropping the future cancels work that has not begun.
 type Job = Mutex<Option<Box<dyn FnOnce() + Send>>>;
 
-/// The one thread that does all of a device's waiting, from the first async call that must wait.
+/// The one thread that does a device's async waiting. The first async call that must wait starts it.
 #[derive(Default)]
 pub(crate) struct Helper(Mutex<Option<Running>>);
 
 type Running = (mpsc::Sender<Weak<Job>>, JoinHandle<()>);
 
 impl Helper {
-    fn is_this_thread(&self) -> bool {
-        lock(&self.0).as_ref().is_some_and(|(_, thread)| is_current(thread))
-    }
-
     fn send(&self, job: &Arc<Job>, op: &'static str) -> Result<()> {
         let mut running = lock(&self.0);
         let (jobs, _) = match &mut *running {
@@ -40,6 +36,24 @@ impl Helper {
             }
         };
         jobs.send(Arc::downgrade(job)).map_err(|_| panicked(op))
+    }
+
+    /// Runs `work`, which waits for the device, on the helper thread, after the jobs that are already queued there.
+    pub async fn run<T: Send + 'static>(
+        &self,
+        op: &'static str,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        // The check for callbacks is per thread, so the helper could not tell that a callback is waiting for it.
+        check_outside_callback(op)?;
+        // An executor may poll on the thread that wakes it, which is the helper, and might then block it.
+        if lock(&self.0).as_ref().is_some_and(|(_, thread)| is_current(thread)) {
+            return work();
+        }
+        let (sender, receiver) = oneshot_channel();
+        let job: Arc<Job> = Arc::new(Mutex::new(Some(Box::new(move || drop(sender.send(work()))))));
+        self.send(&job, op)?;
+        receiver.receive().await.unwrap_or(Err(panicked(op)))
     }
 }
 
@@ -55,27 +69,7 @@ impl Drop for Helper {
     }
 }
 
-impl Helper {
-    /// Runs `work`, which waits for the device, on this thread, after the calls that are there already.
-    pub async fn run<T: Send + 'static>(
-        &self,
-        op: &'static str,
-        work: impl FnOnce() -> Result<T> + Send + 'static,
-    ) -> Result<T> {
-        // The helper would not know that a callback is waiting for it.
-        check_outside_callback(op)?;
-        // An executor may poll on the thread that wakes it, and might then block there.
-        if self.is_this_thread() {
-            return work();
-        }
-        let (sender, receiver) = oneshot_channel();
-        let job: Arc<Job> = Arc::new(Mutex::new(Some(Box::new(move || drop(sender.send(work()))))));
-        self.send(&job, op)?;
-        receiver.receive().await.unwrap_or(Err(panicked(op)))
-    }
-}
-
-/// Runs `work`, which may take seconds, on a thread of its own. That has ended when the answer is given.
+/// Runs `work`, which may take seconds, on a thread of its own, which has exited by the time this resolves.
 pub(crate) async fn off_thread<T: Send + 'static>(
     op: &'static str,
     work: impl FnOnce() -> Result<T> + Send + 'static,

@@ -5,11 +5,11 @@ mod call;
 mod effect;
 mod encode;
 mod engine;
-mod flights;
 #[cfg(not(target_family = "wasm"))]
 mod helper;
 mod receipt;
 mod run;
+mod submit;
 mod transfer;
 mod wait;
 

@@ -7,46 +7,49 @@ use futures_intrusive::sync::ManualResetEvent;
 use wgpu::MapMode;
 
 use super::batch::REPORT_BYTES;
-use crate::device::{Fault, Late};
+use crate::device::{AsyncError, Fault};
 use crate::memory::Staging;
 
-/// The mappings that follow a submission, which arrive once the device is done with it, and a browser's
-/// word on all that went into it.
-pub(crate) struct Arrival {
+/// Signals that a submission has ended. wgpu has no fences, so this maps the submission's staging buffers, which
+/// succeeds only once the device is done with them. In a browser it also waits for the error scopes.
+pub(crate) struct Fence {
+    /// How many staging buffers have yet to be mapped.
     missing: AtomicUsize,
     failed: AtomicBool,
     mapped: ManualResetEvent,
-    /// Causes come before their effects.
-    lates: Vec<Late>,
+    /// The errors of all that went into the submission, in order, so that the first is the root cause.
+    async_errors: Vec<AsyncError>,
 }
 
-impl Arrival {
-    pub fn of(stagings: &[Arc<Staging>], lates: Vec<Late>) -> Arc<Self> {
+impl Fence {
+    pub fn of(stagings: &[Arc<Staging>], async_errors: Vec<AsyncError>) -> Arc<Self> {
         let mapped = ManualResetEvent::new(false);
-        let arrival = Arc::new(Self { missing: stagings.len().into(), failed: false.into(), mapped, lates });
+        let fence =
+            Arc::new(Self { missing: stagings.len().into(), failed: false.into(), mapped, async_errors });
         for staging in stagings {
-            let arrival = arrival.clone();
+            let fence = fence.clone();
             staging.buffer.map_async(staging.mode, .., move |outcome| {
-                arrival.failed.fetch_or(outcome.is_err(), Ordering::AcqRel);
-                if arrival.missing.fetch_sub(1, Ordering::AcqRel) == 1 {
-                    arrival.mapped.set();
+                fence.failed.fetch_or(outcome.is_err(), Ordering::AcqRel);
+                if fence.missing.fetch_sub(1, Ordering::AcqRel) == 1 {
+                    fence.mapped.set();
                 }
             });
         }
-        arrival
+        fence
     }
 
     pub async fn wait(&self) {
         self.mapped.wait().await;
-        for late in &self.lates {
-            late.answered().await;
+        for error in &self.async_errors {
+            error.resolved().await;
         }
     }
 }
 
+/// What the host needs in order to wait for a submission, and to check that its completion mark came back.
 pub(crate) struct Receipt {
     pub index: Option<u64>,
-    pub arrival: Arc<Arrival>,
+    pub fence: Arc<Fence>,
     pub mark: u32,
     pub returned_mark: Arc<Staging>,
     pub returned_bytes: u64,
@@ -54,8 +57,9 @@ pub(crate) struct Receipt {
 }
 
 impl Receipt {
-    pub fn has_arrived(&self) -> bool {
-        self.arrival.missing.load(Ordering::Acquire) == 0 && self.arrival.lates.iter().all(Late::has_answered)
+    pub fn is_signalled(&self) -> bool {
+        self.fence.missing.load(Ordering::Acquire) == 0
+            && self.fence.async_errors.iter().all(AsyncError::is_resolved)
     }
 
     /// Whether it holds a download that nobody is left to read.
@@ -63,15 +67,14 @@ impl Receipt {
         self.stagings.iter().any(|staging| staging.mode == MapMode::Read && Arc::strong_count(staging) == 1)
     }
 
-    /// If the batch ran to its end, the bad index of each dispatch that reports, where it met one.
+    /// Checks that the batch ran to its end. Returns the bad index, if any, of each dispatch that checks indices.
     pub fn check(self) -> Result<Vec<Option<u64>>, Fault> {
-        if let Some(fault) = self.arrival.lates.iter().find_map(Late::fault) {
+        if let Some(fault) = self.fence.async_errors.iter().find_map(AsyncError::fault) {
             return Err(fault.clone());
         }
-        if self.arrival.failed.load(Ordering::Acquire) {
-            return Err(Fault::other(
-                "its results could not be mapped. The device may be lost, so open a new Gpu",
-            ));
+        if self.fence.failed.load(Ordering::Acquire) {
+            let cause = "its results could not be mapped. The device may be lost, so open a new Gpu";
+            return Err(Fault::other(cause));
         }
         self.stagings.iter().for_each(|staging| staging.set_mapped());
         let read = |bytes: &[u8]| {

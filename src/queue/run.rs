@@ -28,19 +28,17 @@ impl Call<'_> {
         let first_bad_index = LazyCell::new(Arc::default);
         recording.commands.iter().try_for_each(|command| {
             let operands = recording.operands(command);
-            let report = operands.last().and_then(|last| match buffer_of(last) {
-                &Buffer::Report(check) => Some((
-                    last.origin_word,
-                    Report { op: self.op, check, first: Arc::clone(&first_bad_index) },
-                )),
-                _ => None,
+            let report = operands.last().and_then(|last| {
+                let &Buffer::Report(check) = buffer_of(last) else { return None };
+                Some((last.origin_word, Report { op: self.op, check, first: Arc::clone(&first_bad_index) }))
             });
             let (pipeline, params) = (&pipelines[command.kernel], recording.params(command));
             self.dispatch(command, pipeline, params, operands.iter().filter_map(with_storage), report)
         })
     }
 
-    /// `report` has the word of the parameters that is to say where the report lies.
+    /// Queues one launch, as one or more dispatches. `report` has the parameter word that receives the report's
+    /// offset.
     fn dispatch<'s>(
         &self,
         command: &Command,
@@ -58,7 +56,7 @@ impl Call<'_> {
             spans.extend(operand.is_bound.then_some(span));
         }
         spans.extend(report.as_ref().map(|_| self.engine.queue.reports.clone()));
-        let touches_lent = operands.clone().any(|(_, storage)| storage.is_lent());
+        let touches_shared = operands.clone().any(|(_, storage)| storage.is_shared());
         let grids = grids(command.groups, command.cost, self.profile.grid_side, self.profile.pass_cost);
         let last = grids.len().saturating_sub(1);
         for (index, Grid { groups, width, height, cost }) in grids.enumerate() {
@@ -75,7 +73,7 @@ impl Call<'_> {
             let spans = if index == last { std::mem::take(&mut spans) } else { spans.clone() };
             let (grid, report_word) = ([width, height], report.as_ref().map(|(word, _)| *word));
             let dispatch = Dispatch { pipeline: pipeline.clone(), spans, grid, report_word };
-            self.enqueue(Work::Dispatch(dispatch, &words), cost, effect, touches_lent);
+            self.enqueue(Work::Dispatch(dispatch, &words), cost, effect, touches_shared);
         }
         Ok(())
     }

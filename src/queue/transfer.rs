@@ -9,12 +9,16 @@ use super::batch::{MAX_STAGED_BYTES, Work};
 use super::call::Call;
 use super::effect::{Effect, Written};
 use crate::device::Fault;
-use crate::memory::{Contents, Span, Staging, Storage, fill_and_unmap, share_of};
+use crate::memory::{Contents, Span, Staging, Storage, bytes_per_thread, fill_and_unmap};
 use crate::parallel::{Until, in_parallel};
-use crate::{Element, Error, Result};
+use crate::{Element, Error, MemoryUsage, Result};
 
 /// Below this, a staged copy is quicker than mapping a new page.
 const MIN_MAPPED_BYTES: usize = 256 << 10;
+/// The cost of a byte that crosses the bus, which is some 16 times slower than the device's memory.
+const BUS_BYTE_COST: u64 = 16;
+/// A chunk is this many bytes short of a power of two, so that rounding it out to words never doubles its buffer.
+const CHUNK_SLACK_BYTES: u64 = 256;
 
 /// A range of bytes on its way to the host.
 pub(crate) struct Download {
@@ -29,8 +33,7 @@ pub(crate) struct Download {
 impl Call<'_> {
     /// The most bytes that one download may take.
     pub fn chunk_bytes(&self) -> u64 {
-        // Rounding a range out to whole words must not push it into the next size of buffer.
-        MAX_STAGED_BYTES.min(self.profile.page) - 256
+        MAX_STAGED_BYTES.min(self.profile.page) - CHUNK_SLACK_BYTES
     }
 
     /// New storage that holds `data`.
@@ -69,9 +72,8 @@ impl Call<'_> {
                 .map_err(|fault| fault.during(self.op))?;
             let mut effect = Effect::new();
             effect.writes.push(self.written(storage));
-            // The bus is some 16 times slower than the device's memory.
-            let cost = 16 * span.size;
-            self.enqueue(Work::Upload(staging, span), cost, effect, storage.is_lent());
+            let cost = BUS_BYTE_COST * span.size;
+            self.enqueue(Work::Upload(staging, span), cost, effect, storage.is_shared());
             (start, data) = (start + part.len() as u64, rest);
         }
         Ok(())
@@ -86,8 +88,8 @@ impl Call<'_> {
         let (contents, mut effect) = (Contents::default(), Effect::new());
         effect.reads.push(storage.health.contents());
         effect.writes.push(Written { contents: contents.clone(), is_target: false });
-        let cost = 16 * span.size;
-        let serial = self.enqueue(Work::Download(staging.clone(), span), cost, effect, storage.is_lent());
+        let cost = BUS_BYTE_COST * span.size;
+        let serial = self.enqueue(Work::Download(staging.clone(), span), cost, effect, storage.is_shared());
         Ok(Download { serial, staging, wanted, contents })
     }
 
@@ -95,14 +97,10 @@ impl Call<'_> {
         let take = || self.engine.staging.take(mode, bytes);
         let staging =
             take().or_else(|_| self.engine.trim(self.op).map_err(|_| Fault::Lost).and_then(|()| take()));
-        staging.map(Arc::new).map_err(|fault| match (fault, self.engine.memory.pool.usage()) {
-            (Fault::OutOfMemory, usage) => Error::OutOfMemory {
-                op: self.op,
-                requested: bytes,
-                in_use: usage.in_use,
-                budget: usage.budget,
-            },
-            (fault, _) => fault.during(self.op),
+        staging.map(Arc::new).map_err(|fault| {
+            let Fault::OutOfMemory = fault else { return fault.during(self.op) };
+            let MemoryUsage { in_use, budget, .. } = self.engine.memory.pool.usage();
+            Error::OutOfMemory { op: self.op, requested: bytes, in_use, budget }
         })
     }
 }
@@ -126,8 +124,8 @@ impl Download {
         let Range { start, end } = self.wanted;
         let copied = self.staging.read(end.next_multiple_of(WORD), |bytes| {
             let bytes = &bytes[start as usize..end as usize];
-            let (count, share) = (bytes.len() / size_of::<T>(), share_of(bytes.len()));
-            let parts = values[..count].chunks_mut(share / size_of::<T>()).zip(bytes.chunks(share));
+            let (count, each) = (bytes.len() / size_of::<T>(), bytes_per_thread(bytes.len()));
+            let parts = values[..count].chunks_mut(each / size_of::<T>()).zip(bytes.chunks(each));
             in_parallel(parts, Until::WorkIsDone, |(values, bytes)| T::fill(values, bytes));
             count
         });

@@ -10,7 +10,7 @@ use super::engine::Engine;
 use crate::Result;
 use crate::device::{CAN_BLOCK, check_can_block};
 
-/// How long a caller asks again and again before it sleeps. Waking a thread takes longer than brief work does.
+/// How long a wait busy-polls before it sleeps. Waking a thread takes longer than brief work does.
 const SPIN: Duration = Duration::from_micros(300);
 
 impl Engine {
@@ -37,25 +37,25 @@ impl Engine {
             let engine = self.clone();
             return self.on_helper(op, move || engine.block_until(serial, op)).await;
         }
-        while let Some(arrival) = self.queue.progress(serial, |receipt| receipt.arrival.clone()) {
-            arrival.wait().await;
+        while let Some(fence) = self.queue.progress(serial, |receipt| receipt.fence.clone()) {
+            fence.wait().await;
         }
         Ok(())
     }
 
     /// Holds an op back while too many submissions are in flight.
-    pub fn make_room(&self) {
-        while self.queue.congestion().is_some_and(|serial| self.block_if_allowed(serial)) {}
+    pub fn wait_for_capacity(&self) {
+        while self.queue.back_pressure().is_some_and(|serial| self.block_if_allowed(serial)) {}
     }
 
-    /// Holds a readback back while too many that were dropped still have their staging.
+    /// Blocks a new readback while too many that were dropped unread still hold their staging buffers.
     pub fn free_abandoned(&self) {
-        while self.queue.abandonment().is_some_and(|serial| self.block_if_allowed(serial)) {}
+        while self.queue.readback_back_pressure().is_some_and(|serial| self.block_if_allowed(serial)) {}
     }
 
     /// [`Self::free_abandoned`], as a future.
     pub async fn free_abandoned_async(self: &Arc<Self>, op: &'static str) -> Result<()> {
-        while let Some(serial) = self.queue.abandonment() {
+        while let Some(serial) = self.queue.readback_back_pressure() {
             self.until(serial, op).await?;
         }
         Ok(())
@@ -71,7 +71,7 @@ impl Engine {
         self.helper.run(op, work).await
     }
 
-    /// A browser has no threads to spare, and there `work` is refused any wait.
+    /// A browser has no helper thread, so `work` runs in place, and any blocking wait in it is an error.
     #[cfg(target_family = "wasm")]
     pub async fn on_helper<T>(&self, _op: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
         work()
@@ -80,8 +80,8 @@ impl Engine {
     /// Resolves once it is known which of the pipelines made so far were built.
     #[cfg(target_family = "wasm")]
     pub async fn pipelines_built(&self) {
-        for late in self.pipelines.unanswered() {
-            late.answered().await;
+        for error in self.pipelines.unresolved_errors() {
+            error.resolved().await;
         }
     }
 
@@ -89,18 +89,18 @@ impl Engine {
     pub fn trim(&self, op: &'static str) -> Result<()> {
         self.device.check_usable(op)?;
         self.memory.pool.trim();
-        self.settle();
+        self.drain();
         self.staging.trim();
         self.device.check_usable(op)
     }
 
-    /// Lets queued work finish, so that the buffers it alone still holds are freed.
-    pub fn settle(&self) {
+    /// Waits for queued work, which frees the buffers that only that work still holds.
+    pub fn drain(&self) {
         self.block_if_allowed(self.queue.submit());
         self.device.poll(None);
     }
 
-    /// Returns whether batch `serial` has retired.
+    /// Blocks until batch `serial` has retired, except in a browser. Returns whether it has.
     fn block_if_allowed(&self, serial: u64) -> bool {
         let mut waited_for = None;
         while let Some(index) = self.queue.progress(serial, |receipt| receipt.index) {

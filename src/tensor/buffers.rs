@@ -59,13 +59,9 @@ impl Tensor {
             return Err(Error::BufferUsage { op: OP, missing: "STORAGE" });
         }
         let size = buffer.size();
-        let refuse = |rule| Error::BufferLayout {
-            op: OP,
-            shape: shape.to_vec(),
-            strides: strides.to_vec(),
-            offset,
-            size,
-            rule,
+        let refuse = |rule| {
+            let (shape, strides) = (shape.to_vec(), strides.to_vec());
+            Error::BufferLayout { op: OP, shape, strides, offset, size, rule }
         };
         let mut layout = Layout::dense(shape, OP)?;
         if strides.len() != shape.len() {
@@ -96,7 +92,7 @@ impl Tensor {
     /// If work that the tensor depends on is already known to have failed. Only
     /// [`Gpu::sync`] can tell you of work that is still running.
     pub fn buffers(&self) -> Result<Buffers> {
-        self.gpu.engine.lend(&self.storage, "buffers")?;
+        self.gpu.engine.share(&self.storage, "buffers")?;
         Ok(Buffers {
             pages: self.storage.pages.iter().map(|page| page.buffer.clone()).collect(),
             page_bytes: self.storage.page_size,

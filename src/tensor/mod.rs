@@ -99,7 +99,7 @@ impl Tensor {
         View { place: self.place(recorder), layout: self.layout.clone() }
     }
 
-    /// Its way through its storage, broadcast to `shape`.
+    /// How it is addressed in its storage, when broadcast to `shape`.
     pub(crate) fn access(&self, shape: &[usize]) -> Access {
         Access::of(&self.layout, shape)
     }
@@ -114,11 +114,8 @@ impl Tensor {
 
     pub(crate) fn check_writable(&self, op: &'static str) -> Result<()> {
         if self.layout.may_overlap_itself() {
-            return Err(Error::SelfOverlap {
-                op,
-                shape: self.shape().to_vec(),
-                strides: self.strides().to_vec(),
-            });
+            let (shape, strides) = (self.shape().to_vec(), self.strides().to_vec());
+            return Err(Error::SelfOverlap { op, shape, strides });
         }
         Ok(())
     }

@@ -36,12 +36,8 @@ impl Tensor {
         let (shape, rank) = (self.shape(), self.rank());
         if rank < 2 {
             let found = format!("shape {shape:?} has {rank}");
-            return Err(Error::one_shape(
-                "t",
-                [shape, shape],
-                "the tensor must have two axes or more",
-                found,
-            ));
+            let rule = "the tensor must have two axes or more";
+            return Err(Error::one_shape("t", [shape, shape], rule, found));
         }
         self.transpose(-2, -1)
     }
@@ -91,7 +87,7 @@ impl Tensor {
         Ok(self.with_layout(self.layout.unsqueeze(axis, "unsqueeze")?))
     }
 
-    /// Every stretch of `len` neighbours along `axis`, as NumPy's `sliding_window_view`. `axis` then counts
+    /// Every run of `len` neighbours along `axis`, as NumPy's `sliding_window_view`. `axis` then counts
     /// the windows, and a new last axis runs along each. Windows that overlap cannot be written to.
     ///
     /// ```

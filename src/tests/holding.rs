@@ -30,9 +30,9 @@ fn a_buffer_is_known_for_as_long_as_a_tensor_has_it() {
     assert!(std::sync::Arc::ptr_eq(&first.storage, &again.storage));
     drop((first, again));
     assert!(wrap(&pages[0]).storage.shares_memory_with(&ours.storage));
-    assert_eq!(lock(&gpu.engine.memory.loans).len(), 3);
+    assert_eq!(lock(&gpu.engine.memory.shared_buffers).len(), 3);
     drop(ours);
-    assert_eq!(lock(&gpu.engine.memory.loans).len(), 1);
+    assert_eq!(lock(&gpu.engine.memory.shared_buffers).len(), 1);
     drop(second);
-    assert_eq!(lock(&gpu.engine.memory.loans).len(), 0);
+    assert_eq!(lock(&gpu.engine.memory.shared_buffers).len(), 0);
 }

@@ -21,12 +21,11 @@ pub(crate) fn for_each_block(
     }
     let shape = tensor.shape();
     let bound = [Space::at_most(MAX_BLOCK_BYTES.min(call.profile.scratch()), tensor.dtype.bytes())];
-    split(Domain::new(shape, [Access::dense(shape, |_| true), tensor.access(shape)]), &bound).try_for_each(
-        |piece| {
-            let Access { offset, strides } = piece.domain.accesses[1].clone();
-            visit(tensor.with_layout(Layout { shape: piece.domain.shape, strides, offset }))
-        },
-    )
+    let domain = Domain::new(shape, [Access::dense(shape, |_| true), tensor.access(shape)]);
+    split(domain, &bound).try_for_each(|piece| {
+        let Access { offset, strides } = piece.domain.accesses[1].clone();
+        visit(tensor.with_layout(Layout { shape: piece.domain.shape, strides, offset }))
+    })
 }
 
 pub(super) fn check_length(

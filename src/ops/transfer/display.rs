@@ -13,6 +13,7 @@ const THRESHOLD: u64 = 1000;
 const EDGE: usize = 3;
 const LINE_WIDTH: usize = 75;
 const PRECISION: usize = 8;
+const MAX_PRECISION: usize = 64;
 /// Even the corners of a tensor of high rank can be too many to print.
 const MAX_SHOWN: u64 = 1 << 18;
 
@@ -28,7 +29,7 @@ const MAX_SHOWN: u64 = 1 << 18;
 /// ```
 impl fmt::Display for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match text(self, f.precision().map_or(PRECISION, |precision| precision.min(64))) {
+        match text(self, f.precision().map_or(PRECISION, |precision| precision.min(MAX_PRECISION))) {
             Ok(text) => f.write_str(&text),
             Err(error) => write!(f, "<{self:?}: {}>", error.renamed(OP)),
         }
@@ -96,12 +97,9 @@ fn nested(words: &[String], axes: &[(usize, bool)], indent: usize) -> String {
 /// Each value as text, all of one width.
 fn words(values: &Tensor, precision: usize) -> Result<Vec<String>> {
     let dtype = values.dtype;
+    let bool_word = |value: bool| if value { " True" } else { "False" }.into();
     let words: Vec<String> = match dtype {
-        DType::Bool => values
-            .read_new::<bool>(OP)?
-            .iter()
-            .map(|&value| if value { " True" } else { "False" }.into())
-            .collect(),
+        DType::Bool => values.read_new(OP)?.into_iter().map(bool_word).collect(),
         DType::U64 => values.read_new::<u64>(OP)?.iter().map(u64::to_string).collect(),
         _ if dtype.is_float() => floats(&values.cast(DType::F32)?.read_new(OP)?, dtype, precision),
         _ => values.cast(DType::I64)?.read_new::<i64>(OP)?.iter().map(i64::to_string).collect(),
@@ -120,6 +118,7 @@ fn floats(values: &[f32], dtype: DType, precision: usize) -> Vec<String> {
     let finite = || values.iter().copied().filter(|value| value.is_finite());
     let magnitudes = || finite().map(f32::abs).filter(|&magnitude| magnitude > 0.0);
     let (low, high) = (magnitudes().fold(f32::INFINITY, f32::min), magnitudes().fold(0.0, f32::max));
+    // These are NumPy's bounds on the magnitudes, and on their ratio.
     let is_scientific = high >= largest_plain || low < 1e-4 || high / low > 1000.0;
 
     let written = |value: f32, digits: usize| {

@@ -30,11 +30,8 @@ impl Stream {
     /// Streams `tensor` itself, which [`Self::can_read`].
     pub fn new(tensor: &Tensor) -> Self {
         let start = tensor.layout.offset * tensor.dtype.bytes();
-        Self {
-            storage: tensor.storage.clone(),
-            unrequested: start..start + tensor.bytes(),
-            in_flight: VecDeque::new(),
-        }
+        let unrequested = start..start + tensor.bytes();
+        Self { storage: tensor.storage.clone(), unrequested, in_flight: VecDeque::new() }
     }
 
     /// Streams a row-major copy of `tensor` as it is now.
@@ -44,7 +41,7 @@ impl Stream {
         Ok(Self::new(&copy))
     }
 
-    /// Requests more chunks, and returns the batch that brings the next, unless all have come.
+    /// Requests more chunks. Returns the number of the batch that brings the next one, or `None` once all have come.
     pub fn request(&mut self, call: &Call) -> Result<Option<u64>> {
         let Range { start, end } = &mut self.unrequested;
         while start < end && self.in_flight.len() < CHUNKS_IN_FLIGHT {

@@ -29,7 +29,7 @@ pub struct Readback<T> {
     stream: Stream,
     values: Vec<T>,
     filled: usize,
-    /// Kept, so that asking again after a failure cannot give values with a hole in them.
+    /// The first error. It is kept so that asking again cannot give values with a hole in them.
     failure: Option<Error>,
 }
 
@@ -86,7 +86,7 @@ impl<T: Element> Readback<T> {
         self.gpu.engine.device.check_usable(op)?;
         let call = self.gpu.call(op).non_blocking();
         let mut take_in = || {
-            // Bounded, so that one frame is not spent on a whole large tensor.
+            // The loop is bounded, so that one frame is not spent on copying a whole large tensor.
             for _ in 0..CHUNKS_IN_FLIGHT {
                 if !self.stream.request(&call)?.is_some_and(|serial| call.engine.has_finished(serial)) {
                     break;
@@ -164,8 +164,9 @@ impl Tensor {
         self.start_readback(op)?.finish_async(op).await
     }
 
+    /// Whether every chunk can be requested now, so that later writes cannot reach the values.
     fn is_requested_at_once(&self, call: &Call) -> bool {
-        // Two chunks are kept in hand for page boundaries.
+        // Two of the chunks are held in reserve, since page boundaries cut chunks short.
         let most = call.chunk_bytes() * (CHUNKS_IN_FLIGHT as u64 - 2);
         self.elements() == 0 || (Stream::can_read(self) && self.bytes() <= most)
     }

@@ -26,12 +26,8 @@ impl Tensor {
         let call = gpu.call("from_slice");
         let layout = Layout::dense(shape, call.op)?;
         check_length(call.op, shape, layout.elements(), data.len(), "elements")?;
-        Ok(Self {
-            storage: call.upload_new(bytemuck::cast_slice(data))?,
-            gpu: gpu.clone(),
-            layout,
-            dtype: T::DTYPE,
-        })
+        let storage = call.upload_new(bytemuck::cast_slice(data))?;
+        Ok(Self { storage, gpu: gpu.clone(), layout, dtype: T::DTYPE })
     }
 
     /// A tensor of `shape` and `dtype` that holds these little-endian `bytes`.
@@ -63,15 +59,11 @@ impl Tensor {
                 let (part, rest) = bytes.split_at(block.bytes() as usize);
                 bytes = rest;
                 let layout = Layout::dense(block.shape(), call.op)?;
+                let storage = call.upload_new(part)?;
                 copy_tensor(
                     &call,
                     &block,
-                    &Self {
-                        storage: call.upload_new(part)?,
-                        gpu: self.gpu.clone(),
-                        layout,
-                        dtype: self.dtype,
-                    },
+                    &Self { storage, gpu: self.gpu.clone(), layout, dtype: self.dtype },
                 )
             })
         })

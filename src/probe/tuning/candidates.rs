@@ -8,7 +8,7 @@ use crate::ops::matmul::Unit;
 /// The kernels that have a list of their own.
 pub(super) const UNITS: [Unit; 3] = [Unit::Registers, Unit::Matrices(DType::F16), Unit::Matrices(DType::F32)];
 
-// Those that no class of device has built in.
+// The candidates that no class of device has built in.
 const OTHER_REGISTERS: &[Tile] = &[
     Tile::new([128, 128, 16], [8, 8], [1, 1]),
     Tile::new([64, 64, 16], [8, 8], [1, 1]),
@@ -55,8 +55,8 @@ fn listed(unit: Unit, speeds: &Speeds) -> impl Iterator<Item = Tile> {
     unit.rows(speeds).iter().map(|row| row.tile)
 }
 
-/// Those that the device offers and has room for. Time may run out, so the units take turns, each
-/// starting with the tiles that it has without tuning.
+/// The candidates that the device offers and has room for. Time may run out, so the units are interleaved, and each
+/// starts with the tiles that it has without tuning.
 pub(crate) fn candidates(profile: &Profile) -> Vec<Candidate> {
     let mut ranked: Vec<(usize, Candidate)> = Vec::new();
     for unit in UNITS {

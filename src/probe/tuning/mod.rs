@@ -58,7 +58,7 @@ impl Gpu {
         check_can_block(OP)?;
         let mut candidates = candidates(&self.engine.profile());
         if self.adapter_info().device_type == wgpu::DeviceType::Cpu {
-            // It would spend all the time on building one large tile.
+            // A software adapter would spend all the time on building one large tile.
             candidates.retain(|candidate| candidate.tile.size.iter().all(|&len| len <= 32));
         }
         let speeds = measure(self, candidates, OP).map_err(|error| error.renamed(OP))?;

@@ -5,7 +5,7 @@ use std::time::Instant;
 use half::f16;
 
 use super::candidates::Candidate;
-use crate::device::speeds::Speeds;
+use crate::device::speeds::{MAX_PASS_COST, Speeds};
 use crate::device::{Known, Profile};
 use crate::kernel::Recorder;
 use crate::ops::Matmul;
@@ -13,8 +13,8 @@ use crate::probe::known_product::{matrix, product};
 use crate::run::{known, record, run_untested};
 use crate::{DType, Gpu, Result, Tensor};
 
-/// The nanoseconds that one timed run lasts at least, so that its submission and its wait are lost in it.
-const RUN: f64 = 3e6;
+/// The least nanoseconds that one timed run lasts, so that its submission and its wait are negligible.
+const MIN_RUN_NANOSECONDS: f64 = 3e6;
 
 /// How a timed product's operands lie. The two that are not row-major show what packing could gain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -27,8 +27,8 @@ pub(super) enum Operands {
 pub(super) struct Stopwatch<'a> {
     pub gpu: &'a Gpu,
     op: &'static str,
-    /// The device's own, but for packing and for dealing work into passes, which would be timed too.
-    /// The products here are brief on any device.
+    /// The device's profile, but with no packing and with the longest passes, so that only the kernel is timed. The
+    /// products here are too brief for any device's watchdog.
     profile: Profile,
     known: Known,
 }
@@ -38,7 +38,7 @@ impl<'a> Stopwatch<'a> {
     pub fn new(gpu: &'a Gpu, op: &'static str) -> Self {
         let own = gpu.engine.profile();
         let speeds = Speeds { packs_for_registers: false, packs_for_matrices: false, ..own.speeds().clone() };
-        let profile = Profile { tuned: Some(speeds.into()), pass_cost: 1 << 36, ..own };
+        let profile = Profile { tuned: Some(speeds.into()), pass_cost: MAX_PASS_COST, ..own };
         Self { gpu, op, profile, known: known(gpu) }
     }
 
@@ -77,7 +77,7 @@ impl<'a> Stopwatch<'a> {
     pub fn time_dispatch(&self) -> Result<f64> {
         let sum = self.random(&[1 << 18], DType::F32)?.expr() + 1;
         let add = sum.lowered(None)?;
-        // Each workgroup then has a dispatch to itself.
+        // With a pass cost of 1, each workgroup has a dispatch to itself.
         let recorder =
             || Recorder::new(self.op, Profile { pass_cost: 1, ..self.profile.clone() }, self.known);
         let counting = recorder();
@@ -86,15 +86,15 @@ impl<'a> Stopwatch<'a> {
         Ok(self.time(|| run_untested(&add, recorder()))? / f64::from(dispatches))
     }
 
-    /// The nanoseconds that one `call` takes in a stream: the less of two runs.
+    /// The nanoseconds that one `call` takes in a stream of calls, from the faster of two runs.
     pub fn time(&self, call: impl Fn() -> Result<Tensor>) -> Result<f64> {
         let once = self.time_run(1.0, &call)?.min(self.time_run(1.0, &call)?);
-        if once >= RUN {
+        if once >= MIN_RUN_NANOSECONDS {
             return Ok(once);
         }
-        // A brief call is mostly its wait, so this first count falls short.
-        let roughly = self.time_run((RUN / once).ceil(), &call)?;
-        let count = (RUN / roughly).ceil();
+        // The time of one brief call is mostly the wait for it, so this first count is too low, and is refined.
+        let roughly = self.time_run((MIN_RUN_NANOSECONDS / once).ceil(), &call)?;
+        let count = (MIN_RUN_NANOSECONDS / roughly).ceil();
         Ok(self.time_run(count, &call)?.min(self.time_run(count, &call)?))
     }
 

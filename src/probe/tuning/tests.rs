@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
 use super::candidates::{Candidate, candidates};
-use super::measure::{keep_one_of_each_size, trusted};
+use super::measure::{keep_one_of_each_size, verified};
 use super::stopwatch::Stopwatch;
 use super::{Tuning, fit, text};
 use crate::device::speeds::{DISCRETE, INTEGRATED, Rate, Row, SOFTWARE, Speeds, Tile};
@@ -11,12 +11,12 @@ use crate::{DType, Error, Gpu, Tensor};
 
 fn right_ones(gpu: &Gpu, candidates: &[Candidate]) -> Vec<Candidate> {
     gpu.self_tests().unwrap();
-    trusted(&Stopwatch::new(gpu, "test"), candidates, Instant::now() + Duration::from_secs(3600)).unwrap()
+    verified(&Stopwatch::new(gpu, "test"), candidates, Instant::now() + Duration::from_secs(3600)).unwrap()
 }
 
 #[test]
 fn a_tile_that_is_wrong_or_does_not_build_is_left_out() {
-    // The kernel deals threads out in patches eight across: twelve leave columns out, and four make no patch.
+    // The kernel arranges threads in patches eight across: twelve leave columns out, and four make no patch.
     let [right, wrong, unbuilt] = [32, 48, 16]
         .map(|n| Candidate { unit: Unit::Registers, tile: Tile::new([32, n, 8], [4, 4], [1, 1]) });
     assert_eq!(right_ones(&Gpu::for_test(), &[wrong, right, unbuilt]), [right]);

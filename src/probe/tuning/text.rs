@@ -60,7 +60,7 @@ pub(super) fn checksum_line(lines: &[String]) -> String {
 
 /// The adapter's name and its speeds, or why not.
 pub(super) fn read(text: &str) -> Result<(String, Speeds), String> {
-    // What an editor or a mail program does to a file is no damage.
+    // Editors and mail programs change byte order marks, line ends and spacing, so those do not count as damage.
     let lines = text.trim_start_matches('\u{feff}').split(['\n', '\r']).map(in_one_line);
     let lines = Vec::from_iter(lines.map(without_comment).filter(|line| !line.is_empty()));
     match lines.first().and_then(|line| line.strip_prefix(TITLE)?.strip_prefix(' ')?.parse().ok()) {
@@ -122,7 +122,7 @@ fn read_row(line: &str) -> Option<(Unit, Row)> {
     let [list, name, resident, busy, alone, setup] =
         <[&str; 6]>::try_from(Vec::from_iter(line.split(' '))).ok()?;
     let unit = UNITS.into_iter().find(|&unit| list_name(unit) == list)?;
-    // No number from the text reaches a kernel.
+    // The tile is looked up by name, so that no number from the text reaches a kernel.
     let tile = built_in(unit).find(|&tile| tile_name(tile) == name)?;
     let rates = [busy.parse().ok()?, alone.parse().ok()?];
     let row = Row { tile, resident: resident.parse().ok()?, rates, setup: setup.parse().ok()? };

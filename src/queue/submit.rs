@@ -19,23 +19,24 @@ use crate::kernel::Pipelines;
 use crate::lock::lock;
 use crate::memory::{BindGroups, Page, Span, StagingPool};
 
-/// An op waits for the oldest submission beyond this many.
+/// With this many submissions in flight, an op waits for the oldest before it queues more.
 const MAX_IN_FLIGHT: u64 = 8;
-/// What any piece of work costs at least, for its launch alone.
+/// The least that a dispatch or a copy costs, for its launch alone, in the units of `Profile::pass_cost`.
 const MIN_COST: u64 = 1 << 22;
-/// The first batch after a wait goes out at this cost, to get an idle device started.
-const FIRST_PACE: u64 = 24 * MIN_COST;
-/// Six batches of small work reach this.
-const DOUBLING_PACE: u64 = 44 * MIN_COST;
+/// The first batch after a wait is submitted at this cost, to get an idle device started.
+const FIRST_THRESHOLD: u64 = 24 * MIN_COST;
+/// From this cost on, each batch is twice the last. Six batches of small work reach it.
+const DOUBLING_THRESHOLD: u64 = 44 * MIN_COST;
 
-/// The cost at which the batch after one of `cost` goes out. Batches grow, since each submission costs some
-/// 30 µs. They grow slowly at first: a device that keeps up stands idle while each is gathered, and a step of
-/// a few hundred small ops would then wait for all of its last.
-fn next_pace(cost: u64) -> u64 {
-    cost.saturating_add(if cost < DOUBLING_PACE { cost / 8 } else { cost })
+/// The cost at which to submit the batch that follows one of `cost`. Batches grow, since each submission costs some
+/// 30 µs. They grow slowly at first, because a device that keeps up is idle while each batch is gathered, and a step
+/// of a few hundred small ops would then have to wait for the whole of a large last batch.
+fn next_threshold(cost: u64) -> u64 {
+    cost.saturating_add(if cost < DOUBLING_THRESHOLD { cost / 8 } else { cost })
 }
 
-struct Flight {
+/// A batch that is in flight. Its receipt is an error if it could not be submitted.
+struct Submission {
     receipt: Result<Receipt, Fault>,
     effects: Vec<Effect>,
 }
@@ -46,8 +47,8 @@ pub(crate) struct Queue {
     /// The most bytes to fill at once: within one pass's cost, and a range that can be bound.
     fill_step: u64,
     state: Mutex<State>,
-    /// Only a submission can cause congestion, so most ops need not take the lock to ask.
-    may_be_congested: AtomicBool,
+    /// Set by each submission. Only that can cause back-pressure, so most ops need not take the lock to check.
+    may_be_full: AtomicBool,
     bind_groups: Arc<BindGroups>,
 }
 
@@ -60,46 +61,47 @@ struct State {
     /// Empty lists, from batches that have retired.
     spare_effects: Vec<Vec<Effect>>,
     cost: u64,
-    pace: u64,
+    /// The `cost` at which the open batch is submitted.
+    threshold: u64,
     pass_cost: u64,
     /// Batches `retired + 1` to `submitted`.
-    in_flight: VecDeque<Flight>,
+    in_flight: VecDeque<Submission>,
     submitted: u64,
     retired: u64,
+    /// The failure that the next `sync` returns.
     unreported: Option<Fault>,
 }
 
 impl Queue {
     pub fn new(
-        device: Device,
-        staging: Arc<StagingPool>,
-        bind_groups: Arc<BindGroups>,
+        device: &Device,
+        staging: &Arc<StagingPool>,
+        bind_groups: &Arc<BindGroups>,
         pipelines: &Pipelines,
         profile: &Profile,
     ) -> Result<Self, Fault> {
         let state = State {
-            encoder: Encoder::new(device.clone(), staging, bind_groups.clone(), pipelines)?,
+            encoder: Encoder::new(device.clone(), staging.clone(), bind_groups.clone(), pipelines)?,
             batch: Batch::default(),
             owner: None,
             effects: Vec::new(),
             spare_effects: Vec::new(),
             cost: 0,
-            pace: FIRST_PACE,
+            threshold: FIRST_THRESHOLD,
             pass_cost: profile.pass_cost,
             in_flight: VecDeque::new(),
             submitted: 0,
             retired: 0,
             unreported: None,
         };
-        let fill_step = 1 << profile.pass_cost.min(profile.window).ilog2();
         let pages = state.encoder.pages();
         let queue = Self {
-            device,
+            device: device.clone(),
             reports: state.encoder.reports(),
-            fill_step,
+            fill_step: 1 << profile.pass_cost.min(profile.window).ilog2(),
             state: Mutex::new(state),
-            may_be_congested: false.into(),
-            bind_groups,
+            may_be_full: false.into(),
+            bind_groups: bind_groups.clone(),
         };
         pages.iter().for_each(|page| queue.fill_whole(page));
         Ok(queue)
@@ -114,7 +116,7 @@ impl Queue {
         self.enqueue_locked(&mut lock(&self.state), work, cost, effect, owner)
     }
 
-    /// Queues one step towards having `page` filled up to byte `end`.
+    /// Queues the next step, of at most `fill_step` bytes, in zero-filling `page` up to byte `end`.
     pub fn fill(&self, page: &Arc<Page>, end: u64, owner: Option<ThreadId>) {
         let mut state = lock(&self.state);
         let filled = page.filled();
@@ -122,13 +124,9 @@ impl Queue {
             return;
         }
         let step = filled / self.fill_step * self.fill_step;
-        let span = |start, end: u64| Span {
-            page: page.clone(),
-            offset: start,
-            size: end.min(step + self.fill_step) - start,
-        };
         // Only wgpu knows which bytes of a caller's buffer were never written, so it must do the filling.
-        let span = if page.is_foreign { span(step, page.size / 4 * 4) } else { span(filled, end) };
+        let (offset, end) = if page.is_foreign { (step, page.size / 4 * 4) } else { (filled, end) };
+        let span = Span { page: page.clone(), offset, size: end.min(step + self.fill_step) - offset };
         span.note_filled();
         let cost = span.size;
         let work =
@@ -163,8 +161,8 @@ impl Queue {
         state.effects.push(effect);
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
-        if state.cost >= state.pace {
-            state.pace = next_pace(state.cost).min(state.pass_cost);
+        if state.cost >= state.threshold {
+            state.threshold = next_threshold(state.cost).min(state.pass_cost);
             self.submit_locked(state);
         }
         serial
@@ -174,32 +172,32 @@ impl Queue {
     pub fn submit(&self) -> u64 {
         let mut state = lock(&self.state);
         self.submit_locked(&mut state);
-        state.pace = FIRST_PACE;
+        state.threshold = FIRST_THRESHOLD;
         state.submitted
     }
 
     /// The batch to wait for before more is queued, if too many are in flight.
-    pub fn congestion(&self) -> Option<u64> {
-        if !self.may_be_congested.load(Ordering::Relaxed) {
+    pub fn back_pressure(&self) -> Option<u64> {
+        if !self.may_be_full.load(Ordering::Relaxed) {
             return None;
         }
         let state = lock(&self.state);
-        self.may_be_congested.store(state.submitted - state.retired >= MAX_IN_FLIGHT, Ordering::Relaxed);
-        (state.submitted - state.retired >= MAX_IN_FLIGHT).then_some(state.retired + 1)
+        let is_full = state.submitted - state.retired >= MAX_IN_FLIGHT;
+        self.may_be_full.store(is_full, Ordering::Relaxed);
+        is_full.then_some(state.retired + 1)
     }
 
-    /// The batch to wait for before another readback, if too many in flight bring what nobody will read.
-    pub fn abandonment(&self) -> Option<u64> {
+    /// The batch to wait for before another readback, if too many in flight hold downloads that were dropped unread.
+    pub fn readback_back_pressure(&self) -> Option<u64> {
         let mut state = lock(&self.state);
-        // Or each readback would look through all those before it that are still held.
+        // Finished batches are retired first, or each readback would scan all the earlier ones that are still held.
         state.retire(self.device.check_alive());
-        let abandoned =
-            state.in_flight.iter().filter(|flight| flight.receipt.as_ref().is_ok_and(Receipt::is_abandoned));
+        let abandoned = state.receipts(usize::MAX).filter(|receipt| receipt.is_abandoned());
         (abandoned.count() as u64 >= MAX_IN_FLIGHT).then_some(state.retired + 1)
     }
 
-    /// Retires what has finished. If batch `serial` has not, returns what `pending` makes of the
-    /// receipt that it is waiting on.
+    /// Retires the batches that have finished. If batch `serial` has not, this returns `pending` of the oldest
+    /// unfinished receipt.
     pub fn progress<T>(&self, serial: u64, pending: impl FnOnce(&Receipt) -> T) -> Option<T> {
         let mut state = lock(&self.state);
         if serial > state.submitted {
@@ -207,18 +205,15 @@ impl Queue {
         }
         state.retire(self.device.check_alive());
         if state.in_flight.is_empty() {
-            state.pace = FIRST_PACE;
+            state.threshold = FIRST_THRESHOLD;
         }
-        let unfinished = state.in_flight.iter().take(serial.saturating_sub(state.retired) as usize);
-        unfinished
-            .filter_map(|flight| flight.receipt.as_ref().ok())
-            .find(|receipt| !receipt.has_arrived())
-            .map(pending)
-            .or_else(|| {
-                // Whatever is left arrived just now, on another thread.
-                state.retire(self.device.check_alive());
-                None
-            })
+        let unretired = serial.saturating_sub(state.retired) as usize;
+        let outcome = state.receipts(unretired).find(|receipt| !receipt.is_signalled()).map(pending);
+        if outcome.is_none() {
+            // Any that are left finished just now, in another thread's poll.
+            state.retire(self.device.check_alive());
+        }
+        outcome
     }
 
     /// The first failure since this was last called.
@@ -228,7 +223,7 @@ impl Queue {
 
     fn submit_locked(&self, state: &mut State) {
         state.submit();
-        self.may_be_congested.store(true, Ordering::Relaxed);
+        self.may_be_full.store(true, Ordering::Relaxed);
         self.bind_groups.after_submission();
     }
 
@@ -249,6 +244,11 @@ impl Queue {
 }
 
 impl State {
+    /// The receipts of the oldest `count` batches in flight.
+    fn receipts(&self, count: usize) -> impl Iterator<Item = &Receipt> {
+        self.in_flight.iter().take(count).filter_map(|submission| submission.receipt.as_ref().ok())
+    }
+
     fn submit(&mut self) {
         if self.effects.is_empty() {
             return;
@@ -259,17 +259,18 @@ impl State {
         let receipt = self.encoder.submit(&mut self.batch, self.submitted);
         self.batch.clear();
         if let Err(fault) = &receipt {
-            // Known at once, so that a call which must submit before it returns can say so.
+            // The outputs are spoiled at once, so that a call which submits before it returns can report the failure.
             effects.iter().for_each(|effect| effect.spoil_writes(fault));
         }
-        self.in_flight.push_back(Flight { receipt, effects });
+        self.in_flight.push_back(Submission { receipt, effects });
     }
 
     fn retire(&mut self, alive: Result<(), Fault>) {
-        let is_over =
-            |flight: &Flight| alive.is_err() || flight.receipt.as_ref().map_or(true, Receipt::has_arrived);
+        let is_over = |submission: &Submission| {
+            alive.is_err() || submission.receipt.as_ref().map_or(true, Receipt::is_signalled)
+        };
         while self.in_flight.front().is_some_and(is_over) {
-            let Some(Flight { receipt, mut effects }) = self.in_flight.pop_front() else { break };
+            let Some(Submission { receipt, mut effects }) = self.in_flight.pop_front() else { break };
             self.retired += 1;
             let (mut reports, fault) = match alive.clone().and(receipt).and_then(Receipt::check) {
                 Ok(reports) => (reports.into_iter(), None),
