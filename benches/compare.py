@@ -27,6 +27,7 @@ DEVICE = "mps" if torch.backends.mps.is_available() else "cuda"
 DTYPES = {
     "bool": torch.bool,
     "u8": torch.uint8,
+    "i8": torch.int8,
     "i32": torch.int32,
     "i64": torch.int64,
     "f16": torch.float16,
@@ -81,6 +82,10 @@ def call_for(case: Row) -> Call | None:
         return lambda: torch.mm(a, b, out=out)
     calls: dict[str, Call] = {
         "matmul": lambda: a @ b,
+        "matmul_relu": lambda: (a @ inputs[1] + b).relu(),
+        "matmul_gelu": lambda: torch.nn.functional.gelu(a @ inputs[1] + b),
+        "matmul_dequantised": lambda: a @ (inputs[1] * b),
+        "streaming_matmul": lambda: a @ (inputs[1] * b),
         "add": lambda: a + b,
         "sub": lambda: torch.sub(a, b, alpha=2),
         "mul": lambda: a * b,

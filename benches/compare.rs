@@ -38,10 +38,16 @@ fn measure(filter: &str) -> widetile::Result<Value> {
     let first_results = first_results(&gpu)?;
     let headline =
         [rows::headline(), indexing::headline()].concat().into_iter().map(|(case, bar)| (case, Some(bar)));
-    let survey = [rows::matmul_survey(), rows::memory_survey(), rows::lines_survey(), indexing::survey()]
-        .concat()
-        .into_iter()
-        .map(|case| (case, None));
+    let survey = [
+        rows::matmul_survey(),
+        rows::fused_survey(),
+        rows::memory_survey(),
+        rows::lines_survey(),
+        indexing::survey(),
+    ]
+    .concat()
+    .into_iter()
+    .map(|case| (case, None));
     let cases: Vec<_> = headline
         .chain(survey)
         .filter(|(case, _)| filter.split('|').any(|part| case.name.contains(part)))

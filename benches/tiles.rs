@@ -40,7 +40,7 @@ fn sweep(gpu: &Gpu, dtype: DType, shape: [usize; 3]) -> Result<()> {
     wake(gpu)?;
 
     println!("\n{}, on {}", case.name, if uses_matrices { "cooperative matrices" } else { "registers" });
-    let per_core = shape.iter().product::<usize>() as f64 / tuning::cores(&chosen) as f64;
+    let per_core = shape.iter().product::<usize>() as f64 / tuning::cores(&chosen)? as f64;
     for (label, matmul) in trials {
         match seconds(gpu, FILL, || matmul.run().map(drop)) {
             Ok(taken) => println!("{:9.4} ms  rate {:5.0}  {label}", 1e3 * taken, per_core / (1e9 * taken)),

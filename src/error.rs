@@ -157,6 +157,13 @@ pub enum Error {
     #[non_exhaustive]
     NoTensor { op: &'static str },
 
+    /// The argument of a `then` was used outside the closure that it was given to.
+    #[error(
+        "{op}: the argument of then() has no value outside its own closure; run() the product to use it elsewhere"
+    )]
+    #[non_exhaustive]
+    EscapedArgument { op: &'static str },
+
     /// There are no tensors to join, so the result has no shape, dtype or device.
     #[error("{op}: needs at least one tensor")]
     #[non_exhaustive]
@@ -277,7 +284,7 @@ macro_rules! op_of {
         op_of! { $error;
             NoAdapter DeviceLimit ForeignQueue ShapeMismatch Axis RepeatedAxis EmptyAxis Permutation OutOfRange
             Index ZeroStep NeedsCopy DataLength Rank TooManyElements TooManyPieces TooManyPipelines AxisLength
-            DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor NoParts FormulaSize UnusedOption
+            DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor EscapedArgument NoParts FormulaSize UnusedOption
             ScalarValue Negative SelfOverlap OutputsOverlap DifferentGpus OutOfMemory HostMemory DeviceLost
             WorkFailed Compile CannotWait InCallback BufferUsage BufferLayout File Tuning Internal
         }

@@ -35,6 +35,12 @@ pub enum Op {
     Matmul,
     MatmulIntoColumns,
     SplitMatmul,
+    /// These three take a bias third. The last adds it and applies GELU in a second call.
+    MatmulRelu,
+    MatmulGelu,
+    MatmulThenGelu,
+    /// By i8 weights, with a scale for each column third.
+    DequantisedMatmul,
     Add,
     Sub,
     Mul,
@@ -136,7 +142,7 @@ impl Input {
 
 impl Case {
     pub fn is_matmul(&self) -> bool {
-        matches!(self.op, Op::Matmul | Op::MatmulIntoColumns | Op::SplitMatmul)
+        self.describe()["op"].as_str().is_some_and(|name| name.contains("matmul"))
     }
 
     pub fn make(&self, gpu: &Gpu) -> Result<Vec<Tensor>> {
@@ -149,6 +155,10 @@ impl Case {
         match self.op {
             Op::Matmul => a.matmul(b),
             Op::SplitMatmul => Matmul::new(a, b).precision(Precision::Split).run(),
+            Op::MatmulRelu => Matmul::new(a, &inputs[1]).then(|y| (y + b).maximum(0)).run(),
+            Op::MatmulGelu => Matmul::new(a, &inputs[1]).then(|y| (y + b).gelu()).run(),
+            Op::MatmulThenGelu => (a.matmul(&inputs[1])?.expr() + b).gelu().run(),
+            Op::DequantisedMatmul => a.expr().matmul(inputs[1].expr() * b).run(),
             Op::MatmulIntoColumns => {
                 let new =
                     || Tensor::zeros(a.gpu(), &[b.shape()[1], a.shape()[0]], a.dtype())?.transpose(0, 1);
@@ -221,6 +231,11 @@ impl Case {
         let (op, argument) = match self.op {
             Op::Matmul | Op::SplitMatmul => ("matmul", Value::Null),
             Op::MatmulIntoColumns => ("matmul_into_columns", Value::Null),
+            Op::MatmulRelu => ("matmul_relu", Value::Null),
+            Op::MatmulGelu | Op::MatmulThenGelu => ("matmul_gelu", Value::Null),
+            // One row is bound by memory, and so is tabled beside a copy.
+            Op::DequantisedMatmul if self.inputs[0].shape[0] == 1 => ("streaming_matmul", Value::Null),
+            Op::DequantisedMatmul => ("matmul_dequantised", Value::Null),
             Op::Add => ("add", Value::Null),
             Op::Sub => ("sub", Value::Null),
             Op::Mul => ("mul", Value::Null),

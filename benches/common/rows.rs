@@ -27,6 +27,19 @@ fn split(shape: [usize; 3]) -> Case {
     Case { op: Op::SplitMatmul, ..product(F32, shape) }.noting("split")
 }
 
+/// A product whose third input has a value for each column.
+fn fused(op: Op, dtype: DType, shape: [usize; 3], note: &str) -> Case {
+    let mut case = Case { op, ..product(dtype, shape) }.noting(note);
+    case.inputs.push(Input::new(&shape[2..], dtype));
+    case
+}
+
+fn dequantised(dtype: DType, shape: [usize; 3]) -> Case {
+    let mut case = fused(Op::DequantisedMatmul, dtype, shape, "i8 weights");
+    case.inputs[1].dtype = I8;
+    case
+}
+
 pub fn batched(dtype: DType, batch: usize, [m, k, n]: [usize; 3]) -> Case {
     case(format!("{dtype} {batch} of {m}x{k}x{n}"), Op::Matmul, dtype, &[&[batch, m, k], &[batch, k, n]])
 }
@@ -124,6 +137,9 @@ pub fn headline() -> Vec<(Case, f64)> {
         (product(F32, [64, 65536, 64]), 0.7),
         (case("f32 (911, 9, 1) @ (1, 32769)".into(), Op::Matmul, F32, &[&[911, 9, 1], &[1, 32769]]), 1.3),
         (batched(F32, 65536, [16; 3]), 2.0),
+        (fused(Op::MatmulGelu, F16, [16384, 768, 3072], "bias and GELU"), 0.72),
+        (fused(Op::MatmulGelu, F32, [8192, 768, 3072], "bias and GELU"), 0.95),
+        (dequantised(F32, [1, 4096, 128_256]), 0.7),
         (add(F16, &batch, &batch[1..]), 0.9),
         (add(BF16, &batch, &batch[1..]), 0.9),
         (add(F32, &SQUARE, &SQUARE), 0.95),
@@ -168,6 +184,27 @@ pub fn headline() -> Vec<(Case, f64)> {
         (layer_norm(F32, [1 << 18, 768]), 0.85),
         (layer_norm(F16, [1 << 18, 768]), 0.7),
     ]
+}
+
+/// Formulas into and out of products, each beside what it is to be compared with.
+pub fn fused_survey() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for (dtype, rows) in [(F16, 16384), (F32, 8192)] {
+        cases.push(fused(Op::MatmulRelu, dtype, [4096; 3], "bias and ReLU"));
+        cases.push(fused(Op::MatmulThenGelu, dtype, [rows, 768, 3072], "GELU in a second call"));
+    }
+    cases.push(dequantised(F32, [1, 4096, 128_256]).transposed(1));
+    for (dtype, rows) in
+        [(F16, 4), (F16, 32), (F16, 128), (F16, 512), (F16, 4096), (BF16, 512), (F32, 128), (F32, 512)]
+    {
+        let shape = [rows, 4096, 14336];
+        cases.extend([
+            product(dtype, shape).noting("dense"),
+            dequantised(dtype, shape),
+            dequantised(dtype, shape).transposed(1),
+        ]);
+    }
+    cases
 }
 
 /// Other layouts, sizes and layers, to find the cliffs.

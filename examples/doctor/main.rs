@@ -8,6 +8,7 @@
 
 mod floats;
 mod functions;
+mod fused;
 mod indexing;
 mod lines;
 #[path = "../tour/pattern.rs"]
@@ -66,6 +67,7 @@ fn main() -> Result<ExitCode, String> {
     outcomes.extend([[4 * side; 2], [4 * side * side + 1, 3]].map(|shape| sum(&gpu, shape)));
     outcomes.extend([(F32, -1), (F32, 0), (Bool, -1)].map(|(dtype, axis)| scan(&gpu, dtype, side, axis)));
     outcomes.push(matrices_are_used(&gpu));
+    outcomes.push(fused::check(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
     outcomes.push(lines::check(&gpu));

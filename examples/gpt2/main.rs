@@ -40,6 +40,9 @@ struct Arguments {
     /// The same seed gives the same text. Without one, each run differs
     #[arg(long, requires = "top_k")]
     seed: Option<u64>,
+    /// Keep the linear layers' weights in 8 bits
+    #[arg(long)]
+    int8: bool,
 }
 
 /// What we use of config.json.
@@ -61,7 +64,7 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { prompt, model, tokens: wanted, top_k, temperature, seed } = arguments;
+    let Arguments { prompt, model, tokens: wanted, top_k, temperature, seed, int8 } = arguments;
     if temperature.is_nan() || temperature <= 0.0 {
         return Err(format!("the temperature is {temperature}, and must be above 0").into());
     }
@@ -79,7 +82,10 @@ fn run(arguments: Arguments) -> Result<()> {
     }
 
     let gpu = Gpu::new()?;
-    let gpt2 = load(&gpu, config, &hub::weights(&model)?)?;
+    let mut gpt2 = load(&gpu, config, &hub::weights(&model)?)?;
+    if int8 {
+        gpt2.quantise()?;
+    }
     let (mut tokens, mut past) = (Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0);
     let (mut text, mut out) = (tokenizer.decode_stream(ids, DecodeOptions::default()), std::io::stdout());
     let mut seeds = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);

@@ -22,17 +22,27 @@ pub type Weights<'a> = &'a dyn Fn(&str, &[usize]) -> Result<Tensor>;
 /// The weight and the bias of a linear layer or a layer norm.
 struct Affine {
     weight: Tensor,
+    /// If the weight has been quantised, what each of its columns is multiplied by.
+    scales: Option<Tensor>,
     bias: Tensor,
 }
 
 impl Affine {
     fn load(weights: Weights, name: &str, shape: &[usize]) -> Result<Self> {
         let weight = weights(&format!("{name}.weight"), shape)?;
-        Ok(Self { weight, bias: weights(&format!("{name}.bias"), &shape[shape.len() - 1..])? })
+        Ok(Self { weight, scales: None, bias: weights(&format!("{name}.bias"), &shape[shape.len() - 1..])? })
     }
 
-    fn linear(&self, x: &Tensor) -> Result<Tensor> {
-        Matmul::new(x, &self.weight).addend(&self.bias, 1).run()
+    fn quantise(&mut self) -> Result<()> {
+        let scales = (self.weight.expr().abs().max(0).run()?.expr() / 127).run()?;
+        self.weight = (self.weight.expr() / &scales).round().cast(DType::I8).run()?;
+        self.scales = Some(scales);
+        Ok(())
+    }
+
+    fn linear(&self, x: &Tensor) -> Matmul {
+        let weight = self.scales.iter().fold(self.weight.expr(), Expr::mul);
+        x.expr().matmul(weight).addend(&self.bias, 1)
     }
 
     fn norm(&self, x: &Tensor, eps: f64) -> Result<Tensor> {
@@ -88,15 +98,25 @@ impl Gpt2 {
         })
     }
 
+    /// Keeps the linear layers' weights as bytes, in a quarter of the memory. They are never expanded again.
+    pub fn quantise(&mut self) -> Result<()> {
+        let layers = self
+            .blocks
+            .iter_mut()
+            .flat_map(|block| [&mut block.to_qkv, &mut block.from_heads, &mut block.up, &mut block.down]);
+        layers.filter(|layer| layer.scales.is_none()).try_for_each(Affine::quantise)
+    }
+
     /// The logits of the token after `tokens`, which is 1-d. They follow the first `past` of those that
     /// earlier calls were given.
     pub fn logits(&self, tokens: &Tensor, past: usize) -> Result<Tensor> {
         let (count, eps) = (tokens.elements() as usize, self.config.eps);
-        let mut x = (self.token_table.take(0, tokens)? + self.position_table.narrow(0, past, count)?)?;
+        let x = (self.token_table.take(0, tokens)? + self.position_table.narrow(0, past, count)?)?;
         for block in &self.blocks {
-            x = (&x + self.attention(block, &block.attention_norm.norm(&x, eps)?, past)?)?;
-            let hidden = block.up.linear(&block.mlp_norm.norm(&x, eps)?)?;
-            x = (&x + block.down.linear(&gelu(hidden.expr()).run()?)?)?;
+            let heads = self.attention(block, &block.attention_norm.norm(&x, eps)?, past)?;
+            block.from_heads.linear(&heads).then(|y| y + &x).run_into(&x)?;
+            let hidden = block.up.linear(&block.mlp_norm.norm(&x, eps)?).then(gelu).run()?;
+            block.down.linear(&hidden).then(|y| y + &x).run_into(&x)?;
         }
         self.token_table.matmul(&self.last_norm.norm(&x.select(0, -1)?, eps)?)
     }
@@ -104,7 +124,7 @@ impl Gpt2 {
     fn attention(&self, block: &Block, x: &Tensor, past: usize) -> Result<Tensor> {
         let (count, Config { width, heads, .. }) = (x.shape()[0], self.config);
         let (seen, depth) = (past + count, width / heads);
-        let qkv = block.to_qkv.linear(x)?.reshape(&[count, 3, heads, depth])?.permute(&[1, 2, 0, 3])?;
+        let qkv = block.to_qkv.linear(x).run()?.reshape(&[count, 3, heads, depth])?.permute(&[1, 2, 0, 3])?;
         block.cache.narrow(2, past, count)?.copy_from(&qkv.slice(0, 1..)?)?;
         let cached = block.cache.narrow(2, 0, seen)?;
         let (q, k, v) = (qkv.select(0, 0)?, cached.select(0, 0)?, cached.select(0, 1)?);
@@ -113,8 +133,7 @@ impl Gpt2 {
         let own_position = self.positions.narrow(0, past, count)?.unsqueeze(1)?;
         let is_earlier = self.positions.narrow(0, 0, seen)?.expr().le(own_position);
         let weights = Normalize::softmax(is_earlier.if_else(scores, f32::NEG_INFINITY), -1).run()?;
-        let mixed = weights.matmul(&v)?.transpose(0, 1)?.contiguous()?;
-        block.from_heads.linear(&mixed.reshape(&[count, width])?)
+        weights.matmul(&v)?.transpose(0, 1)?.contiguous()?.reshape(&[count, width])
     }
 }
 

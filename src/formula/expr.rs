@@ -48,6 +48,10 @@ pub struct Expr(pub(super) Tree);
 pub(super) enum Tree {
     Leaf(Leaf),
     Node(Arc<Node>),
+    /// What a `then` hands to its closure, which the address identifies. It is replaced when the closure returns.
+    Argument(Arc<()>),
+    /// The value that an op gives to its epilogue.
+    Given,
 }
 
 #[derive(Clone, Debug)]
@@ -158,26 +162,38 @@ impl Tensor {
 }
 
 impl Expr {
+    /// The epilogue that is `earlier`, if there is one, and then `next`.
+    pub(crate) fn epilogue(earlier: Option<Self>, next: impl FnOnce(Self) -> Self) -> Self {
+        let (own, value) = (Arc::new(()), earlier.map_or(Tree::Given, |earlier| earlier.0));
+        let built = next(Self(Tree::Argument(own.clone())));
+        let replaced = built.map_leaves("", |leaf| match leaf {
+            Tree::Argument(argument) if Arc::ptr_eq(argument, &own) => Ok(value.clone()),
+            _ => Ok(leaf.clone()),
+        });
+        // Only a formula that is too long fails, and it does so again when it is lowered.
+        replaced.unwrap_or(built)
+    }
+
     /// The same formula, of what `replace` gives for each of its tensors.
     pub(crate) fn map_tensors(
         &self,
         op: &'static str,
         replace: impl Fn(&Tensor) -> Result<Tensor>,
     ) -> Result<Self> {
-        let leaf = |leaf: &Leaf| match leaf {
-            Leaf::Tensor(tensor) => replace(tensor).map(|tensor| Self::of(tensor).0),
-            _ => Ok(Tree::Leaf(leaf.clone())),
-        };
-        let root = match &self.0 {
-            Tree::Leaf(only) => return leaf(only).map(Self),
-            Tree::Node(root) => root,
-        };
-        // Shared nodes stay shared.
+        self.map_leaves(op, |leaf| match leaf {
+            Tree::Leaf(Leaf::Tensor(tensor)) => replace(tensor).map(|tensor| Self::of(tensor).0),
+            _ => Ok(leaf.clone()),
+        })
+    }
+
+    /// Replaces all that is not a node. Shared nodes stay shared.
+    fn map_leaves(&self, op: &'static str, replace: impl Fn(&Tree) -> Result<Tree>) -> Result<Self> {
+        let Tree::Node(root) = &self.0 else { return replace(&self.0).map(Self) };
         let mut done = HashMap::<*const Node, Tree>::default();
         for node in root.in_order(op)? {
             let argument = |tree: &Tree| match tree {
-                Tree::Leaf(own) => leaf(own),
                 Tree::Node(own) => Ok(done[&own.id()].clone()),
+                _ => replace(tree),
             };
             let arguments = node.arguments.iter().map(argument).collect::<Result<_>>()?;
             done.insert(node.id(), Tree::Node(Arc::new(Node { operation: node.operation, arguments })));
@@ -193,6 +209,7 @@ impl fmt::Debug for Expr {
             Tree::Leaf(Leaf::Tensor(tensor)) => write!(f, "Expr({tensor:?})"),
             Tree::Leaf(Leaf::Scalar(scalar)) => write!(f, "Expr({scalar:?})"),
             Tree::Node(node) => write!(f, "Expr({}(..))", node.operation.name()),
+            Tree::Argument(_) | Tree::Given => f.write_str("Expr(product)"),
         }
     }
 }

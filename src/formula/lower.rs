@@ -71,6 +71,15 @@ impl Expr {
         if lowered.tensors.is_empty() { Err(Error::NoTensor { op: lowered.op }) } else { Ok(lowered) }
     }
 
+    /// As the end of an epilogue that gives `dtype`. `start` is what comes before it, whose result has the dtype `given`.
+    pub(crate) fn continuing<'a>(&'a self, start: Lowered<'a>, dtype: DType) -> Result<Lowered<'a>> {
+        let Lowered { op, formula, tensors, dtype: given } = start;
+        let given = Some(Term::exact(formula.steps.len() as u32 - 1, given));
+        let mut lowering = Lowering { op, formula, tensors, given };
+        let term = lowering.visit(&self.0, Some(dtype))?;
+        lowering.finish(term, Some(dtype))
+    }
+
     /// As the input of `op`.
     pub(crate) fn pending(&self, op: &'static str) -> Result<Pending<'_>> {
         Pending::new(&self.0, op)
@@ -161,7 +170,7 @@ fn check_each_shape(nodes: &[&Node]) -> Result<()> {
             let other = match argument {
                 Tree::Node(inner) => &shapes[&inner.id()],
                 Tree::Leaf(Leaf::Tensor(tensor)) => tensor.shape(),
-                Tree::Leaf(Leaf::Scalar(_)) => &[],
+                _ => &[],
             };
             shape = broadcast_shapes(&shape, other)
                 .ok_or_else(|| Error::shapes(node.operation.name(), &shape, other, BROADCAST_RULE))?;
@@ -240,11 +249,13 @@ pub(super) struct Lowering<'a> {
     op: &'static str,
     pub formula: Formula,
     tensors: SmallVec<[&'a Tensor; 3]>,
+    /// What `Tree::Given` stands for, in an epilogue.
+    given: Option<Term<'a>>,
 }
 
 impl<'a> Lowering<'a> {
     fn new(op: &'static str) -> Self {
-        Self { op, formula: Formula::default(), tensors: SmallVec::new() }
+        Self { op, formula: Formula::default(), tensors: SmallVec::new(), given: None }
     }
 
     /// Converts the last `term` to the result's dtype.
@@ -256,7 +267,7 @@ impl<'a> Lowering<'a> {
             Term::Step { index, dtype: own, .. } if own == dtype => index,
             _ => self.value(term, dtype)?,
         };
-        // Only a float's exact tree leaves steps unused. Every input still has a use.
+        // Only a float's exact tree leaves many steps unused.
         if chosen.is_some_and(DType::is_float) {
             self.formula.keep_only_steps_of(result);
         }
@@ -267,6 +278,10 @@ impl<'a> Lowering<'a> {
         match root {
             Tree::Leaf(leaf) => Ok(leaf.into()),
             Tree::Node(node) => self.walk(node, chosen),
+            Tree::Given | Tree::Argument(_) => self
+                .given
+                .filter(|_| matches!(root, Tree::Given))
+                .ok_or(Error::EscapedArgument { op: self.op }),
         }
     }
 
@@ -281,22 +296,23 @@ impl<'a> Lowering<'a> {
         let (mut own, mut exact, mut read) = (HashMap::default(), HashMap::default(), HashMap::default());
         for node in &nodes {
             let mut term = |this: &mut Self, tree: &'a Tree| match tree {
-                Tree::Node(argument) => own[&argument.id()],
-                Tree::Leaf(Leaf::Tensor(tensor)) => this.read_once(tensor, &mut read),
-                Tree::Leaf(leaf) => leaf.into(),
+                Tree::Node(argument) => Ok(own[&argument.id()]),
+                Tree::Leaf(Leaf::Tensor(tensor)) => Ok(this.read_once(tensor, &mut read)),
+                _ => this.visit(tree, None),
             };
             if let (true, Some(function), Some(dtype)) =
                 (needs(node).exact, node.operation.wrapping(), exact_dtype)
             {
                 let arguments = node.arguments.iter().map(|tree| match tree {
-                    Tree::Node(argument) if needs(argument).exact => exact[&argument.id()],
-                    _ => Exact::from(term(self, tree)),
+                    Tree::Node(argument) if needs(argument).exact => Ok(exact[&argument.id()]),
+                    _ => term(self, tree).map(Exact::from),
                 });
-                let arguments: SmallVec<[Exact; 3]> = arguments.collect();
+                let arguments: SmallVec<[Exact; 3]> = arguments.collect::<Result<_>>()?;
                 exact.insert(node.id(), self.exact_node(function, &arguments, dtype)?);
             }
             if needs(node).own {
-                let terms: SmallVec<[Term; 3]> = node.arguments.iter().map(|tree| term(self, tree)).collect();
+                let terms: SmallVec<[Term; 3]> =
+                    node.arguments.iter().map(|tree| term(self, tree)).collect::<Result<_>>()?;
                 let chosen = chosen.filter(|_| node.id() == root.id());
                 own.insert(node.id(), self.operation(node.operation, &terms, chosen)?);
             }

@@ -36,6 +36,15 @@ impl Room {
         Self { own_fields: 21, own_strides: 2, ..Self::new(profile, rank) }
     }
 
+    /// In a matmul kernel that binds `others` beside its output. The sum is an input that takes no binding.
+    pub fn for_products(profile: &Profile, rank: usize, others: usize) -> Self {
+        Self {
+            inputs: profile.storage_bindings as usize - others,
+            own_fields: 16,
+            ..Self::new(profile, rank)
+        }
+    }
+
     pub fn with_more_inputs(self, more: usize) -> Self {
         Self { inputs: self.inputs + more, ..self }
     }

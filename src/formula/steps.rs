@@ -63,9 +63,10 @@ impl Formula {
         self.steps.len() as u32 - 1
     }
 
-    /// Drops the steps that `result` does not need, which makes it the last. It must need every input.
+    /// Drops the steps that `result` does not need, which makes it the last. Inputs stay, and must all come before it.
     pub fn keep_only_steps_of(&mut self, result: u32) {
-        let mut is_needed = SmallVec::<[bool; 16]>::from_elem(false, self.steps.len());
+        let mut is_needed =
+            SmallVec::<[bool; 16]>::from_iter(self.steps.iter().map(|step| step.source == Source::Input));
         is_needed[result as usize] = true;
         for (index, step) in self.steps.iter().enumerate().rev() {
             if is_needed[index] {

@@ -67,7 +67,7 @@ fn pieces_take_turns_with_a_few_slots_of_scratch() {
     let gpu = Gpu::for_test_with(|profile| (profile.page, profile.window) = (1 << 16, 1 << 14));
     let tensor = |shape: &[usize], dtype| Tensor::imagined(&gpu, shape, dtype, "test").unwrap();
     let (a, b) = (tensor(&[300, 700], DType::I8), tensor(&[700, 300], DType::I16));
-    check(&gpu, Matmul::new(&a, &b), &tensor(&[300, 300], DType::I64));
+    check(&gpu, Matmul::new(&a, &b).checked(Some(DType::I64)).unwrap(), &tensor(&[300, 300], DType::I64));
     let lines = tensor(&[40, 50_000], DType::F32);
     check(&gpu, Scan::sum(&lines, 1), &lines);
 }

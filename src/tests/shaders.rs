@@ -207,9 +207,6 @@ fn the_browsers_kernels_take_every_branch_that_a_browser_can() {
 fn assert_all_taken(taken: &BTreeSet<String>, is_exempt: fn(&str) -> bool) {
     let all: BTreeSet<_> = marked_templates().iter().flat_map(|(_, source)| branches(source)).collect();
     let missed = all.difference(taken).filter(|branch| !is_exempt(branch));
-    // No call gives a tile kernel a formula yet.
-    let unreached = ["loader/formula:", "main_loop:", "staging/", "tiled:71"];
-    let missed = missed.filter(|branch| !unreached.iter().any(|name| branch.contains(name)));
     assert_eq!(missed.collect::<Vec<_>>(), [""; 0], "the workload misses these branches");
 }
 

@@ -20,6 +20,7 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     planner.functions();
     planner.generators();
     planner.matmul();
+    planner.fused_products();
     planner.scan();
     planner.other_scans();
     planner.reductions();
@@ -74,6 +75,10 @@ impl Planner<'_> {
 
     fn formula(&self, formula: Expr, out: &Tensor) {
         self.plan(formula.lowered(Some(out.dtype)).unwrap(), out);
+    }
+
+    fn product(&self, matmul: Matmul, out: &Tensor) {
+        self.plan(matmul.checked(Some(out.dtype)).unwrap(), out);
     }
 
     fn elementwise(&self) {
@@ -142,22 +147,45 @@ impl Planner<'_> {
             for (index, [m, k, n]) in shapes.into_iter().enumerate() {
                 let [a, b, out] = [(m, k, dtype), (k, n, dtype), (m, n, result)]
                     .map(|(rows, cols, dtype)| self.layouts(rows, cols, dtype));
-                self.plan(Matmul::new(&a[0], &b[0]), &out[0]);
-                self.plan(Matmul::new(&a[index % 4], &b[1]).addend(&out[0], 1), &out[2]);
+                self.product(Matmul::new(&a[0], &b[0]), &out[0]);
+                self.product(Matmul::new(&a[index % 4], &b[1]).addend(&out[0], 1), &out[2]);
             }
         }
         let large = self.layouts(4096, 4096, BF16);
-        self.plan_new(Matmul::new(&large[0], &large[0]));
+        self.plan_new(Matmul::new(&large[0], &large[0]).checked(None).unwrap());
         let large = self.layouts(4096, 4096, F32);
-        self.plan(
+        self.product(
             Matmul::new(&large[1], &large[2]).addend(&large[0], 1).precision(Precision::Split),
             &large[0],
         );
         let (a, b) = (self.layouts(1024, 1024, F16), self.layouts(1024, 1024, F32));
-        self.plan(Matmul::new(&a[2], &b[3]), &b[0]);
+        self.product(Matmul::new(&a[2], &b[3]), &b[0]);
         for candidate in candidates(&self.profile) {
             let square = self.dense(&[256, 256], candidate.dtype());
-            self.plan_new(Matmul::new(&square, &square).on_tile(candidate.unit, candidate.tile));
+            self.plan_new(
+                Matmul::new(&square, &square).on_tile(candidate.unit, candidate.tile).checked(None).unwrap(),
+            );
+        }
+    }
+
+    fn fused_products(&self) {
+        for dtype in [F32, F16, BF16] {
+            for [m, k, n] in [[3, 4, 5], [1, 4096, 4096], [4096, 4, 4096], [256, 512, 256], [64, 65536, 64]] {
+                let (x, row, out) =
+                    (self.dense(&[m, k], dtype), self.dense(&[n], dtype), self.dense(&[m, n], dtype));
+                for weights in &self.layouts(k, n, I8)[..2] {
+                    self.product(
+                        x.expr().matmul(weights.expr() * &row).then(|y| (y + &row).sin() + &out),
+                        &out,
+                    );
+                }
+            }
+        }
+        // No name in a kernel may clash with one among the functions.
+        let (large, bytes) = (self.dense(&[4096, 4096], BF16), self.dense(&[4096, 4096], I8));
+        for rows in [64, 4096] {
+            let (a, out) = (large.narrow(0, 0, rows).unwrap(), bytes.narrow(0, 0, rows).unwrap());
+            self.product(Matmul::new(&a, &large).then(|y| y.gelu().cast(I64).abs() >> 1), &out);
         }
     }
 

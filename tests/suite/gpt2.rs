@@ -84,7 +84,7 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
         let values = weights(name, shape.iter().product()).into_iter().map(|value| value as f32);
         Tensor::from_slice(gpu, &Vec::from_iter(values), shape)
     };
-    let (gpt2, text) = (Gpt2::load(TINY, &upload).unwrap(), [3u8, 10, 0, 3, 7, 1, 9]);
+    let (mut gpt2, text) = (Gpt2::load(TINY, &upload).unwrap(), [3u8, 10, 0, 3, 7, 1, 9]);
     let tokens = Tensor::from_slice(gpu, &text, &[7]).unwrap();
     for (past, count) in [(0, 3), (3, 1), (4, 2), (6, 1)] {
         let logits = gpt2.logits(&tokens.narrow(0, past, count).unwrap(), past).unwrap();
@@ -94,6 +94,12 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
         assert_eq!(expected[likeliest as usize], expected.iter().copied().fold(f64::MIN, f64::max));
     }
     assert_refused!(gpt2.logits(&tokens, 1), OutOfRange);
+
+    // Each weight moves by up to 0.4% of its column's largest.
+    gpt2.quantise().unwrap();
+    let (logits, expected) = (reals(&gpt2.logits(&tokens, 0).unwrap()), expected_logits(&text));
+    assert_abs_diff_eq!(logits[..], expected[..], epsilon = 0.05);
+    assert!(logits.iter().zip(expected).any(|(found, exact)| (found - exact).abs() > 1e-4));
 }
 
 #[test]

@@ -10,6 +10,7 @@ mod files;
 mod float_sums;
 mod formulas;
 mod functions;
+mod fused_matmul;
 mod gpt2;
 mod habits;
 mod index;

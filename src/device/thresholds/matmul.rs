@@ -1,4 +1,4 @@
-//! For the products that are bound by memory. The tile kernels are chosen by their speeds instead.
+//! For the products that are bound by memory, and for formulas as operands. Tiles are chosen by their speeds instead.
 
 /// Up to this many terms, staging a tile costs more than it saves.
 pub(crate) const MAX_DIRECT_DEPTH: u64 = 12;
@@ -23,3 +23,14 @@ pub(crate) const MIN_READS_A_SLICE: u64 = 16;
 /// A GEMV of up to this many terms a line, and this many reads in all, ends before split-K would pay.
 pub(crate) const MAX_BRIEF_DEPTH: u64 = 8192;
 pub(crate) const MAX_BRIEF_READS: u64 = 1 << 21;
+
+/// The instructions that take as long as writing one element of a formula to scratch and reading it back.
+pub(crate) const STORING_INSTRUCTIONS: u64 = 64;
+/// The instructions that a core runs in the time of one more dispatch.
+pub(crate) const DISPATCH_INSTRUCTIONS_A_CORE: u64 = 1 << 19;
+/// The instructions that a GEMV can spend on each byte of its matrix, and still run at the speed of memory.
+pub(crate) const IDLE_INSTRUCTIONS_A_BYTE: u64 = 2;
+/// The most instructions for one element that a tile kernel's loader computes. More would delay every step's multiply.
+pub(crate) const MAX_LOADER_INSTRUCTIONS: u64 = 64;
+/// The bytes below which a stored formula is not cut further to save memory.
+pub(crate) const MIN_STORED_PIECE: u64 = 256 << 10;

@@ -9,8 +9,10 @@ use super::product::Product;
 use super::rescale::MAX_RESCALED_DEPTH;
 use super::split_k::Slices;
 use super::table::{Plan, Unit};
+use super::unfused::Demands;
 use crate::device::Feature;
-use crate::kernel::Recorder;
+use crate::device::thresholds::matmul::MAX_LOADER_INSTRUCTIONS;
+use crate::kernel::{Fetch, Recorder};
 use crate::{DType, Result};
 
 impl Product<'_> {
@@ -71,11 +73,49 @@ impl Product<'_> {
         choice.ok_or_else(|| recorder.broke("the smallest tile fits any device"))
     }
 
+    /// See [`Self::record_unfused`].
+    fn record_unless_tiles_fuse(
+        &self,
+        recorder: &Recorder,
+        &Plan { unit, tile, .. }: &Plan,
+    ) -> Option<Result<()>> {
+        let is_scaled = unit.list() != unit;
+        // Scaling reads dense operands, and a gather is slow enough that it should be done just once.
+        let must_store = |&side: &usize| {
+            self.formula(side).is_some_and(|formula| {
+                let is_gathered = self.lead_fetch(side, self.inner_axis(side), 4) == Fetch::Strided;
+                is_scaled
+                    || formula.arithmetic() > MAX_LOADER_INSTRUCTIONS
+                    || (is_gathered && self.lens()[1 - side] > tile.size[1 - side].into())
+            })
+        };
+        if let Some(side) = [A, B].into_iter().find(must_store) {
+            return Some(self.record_stored(recorder, side));
+        }
+        // The epilogue's loop can take one row of a thread tile, or one lane's part of a fragment, at a time.
+        let (threads, results) = match recorder.profile.matrices.filter(|_| unit != Unit::Registers) {
+            Some(matrices) => (tile.subtiles() * matrices.subgroup, 8),
+            None => (tile.subtiles(), tile.subtile[1]),
+        };
+        let [a, b] = [A, B].map(|side| tile.prefetch * (tile.size[side] * tile.size[2]).div_ceil(threads));
+        let [down, across] = self.grid(tile.size[0], tile.size[1]);
+        let demands = Demands {
+            copies: [a, b, results],
+            reuse: [across, down],
+            idle_instructions: 0,
+            other_bindings: if is_scaled { 2 } else { 0 },
+        };
+        self.record_unfused(recorder, demands)
+    }
+
     pub fn record_tiles(&self, recorder: &Recorder) -> Result<()> {
         let plan = match self.choose(recorder)? {
             Choice::Whole(plan) => plan,
             Choice::Cut { side, at } => return self.record_cut(recorder, self.axes()[side], at as usize),
         };
+        if let Some(recorded) = self.record_unless_tiles_fuse(recorder, &plan) {
+            return recorded;
+        }
         let slices = Slices::of(self.lens()[2], plan.slices);
         let packing = [A, B].map(|side| self.packing(recorder, side, &plan));
         // Checked before any scratch is taken, so that the halves do not add theirs to it.

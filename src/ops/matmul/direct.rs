@@ -3,6 +3,7 @@
 use super::gemm::{Blocking, GemmOptions, GemmParams, Vectors};
 use super::product::Product;
 use super::split_k::Slices;
+use super::unfused::Demands;
 use crate::device::thresholds::matmul::MIN_SIDE_WITH_TAILS;
 use crate::kernel::{Count, Recorder, kernel};
 use crate::{DType, Result};
@@ -37,6 +38,15 @@ impl Product<'_> {
             grid = [grid[0].next_multiple_of(lanes), (cols + lanes - 1).div_ceil(lanes)];
         }
 
+        let demands = Demands {
+            copies: [own_rows * terms, terms * output.lanes, own_rows * output.lanes],
+            reuse: [grid[1], grid[0]],
+            idle_instructions: 0,
+            other_bindings: tails.into(),
+        };
+        if let Some(recorded) = self.record_unfused(recorder, demands) {
+            return recorded;
+        }
         let blocking = Blocking { operands: [Vectors::new(terms, true), output], output, tails, grid };
         self.record_slices(recorder, Slices::of(depth, 1), |gemm| {
             let items = self.blocks(grid, gemm.slices);

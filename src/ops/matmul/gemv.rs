@@ -4,8 +4,10 @@ use super::gemm::{Blocking, GemmOptions, GemmParams, Vectors};
 use super::loader::{A, B};
 use super::product::Product;
 use super::split_k::Slices;
+use super::unfused::Demands;
 use crate::Result;
 use crate::device::thresholds::matmul::*;
+use crate::formula::Fused;
 use crate::kernel::{Count, Recorder, kernel};
 
 kernel! {
@@ -16,6 +18,8 @@ kernel! {
 
 /// The most terms that one thread of a team sums, which bounds a workgroup's time.
 const MAX_THREAD_DEPTH: u64 = 4096;
+/// The most instructions that it spends on formulas. Some functions loop, and a device may bound a thread's iterations.
+const MAX_THREAD_INSTRUCTIONS: u64 = 1 << 17;
 
 /// What one team of threads computes.
 #[derive(Clone, Copy)]
@@ -45,7 +49,8 @@ impl Product<'_> {
 
     /// Adds up the slices of a split K.
     pub fn record_total(&self, recorder: &Recorder) -> Result<()> {
-        self.record_teams(recorder, TeamTile { cols: 4, is_general: false, ..TeamTile::GENERAL })
+        let cols = if self.fused_epilogue().most_copies(false) >= 4 { 4 } else { 1 };
+        self.record_teams(recorder, TeamTile { cols, is_general: false, ..TeamTile::GENERAL })
     }
 
     pub fn record_gemv(mut self, recorder: &Recorder) -> Result<()> {
@@ -59,19 +64,41 @@ impl Product<'_> {
         let rows = self.lens()[0].next_power_of_two() as u32;
         let [a_size, b_size] = [A, B].map(|side| self.lead_place(side).dtype.size() as u32);
         let (terms, cols) = if self.domain.stride(lead, k) == 1 && self.domain.stride(lead, n) != 1 {
-            (16 / a_size.max(b_size), self.lens()[1].next_power_of_two().min(4) as u32)
+            // A formula's matrix may be far narrower than the rows, and still needs wide reads.
+            let a_bytes = if self.loaders[B].is_dense() { 16 } else { 32 };
+            ((a_bytes / a_size).min(16 / b_size), self.lens()[1].next_power_of_two().min(4) as u32)
         } else {
             // One row of each thread's sums must fit in 8 KiB of workgroup memory too.
             (1, (16 / b_size).min(MAX_GEMV_SUMS / rows).min(32 / self.accumulator.size() as u32))
         };
-        self.record_teams(recorder, TeamTile { rows, cols, terms, is_general: false })
+        let tile = TeamTile { rows, cols, terms, is_general: false };
+        // A long formula gets a kernel that takes one element at a time, and not a pass that stores it.
+        let [a_copies, b_copies] = self.most_copies();
+        let fits = a_copies >= 2 * rows * terms && b_copies >= 2 * cols * terms;
+        self.record_teams(
+            recorder,
+            if fits {
+                tile
+            } else {
+                TeamTile { rows: rows.min(1 << a_copies.ilog2()), cols: 1, terms: 1, ..tile }
+            },
+        )
+    }
+
+    /// How many times a kernel may write out each operand's loader.
+    fn most_copies(&self) -> [u32; 2] {
+        [A, B].map(|side| self.formula(side).map_or(u32::MAX, |formula| formula.most_copies(false)))
     }
 
     fn record_teams(&self, recorder: &Recorder, tile: TeamTile) -> Result<()> {
         let (depth, cores, along_k) = (self.lens()[2], recorder.profile.cores(), tile.terms > 1);
         let grid @ [_, col_blocks] = self.grid(tile.rows, tile.cols);
         let (teams, reads) = (self.batch() * grid[0] * col_blocks, depth.div_ceil(tile.terms.into()));
-        let wanted = (cores * GEMV_THREADS_A_CORE).div_ceil(teams).max(depth.div_ceil(MAX_THREAD_DEPTH));
+        let [a_arithmetic, b_arithmetic] =
+            [A, B].map(|side| self.formula(side).as_ref().map_or(0, Fused::arithmetic));
+        let arithmetic = a_arithmetic * u64::from(tile.rows) + b_arithmetic * u64::from(tile.cols);
+        let thread_depth = (MAX_THREAD_INSTRUCTIONS / arithmetic.max(1)).clamp(1, MAX_THREAD_DEPTH);
+        let wanted = (cores * GEMV_THREADS_A_CORE).div_ceil(teams).max(depth.div_ceil(thread_depth));
         let is_brief =
             !along_k && !tile.is_general && depth <= MAX_BRIEF_DEPTH && teams * depth <= MAX_BRIEF_READS;
         // Neighbouring threads should read neighbouring memory: a team's members when reads run along K, and otherwise
@@ -85,19 +112,41 @@ impl Product<'_> {
         let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
         let useful = (wanted / team).min(reads / (team * MIN_READS_A_SLICE)).min(self.most_slices(recorder));
         let slices =
-            Slices::of(depth, if is_brief { 1 } else { useful }.max(depth.div_ceil(team * MAX_THREAD_DEPTH)));
-        let unroll = match tile {
+            Slices::of(depth, if is_brief { 1 } else { useful }.max(depth.div_ceil(team * thread_depth)));
+        let mut unroll = match tile {
             TeamTile { is_general: true, .. } => 1,
             TeamTile { rows: 8.., .. } if along_k => 1,
             _ if along_k => 2,
             _ if is_brief && reads >= MIN_READS_A_SLICE * team => 8,
             _ => 4,
         };
+        let (b_lanes, b_bytes) =
+            (if along_k { tile.terms } else { tile.cols }, self.lead_place(B).dtype.bytes());
+        if !tile.is_general && !self.loaders[B].is_dense() && u64::from(b_lanes) * b_bytes <= 8 {
+            // Short reads need to be more, for as many bytes to be in flight.
+            unroll = (2 * unroll).min(8);
+        }
+        // The kernel has one more copy of a read for the end of K, unless its only loop is that one.
+        let (elements, most_copies) =
+            ([tile.rows, tile.cols].map(|lines| lines * tile.terms), self.most_copies());
+        unroll = [A, B]
+            .into_iter()
+            .fold(unroll, |unroll, side| unroll.min((most_copies[side] / elements[side]).saturating_sub(1)))
+            .max(1);
+        let reads_written = unroll + u32::from(unroll * tile.terms > 1);
+        let matrix = self.domain.elements() / self.lens()[0];
+        let demands = Demands {
+            copies: [reads_written * elements[A], reads_written * elements[B], tile.rows * tile.cols],
+            // The matrix is never stored to save time, and nor is small work.
+            reuse: [if tile.is_general || self.lens()[1] <= MAX_GEMV_ROWS { 1 } else { col_blocks }, 1],
+            idle_instructions: matrix.saturating_mul(b_bytes * IDLE_INSTRUCTIONS_A_BYTE),
+            other_bindings: 0,
+        };
+        if let Some(recorded) = self.record_unfused(recorder, demands) {
+            return recorded;
+        }
 
-        let operands = [
-            Vectors::new(tile.terms, true),
-            Vectors::new(if along_k { tile.terms } else { tile.cols }, along_k),
-        ];
+        let operands = [Vectors::new(tile.terms, true), Vectors::new(b_lanes, along_k)];
         let blocking = Blocking {
             operands,
             output: Vectors::new(tile.cols, false).strided_if(true),

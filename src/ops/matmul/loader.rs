@@ -15,8 +15,9 @@ pub(super) const B: usize = 1;
 pub(super) enum Loader<'a> {
     /// One tensor.
     Dense,
-    /// A formula of so many tensors, which gives the accumulator's type. It could be stored as `dtype`.
-    Formula { formula: &'a Formula, inputs: usize, dtype: DType },
+    /// A formula of so many tensors, which gives the accumulator's type. If no kernel takes it, it is stored
+    /// as `dtype`, at most `most_stored` bytes at a time.
+    Formula { formula: &'a Formula, inputs: usize, dtype: DType, most_stored: u64 },
 }
 
 impl Loader<'_> {

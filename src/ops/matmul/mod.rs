@@ -3,6 +3,7 @@
 //! A kernel is a `loader` for each operand, a multiply and an epilogue, which `gemm` puts together. `op` checks a call,
 //! and `product` cuts it into pieces that fit the device. `gemv` and `direct` take those that are bound by memory.
 //! For the rest, `choose` and `estimate` pick one of the tiles that `table` lists, and `tiles` launches it.
+//! `unfused` takes the formulas that a kernel has no room for.
 
 mod choose;
 mod direct;
@@ -23,6 +24,7 @@ mod tests;
 mod tiles;
 #[cfg(feature = "unstable-tuning")]
 pub mod tuning;
+mod unfused;
 
 pub(crate) use self::estimate::chosen_tiles;
 use self::table::Plan;
@@ -30,7 +32,7 @@ pub(crate) use self::table::Unit;
 use crate::device::speeds::Tile;
 use crate::device::{Feature, Profile};
 use crate::run::{dtype_method, run_methods};
-use crate::{DType, Result, Scalar, Tensor};
+use crate::{DType, Expr, Result, Scalar, Tensor};
 
 const OP: &str = "matmul";
 
@@ -50,7 +52,8 @@ pub enum Precision {
     Split,
 }
 
-/// `alpha·a@b + beta·c`, with NumPy's rules for `@`.
+/// `alpha·a@b + beta·c`, with NumPy's rules for `@`. Formulas can [give the operands](Expr::matmul), and
+/// [follow the product](Self::then).
 ///
 /// Leading axes are a batch, and broadcast. A 1-d `a` is a row and a 1-d `b` a column, and the
 /// result lacks that axis. Floats are summed in f32 and rounded once. Integers are exact. They give 64
@@ -76,10 +79,12 @@ pub enum Precision {
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until run() or run_into()"]
 pub struct Matmul {
-    a: Tensor,
-    b: Tensor,
+    a: Expr,
+    b: Expr,
     alpha: Scalar,
     addend: Option<(Tensor, Scalar)>,
+    /// Every `then`, as one formula.
+    then: Option<Expr>,
     dtype: Option<DType>,
     precision: Precision,
     /// For self-tests and tuning: the tile to use, whatever the table says.
@@ -89,8 +94,7 @@ pub struct Matmul {
 impl Matmul {
     /// `a @ b`.
     pub fn new(a: &Tensor, b: &Tensor) -> Self {
-        let (a, b, precision) = (a.clone(), b.clone(), Precision::Full);
-        Self { a, b, alpha: Scalar::ONE, addend: None, dtype: None, precision, forced: None }
+        a.expr().matmul(b)
     }
 
     /// Scales the product.
@@ -102,6 +106,33 @@ impl Matmul {
     /// Adds `beta·c`, broadcast to the result's shape. With a `beta` of 0, `c` is not read.
     pub fn addend(mut self, c: &Tensor, beta: impl Into<Scalar>) -> Self {
         self.addend = Some((c.clone(), beta.into()));
+        self
+    }
+
+    /// Applies a [formula](Expr) to the product before it is stored, in the same kernel wherever it fits.
+    ///
+    /// The argument is the finished product, after `alpha` and the addend, and is not rounded: it is f32 for
+    /// floats, and of the product's own dtype for integers. The formula's tensors broadcast to the result's shape,
+    /// and may be the output itself. The result keeps the product's dtype unless [one is chosen](Self::dtype), and
+    /// is rounded once. A second `then` takes what the first gives.
+    ///
+    /// # Errors
+    /// Running it gives the formula's errors, and [`EscapedArgument`](crate::Error::EscapedArgument) comes from
+    /// any call that uses the argument outside `formula`.
+    ///
+    /// ```
+    /// use widetile::{DType, Gpu, Tensor, ops::Matmul};
+    ///
+    /// let gpu = Gpu::new()?;
+    /// let x = Tensor::from_slice(&gpu, &[1.0f32, 2.0], &[1, 2])?;
+    /// let w = Tensor::from_slice(&gpu, &[1.0f32, -1.0, 3.0, -3.0], &[2, 2])?;
+    /// let bias = Tensor::full(&gpu, &[2], 0.5, DType::F32)?;
+    /// let layer = Matmul::new(&x, &w).then(|y| (y + &bias).maximum(0));
+    /// assert_eq!(layer.run()?.to_vec::<f32>()?, [7.5, 0.0]);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn then(mut self, formula: impl FnOnce(Expr) -> Expr) -> Self {
+        self.then = Some(Expr::epilogue(self.then, formula));
         self
     }
 
@@ -121,7 +152,7 @@ impl Matmul {
     }
 
     dtype_method!();
-    run_methods!(|op, _| op);
+    run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?);
 
     /// For a self-test: held to a tile that is quick to build, of the kernel that `feature` stands for, if the
     /// device has room for it.
@@ -135,6 +166,37 @@ impl Matmul {
     /// Held to one tile, which `unit` must take, and with K whole.
     pub(crate) fn on_tile(self, unit: Unit, tile: Tile) -> Self {
         Self { forced: Some(Plan { unit, tile, slices: 1 }), ..self }
+    }
+}
+
+impl Expr {
+    /// `self @ other`, where either may be a formula. The result is as if the formulas had been run first, but that
+    /// their floats may stay unrounded.
+    ///
+    /// A cheap formula, such as dequantising, is computed as the kernel loads it, and so is any matrix beside a few
+    /// rows. Others are stored a piece at a time. [`Matmul`] has the rules, the errors and the options.
+    ///
+    /// ```
+    /// # use widetile::{Gpu, Tensor};
+    /// # let gpu = Gpu::new()?;
+    /// let x = Tensor::from_slice(&gpu, &[1.0f32, 2.0], &[2])?;
+    /// let weights = Tensor::from_slice(&gpu, &[100i8, -4, 50, 8], &[2, 2])?;
+    /// let scales = Tensor::from_slice(&gpu, &[0.5f32, 0.25], &[2])?;
+    /// assert_eq!(x.expr().matmul(weights.expr() * &scales).run()?.to_vec::<f32>()?, [100.0, 3.0]);
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    pub fn matmul(self, other: impl Into<Self>) -> Matmul {
+        let (b, precision) = (other.into(), Precision::Full);
+        Matmul {
+            a: self,
+            b,
+            alpha: Scalar::ONE,
+            addend: None,
+            then: None,
+            dtype: None,
+            precision,
+            forced: None,
+        }
     }
 }
 

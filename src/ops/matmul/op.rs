@@ -1,170 +1,239 @@
 //! A product as an op: its shapes, its dtypes, and the plain data that it is planned from.
 
-use super::loader::Loader;
+use smallvec::SmallVec;
+
+use super::loader::{A, B, Loader};
 use super::product::Product;
 use super::{Matmul, OP};
-use crate::formula::Formula;
+use crate::formula::{Formula, Lowered, Pending};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::fill;
 use crate::run::{InPlace, Op, Resizable, Trial};
-use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
+use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
+
+/// A product whose arguments have all been checked.
+pub(crate) struct Multiplication<'a> {
+    call: &'a Matmul,
+    /// Each gives the accumulator's type.
+    operands: [Lowered<'a>; 2],
+    /// Whether each operand is 1-d, so that the result lacks its axis.
+    are_vectors: [bool; 2],
+    depth: usize,
+    accumulator: DType,
+    /// It gives the result's dtype.
+    epilogue: Lowered<'a>,
+    pub(super) shape: Shape,
+}
 
 impl Matmul {
-    fn read_addend(&self) -> Option<&Tensor> {
-        self.addend.as_ref().filter(|(_, beta)| beta.to_f64() != 0.0).map(|(c, _)| c)
+    /// `out` is the dtype of the view that it is to write into.
+    pub(crate) fn checked(&self, out: Option<DType>) -> Result<Multiplication<'_>> {
+        let (a, b) = (self.a.pending(OP)?, self.b.pending(OP)?);
+        let (a_shape, b_shape) = (a.shape()?, b.shape()?);
+        let (shape, depth) = (result_shape(&a_shape, &b_shape)?, a_shape[a_shape.len() - 1]);
+        let promoted = a.dtype().promote(b.dtype(), OP)?;
+        let own = if promoted.is_float() { promoted } else { integer_result([&a, &b], promoted, depth) };
+        let result = self.dtype.or(out).unwrap_or(own);
+        let summed = if self.then.is_some() { self.argument_dtype(own, result) } else { result };
+        summed.accept(promoted, OP)?;
+        let check_broadcasts = |tensor: &Tensor, rule| match broadcast_shapes(tensor.shape(), &shape) {
+            Some(both) if both == shape => Ok(()),
+            _ => Err(Error::shapes(OP, tensor.shape(), &shape, rule)),
+        };
+        if let Some((c, _)) = &self.addend {
+            summed.accept(c.dtype, OP)?;
+            check_broadcasts(c, "the addend must broadcast to the result")?;
+        }
+
+        let (accumulator, mut epilogue) = (summed.sum_accumulator(depth as u64), self.linear(summed, depth)?);
+        if let Some(then) = &self.then {
+            epilogue = then.continuing(epilogue, result).map_err(|error| {
+                error.advising(|dtype| {
+                    format!("choose another .dtype(), or end then() with .cast(DType::{dtype:?})")
+                })
+            })?;
+            let rule = "the tensors of then() must broadcast to the result";
+            epilogue.tensors.iter().try_for_each(|tensor| check_broadcasts(tensor, rule))?;
+        }
+        let (operands, are_vectors) =
+            ([a.read_as(accumulator)?, b.read_as(accumulator)?], [a_shape.len() == 1, b_shape.len() == 1]);
+        Ok(Multiplication { call: self, operands, are_vectors, depth, accumulator, epilogue, shape })
     }
 
-    fn factors(&self, result: DType) -> Result<[u64; 2]> {
+    /// The dtype of what `then` is given, for a product whose `own` dtype is to end as `result`.
+    fn argument_dtype(&self, own: DType, result: DType) -> DType {
+        let is_fraction = |factor: &Scalar| factor.to_integer().is_none();
+        let brings_floats = is_fraction(&self.alpha)
+            || self.addend.iter().any(|(c, beta)| c.dtype.is_float() || is_fraction(beta));
+        let is_bare = self.alpha.to_integer() == Some(1) && self.addend.is_none();
+        match result {
+            _ if own.is_float() || (result.is_float() && brings_floats) => DType::F32,
+            _ if is_bare || result == own => own,
+            // The factors may take the sum past its own range, which the chosen dtype was to make room for.
+            DType::I64 | DType::U64 => result,
+            _ if own == DType::U64 => own,
+            _ => DType::I64,
+        }
+    }
+
+    /// `alpha·sum + beta·c`, as a `dtype`.
+    fn linear(&self, dtype: DType, depth: usize) -> Result<Lowered<'_>> {
         let beta = self.addend.as_ref().map_or(Scalar::ZERO, |(_, beta)| *beta);
-        Ok([self.alpha.factor(result, "alpha", OP)?, beta.factor(result, "beta", OP)?])
-    }
-
-    pub(super) fn result_shape(&self) -> Result<Shape> {
-        let (a, b) = (self.a.shape(), self.b.shape());
-        let refuse = |rule| Error::shapes(OP, a, b, rule);
-        if a.is_empty() || b.is_empty() {
-            return Err(refuse("neither may be 0-d; use mul() for a scalar"));
+        let addend = self.addend.as_ref().filter(|_| beta.to_f64() != 0.0).map(|(c, _)| c);
+        let (mut alpha, beta) = (self.alpha.factor(dtype, "alpha", OP)?, beta.factor(dtype, "beta", OP)?);
+        if depth == 0 && dtype.is_float() {
+            // An empty sum is not scaled, and -0 is what leaves every addend as it is.
+            alpha = (if addend.is_some() { -1f32 } else { 1.0 }).to_bits().into();
         }
-        let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
-        let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
-        if a_matrix.last() != b_matrix.first() {
-            return Err(refuse("the first's columns must be as many as the second's rows"));
-        }
-        let mut shape =
-            broadcast_shapes(a_batch, b_batch).ok_or_else(|| refuse("the batch axes must broadcast"))?;
-        shape.extend_from_slice(&a_matrix[..a_matrix.len() - 1]);
-        shape.extend_from_slice(&b_matrix[1..]);
-        Ok(shape)
+        let formula = Formula::linear(dtype.sum_accumulator(depth as u64), alpha, addend.map(|_| beta));
+        Ok(Lowered { op: OP, formula, tensors: addend.into_iter().collect(), dtype })
     }
+}
 
-    /// The dtype that holds a product of integers: 32 bits if the inputs are bytes and no sum of K products can pass those.
-    fn integer_result(&self, promoted: DType) -> DType {
-        let is_signed = promoted.is_signed_integer() || promoted == DType::Bool;
-        let (narrow, depth) = (DType::integer(4, is_signed), self.a.shape()[self.a.rank() - 1] as i128);
-        let [a, b] =
-            [&self.a, &self.b].map(|operand| operand.dtype.integers()).map(|all| [all.start, all.end - 1]);
-        let fits = [&self.a, &self.b].iter().all(|operand| operand.dtype.size() == 1)
-            && a.iter().all(|a| b.iter().all(|b| narrow.integers().contains(&(a * b * depth))));
-        if fits { narrow } else { DType::integer(8, is_signed) }
+fn result_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
+    let refuse = |rule| Error::shapes(OP, a, b, rule);
+    if a.is_empty() || b.is_empty() {
+        return Err(refuse("neither may be 0-d; use mul() for a scalar"));
     }
+    let (a_batch, a_matrix) = a.split_at(a.len().saturating_sub(2));
+    let (b_batch, b_matrix) = b.split_at(b.len().saturating_sub(2));
+    if a_matrix.last() != b_matrix.first() {
+        return Err(refuse("the first's columns must be as many as the second's rows"));
+    }
+    let mut shape =
+        broadcast_shapes(a_batch, b_batch).ok_or_else(|| refuse("the batch axes must broadcast"))?;
+    shape.extend_from_slice(&a_matrix[..a_matrix.len() - 1]);
+    shape.extend_from_slice(&b_matrix[1..]);
+    Ok(shape)
+}
 
-    /// The box [batch…, M, N, K], with the accesses of the output, a, b and the addend.
+/// The dtype that holds a product of integers: 32 bits if the inputs are bytes and no sum of K products can pass those.
+fn integer_result(operands: [&Pending; 2], promoted: DType, depth: usize) -> DType {
+    let is_signed = promoted.is_signed_integer() || promoted == DType::Bool;
+    let (short, dtypes) = (DType::integer(4, is_signed), operands.map(Pending::dtype));
+    let [a, b] = dtypes.map(DType::integers).map(|all| [all.start, all.end - 1]);
+    let fits = dtypes.iter().all(|dtype| dtype.size() == 1)
+        && a.iter().all(|a| b.iter().all(|b| short.integers().contains(&(a * b * depth as i128))));
+    if fits { short } else { DType::integer(8, is_signed) }
+}
+
+impl Multiplication<'_> {
+    /// The box [batch…, M, N, K], with the accesses of the output and then of each input.
     fn domain(&self, out: &View) -> Domain {
-        let shape = out.shape();
-        let mut domain = Domain::new(
-            shape,
-            [out.access(shape)].into_iter().chain(self.read_addend().map(|c| c.access(shape))),
-        );
-        if self.b.rank() == 1 {
-            domain.insert(domain.rank());
+        let later = self.epilogue.tensors.iter().map(|tensor| tensor.access(&self.shape));
+        let mut domain = Domain::new(&self.shape, [out.access(&self.shape)].into_iter().chain(later));
+        for side in [B, A].into_iter().filter(|&side| self.are_vectors[side]) {
+            domain.insert(domain.rank() + side - 1);
         }
-        if self.a.rank() == 1 {
-            domain.insert(domain.rank() - 1);
+        let (m, n) = (domain.rank() - 2, domain.rank() - 1);
+        domain.append(self.depth);
+        let mut operand = 1;
+        for side in [A, B] {
+            // A vector is a row either way. The columns of a matrix b are its lines.
+            let (mut shape, is_transposed) =
+                (Shape::from_slice(&domain.shape[..m]), side == B && !self.are_vectors[B]);
+            shape.extend(if is_transposed {
+                [self.depth, domain.shape[n]]
+            } else {
+                [domain.shape[m + side], self.depth]
+            });
+            for tensor in &self.operands[side].tensors {
+                let mut access = tensor.access(&shape);
+                if is_transposed {
+                    access.strides.swap(m, n);
+                }
+                access.strides.insert(n - side, 0);
+                domain.accesses.insert(operand, access);
+                operand += 1;
+            }
         }
-        let (m, n, k) = (domain.rank() - 2, domain.rank() - 1, domain.rank());
-        domain.insert(k);
-        domain.shape[k] = self.a.shape()[self.a.rank() - 1];
-
-        let (batch, depth) = (&domain.shape[..m], domain.shape[k]);
-        let over = |tensor: &Tensor, matrix: &[usize]| tensor.access(&[batch, matrix].concat());
-        let mut a = over(&self.a, &[domain.shape[m], depth]);
-        a.strides.insert(n, 0);
-        let mut b = over(&self.b, &if self.b.rank() == 1 { [1, depth] } else { [depth, domain.shape[n]] });
-        if self.b.rank() > 1 {
-            b.strides.swap(m, n);
-        }
-        b.strides.insert(m, 0);
-        domain.accesses.insert_many(1, [a, b]);
         domain
     }
 
-    pub(super) fn epilogue(&self, result: DType) -> Result<Formula> {
-        let (depth, [mut alpha, beta]) = (self.a.shape()[self.a.rank() - 1], self.factors(result)?);
-        if depth == 0 && result.is_float() {
-            // An empty sum is not scaled, and -0 is what leaves every addend as it is.
-            alpha = (if self.read_addend().is_some() { -1f32 } else { 1.0 }).to_bits().into();
+    fn loader(&self, side: usize) -> Loader<'_> {
+        let (Lowered { formula, tensors, dtype, .. }, kind) = (&self.operands[side], self.accumulator);
+        if formula.is_copy() {
+            return Loader::Dense;
         }
-        Ok(Formula::linear(result.sum_accumulator(depth as u64), alpha, self.read_addend().map(|_| beta)))
+        let holds_kind = dtype.is_float() == kind.is_float() && dtype.size() <= kind.size();
+        Loader::Formula {
+            formula,
+            inputs: tensors.len(),
+            dtype: if holds_kind { *dtype } else { kind },
+            most_stored: 0,
+        }
     }
 
-    pub(super) fn product<'a>(&self, recorder: &Recorder, out: &View, epilogue: &'a Formula) -> Product<'a> {
+    pub(super) fn product(&self, recorder: &Recorder, out: &View) -> Product<'_> {
+        let inputs = self.inputs().map(|(input, _)| input.place(recorder));
         Product {
-            places: [out.place]
-                .into_iter()
-                .chain(self.inputs().map(|(input, _)| input.place(recorder)))
-                .collect(),
+            places: SmallVec::from_iter([out.place].into_iter().chain(inputs)),
             domain: self.domain(out),
-            loaders: [Loader::Dense; 2],
-            epilogue,
-            accumulator: epilogue.result_kind(),
-            precision: self.precision,
-            forced: self.forced,
+            loaders: [A, B].map(|side| self.loader(side)),
+            epilogue: &self.epilogue.formula,
+            accumulator: self.accumulator,
+            precision: self.call.precision,
+            forced: self.call.forced,
         }
     }
 }
 
-impl Resizable for Matmul {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        // The result's axes have the names that broadcasting gives them, as the addend needs.
-        let [has_rows, has_cols] = [&self.a, &self.b].map(|operand| usize::from(operand.rank() > 1));
-        let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
-        let operand = |tensor: &Tensor, matrix: [usize; 2]| {
-            trial.tensor(tensor, |axis| match tensor.rank() - 1 - axis {
-                _ if tensor.rank() == 1 => depth,
-                from_end @ 0..2 => matrix[1 - from_end],
-                from_end => from_end - 2 + has_rows + has_cols,
-            })
-        };
-        let (a, b) = (operand(&self.a, [rows, depth])?, operand(&self.b, [depth, cols])?);
-        let addend = self.addend.as_ref().map(|(c, beta)| trial.broadcast(c).map(|c| (c, *beta)));
-        Ok(Self { a, b, addend: addend.transpose()?, ..*self })
-    }
-}
-
-impl Op for Matmul {
+impl Op for Multiplication<'_> {
     fn name(&self) -> &'static str {
         OP
     }
 
     fn gpu(&self) -> &Gpu {
-        self.a.gpu()
+        self.operands[A].gpu()
     }
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        let addend = self.read_addend().map(|c| (c, InPlace::Safe));
-        [(&self.a, InPlace::Unsafe), (&self.b, InPlace::Unsafe)].into_iter().chain(addend)
+        let operands =
+            self.operands.iter().flat_map(|operand| &operand.tensors).map(|&input| (input, InPlace::Unsafe));
+        operands.chain(self.epilogue.inputs())
     }
 
     fn chosen_dtype(&self) -> Option<DType> {
-        self.dtype
+        Some(self.epilogue.dtype)
     }
 
-    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        let (shape, dtypes) = (self.result_shape()?, [self.a.dtype, self.b.dtype]);
-        let promoted = dtypes[0].promote(dtypes[1], OP)?;
-        let result =
-            chosen.unwrap_or(if promoted.is_float() { promoted } else { self.integer_result(promoted) });
-        result.accept(promoted, OP)?;
-        if let Some((c, _)) = &self.addend {
-            result.accept(c.dtype, OP)?;
-            if broadcast_shapes(c.shape(), &shape).as_ref() != Some(&shape) {
-                return Err(Error::shapes(OP, c.shape(), &shape, "the addend must broadcast to the result"));
-            }
-        }
-        self.factors(result)?;
-        Ok([(shape, result)])
+    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
+        Ok([(self.shape.clone(), self.epilogue.dtype)])
     }
 
     fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        let epilogue = self.epilogue(out.place.dtype)?;
-        let product = self.product(recorder, out, &epilogue);
-        if product.lens()[2] > 0 {
+        let product = self.product(recorder, out);
+        if self.depth > 0 {
             return product.record(recorder);
         }
         // With no terms, every sum is zero.
-        let zero = recorder.scratch_view(&[], product.accumulator)?;
+        let zero = recorder.scratch_view(&[], self.accumulator)?;
         fill(recorder, &zero, 0)?;
         product.finish_sums(recorder, zero.place, zero.access(&product.domain.shape))
+    }
+}
+
+impl Resizable for Matmul {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        // The result's axes have the names that broadcasting gives them, as the epilogue needs.
+        let is_vector = |formula: &Expr| formula.pending(OP)?.shape().map(|shape| shape.len() == 1);
+        let are_vectors = [is_vector(&self.a)?, is_vector(&self.b)?];
+        let [has_rows, has_cols] = are_vectors.map(|is_vector| usize::from(!is_vector));
+        let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
+        let operand = |formula: &Expr, side: usize, matrix: [usize; 2]| {
+            formula.map_tensors(OP, |tensor| {
+                trial.tensor(tensor, |axis| match tensor.rank() - 1 - axis {
+                    _ if are_vectors[side] => depth,
+                    from_end @ 0..2 => matrix[1 - from_end],
+                    from_end => from_end - 2 + has_rows + has_cols,
+                })
+            })
+        };
+        let (a, b) = (operand(&self.a, A, [rows, depth])?, operand(&self.b, B, [depth, cols])?);
+        let addend =
+            self.addend.as_ref().map(|(c, beta)| trial.broadcast(c).map(|c| (c, *beta))).transpose()?;
+        let then = self.then.as_ref().map(|then| then.resized(trial)).transpose()?;
+        Ok(Self { a, b, addend, then, ..*self })
     }
 }

@@ -111,19 +111,26 @@ impl<'a> Product<'a> {
 
     pub fn record(mut self, recorder: &Recorder) -> Result<()> {
         self.fold_batch();
+        self.bound_storage(recorder);
         let (spaces, k) = (self.spaces(recorder), self.axes()[2]);
-        if fits(&self.domain, &spaces) && self.domain.shape[k] <= MAX_DEPTH {
+        if fits(&self.domain, &spaces) && self.domain.shape[k] <= self.most_terms(recorder) {
             return self.record_piece(recorder);
         }
-        recorder.admit(self.pieces(&spaces))?;
-        self.pieces(&spaces).holding([k]).try_for_each(|piece| {
+        recorder.admit(self.pieces(recorder, &spaces))?;
+        self.pieces(recorder, &spaces).holding([k]).try_for_each(|piece| {
             let (fits, piece) = (piece.fits, self.with_domain(piece.domain));
             if fits { piece.record_piece(recorder) } else { piece.record_through_sums(recorder) }
         })
     }
 
-    fn pieces<'s>(&self, spaces: &'s [Space]) -> Pieces<'s> {
-        split(self.domain.clone(), spaces).no_longer_than(self.axes()[2], MAX_DEPTH)
+    /// The most terms in one piece. One line of a formula must fit the scratch, in case it is stored.
+    fn most_terms(&self, recorder: &Recorder) -> usize {
+        let are_dense = self.loaders.iter().all(|loader| loader.is_dense());
+        if are_dense { MAX_DEPTH } else { 1 << (recorder.profile.scratch() / 8).ilog2() }
+    }
+
+    fn pieces<'s>(&self, recorder: &Recorder, spaces: &'s [Space]) -> Pieces<'s> {
+        split(self.domain.clone(), spaces).no_longer_than(self.axes()[2], self.most_terms(recorder))
     }
 
     fn spaces(&self, recorder: &Recorder) -> SmallVec<[Space; 4]> {
@@ -172,7 +179,7 @@ impl<'a> Product<'a> {
     }
 
     /// Gathers the sums in scratch at the accumulator's precision, and then runs the epilogue as a pass of its own.
-    /// That serves a piece that must be cut along K.
+    /// That serves a piece that must be cut along K, and an epilogue that does not fit its kernel.
     pub fn record_through_sums(&self, recorder: &Recorder) -> Result<()> {
         let (k, kind) = (self.axes()[2], self.accumulator);
         if !recorder.has_scratch_for(self.results(), kind) {
@@ -184,7 +191,7 @@ impl<'a> Product<'a> {
         let (sums, one) = (recorder.scratch(self.results(), kind), Scalar::one_bits(kind));
         let (starting, adding) = (Formula::linear(kind, one, None), Formula::linear(kind, one, Some(one)));
         let whole = self.summing_into(sums, &adding);
-        for piece in whole.pieces(&whole.spaces(recorder)) {
+        for piece in whole.pieces(recorder, &whole.spaces(recorder)) {
             let mut product = Product { domain: piece.domain, ..whole.clone() };
             // Pieces come in order along K, and the first has nothing to add to.
             if piece.start[k] == 0 {

@@ -55,7 +55,7 @@ impl Product<'_> {
         let mut ones = Formula::default();
         ones.scalar(Scalar::one_bits(kind), kind);
         let mut total = Product { forced: None, ..self.clone() };
-        total.set_loader(A, Loader::Formula { formula: &ones, inputs: 0, dtype: kind }, None);
+        total.set_loader(A, Loader::Formula { formula: &ones, inputs: 0, dtype: kind, most_stored: 0 }, None);
         total.set_loader(B, Loader::Dense, Some((partial, planes.accesses[0].clone())));
         total.domain.shape[k] = planes.shape[k];
         // b differs along M, so M joins the batch, which becomes more columns as far as it can.

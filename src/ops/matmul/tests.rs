@@ -32,6 +32,37 @@ fn check(gpu: &Gpu, dtype: DType, plan: Plan) {
     assert!(found.into_iter().eq((0..rows * cols).map(sum)), "{plan:?}");
 }
 
+/// The same with a formula for each operand and one after, in place. Past the end of K the operands' would not be zero.
+fn check_formulas(gpu: &Gpu, dtype: DType, plan: Plan, is_transposed: bool) {
+    let [rows, cols, depth] = [0, 1, 2].map(|axis| plan.tile.size[axis] as usize + [4, 8, 164][axis]);
+    let at = |step: usize| move |row: usize, col: usize| ((row * 3 + col) * step % 23) as i64 - 11;
+    let upload = |shape: [usize; 2], step, dtype, is_transposed: bool| {
+        let values = Vec::from_iter(
+            (0..shape[0] * shape[1]).map(|index| at(step)(index / shape[1], index % shape[1])),
+        );
+        let tensor = Tensor::from_slice(gpu, &values, &shape).unwrap();
+        if is_transposed {
+            tensor.t().unwrap().cast(dtype).unwrap().t().unwrap()
+        } else {
+            tensor.cast(dtype).unwrap()
+        }
+    };
+    let (a, b) =
+        (upload([rows, depth], 5, dtype, is_transposed), upload([depth, cols], 7, DType::I8, is_transposed));
+    let (scales, out) = (upload([1, cols], 2, dtype, false), upload([rows, cols], 3, DType::F32, false));
+    let mut matmul = (a.expr() + 1).matmul((b.expr() + 2) * &scales);
+    matmul.forced = Some(plan);
+    // A division is long enough for the epilogue to become a loop.
+    matmul.then(|y| (y * 4 - 400) / 4).then(|y| y.maximum(&out)).run_into(&out).unwrap();
+
+    let expected = |index: usize| {
+        let (row, col) = (index / cols, index % cols);
+        let sum: i64 = (0..depth).map(|k| (at(5)(row, k) + 1) * (at(7)(k, col) + 2) * at(2)(0, col)).sum();
+        (sum - 100).max(at(3)(row, col)) as f32
+    };
+    assert!(out.to_vec::<f32>().unwrap().into_iter().eq((0..rows * cols).map(expected)), "{plan:?}");
+}
+
 #[test]
 fn every_register_tile_is_right() {
     let gpu = Gpu::for_test();
@@ -41,6 +72,14 @@ fn every_register_tile_is_right() {
     {
         for tile in tiles(&Profile { class, ..own.clone() }, Unit::Registers, dtype.accumulator()) {
             check(&gpu, dtype, Plan { unit: Unit::Registers, tile, slices: 2 });
+            if class == Class::Apple {
+                check_formulas(
+                    &gpu,
+                    dtype,
+                    Plan { unit: Unit::Registers, tile, slices: 1 },
+                    dtype.is_float(),
+                );
+            }
         }
     }
 }
@@ -58,9 +97,9 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
         Matmul::new(&a.cast(DType::F32).unwrap(), &b.cast(DType::F32).unwrap().transpose(0, 1).unwrap());
 
     let planned = recorder();
-    record(&matmul, &planned, None).unwrap();
+    record(&matmul.checked(None).unwrap(), &planned, None).unwrap();
     assert_eq!(planned.finish().kernels[0].variant.template, "elementwise/transpose_tiles");
-    let found = run_untested(&matmul, recorder()).unwrap().to_vec::<f32>().unwrap();
+    let found = run_untested(&matmul.checked(None).unwrap(), recorder()).unwrap().to_vec::<f32>().unwrap();
     let sum = |row: usize, col: usize| {
         (0..depth).map(|k| a_at(row * depth + k) * b_at(col * depth + k)).sum::<i32>()
     };
@@ -88,6 +127,7 @@ fn each_of_apples_tiles_fits_and_is_right() {
         for row in if dtype == I64 { WIDE_REGISTERS } else { unit.rows(&APPLE) } {
             assert!(unit.takes(&row.tile, &profile, dtype.accumulator()), "{row:?}");
             check(&gpu, dtype, Plan { unit, tile: row.tile, slices: 1 });
+            check_formulas(&gpu, dtype, Plan { unit, tile: row.tile, slices: 1 }, row.tile.size[0] > 32);
         }
     }
 }
@@ -120,8 +160,12 @@ fn every_tile_that_this_device_would_use_is_right() {
     for (dtype, unit) in units.into_iter().filter(|(_, unit)| unit.feature().is_none_or(is_proven)) {
         let own = Vec::from_iter(tiles(&profile, unit, DType::F32));
         let far_ahead = own.last().map(|&tile| Tile { prefetch: 3, ..tile }).filter(|_| dtype == DType::F16);
-        for tile in own.into_iter().chain(far_ahead) {
+        for (index, tile) in own.into_iter().chain(far_ahead).enumerate() {
             check(&gpu, dtype, Plan { unit, tile, slices: 2 });
+            check_formulas(&gpu, dtype, Plan { unit, tile, slices: 1 }, index % 2 == 0);
+            if index == 0 {
+                check_formulas(&gpu, dtype, Plan { unit, tile, slices: 2 }, false);
+            }
         }
     }
 }
@@ -141,7 +185,8 @@ fn each_way_of_scaling_asks_for_its_own_self_test_and_heeds_it() {
         let [a, b] = [rows, 2048].map(|rows| Tensor::imagined(&gpu, &[rows, 2048], dtype, "test").unwrap());
         let plan = |known| {
             let recorder = Recorder::new("test", profile.clone(), known);
-            record(&Matmul::new(&a, &b).precision(Precision::Split), &recorder, None).unwrap();
+            record(&Matmul::new(&a, &b).precision(Precision::Split).checked(None).unwrap(), &recorder, None)
+                .unwrap();
             (
                 recorder.assumed(),
                 Vec::from_iter(recorder.finish().kernels.iter().map(|kernel| kernel.variant.clone())),
@@ -301,7 +346,7 @@ fn a_line_that_does_not_fit_is_noticed_anywhere_in_a_tile() {
     };
     for workgroup_threads in [256, own.workgroup_threads] {
         let recorder = Recorder::new("test", Profile { workgroup_threads, ..own.clone() }, known(&gpu));
-        let found = run_untested(&matmul, recorder).unwrap().to_vec::<f32>().unwrap();
+        let found = run_untested(&matmul.checked(None).unwrap(), recorder).unwrap().to_vec::<f32>().unwrap();
         assert!(found.into_iter().eq((0..items * rows * cols).map(expected)), "{workgroup_threads}");
     }
 }

@@ -4,7 +4,7 @@ use super::table::{Plan, Unit, tiles};
 use super::{Matmul, OP};
 use crate::device::speeds::{INTEGRATED, Tile};
 use crate::kernel::Recorder;
-use crate::run::known;
+use crate::run::{Op, known};
 use crate::{DType, Gpu, Result};
 
 /// A tile as the table writes it: size, subtile, and stages with steps prefetched.
@@ -13,18 +13,15 @@ pub type Row = ([u32; 3], [u32; 2], [u32; 2]);
 fn unit(matmul: &Matmul) -> Result<Unit> {
     // This holds the self-tests that the product needs.
     matmul.explain()?;
-    let gpu = matmul.a.gpu();
-    let recorder = Recorder::new(OP, gpu.engine.profile(), known(gpu));
-    let out = recorder.scratch_view(&matmul.result_shape()?, DType::F32)?;
-    Ok(matmul
-        .product(&recorder, &out, &matmul.epilogue(DType::F32)?)
-        .matrix_unit(&recorder)
-        .unwrap_or(Unit::Registers))
+    let op = matmul.checked(None)?;
+    let recorder = Recorder::new(OP, op.gpu().engine.profile(), known(op.gpu()));
+    let out = recorder.scratch_view(&op.shape, DType::F32)?;
+    Ok(op.product(&recorder, &out).matrix_unit(&recorder).unwrap_or(Unit::Registers))
 }
 
 /// Whether `matmul` would use cooperative matrices, and the table's rows for it on this device.
 pub fn table(matmul: &Matmul) -> Result<(bool, Vec<Row>)> {
-    let profile = matmul.a.gpu().engine.profile();
+    let profile = matmul.checked(None)?.gpu().engine.profile();
     let unit = unit(matmul)?;
     let rows =
         tiles(&profile, unit, DType::F32).map(|tile| (tile.size, tile.subtile, [tile.stages, tile.prefetch]));
@@ -32,8 +29,8 @@ pub fn table(matmul: &Matmul) -> Result<(bool, Vec<Row>)> {
 }
 
 /// The number of cores that the table's rates assume.
-pub fn cores(matmul: &Matmul) -> u64 {
-    matmul.a.gpu().engine.profile().cores()
+pub fn cores(matmul: &Matmul) -> Result<u64> {
+    Ok(matmul.checked(None)?.gpu().engine.profile().cores())
 }
 
 /// `matmul` held to one tile and at most `slices` slices of K, if the device has room for that tile.
@@ -42,7 +39,7 @@ pub fn with_tile(
     (size, subtile, [stages, prefetch]): Row,
     slices: u64,
 ) -> Result<Option<Matmul>> {
-    let profile = matmul.a.gpu().engine.profile();
+    let profile = matmul.checked(None)?.gpu().engine.profile();
     let plan = Plan { unit: unit(matmul)?, tile: Tile { size, subtile, stages, prefetch }, slices };
     let fits = plan.unit.takes(&plan.tile, &profile, DType::F32);
     Ok(fits.then(|| Matmul { forced: Some(plan), ..matmul.clone() }))

@@ -47,13 +47,15 @@ impl<'a> Stopwatch<'a> {
     }
 
     pub fn run(&self, matmul: &Matmul) -> Result<Tensor> {
-        run_untested(matmul, self.recorder())
+        run_untested(&matmul.checked(None)?, self.recorder())
     }
 
     /// Builds the pipelines of `products` side by side.
     pub fn build<'b>(&self, products: impl Iterator<Item = &'b Matmul>) -> Result<()> {
         let recorder = self.recorder();
-        products.into_iter().try_for_each(|matmul| record(matmul, &recorder, None).map(drop))?;
+        products
+            .into_iter()
+            .try_for_each(|matmul| record(&matmul.checked(None)?, &recorder, None).map(drop))?;
         self.gpu.engine.pipelines.precompile(&recorder.finish().kernels);
         Ok(())
     }

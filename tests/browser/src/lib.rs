@@ -12,7 +12,7 @@ mod support;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
-use crate::properties::{elementwise, formula, generators, index, matmul, reduce, scan, sort};
+use crate::properties::{elementwise, formula, fused_matmul, generators, index, matmul, reduce, scan, sort};
 use crate::support::devices;
 use crate::support::draw::Draw;
 
@@ -57,6 +57,7 @@ cases! {
         elementwise::check_copy,
         elementwise::check_integer_ties,
         formula::check_formula,
+        fused_matmul::check_any_fused_product,
         generators::check_random,
         generators::check_arange,
         index::check_take,

@@ -12,23 +12,37 @@ use crate::support::draw::{Draw, for_seeds};
 use crate::support::functions::{FUNCTIONS, Function};
 use crate::support::numbers::{Expected, Number, may_give, order, promote, range};
 use crate::support::reference::broadcast;
+use crate::support::views::Placed;
 
 const COMPARISONS: [&str; 6] = ["eq", "ne", "lt", "le", "gt", "ge"];
 
 /// A formula and its values over the whole shape. Floats are f32, whatever the dtype.
 #[derive(Clone)]
-struct Node {
-    expr: Expr,
+pub struct Node {
+    pub expr: Expr,
     /// `None` for a scalar.
-    dtype: Option<DType>,
+    pub dtype: Option<DType>,
     shape: Vec<usize>,
-    values: Vec<Number>,
+    pub values: Vec<Number>,
     slacks: Vec<f64>,
     /// Its function and arguments, if it is an `add`, a `sub` or a `mul`.
     tree: Option<Rc<(&'static str, Vec<Node>)>>,
 }
 
 impl Node {
+    /// One that the reference does not look into.
+    pub fn given(expr: Expr, dtype: DType, shape: &[usize], values: Vec<Number>) -> Self {
+        Self { expr, dtype: Some(dtype), shape: shape.into(), values, slacks: vec![], tree: None }
+    }
+
+    pub fn expected(&self) -> Vec<Expected> {
+        let expected = |(index, &value): (usize, &Number)| match value {
+            Number::Real(value) => Expected::near(value, self.slacks.get(index).copied().unwrap_or(0.0)),
+            whole => Expected::exactly(whole),
+        };
+        self.values.iter().enumerate().map(expected).collect()
+    }
+
     fn at(&self, index: usize) -> Number {
         self.values[index % self.values.len()]
     }
@@ -118,6 +132,8 @@ fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DTyp
             widetile::Error::Promotion { .. } => "Promotion",
             widetile::Error::ScalarValue { .. } => "ScalarValue",
             widetile::Error::UnsupportedDType { .. } => "UnsupportedDType",
+            // A `then` is checked only with its product.
+            widetile::Error::EscapedArgument { .. } => return,
             _ => "another",
         };
         assert_eq!(variant, *refusal, "{name} gave {error}");
@@ -165,20 +181,13 @@ fn call(function: &Function, arguments: &[Node], len: usize, chosen: Option<DTyp
     Some(Node { dtype: Some(chosen), values: (0..len).map(exact).collect::<Option<_>>()?, ..node.clone() })
 }
 
-fn cast(node: &Node, dtype: DType) -> Node {
+pub fn cast(node: &Node, dtype: DType) -> Node {
     let values = node.values.iter().map(|value| value.cast(dtype)).collect();
-    Node {
-        expr: node.expr.clone().cast(dtype),
-        dtype: Some(dtype),
-        shape: node.shape.clone(),
-        values,
-        slacks: vec![],
-        tree: None,
-    }
+    Node::given(node.expr.clone().cast(dtype), dtype, &node.shape, values)
 }
 
 /// Draws steps on `nodes` until one is accepted. It takes the last of them, so that none is lost.
-fn grow(
+pub fn grow(
     draw: &mut Draw,
     nodes: &[Node],
     fresh: Option<&Node>,
@@ -220,6 +229,36 @@ fn grow(
     }
 }
 
+/// A random tensor of `shape`, with its values over `full`.
+pub fn leaf(draw: &mut Draw, shape: &[usize], full: &[usize], usual: DType) -> (Node, Placed) {
+    // Small integers make shifts, powers and comparisons worth checking.
+    let (dtype, reach) = (draw.dtype_near(usual), draw.pick(&[F32, I64]));
+    let array = draw.array(shape, dtype, reach);
+    let placed = draw.place(&array);
+    (Node::given(placed.tensor.expr(), dtype, shape, array.spread(full)), placed)
+}
+
+/// `first`, and exact steps after it: so many that each take a new tensor, and so many that take none.
+pub fn chain(
+    draw: &mut Draw,
+    first: Node,
+    full: &[usize],
+    usual: DType,
+    [mut tensors, mut steps]: [usize; 2],
+) -> Vec<Node> {
+    let mut nodes = vec![first];
+    while tensors + steps > 0 {
+        let fresh = (draw.rng.usize(..tensors + steps) < tensors).then(|| {
+            let shape = draw.within(full);
+            leaf(draw, &shape, full, usual).0
+        });
+        *(if fresh.is_some() { &mut tensors } else { &mut steps }) -= 1;
+        let node = grow(draw, &nodes, fresh.as_ref(), full.iter().product(), None);
+        nodes.extend(fresh.into_iter().chain([node]));
+    }
+    nodes
+}
+
 #[test]
 fn formulas() {
     for_seeds(30, check_formula);
@@ -228,36 +267,9 @@ fn formulas() {
 pub async fn check_formula(draw: &mut Draw) {
     let (full, usual) = (draw.shape(), draw.dtype());
     let len = full.iter().product::<usize>();
-    let leaf = |draw: &mut Draw, shape: Vec<usize>| {
-        // Small integers make shifts, powers and comparisons worth checking.
-        let (dtype, reach) = (draw.dtype_near(usual), draw.pick(&[F32, I64]));
-        let array = draw.array(&shape, dtype, reach);
-        let placed = draw.place(&array);
-        let values = array.spread(&full);
-        (
-            Node {
-                expr: placed.tensor.expr(),
-                dtype: Some(dtype),
-                shape,
-                values,
-                slacks: vec![],
-                tree: None,
-            },
-            placed,
-        )
-    };
-    let (first, placed) = leaf(draw, full.clone());
-    let (mut nodes, mut tensors) = (vec![first], draw.pick(&[0, 1, 2, 2, 4, 9]));
-    let mut steps = draw.rng.usize(..6);
-    while tensors + steps > 0 {
-        let fresh = (draw.rng.usize(..tensors + steps) < tensors).then(|| {
-            let shape = draw.within(&full);
-            leaf(draw, shape).0
-        });
-        *(if fresh.is_some() { &mut tensors } else { &mut steps }) -= 1;
-        let node = grow(draw, &nodes, fresh.as_ref(), len, None);
-        nodes.extend(fresh.into_iter().chain([node]));
-    }
+    let (first, placed) = leaf(draw, &full, &full, usual);
+    let counts = [draw.pick(&[0, 1, 2, 2, 4, 9]), draw.rng.usize(..6)];
+    let nodes = chain(draw, first, &full, usual, counts);
 
     let chosen = draw.one_in(4).then(|| draw.dtype());
     let root = grow(draw, &nodes, None, len, Some(chosen));
@@ -277,11 +289,5 @@ pub async fn check_formula(draw: &mut Draw) {
     if !may_give(own, result) {
         return assert_refused!(made, ResultDType);
     }
-    let expected = |(index, &value): (usize, &Number)| match value {
-        Number::Real(value) => Expected::near(value, root.slacks.get(index).copied().unwrap_or(0.0)),
-        whole => Expected::exactly(whole),
-    };
-    target
-        .check(made, &root.shape, result, &Vec::from_iter(root.values.iter().enumerate().map(expected)))
-        .await;
+    target.check(made, &root.shape, result, &root.expected()).await;
 }

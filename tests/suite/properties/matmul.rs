@@ -9,7 +9,7 @@ use crate::support::reference::{self, Array};
 use crate::support::{assert_matrices_are_not_passed_over, assert_refused, kernels};
 
 /// The batch, M, K and N of each family of shapes that has a kernel of its own.
-fn lens(draw: &mut Draw) -> [usize; 4] {
+pub fn lens(draw: &mut Draw) -> [usize; 4] {
     let least = if draw.profile == Profile::Lowered { 8_000 } else { 600_000 };
     let rest = |draw: &mut Draw, others: usize| {
         (least * draw.rng.usize(1..4))
@@ -31,7 +31,7 @@ fn lens(draw: &mut Draw) -> [usize; 4] {
     }
 }
 
-fn shapes(draw: &mut Draw, [count, m, k, n]: [usize; 4]) -> [Vec<usize>; 2] {
+pub fn shapes(draw: &mut Draw, [count, m, k, n]: [usize; 4]) -> [Vec<usize>; 2] {
     let batch = match count {
         1 => vec![],
         6 => vec![2, 3],
@@ -45,7 +45,7 @@ fn shapes(draw: &mut Draw, [count, m, k, n]: [usize; 4]) -> [Vec<usize>; 2] {
     [with(draw, &batches[0], [m, k], m), with(draw, &batches[1], [k, n], n)]
 }
 
-fn default_result(a: DType, b: DType, depth: usize) -> Option<DType> {
+pub fn default_result(a: DType, b: DType, depth: usize) -> Option<DType> {
     let magnitude = |dtype| range(dtype).start().abs().max(*range(dtype).end());
     let fits =
         |most: u32| a.size().max(b.size()) == 1 && magnitude(a) * magnitude(b) * depth as i128 <= most.into();

@@ -4,6 +4,7 @@
 
 pub mod elementwise;
 pub mod formula;
+pub mod fused_matmul;
 pub mod generators;
 pub mod index;
 pub mod matmul;
