@@ -15,7 +15,7 @@ pub(super) struct Comparison<'f> {
 }
 
 impl Comparison<'_> {
-    /// The result where the argument on `side` stands in this `order` to the other. NaN stands in none.
+    /// The result when the argument on `side` has this `order` relative to the other. `None` is unordered, as with NaN.
     fn outcome(self, side: usize, order: Option<Ordering>) -> u64 {
         let order = order.map(|order| if side == 0 { order } else { order.reverse() });
         let is_inequality = self.outcomes == [true, false, true];
@@ -30,7 +30,7 @@ impl Comparison<'_> {
             None if scalar.to_f64().is_nan() || self.outcomes[0] == self.outcomes[2] => {
                 return Err(self.outcome(side, None));
             }
-            // A fraction goes to the neighbour for which equality gives what the fraction would.
+            // Round a fraction to the neighbouring integer for which the comparison gives the same results.
             None if self.outcome(side, Some(Ordering::Equal)) == self.outcome(side, Some(Ordering::Less)) => {
                 scalar.to_f64().ceil() as i128
             }
@@ -49,7 +49,10 @@ impl<'a> Lowering<'a> {
         let is_integer = |term: &Term| !matches!(term, Term::Scalar(_)) && !term.dtype().is_float();
         let Some(side) = terms.iter().position(is_integer) else {
             return match float_among(&terms.map(Term::argument), comparison.function.name)? {
-                Some(dtype) => self.compare_floats(comparison.function, terms, dtype),
+                Some(dtype) => {
+                    let values = [self.rounded(terms[0], dtype)?, self.rounded(terms[1], dtype)?];
+                    Ok(self.call(comparison.function, dtype, &values))
+                }
                 None => {
                     let [a, b] = terms.map(|term| term.scalar().and_then(Scalar::to_integer));
                     let outcome = self.formula.scalar(comparison.outcome(0, Some(a.cmp(&b))), DType::U32);
@@ -64,17 +67,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn compare_floats(
-        &mut self,
-        function: &Function,
-        terms: [Term<'a>; 2],
-        dtype: DType,
-    ) -> Result<Term<'a>> {
-        let values = [self.rounded(terms[0], dtype)?, self.rounded(terms[1], dtype)?];
-        Ok(self.call(function, dtype, &values))
-    }
-
-    /// The f32 that holds `term` as the float `dtype` would.
+    /// The step that holds `term`, rounded to the float `dtype`, in an f32.
     fn rounded(&mut self, term: Term<'a>, dtype: DType) -> Result<u32> {
         match term {
             Term::Scalar(scalar) => {
@@ -84,8 +77,8 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// `integer` is on `side`. Whether the scalar settles the result by itself is data, so that no value needs
-    /// a pipeline of its own.
+    /// `integer` is on `side`. Whether the scalar alone decides the result is passed as data, so that no scalar value
+    /// needs a pipeline of its own.
     fn compare_with_scalar(
         &mut self,
         comparison: Comparison,

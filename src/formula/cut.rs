@@ -1,4 +1,4 @@
-//! Cuts a formula that is too much for one kernel into parts, each of which stores one value.
+//! Kernel fission: cuts a formula that is too large for one kernel into parts, each of which stores one value.
 
 use smallvec::SmallVec;
 
@@ -24,7 +24,7 @@ pub(crate) struct Part {
 pub(super) fn cut(whole: &Formula, room: Room) -> Vec<Part> {
     let mut cutter = Cutter::new(whole, room);
     for step in 0..whole.steps.len() {
-        while let Some(argument) = cutter.excess(&cutter.cone(step)) {
+        while let Some(argument) = cutter.argument_to_spill(&cutter.cone(step)) {
             cutter.store(argument);
         }
     }
@@ -69,20 +69,19 @@ impl Cutter {
         !self.steps[step].arguments().is_empty()
     }
 
-    /// `root`, and then the steps that it needs, back to inputs and scalars.
+    /// The fan-in cone of `root`: itself, and then every step that it depends on, back to inputs and scalars.
     fn cone(&self, root: usize) -> Vec<usize> {
         let (mut cone, mut seen, mut next) = (vec![root], vec![false; root], 0);
         while let Some(&step) = cone.get(next) {
-            cone.extend(
-                self.arguments(step).filter(|&argument| !std::mem::replace(&mut seen[argument], true)),
-            );
+            let is_new = |&argument: &usize| !std::mem::replace(&mut seen[argument], true);
+            cone.extend(self.arguments(step).filter(is_new));
             next += 1;
         }
         cone
     }
 
-    /// If `cone` is too much for one kernel, the largest argument of its root.
-    fn excess(&self, cone: &[usize]) -> Option<usize> {
+    /// If `cone` is too large for one kernel, the argument of its root that has the largest cone, to be stored first.
+    fn argument_to_spill(&self, cone: &[usize]) -> Option<usize> {
         if self.room.holds(cone.iter().map(|&step| &self.steps[step])) {
             return None;
         }
@@ -90,15 +89,12 @@ impl Cutter {
         computed.max_by_key(|&argument| self.cone(argument).len())
     }
 
-    /// A step below the root of `cone` that is needed outside it too.
-    fn shared(&self, cone: &[usize]) -> Option<usize> {
+    /// A computed step of `cone`, other than its root, that is also used outside it and so must be stored first.
+    fn used_outside(&self, cone: &[usize]) -> Option<usize> {
         let mut inside = vec![0; cone[0]];
         cone.iter().flat_map(|&step| self.arguments(step)).for_each(|argument| inside[argument] += 1);
-        cone[1..]
-            .iter()
-            .copied()
-            .filter(|&step| self.is_computed(step) && inside[step] < self.uses[step])
-            .max()
+        let escapes = |&step: &usize| self.is_computed(step) && inside[step] < self.uses[step];
+        cone[1..].iter().copied().filter(escapes).max()
     }
 
     /// Makes a part of `root`, after those that must be made first.
@@ -106,7 +102,7 @@ impl Cutter {
         let mut waiting = vec![root];
         while let Some(&step) = waiting.last() {
             let cone = self.cone(step);
-            match self.shared(&cone).or_else(|| self.excess(&cone)) {
+            match self.used_outside(&cone).or_else(|| self.argument_to_spill(&cone)) {
                 Some(first) => waiting.push(first),
                 None => {
                     self.add_part(cone);

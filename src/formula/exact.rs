@@ -57,7 +57,7 @@ impl<'a> Lowering<'a> {
         arguments: &[Exact<'a>],
         chosen: DType,
     ) -> Result<Exact<'a>> {
-        // A sum of bools is a count here, and so something can be taken from it.
+        // Inside the tree a sum of bools is a count, so it may be subtracted from, although bools may not.
         let has_count = arguments.iter().any(|argument| argument.own.is_some());
         let function =
             &Function { rule: if has_count { Rule::Wraps(Takes::Any) } else { function.rule }, ..*function };
@@ -69,21 +69,16 @@ impl<'a> Lowering<'a> {
         if !chosen.is_float() || own.is_float() || alpha.is_some_and(|alpha| alpha.to_integer().is_none()) {
             let terms = arguments.iter().map(|&argument| self.exact_value(argument));
             let terms = terms.collect::<Result<SmallVec<[Term; 3]>>>()?;
-            return Ok(Exact {
-                term: self.wrapping(function, &terms, chosen)?,
-                own: Some(own),
-                integer: None,
-            });
+            let term = self.wrapping(function, &terms, chosen)?;
+            return Ok(Exact { term, own: Some(own), integer: None });
         }
 
-        // Both forms are written down, and `Lowering::finish` drops whichever goes unused.
+        // Both the f32 and the i64 steps are emitted, and `Lowering::finish` drops whichever go unused.
         let arguments: SmallVec<[Exact; 3]> =
             arguments.iter().map(|&argument| Exact { term: self.read(argument.term), ..argument }).collect();
         let in_f32: SmallVec<[Term; 3]> = arguments.iter().map(|argument| argument.term).collect();
-        let in_i64: SmallVec<[Term; 3]> = arguments
-            .iter()
-            .map(|argument| argument.integer.map_or(argument.term, |(term, _)| term))
-            .collect();
+        let as_integer = |argument: &Exact<'a>| argument.integer.map_or(argument.term, |(term, _)| term);
+        let in_i64: SmallVec<[Term; 3]> = arguments.iter().map(as_integer).collect();
         let [a, b] = [arguments[0].bound(own), arguments[1].bound(own)];
         let scale = arguments.get(2).map_or(1.0, |alpha| alpha.bound(own));
         let bound = if function.name == function::mul.name { a * b } else { a + scale * b };
@@ -91,7 +86,7 @@ impl<'a> Lowering<'a> {
         Ok(Exact { term: self.wrapping(function, &in_f32, chosen)?, own: Some(own), integer })
     }
 
-    /// What the next step takes in, or the result.
+    /// The value of `node` as the next step or the output reads it. An integer subtree is rounded here, once.
     pub(super) fn exact_value(&mut self, node: Exact<'a>) -> Result<Term<'a>> {
         let Some((wrapped, bound)) = node.integer.filter(|&(_, bound)| bound > EXACT_IN_F32) else {
             return Ok(node.term);

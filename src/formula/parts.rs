@@ -24,9 +24,9 @@ const SCRATCH_TENSORS: u64 = 4;
 
 pub(crate) struct Parts {
     pub parts: Vec<Part>,
-    /// What they were cut for.
+    /// The limits that the parts were cut to fit.
     room: Room,
-    /// What each element counts for against the bound on one tensor of scratch.
+    /// The bytes of scratch for each element, as counted against the bound on one tensor of scratch.
     pub scratch_bytes: u64,
 }
 
@@ -75,8 +75,8 @@ fn scratch_bytes(parts: &[Part]) -> u64 {
             }
         }
     }
-    let held_at = |now| last_read[..=now].iter().filter(|&&last| last >= now).count() as u64;
-    let most_held = (0..parts.len()).map(held_at).max().unwrap_or(1);
+    let live_at = |now| last_read[..=now].iter().filter(|&&last| last >= now).count() as u64;
+    let most_live = (0..parts.len()).map(live_at).max().unwrap_or(1);
     let widest = parts.iter().map(|part| part.formula.result_kind().bytes()).max().unwrap_or(4);
-    widest * most_held.div_ceil(SCRATCH_TENSORS)
+    widest * most_live.div_ceil(SCRATCH_TENSORS)
 }

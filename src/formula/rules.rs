@@ -39,11 +39,11 @@ pub(crate) enum Takes {
     Integers,
 }
 
-/// What the rules see of an argument.
+/// An argument, as far as type promotion is concerned.
 #[derive(Clone, Copy)]
 pub(super) enum Argument {
     Typed(DType),
-    /// It takes the dtype of what stands beside it, unless that is a bool.
+    /// A weakly typed scalar. It takes the dtype of the other arguments, unless that is bool.
     Scalar(Scalar),
 }
 
@@ -73,7 +73,7 @@ impl Function {
             None if self.rule == Rule::Float => DType::F32,
             None => integer_among(promoting, op)?,
         };
-        let roomy = self.with_room_for_scalars(promoting, dtype, chosen)?;
+        let widened = self.widened_for_scalars(promoting, dtype, chosen)?;
         let is_not_float = |argument: &&Argument| matches!(argument, Argument::Typed(own) if !own.is_float());
         let unsupported = match self.rule {
             Rule::Blends => promoting.iter().find(is_not_float).map(|argument| argument.own_dtype()),
@@ -81,7 +81,7 @@ impl Function {
         };
         match unsupported.or(Some(dtype).filter(|&dtype| !self.takes(dtype))) {
             Some(dtype) => Err(Error::UnsupportedDType { op, dtype }),
-            None => Ok(roomy),
+            None => Ok(widened),
         }
     }
 
@@ -102,7 +102,7 @@ impl Function {
 
     /// `dtype` if it holds the scalars. If not, but the `chosen` dtype does, that is no error: `add`, `sub`
     /// and `mul` are computed in it anyway, and any other function takes its integers at 64 bits.
-    fn with_room_for_scalars(
+    fn widened_for_scalars(
         &self,
         arguments: &[Argument],
         dtype: DType,
@@ -130,9 +130,7 @@ impl Function {
 }
 
 fn typed(arguments: &[Argument]) -> impl Iterator<Item = DType> {
-    arguments
-        .iter()
-        .filter_map(|argument| if let Argument::Typed(dtype) = argument { Some(*dtype) } else { None })
+    arguments.iter().filter(|argument| matches!(argument, Argument::Typed(_))).map(|typed| typed.own_dtype())
 }
 
 fn promoted(mut dtypes: impl Iterator<Item = DType>, op: &'static str) -> Result<Option<DType>> {

@@ -1,4 +1,4 @@
-//! Memory as a plan sees it.
+//! Places and views: how a plan refers to memory, which may not have been allocated yet.
 
 use std::ops::Range;
 
@@ -17,9 +17,9 @@ pub(crate) struct Place {
     pub dtype: DType,
     /// The size of the whole buffer.
     pub bytes: u64,
-    /// Whether the widest access around any element stays in the buffer.
+    /// Whether the buffer is padded so that the widest aligned access around any element stays inside it.
     pub is_padded: bool,
-    /// Whether pieces may take no notice of its pages; see `kernel/page_crossing.rs`. It is then never written.
+    /// Whether a piece may cross its pages, and be read from a copy; see `kernel/page_crossing.rs`. Only for inputs.
     pub may_cross_pages: bool,
 }
 
@@ -35,7 +35,7 @@ impl View {
         &self.layout.shape
     }
 
-    /// Its way through its buffer, broadcast to `shape`.
+    /// Its offset and strides, broadcast to `shape`.
     pub fn access(&self, shape: &[usize]) -> Access {
         Access::of(&self.layout, shape)
     }
@@ -57,7 +57,7 @@ impl View {
         view
     }
 
-    /// The start of its last axis, as two: `count` blocks of `len`.
+    /// Reshapes the first `count * len` indices of the last axis into two axes, `[count, len]`.
     pub fn in_blocks(&self, count: usize, len: usize) -> Self {
         let last = self.shape().len() - 1;
         let mut view = self.with_unit_axis(last);
@@ -72,8 +72,15 @@ impl View {
     }
 }
 
+impl Domain {
+    /// A domain over `shape`, whose operands are `views` broadcast to it.
+    pub fn of_views<'a>(shape: &[usize], views: impl IntoIterator<Item = &'a View>) -> Self {
+        Self::new(shape, views.into_iter().map(|view| view.access(shape)))
+    }
+}
+
 impl Place {
-    /// What a piece of it must fit.
+    /// The page and window sizes that the splitter must keep each piece of it within.
     pub fn space(&self, profile: &Profile) -> Space {
         let paged = self.paged_space(profile);
         if self.may_cross_pages {

@@ -1,9 +1,9 @@
-//! What an op plans into. It sees the device only as a [`Profile`].
+//! The recorder collects an op's launches and scratch. It sees the device only as a [`Profile`].
 //!
-//! Kernels run without naga's bounds checks. They guard their own edges, and here each operand's
-//! reach is checked against the window that will be bound for it.
+//! Kernels run without naga's bounds checks. They guard their own stores, and the recorder checks that each
+//! operand's reach lies inside the window that will be bound for it.
 
-use std::cell::{Cell as Flag, RefCell};
+use std::cell::{self, RefCell};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -22,25 +22,25 @@ use crate::{DType, Error, Result};
 
 pub(crate) type Recording = plan::Recording<Box<Kernel>, Arc<Storage>>;
 
-/// So many words of parameters, or steps of a formula, cost as much to plan as one operand.
-const ITEMS_AN_OPERAND: usize = 16;
-/// Most calls have so few buffers that a search beats a map.
-const SEARCHED_BUFFERS: usize = 32;
+/// This many words of parameters, or steps of a formula, take as long to plan as one operand.
+const WORDS_PER_OPERAND: usize = 16;
+/// The first buffers are found by linear search, which beats a hash map for the few that most calls have.
+const LINEAR_SEARCH_BUFFERS: usize = 32;
 
 pub(crate) struct Recorder {
     /// The public name, for errors.
     pub op: &'static str,
     pub profile: Profile,
-    /// A plan of more is given up.
+    /// Planning fails if it needs more launches than this.
     pub most_launches: u64,
-    /// What is left of the budget. Scratch that only saves time must not be what exceeds it.
+    /// What is left of the memory budget. Optional scratch, which only saves time, must fit in it.
     pub spare_bytes: u64,
     /// How much of the `PLANNING_BUDGET` its launches have taken.
-    spent: Flag<u64>,
+    spent: cell::Cell<u64>,
     known: Known,
-    assumed: Flag<Known>,
+    assumed: RefCell<Known>,
     recording: RefCell<Recording>,
-    /// The index of each storage that comes after the first [`SEARCHED_BUFFERS`].
+    /// The index of each storage that comes after the first [`LINEAR_SEARCH_BUFFERS`].
     later_buffers: RefCell<HashMap<*const Storage, usize>>,
 }
 
@@ -48,7 +48,7 @@ pub(crate) struct Recorder {
 struct Located<'a> {
     place: Place,
     access: &'a Access,
-    /// How many elements further on the access counts than `place` does.
+    /// Where `place` is a copy of part of the operand's buffer, the index in that buffer at which the copy starts.
     skipped: u64,
     window: Window,
 }
@@ -56,29 +56,18 @@ struct Located<'a> {
 impl Recorder {
     pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
         let (spent, assumed, recording, later_buffers) = Default::default();
-        Self {
-            op,
-            profile,
-            most_launches: MAX_PIECES,
-            spare_bytes: u64::MAX,
-            spent,
-            known,
-            assumed,
-            recording,
-            later_buffers,
-        }
+        let (most_launches, spare_bytes) = (MAX_PIECES, u64::MAX);
+        Self { op, profile, most_launches, spare_bytes, spent, known, assumed, recording, later_buffers }
     }
 
     pub fn finish(self) -> Recording {
         self.recording.into_inner()
     }
 
-    /// Whether the plan may lean on `feature`. One that is untested is assumed to pass.
+    /// Whether the plan may use `feature`. An untested one is assumed to work, and is noted for its self-test.
     pub fn may_use(&self, feature: Feature) -> bool {
         let assume = || {
-            let mut assumed = self.assumed.get();
-            assumed.set(feature, true);
-            self.assumed.set(assumed);
+            self.assumed.borrow_mut().set(feature, true);
             true
         };
         feature.is_offered(&self.profile) && self.known.get(feature).unwrap_or_else(assume)
@@ -86,7 +75,7 @@ impl Recorder {
 
     /// The features that must pass their self-tests before the recording may run.
     pub fn assumed(&self) -> Vec<Feature> {
-        Feature::ALL.into_iter().filter(|&feature| self.assumed.get().get(feature).is_some()).collect()
+        Feature::ALL.into_iter().filter(|&feature| self.assumed.borrow().get(feature).is_some()).collect()
     }
 
     pub fn broke(&self, invariant: &'static str) -> Error {
@@ -112,9 +101,9 @@ impl Recorder {
         let is_it =
             |buffer: &Buffer<_>| matches!(buffer, Buffer::Given(given) if Arc::ptr_eq(given, storage));
         let next = buffers.len();
-        let buffer = match buffers.iter().take(SEARCHED_BUFFERS).position(is_it) {
+        let buffer = match buffers.iter().take(LINEAR_SEARCH_BUFFERS).position(is_it) {
             Some(early) => early,
-            None if next < SEARCHED_BUFFERS => next,
+            None if next < LINEAR_SEARCH_BUFFERS => next,
             None => *self.later_buffers.borrow_mut().entry(Arc::as_ptr(storage)).or_insert(next),
         };
         if buffer == next {
@@ -130,13 +119,13 @@ impl Recorder {
         }
     }
 
-    /// Room for `len` elements, with any contents.
+    /// Uninitialised scratch for `len` elements.
     pub fn scratch(&self, len: u64, dtype: DType) -> Place {
         let bytes = len.saturating_mul(dtype.bytes());
         self.add_buffer(Buffer::Scratch(bytes), dtype, bytes)
     }
 
-    /// Where a kernel tells of an index that fails `check`; see wgsl/index/indices.wgsl.
+    /// The slot in which a kernel reports an index that fails `check`; see `wgsl/index/indices.wgsl`.
     pub fn report(&self, check: IndexCheck) -> Place {
         self.add_buffer(Buffer::Report(check), DType::U32, 4)
     }
@@ -180,7 +169,7 @@ impl Recorder {
         }
 
         let recording = &mut *self.recording.borrow_mut();
-        let cost = operands.len() + (words.len() + launch.kernel.variant.steps.len()) / ITEMS_AN_OPERAND;
+        let cost = operands.len() + (words.len() + launch.kernel.variant.steps.len()) / WORDS_PER_OPERAND;
         self.spent.set(self.spent.get() + MIN_PLANNING_COST.max(cost as u64));
         if recording.commands.len() as u64 >= self.most_launches || self.spent.get() > PLANNING_BUDGET {
             return Err(self.too_many_pieces(recording.commands.len() as u64));
@@ -195,7 +184,7 @@ impl Recorder {
         Ok(())
     }
 
-    /// Finds each operand's window, and from those settles the variant's slots.
+    /// Finds each operand's window, and fills in the variant's slots, noting the inputs that alias an output.
     fn locate<'a>(&self, launch: &mut Launch<'a>) -> Result<SmallVec<[Located<'a>; 4]>> {
         let (mut located, slots) = (SmallVec::<[Located; 4]>::new(), &mut launch.kernel.variant.slots);
         for binding in &mut launch.bindings {

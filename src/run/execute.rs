@@ -54,8 +54,8 @@ pub(super) fn plan<const N: usize>(
     plan_within(op, targets, wanted, u64::MAX)
 }
 
-/// Plans `op` once, on the guess that untested features work. Only a failed self-test or a failed build
-/// of a kernel that can be done without plans it again, and each rules a feature out.
+/// Plans `op` on the assumption that untested features work. It is planned again only if a self-test fails, or a
+/// kernel that has a fallback does not build. Either rules a feature out, so the loop ends.
 pub(super) fn plan_within<const N: usize>(
     op: &impl Op<N>,
     targets: Targets<N>,
@@ -83,12 +83,10 @@ pub(super) fn plan_within<const N: usize>(
             // The tests submit work, perhaps from other threads, which would not know of a callback on this one.
             gpu.engine.device.check_usable(name)?;
         }
-        gpu.engine
-            .pipelines
-            .precompile_beside(kernels, &assumed, |feature| _ = (gpu.self_test)(gpu, feature));
-        assumed
-            .iter()
-            .for_each(|&feature| known.set(feature, gpu.engine.verdicts.of(feature).get() == Some(&true)));
+        let self_test = |feature| _ = (gpu.self_test)(gpu, feature);
+        gpu.engine.pipelines.precompile_beside(kernels, &assumed, self_test);
+        let has_passed = |feature| gpu.engine.verdicts.of(feature).get() == Some(&true);
+        assumed.iter().for_each(|&feature| known.set(feature, has_passed(feature)));
         if assumed.iter().any(|&feature| known.get(feature) == Some(false)) {
             continue;
         }
@@ -124,7 +122,7 @@ pub(crate) fn run_untested(op: &impl Op, recorder: Recorder) -> Result<Tensor> {
     Planned { recording, pipelines, outputs }.run_new(op.gpu(), &call).map(|[result]| result)
 }
 
-/// Plans and runs work that leans on no optional feature, as a part of `call`.
+/// Plans and runs work that uses no optional feature, as a part of `call`.
 pub(crate) fn run_plain(call: &Call, record: impl FnOnce(&Recorder) -> Result<()>) -> Result<()> {
     let mut known = Known::default();
     known.rule_out_untested();

@@ -1,4 +1,4 @@
-// An element in memory is `Raw`: its bits from the low end of two words, with anything above them.
+// `Raw` is an element as loaded: its bits at the low end of two words, with arbitrary bits above them.
 // 64-bit integers are two words too, since plain WebGPU has no i64.
 alias Raw = vec2<u32>;
 
@@ -28,14 +28,14 @@ fn high_product(a: u32, b: u32) -> u32 {
     return x.y * y.y + (first >> 16u) + (second >> 16u);
 }
 
-// The bits of a vector's word that lie below byte `limit` of the vector.
+// A mask of the bytes of word number `word` of a vector that lie below byte `limit` of that vector.
 fn bytes_below(limit: u32, word: u32) -> u32 {
     let count = max(limit, 4u * word) - 4u * word;
     return select((1u << (8u * min(count, 3u))) - 1u, 0xffffffffu, count >= 4u);
 }
 
-// A signed integer that sorts as the float with these bits does. Both zeros give 0, and every NaN gives
-// `ceiling`, the magnitude just above infinity's. With no `sign_bit` it only holds the bits to `ceiling`.
+// A signed integer that sorts as the float with these bits does. Both zeros give 0, and every NaN gives `ceiling`,
+// the magnitude just above infinity's. For an integer `sign_bit` is 0, and the bits are only clamped to `ceiling`.
 fn sort_order_u32(bits: u32, sign_bit: u32, ceiling: u32) -> u32 {
     let magnitude = min(bits & ~sign_bit, ceiling);
     return select(magnitude, 0u - magnitude, (bits & sign_bit) != 0u && magnitude != ceiling);

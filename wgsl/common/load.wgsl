@@ -1,7 +1,7 @@
-// Reading operand `o`. `at` counts elements from its origin.
+// The loads of operand `o`. `at` counts elements from its origin, and a cell is one element of the bound array.
 //
-// Every read is clamped to the binding. A kernel may read past its edges, and gets arbitrary
-// values there, which it must select away or keep from every stored result.
+// Every read is clamped to the binding. A kernel may therefore read out of bounds, and gets arbitrary values
+// there, which it must keep out of every stored result.
 //% set x = o.name
 //% set cells = o.buffer ~ "_cells"
 //% set cell_type = {"half": "u16", "word": "u32", "atomic": "atomic<u32>", "pair": "vec2<u32>", "quad": "vec4<u32>"}[o.cell]
@@ -58,8 +58,8 @@ fn {{ x }}_decode(raw: Raw) -> {{ x }}_Value {
 
 fn {{ x }}_load(at: u32) -> {{ x }}_Value { return {{ x }}_decode({{ x }}_raw(at)); }
 
-// A vector of elements, `stride` apart. `fetch` starts the reads and `values` converts them, so that a
-// kernel can work between the two.
+// A vector of elements, `stride` apart. `fetch` issues the loads and `values` converts them, so that a kernel can
+// prefetch, and do other work between the two.
 alias {{ x }}_Values = array<{{ x }}_Value, {{ o.lanes }}>;
 
 //% if o.fetch == "broadcast"
@@ -92,7 +92,7 @@ fn {{ x }}_fetch(at: u32, stride: u32) -> {{ x }}_Fetched {
 //% endfor
 //% endfor
 //% if o.fetch == "shifted"
-    // The vector starts anywhere in its first cell: move it down by whole words, and then by bytes.
+    // The vector may start anywhere in its first cell, so funnel-shift it down: by whole words, and then by bytes.
 //% for step in [2, 1] if step < o.cell_words
 //% for w in range(o.words + step)
     word{{ w }} = select(word{{ w }}, word{{ w + step }}, (byte & {{ 4 * step }}u) != 0u);

@@ -1,4 +1,4 @@
-// Writing operand `o`. Nothing is checked here: the kernel guards each store.
+// The stores of operand `o`. There are no bounds checks here, so the kernel must predicate each store.
 //% set x = o.name
 
 fn {{ x }}_encode(value: {{ x }}_Value) -> Raw {

@@ -1,6 +1,6 @@
-// Each of 256 threads takes UNROLL vectors of LANES elements along the innermost axis.
-// The host guarantees that LANES divides that axis, and that the output's vectors are aligned.
-// With a LANES of 1 this serves any layout.
+// A vectorised elementwise map. Each of 256 threads takes UNROLL vectors of LANES elements along the innermost axis.
+// The host guarantees that LANES divides that axis, and that the output's vectors are aligned. With a LANES of 1
+// this serves any layout.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 
@@ -15,7 +15,7 @@
         at{{ u }} = offsets(item{{ u }} * LANES);
 //% endfor
     }
-    // All reads are written first: the compiler cannot move one above a store that might alias it.
+    // All loads come first, since the compiler cannot move one above a store that might alias it.
 //% for u in range(UNROLL)
     let results{{ u }} = formula_values(formula_fetch(at{{ u }}, strides));
 //% endfor

@@ -1,5 +1,6 @@
-// For an input that a batch shares, and that is too large for the cache. Each of 256 threads reads
-// one vector of it once, and applies it to ITEMS batch items. Each item has bindings of its own, since a
+// A batched elementwise map, with one broadcast input that is too large for the cache. Each of 256 threads loads one
+// vector of LANES from that input, `whole`, and reuses it for ITEMS batch items, which it loads PREFETCH at a time.
+// FIRST_IS_SHARED says that `whole` is the formula's first argument. Each item has bindings of its own, since a
 // large batch spans many pages. The host guarantees that all vectors are whole and aligned.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"

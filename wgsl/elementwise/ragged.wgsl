@@ -1,9 +1,9 @@
-// For outputs whose rows are not whole aligned vectors. Each of 256 threads owns one aligned vector of
-// the output's memory, wherever the rows begin and end in it.
+// A vectorised elementwise map, for outputs whose rows are not whole aligned vectors. Each of 256 threads owns one
+// aligned vector of LANES in the output's memory, wherever rows begin and end in it. With SHORT_ROWS, a vector that
+// crosses a row's end is common, and takes the fast path too.
 //
-// A stretch is as many inner axes as lie densely in the output. The host guarantees that no vector
-// touches two stretches, and that every input but a strided one is dense or still over a stretch.
-// There are at least two axes.
+// A run is the inner axes that are contiguous in the output. The host guarantees at least two axes, that no vector
+// touches two runs, and that every input but a strided one is contiguous or constant over a run.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
 
@@ -33,65 +33,65 @@ fn advance(cursor: Cursor) -> Cursor {
 }
 
 //% call for_each_item()
-    var stretch = 0u;
-    var lead = params.dst_origin % LANES;
-    if item >= params.stretch_vectors {
-        stretch = item / params.stretch_vectors;
-        lead = (params.dst_origin + offsets(stretch * params.stretch_len){{ pick[0] }}) % LANES;
+    var run = 0u;
+    var misalignment = params.dst_origin % LANES;
+    if item >= params.run_vectors {
+        run = item / params.run_vectors;
+        misalignment = (params.dst_origin + offsets(run * params.run_len){{ pick[0] }}) % LANES;
     }
-    // The vector's elements from `begin` to `end` belong to the stretch.
-    let start = (item - stretch * params.stretch_vectors) * LANES;
-    if start >= lead + params.stretch_len {
+    // The vector's elements from `begin` to `end` belong to the run.
+    let start = (item - run * params.run_vectors) * LANES;
+    if start >= misalignment + params.run_len {
         return;
     }
-    let begin = max(start, lead) - start;
-    let end = min(lead + params.stretch_len - start, LANES);
+    let begin = max(start, misalignment) - start;
+    let end = min(misalignment + params.run_len - start, LANES);
 
-    let index = stretch * params.stretch_len + start + begin - lead;
+    let index = run * params.run_len + start + begin - misalignment;
     let strides = params.axes[0].strides;
 //% set strided = formula.inputs | selectattr("fetch", "eq", "strided") | list
 //% if strided
     var cursor = cursor_at(index);
     let at = moved(cursor.at, 0u - begin, strides);
-    var each: array<Offsets, LANES>;
-//% if WRAPS
+    var lane_at: array<Offsets, LANES>;
+//% if SHORT_ROWS
     let row_len = params.axes[0].len;
     if begin == 0u && cursor.left.x + (cursor.left.y - 1u) * row_len >= LANES {
-        // Only the first axis wraps. `per_row` is 2^16 over its length, which counts as LANES at most.
+        // Only the first axis wraps. `row_reciprocal` is 2^16 / `short_len`, so a multiply and a shift count the wraps.
         let short_len = min(row_len, LANES);
-        let done = (short_len - min(cursor.left.x, short_len)) * params.per_row;
+        let done = (short_len - min(cursor.left.x, short_len)) * params.row_reciprocal;
         let wrap = moved(params.axes[1].strides, 0u - row_len, strides);
 //% for i in range(LANES)
-        each[{{ i }}] = moved(moved(at, {{ i }}u, strides), (done + {{ i }}u * params.per_row) >> 16u, wrap);
+        lane_at[{{ i }}] = moved(moved(at, {{ i }}u, strides), (done + {{ i }}u * params.row_reciprocal) >> 16u, wrap);
 //% endfor
 //% else
     if begin == 0u && cursor.left.x >= LANES {
 //% for i in range(LANES)
-        each[{{ i }}] = moved(at, {{ i }}u, strides);
+        lane_at[{{ i }}] = moved(at, {{ i }}u, strides);
 //% endfor
 //% endif
     } else {
-        each[0] = cursor.at;
+        lane_at[0] = cursor.at;
 //% for i in range(1, LANES)
         if {{ i }}u > begin {
             cursor = advance(cursor);
         }
-        each[{{ i }}] = cursor.at;
+        lane_at[{{ i }}] = cursor.at;
 //% endfor
     }
 //% else
     let at = moved(offsets(index), 0u - begin, strides);
 //% endif
 //% for o in formula.inputs if o.invariant
-    // It has one value for each row, and a vector touches two rows at most.
-    let {{ o.name }}_ends = array({{ o.name }}_load(each[0]{{ o.pick }}), {{ o.name }}_load(each[LANES - 1u]{{ o.pick }}));
+    // This input is constant along a row, and a vector touches at most two rows, so two loads serve.
+    let {{ o.name }}_ends = array({{ o.name }}_load(lane_at[0]{{ o.pick }}), {{ o.name }}_load(lane_at[LANES - 1u]{{ o.pick }}));
 //% endfor
     var words = dst_words(formula_of_vectors(
 //% for o in formula.inputs
 //% if o.invariant
-        array({% for i in range(LANES) %}select({{ o.name }}_ends[1], {{ o.name }}_ends[0], each[{{ i }}]{{ o.pick }} == each[0]{{ o.pick }}), {% endfor %}),
+        array({% for i in range(LANES) %}select({{ o.name }}_ends[1], {{ o.name }}_ends[0], lane_at[{{ i }}]{{ o.pick }} == lane_at[0]{{ o.pick }}), {% endfor %}),
 //% elif o in strided
-        array({% for i in range(LANES) %}{{ o.name }}_load(each[{{ i }}]{{ o.pick }}), {% endfor %}),
+        array({% for i in range(LANES) %}{{ o.name }}_load(lane_at[{{ i }}]{{ o.pick }}), {% endfor %}),
 //% else
         {{ o.name }}_vector(at{{ o.pick }}, 1u),
 //% endif

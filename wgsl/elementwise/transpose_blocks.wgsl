@@ -1,6 +1,6 @@
-// For inputs that are contiguous along another axis than the output. Each of 256 threads takes a
-// block of LANES x LANES, and transposes those inputs in its registers. x is the output's innermost axis and y
-// is the inputs'. The host guarantees that the output is whole aligned vectors along x.
+// An elementwise map with a register-blocked transpose. Each of 256 threads takes a block of LANES x LANES, and
+// transposes it in registers. The output is contiguous along x, and the transposed inputs along y. The host
+// guarantees that the output is whole aligned vectors along x.
 //% include "common/prelude"
 //% set inputs = formula.inputs
 
@@ -9,12 +9,12 @@ fn main(@builtin(workgroup_id) id: vec3<u32>, @builtin(local_invocation_index) t
     let group = group_number(id);
     let tile_row = group / params.x_tiles;
     let plane = tile_row / params.y_tiles;
-    // `params.down` threads lie along y. 32 neighbours are at most 8 deep, so that both their reads and
-    // their writes cover whole sectors.
-    let deep = min(params.down, 8u);
-    let across = 256u / params.down;
-    let x = ((group - tile_row * params.x_tiles) * across + thread / deep % across) * LANES;
-    let y = ((tile_row - plane * params.y_tiles) * params.down + thread / (deep * across) * deep + thread % deep) * LANES;
+    // 32 neighbouring threads span at most 8 blocks along y, so that both their loads and their stores are coalesced
+    // into whole sectors.
+    let warp_y = min(params.threads_y, 8u);
+    let threads_x = 256u / params.threads_y;
+    let x = ((group - tile_row * params.x_tiles) * threads_x + thread / warp_y % threads_x) * LANES;
+    let y = ((tile_row - plane * params.y_tiles) * params.threads_y + thread / (warp_y * threads_x) * warp_y + thread % warp_y) * LANES;
     // The axes before `rank` count the planes. x and y follow them.
     let x_axis = params.axes[params.rank];
     let y_axis = params.axes[params.rank + 1u];

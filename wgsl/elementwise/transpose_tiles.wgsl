@@ -1,9 +1,8 @@
-// For inputs that are contiguous along another axis than the output, where the output's rows are not
-// whole aligned vectors. 256 threads take a tile of WIDTH x HEIGHT, and transpose those inputs in workgroup
-// memory. x is the output's innermost axis and y is the inputs'.
+// An elementwise map with a tiled transpose through workgroup memory, for outputs whose rows are not whole aligned
+// vectors. 256 threads take a tile of WIDTH along x, the output's innermost axis, by HEIGHT along y, the inputs'.
 //
-// With a LANES above 1 the output is contiguous along x, and `tails` binds it once more. Each row is
-// stored in aligned vectors wherever it starts, so a tile holds one vector more than it stores.
+// With TAILS, LANES is above 1 and the host guarantees that the output is contiguous along x. Each row is then
+// stored in aligned vectors wherever it starts, so a tile loads one vector more along x than it stores.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "common/tails"
@@ -11,7 +10,7 @@
 //% set steps = WIDTH * HEIGHT // (256 * LANES)
 
 const MARGIN = {{ LANES if TAILS else 0 }}u;
-// One more than a line, to spread a row over the banks.
+// One element of padding avoids bank conflicts.
 const PITCH = HEIGHT + 1u;
 
 //% for o in inputs if o.transposed
@@ -21,7 +20,7 @@ var<workgroup> {{ o.name }}_tile: array<{{ o.name }}_Value, WIDTH * PITCH>;
 //% call for_each_group()
     let tile_row = group / params.x_tiles;
     let plane = tile_row / params.y_tiles;
-    // The first tile starts before its rows, at an x that has wrapped.
+    // The first tile starts MARGIN before its rows, so its x wraps to a negative number.
     let x_start = (group - tile_row * params.x_tiles) * (WIDTH - MARGIN) - MARGIN;
     let y_start = (tile_row - plane * params.y_tiles) * HEIGHT;
     // The axes before `rank` count the planes. x and y follow them.

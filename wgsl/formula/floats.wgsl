@@ -31,7 +31,7 @@ fn parts_of(x: f32) -> Parts {
     return normal_parts(select(magnitude, bits_of(f32(magnitude)), is_subnormal), select(127, 127 + 149, is_subnormal));
 }
 
-// The 24 digits of a normal float, as a whole number. With one constant in a register, this is one instruction.
+// The 24-bit significand of a normal float, as an integer. With one constant in a register, this is one instruction.
 fn digits_of(bits: u32) -> u32 { return (bits & FRACTION_BITS) | opaque_bits(0x800000u); }
 fn power_of_two(exponent: i32) -> f32 { return from_bits(u32(exponent + 127) << 23u); }
 
@@ -41,7 +41,7 @@ fn scaled(x: f32, exponent: i32) -> f32 {
     return from_bits(bits_of(x) + (u32(first) << 23u)) * power_of_two(exponent - first);
 }
 
-// A sum with this has no fraction, and its lowest bits are the whole number that was added.
+// The magic number for rounding: a sum with it has no fraction, and its low bits are the nearest integer to the addend.
 const ROUNDER = 0x1.8p23f;
 
 // The whole number nearest to a·b, which is under 2^22.
@@ -77,17 +77,17 @@ fn lerp_f32(a: f32, b: f32, c: f32) -> f32 {
     return replaced(replaced(between, bits_of(c) == ONE_BITS, bits_of(b)), magnitude_bits(c) == 0u, bits_of(a));
 }
 
-// Comparisons go by bits, which keeps subnormals. The two zeros have one rank.
-fn rank_of(x: f32) -> i32 {
+// Floats are compared as ordered integers, so that subnormals are not flushed. Both zeros give 0.
+fn ordered_bits(x: f32) -> i32 {
     let magnitude = i32(magnitude_bits(x));
     return select(magnitude, -magnitude, is_negative(x));
 }
 
 fn are_numbers(a: f32, b: f32) -> bool { return max(magnitude_bits(a), magnitude_bits(b)) <= infinity_bits(); }
-fn eq_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) == rank_of(b))); }
+fn eq_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (ordered_bits(a) == ordered_bits(b))); }
 fn ne_f32(a: f32, b: f32) -> u32 { return eq_f32(a, b) ^ 1u; }
-fn lt_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) < rank_of(b))); }
-fn le_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (rank_of(a) <= rank_of(b))); }
+fn lt_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (ordered_bits(a) < ordered_bits(b))); }
+fn le_f32(a: f32, b: f32) -> u32 { return u32(are_numbers(a, b) & (ordered_bits(a) <= ordered_bits(b))); }
 fn gt_f32(a: f32, b: f32) -> u32 { return lt_f32(b, a); }
 fn ge_f32(a: f32, b: f32) -> u32 { return le_f32(b, a); }
 fn is_nan_f32(x: f32) -> u32 { return u32(has_nan_bits(x)); }
@@ -95,7 +95,7 @@ fn is_finite_f32(x: f32) -> u32 { return u32(magnitude_bits(x) < infinity_bits()
 
 fn if_else_f32(mask: u32, yes: f32, no: f32) -> f32 { return replaced(no, mask != 0u, bits_of(yes)); }
 // Here -0 is below 0.
-fn precedes(a: f32, b: f32) -> bool { return rank_of(a) - i32(is_negative(a)) < rank_of(b) - i32(is_negative(b)); }
+fn precedes(a: f32, b: f32) -> bool { return ordered_bits(a) - i32(is_negative(a)) < ordered_bits(b) - i32(is_negative(b)); }
 fn minimum_f32(a: f32, b: f32) -> f32 { return replaced(a, has_nan_bits(b) | (precedes(b, a) & !has_nan_bits(a)), bits_of(b)); }
 fn maximum_f32(a: f32, b: f32) -> f32 { return replaced(a, has_nan_bits(b) | (precedes(a, b) & !has_nan_bits(a)), bits_of(b)); }
 fn clamp_f32(x: f32, low: f32, high: f32) -> f32 { return minimum_f32(maximum_f32(x, low), high); }
@@ -106,14 +106,14 @@ fn trunc_f32(x: f32) -> f32 {
     return from_bits(bits_of(x) & select(~fraction, SIGN_BIT, magnitude < ONE_BITS));
 }
 
-// Away from zero if `grows`, and otherwise towards it.
-fn whole(x: f32, grows: bool) -> f32 {
+// Rounds to an integer: away from zero if `grows`, and otherwise towards it.
+fn round_directed(x: f32, grows: bool) -> f32 {
     let near = trunc_f32(x);
     return replaced(near, grows & (bits_of(near) != bits_of(x)), bits_of(near + with_sign_of(1f, x)));
 }
 
-fn floor_f32(x: f32) -> f32 { return whole(x, is_negative(x)); }
-fn ceil_f32(x: f32) -> f32 { return whole(x, !is_negative(x)); }
+fn floor_f32(x: f32) -> f32 { return round_directed(x, is_negative(x)); }
+fn ceil_f32(x: f32) -> f32 { return round_directed(x, !is_negative(x)); }
 
 fn round_f32(x: f32) -> f32 {
     let magnitude = magnitude_bits(x);
@@ -148,10 +148,10 @@ fn div_f32(a: f32, b: f32) -> f32 {
     let bottom = parts_of(b);
     let near = normal_quotient(bits_of(top.fraction), bits_of(bottom.fraction));
     let finite = bits_of(scaled(near, clamp(top.exponent - bottom.exponent, -250, 250)));
-    let vanishes = (magnitude_bits(a) == 0u) | (magnitude_bits(b) == infinity_bits());
-    let explodes = (magnitude_bits(a) == infinity_bits()) | (magnitude_bits(b) == 0u);
-    let size = select(select(finite, 0u, vanishes), infinity_bits(), explodes);
-    return from_bits(select(size, nan_bits(), (vanishes & explodes) | !are_numbers(a, b)) | (sign_bit_of(a) ^ sign_bit_of(b)));
+    let is_zero = (magnitude_bits(a) == 0u) | (magnitude_bits(b) == infinity_bits());
+    let is_infinite = (magnitude_bits(a) == infinity_bits()) | (magnitude_bits(b) == 0u);
+    let size = select(select(finite, 0u, is_zero), infinity_bits(), is_infinite);
+    return from_bits(select(size, nan_bits(), (is_zero & is_infinite) | !are_numbers(a, b)) | (sign_bit_of(a) ^ sign_bit_of(b)));
 }
 
 // Correctly rounded, in the same way as a quotient.
@@ -173,7 +173,7 @@ fn rsqrt_f32(x: f32) -> f32 {
     let estimate = opaque(inverseSqrt(square));
     let refined = fma(0.5f * estimate, opaque(1f - opaque(square * estimate) * estimate), estimate);
     let root = from_bits(bits_of(refined) - (u32(parts.exponent >> 1u) << 23u));
-    // Zeros and infinity change places.
+    // A zero gives an infinity, and infinity gives zero.
     let special = select(bits_of(x) ^ infinity_bits(), nan_bits(), (bits_of(x) > infinity_bits()) & (bits_of(x) != SIGN_BIT));
     return replaced(root, !is_between(bits_of(x), 1u, infinity_bits()), special);
 }
@@ -182,19 +182,19 @@ fn has_remainder(a: f32, b: f32) -> bool {
     return (magnitude_bits(a) < infinity_bits()) & is_between(magnitude_bits(b), 1u, infinity_bits() + 1u);
 }
 
-// Beside a divisor under 2^-64, all is lifted by 2^64, so that no step of a remainder is subnormal.
-fn lift_for(b: f32) -> i32 { return select(0, 64, magnitude_bits(b) < 0x1f800000u); }
+// Where the divisor is under 2^-64, both arguments are scaled by 2^64, so that no step of a remainder is subnormal.
+fn prescale_for(b: f32) -> i32 { return select(0, 64, magnitude_bits(b) < 0x1f800000u); }
 
-fn lifted(x: f32, lift: i32) -> f32 {
+fn prescaled(x: f32, prescale: i32) -> f32 {
     let parts = parts_of(x);
-    let is_kept = (lift == 0) | !is_between(magnitude_bits(x), 1u, infinity_bits());
-    return replaced(with_sign_of(scaled(parts.fraction, parts.exponent + lift), x), is_kept, bits_of(x));
+    let is_kept = (prescale == 0) | !is_between(magnitude_bits(x), 1u, infinity_bits());
+    return replaced(with_sign_of(scaled(parts.fraction, parts.exponent + prescale), x), is_kept, bits_of(x));
 }
 
-// C's fmod, lifted, by long division of the digits, eight at a time.
+// C's fmod of the scaled arguments, by long division of the significands, eight bits at a time.
 fn truncated_remainder(a: f32, b: f32) -> f32 {
     if magnitude_bits(a) < magnitude_bits(b) {
-        return lifted(a, lift_for(b));
+        return prescaled(a, prescale_for(b));
     }
     let top = parts_of(a);
     let bottom = parts_of(b);
@@ -203,21 +203,21 @@ fn truncated_remainder(a: f32, b: f32) -> f32 {
     for (var places = top.exponent - bottom.exponent; places > 0; places -= 8) {
         left = (left << u32(min(places, 8))) % divisor;
     }
-    return with_sign_of(f32(left) * power_of_two(bottom.exponent + lift_for(b) - 23), a);
+    return with_sign_of(f32(left) * power_of_two(bottom.exponent + prescale_for(b) - 23), a);
 }
 
-fn opposes(left: f32, b: f32) -> bool { return (magnitude_bits(left) != 0u) & (is_negative(left) != is_negative(b)); }
+fn has_opposite_sign(left: f32, b: f32) -> bool { return (magnitude_bits(left) != 0u) & (is_negative(left) != is_negative(b)); }
 
 fn remainder_f32(a: f32, b: f32) -> f32 {
     if !has_remainder(a, b) {
         return from_bits(nan_bits());
     }
-    let lift = lift_for(b);
+    let prescale = prescale_for(b);
     let left = truncated_remainder(a, b);
-    let size = magnitude_bits(replaced(left, opposes(left, b), bits_of(left + lifted(b, lift))));
+    let size = magnitude_bits(replaced(left, has_opposite_sign(left, b), bits_of(left + prescaled(b, prescale))));
     // A subnormal's bits are its value times 2^149.
-    let is_subnormal = (lift != 0) & (size < 0x20800000u);
-    return from_bits(select(size - (u32(lift) << 23u), u32(from_bits(size) * 0x1p85f), is_subnormal) | sign_bit_of(b));
+    let is_subnormal = (prescale != 0) & (size < 0x20800000u);
+    return from_bits(select(size - (u32(prescale) << 23u), u32(from_bits(size) * 0x1p85f), is_subnormal) | sign_bit_of(b));
 }
 
 fn floor_div_f32(a: f32, b: f32) -> f32 {
@@ -225,11 +225,11 @@ fn floor_div_f32(a: f32, b: f32) -> f32 {
     if has_remainder(a, b) {
         left = truncated_remainder(a, b);
     }
-    let top = lifted(a, lift_for(b));
+    let top = prescaled(a, prescale_for(b));
     let multiple = replaced(top - left, bits_of(left) == bits_of(top), 0u);
-    // This is whole but for its rounding.
-    let quotient = div_f32(replaced(multiple, !has_remainder(a, b), bits_of(a)), lifted(b, lift_for(b)));
-    let near = sub_f32(quotient, f32(opposes(left, b)));
+    // This is an integer, apart from rounding error.
+    let quotient = div_f32(replaced(multiple, !has_remainder(a, b), bits_of(a)), prescaled(b, prescale_for(b)));
+    let near = sub_f32(quotient, f32(has_opposite_sign(left, b)));
     let below = floor_f32(near);
     let nearest = replaced(below + f32(opaque(near - below) > 0.5f), magnitude_bits(near) >= WHOLE_BITS, bits_of(near));
     let signed_zero = replaced(nearest, magnitude_bits(nearest) == 0u, sign_bit_of(a) ^ sign_bit_of(b));

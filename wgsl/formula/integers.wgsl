@@ -1,5 +1,5 @@
-// The functions of integers and bools. A narrow value comes extended to a word by its own sign, and a
-// result is wrapped to its dtype afterwards. No divisor is zero, and no shift reaches the width.
+// The functions of integers and bools. An 8- or 16-bit value arrives sign- or zero-extended to a word, and a result is
+// wrapped to its dtype afterwards. These never divide by zero, or shift by the width or more.
 
 //% if "bool" in classes or "u32" in classes or "i32" in classes
 fn add_u32(a: u32, b: u32) -> u32 { return a + b; }
@@ -44,9 +44,9 @@ fn divided_u64(a: vec2<u32>, b: vec2<u32>) -> vec2<u32> {
     var rest = a;
     var quotient = vec2(0u);
     for (var left = gap; left >= 0; left--) {
-        let goes = !is_below_u64(rest, divisor);
-        rest = select(rest, sub_u64(rest, divisor), goes);
-        quotient = add_u64(quotient, quotient) | vec2(u32(goes), 0u);
+        let fits = !is_below_u64(rest, divisor);
+        rest = select(rest, sub_u64(rest, divisor), fits);
+        quotient = add_u64(quotient, quotient) | vec2(u32(fits), 0u);
         divisor = shifted_down_u64(divisor, vec2(1u, 0u));
     }
     return quotient;
@@ -131,7 +131,7 @@ fn pow_{{ c }}(base: {{ T }}, exponent: {{ T }}) -> {{ T }} {
         power = select(power, mul_{{ k }}(power, squared), is_odd_{{ k }}(left));
         squared = mul_{{ k }}(squared, squared);
     }
-    // A negative power is a fraction, but for those of 1 and -1.
+    // A negative power truncates to 0, unless the base is 1 or -1.
     return select(power, {{ T }}(), is_minus_{{ c }}(exponent) & !is_zero_{{ k }}(abs_{{ c }}(base) ^ {{ one }}));
 }
 //% endfor

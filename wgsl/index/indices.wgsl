@@ -12,7 +12,7 @@ fn is_outside(index: vec2<u32>) -> bool {
     return select(counted.y > params.len_high, counted.x >= params.len_low, counted.y == params.len_high);
 }
 
-// With CHECKS, tells the host of `index` if it lies outside. The first thread to raise the flag writes its own.
+// With CHECKS, reports an out-of-range `index` to the host. Only the first thread to set the flag writes its own.
 fn check(index: vec2<u32>) {
 //% if CHECKS
     let flag = params.report_origin;

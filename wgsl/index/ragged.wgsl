@@ -1,24 +1,24 @@
-// Each of 256 threads writes one vector of a dense `dst` that is not made of rows of whole vectors. With ROWS
-// the innermost axis has one index, and a vector touches at most two such rows. Otherwise each lane has its
-// own. The host guarantees that `dst` starts at an aligned vector, and has room for all of its last.
+// A gather into a contiguous `dst` whose rows are not whole vectors. Each of 256 threads writes one vector. With ROWS
+// each row has a single index, and a vector touches at most two rows. Otherwise each lane has its own index. With
+// CHECKS, an out-of-range index is reported. The host guarantees that `dst` starts aligned, and is padded to a vector.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
 //% include "index/source"
 
 //% set lanes = range(dst.lanes)
-//% set picks = range(2 if ROWS else dst.lanes)
+//% set lookups = range(2 if ROWS else dst.lanes)
 
 //% call for_each_item()
     let first = item * {{ dst.lanes }}u;
 //% if ROWS
     let row_len = params.axes[0].len;
-    let pick = first / row_len;
-    let col = first - pick * row_len;
+    let lookup = first / row_len;
+    let col = first - lookup * row_len;
 //% else
-    let pick = first;
+    let lookup = first;
 //% endif
-//% for p in picks
-    let at{{ p }} = offsets_along(Offsets(), min(pick + {{ p }}u, params.picks - 1u), ROWS, params.rank);
+//% for p in lookups
+    let at{{ p }} = offsets_along(Offsets(), min(lookup + {{ p }}u, params.lookups - 1u), ROWS, params.rank);
     let index{{ p }} = indices_load(at{{ p }}[2]);
 //% endfor
 //% for i in lanes
@@ -31,8 +31,8 @@
 //% endif
 //% endfor
 
-    if pick + {{ picks | length }}u > params.picks{% for p in picks %} || !is_here(index{{ p }}){% endfor %} {
-//% for p in picks
+    if lookup + {{ lookups | length }}u > params.lookups{% for p in lookups %} || !is_in_piece(index{{ p }}){% endfor %} {
+//% for p in lookups
         check(index{{ p }});
 //% endfor
         // Lanes that are not this piece's keep their bits.
@@ -41,7 +41,7 @@
         {
             let index = {{ "select(index0, index1, wraps" ~ i ~ ")" if ROWS else "index" ~ i }};
             if first + {{ i }}u < params.elements && is_written(index) {
-                let raw = dst_encode(select(dst_Value(), value{{ i }}, is_here(index))).x;
+                let raw = dst_encode(select(dst_Value(), value{{ i }}, is_in_piece(index))).x;
                 words[{{ i * dst.size // 4 }}] = insertBits(words[{{ i * dst.size // 4 }}], raw, {{ i * dst.size % 4 * 8 }}u, {{ 8 * dst.size }}u);
             }
         }

@@ -1,5 +1,6 @@
-// Each of 256 threads writes UNROLL vectors of `dst`, each with one index. The host guarantees that those
-// are whole aligned vectors along the innermost axis. With one lane this serves any layout.
+// A vectorised gather. Each of 256 threads writes UNROLL vectors of `dst`, each by a single index. The host guarantees
+// that those are whole aligned vectors along the innermost axis. With one lane this serves any layout. With CHECKS, an
+// out-of-range index is reported.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "index/source"
@@ -16,7 +17,7 @@
 //% endfor
 //% for u in range(UNROLL)
     if item{{ u }} < params.items && is_written(index{{ u }}) {
-        if !is_here(index{{ u }}) {
+        if !is_in_piece(index{{ u }}) {
             check(index{{ u }});
             values{{ u }} = dst_Values();
         }

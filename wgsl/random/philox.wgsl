@@ -1,5 +1,6 @@
-// Philox4x32-10. Each of 256 threads makes one vector, from one counter for each four elements.
-// The host guarantees that the piece starts at a multiple of the vector, and that its last has room.
+// The Philox4x32-10 counter-based generator. Each of 256 threads writes one vector, from one counter for each four
+// elements. DISTRIBUTION is "uniform" or "normal", and INT64 says that the device has 64-bit integers.
+// The host guarantees that the piece starts at an aligned vector, and is padded to a whole one.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
 
@@ -34,7 +35,7 @@ fn draws(words: vec4<u32>) -> vec4<f32> { return vec4<f32>(words >> vec4(32u - D
 //% include "formula/floats"
 //% include "formula/transcendental"
 
-// Box and Muller's transform. The lowest bit is set, so that the logarithm is never taken of zero.
+// The Box-Muller transform. The lowest bit is set, so that the logarithm is never taken of zero.
 fn normal_pair(words: vec2<u32>) -> vec2<f32> {
     // The larger bias divides the word by 2^32.
     let terms = log_terms(normal_parts(bits_of(u32_to_f32(words.x | 1u)), 127 + 32));

@@ -1,7 +1,7 @@
-// Adds integers of 32 or 64 bits with atomics, which are exact in any order. Each of 256 threads takes
-// `params.steps` vectors along the innermost axis, whose last may be short, and sums a run of equal indices
-// before it adds. With BINS a workgroup first gathers its sums, and the host guarantees that `dst` reaches
-// no further than so many words.
+// An atomic scatter-add of 32- or 64-bit integers. Each of 256 threads takes `params.steps` vectors along the innermost
+// axis, whose last may be partial, and aggregates a run of equal indices into one atomic. With CHECKS, an out-of-range
+// index is reported. Unless BINS is 0, each workgroup adds into a privatised histogram of that many words, and the
+// host guarantees that the `params.reach` elements of `dst` from `params.lowest` fit it.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "index/indexed"
@@ -10,7 +10,7 @@ const WORDS = {{ dst.size // 4 }}u;
 
 fn is_zero(sum: Acc) -> bool { return {{ "(sum.x | sum.y)" if dst.size == 8 else "sum" }} == 0u; }
 
-// Whoever wraps a low word round carries into the high one.
+// A 64-bit add is two atomics. The thread whose add overflows the low word carries into the high one.
 //% macro add_to(cells, word)
 //% if dst.size == 8
     let before = atomicAdd(&{{ cells }}[{{ word }}], sum.x);
@@ -44,7 +44,7 @@ fn add_at(at: u32, sum: Acc) { add_to_dst(at, sum); }
 //% endif
     let strides = params.axes[0].strides;
     let row_len = params.axes[0].len;
-    var goal = 0u;
+    var address = 0u;
     var sum = ZERO;
     let end = min(params.items, (group + 1u) * params.steps * 256u);
     for (var item = group * params.steps * 256u + thread; item < end; item += 256u) {
@@ -58,14 +58,14 @@ fn add_at(at: u32, sum: Acc) { add_to_dst(at, sum); }
         let values = src_vector(at[1], strides[1]);
 //% for i in range(indices.lanes)
         if first + {{ i }}u < row_len {
-            let place = place_of(own[{{ i }}]);
-            if place < params.piece_len {
-                let next = at[0] + {{ i }}u * strides[0] + place * params.indexed_stride;
-                if next != goal && !is_zero(sum) {
-                    add_at(goal, sum);
+            let position = position_of(own[{{ i }}]);
+            if position < params.piece_len {
+                let next = at[0] + {{ i }}u * strides[0] + position * params.indexed_stride;
+                if next != address && !is_zero(sum) {
+                    add_at(address, sum);
                     sum = ZERO;
                 }
-                goal = next;
+                address = next;
                 sum = plus(sum, values[{{ i }}]);
             } else {
                 check(own[{{ i }}]);
@@ -74,13 +74,13 @@ fn add_at(at: u32, sum: Acc) { add_to_dst(at, sum); }
 //% endfor
     }
     if !is_zero(sum) {
-        add_at(goal, sum);
+        add_at(address, sum);
     }
 //% if BINS
     workgroupBarrier();
     for (var bin = thread; bin < params.reach; bin += 256u) {
         let total = from_words(atomicLoad(&bins[bin * WORDS]), atomicLoad(&bins[bin * WORDS + WORDS - 1u]));
-        // A bin that stayed empty may stand for a gap in the view.
+        // Empty bins are skipped, since one may correspond to a gap in a strided `dst`.
         if !is_zero(total) {
             add_to_dst(params.lowest + bin, total);
         }

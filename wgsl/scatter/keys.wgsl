@@ -1,5 +1,5 @@
-// Each of 256 threads writes one index as counted from the axis's start, or the axis's length if it lies
-// outside. Equal keys then name the same element, and sort by few bits.
+// Turns a scatter's indices into sort keys, one for each of 256 threads. A key counts from the axis's start, and is the
+// axis's length for an out-of-range index, which CHECKS reports. Duplicates then have equal keys, of few digits.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
 //% include "index/indices"

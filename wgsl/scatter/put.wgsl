@@ -1,6 +1,7 @@
-// Each of 256 threads writes one vector of `src` where its index says, combined with what is there if
-// it COMBINES. With HAS_RUNS, only the last of each run of equal indices does. The host guarantees
-// that threads which meet at an element write the same bits and combine nothing.
+// A scatter without conflicts. Each of 256 threads writes one vector of `src` at its index, and with COMBINES first
+// combines it with `dst` by the monoid. With HAS_RUNS only the last of each run of equal indices writes, as flagged
+// in `ends`. With CHECKS, an out-of-range index is reported. The host guarantees that threads which write the same
+// element write the same bits, and combine nothing.
 //% from "common/entry" import for_each_item
 //% include "common/prelude"
 //% include "index/indexed"
@@ -16,16 +17,16 @@
     }
 //% endif
     let index = indices_load(at[2]);
-    let place = place_of(index);
-    if place >= params.piece_len {
+    let position = position_of(index);
+    if position >= params.piece_len {
         check(index);
         return;
     }
     let strides = params.axes[0].strides;
-    let goal = at[0] + place * params.indexed_stride;
+    let address = at[0] + position * params.indexed_stride;
     var values = src_vector(at[1], strides[1]);
 //% if COMBINES
-    let before = dst_vector(goal, strides[0]);
+    let before = dst_vector(address, strides[0]);
 //% for i in range(dst.lanes)
 //% if BOXES
     values[{{ i }}] = plus_boxed(before[{{ i }}], values[{{ i }}]);
@@ -34,10 +35,10 @@
 //% endif
 //% endfor
 //% elif dst.cell == "atomic" and dst.dtype and not HAS_RUNS
-    // Equal indices would otherwise all queue for one word.
-    if ((dst_raw(goal).x ^ dst_encode(values[0]).x) & {{ 256 ** dst.size - 1 }}u) == 0u {
+    // Skip a store that changes nothing, or duplicate indices would all contend for one atomic word.
+    if ((dst_raw(address).x ^ dst_encode(values[0]).x) & {{ 256 ** dst.size - 1 }}u) == 0u {
         return;
     }
 //% endif
-    dst_store_vector(goal, strides[0], values);
+    dst_store_vector(address, strides[0], values);
 //% endcall

@@ -1,17 +1,17 @@
-// The first half of a radix pass. A workgroup of 256 counts each value of one byte of the keys, in one
-// chunk of one line.
+// The upsweep of an LSD radix sort pass: a privatised histogram of one 8-bit digit. A workgroup of 256 takes one chunk
+// of one line, ITEMS keys a thread at a time, and writes its 256 counts. The host guarantees that no chunk is empty.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% include "sort/keys"
 
-// Each value has this many counters, so that equal keys do not all queue for one.
-const COPIES = 8u;
+// Each digit's counter is replicated, so that equal keys do not all contend for one atomic.
+const REPLICAS = 8u;
 
-var<workgroup> counters: array<atomic<u32>, 256u * COPIES>;
+var<workgroup> counters: array<atomic<u32>, 256u * REPLICAS>;
 
 //% call for_each_group()
-    for (var copy = 0u; copy < COPIES; copy++) {
-        atomicStore(&counters[copy * 256u + thread], 0u);
+    for (var replica = 0u; replica < REPLICAS; replica++) {
+        atomicStore(&counters[replica * 256u + thread], 0u);
     }
     workgroupBarrier();
     let line = group / params.chunks;
@@ -24,13 +24,13 @@ var<workgroup> counters: array<atomic<u32>, 256u * COPIES>;
 //% endfor
 //% for i in range(ITEMS)
         let digit{{ i }} = byte_of(key_of(bits{{ i }}), params.shift);
-        atomicAdd(&counters[digit{{ i }} * COPIES + thread % COPIES], u32(first + {{ 256 * i }}u < end));
+        atomicAdd(&counters[digit{{ i }} * REPLICAS + thread % REPLICAS], u32(first + {{ 256 * i }}u < end));
 //% endfor
     }
     workgroupBarrier();
     var count = 0u;
-    for (var copy = 0u; copy < COPIES; copy++) {
-        count += atomicLoad(&counters[thread * COPIES + (copy + thread / 4u) % COPIES]);
+    for (var replica = 0u; replica < REPLICAS; replica++) {
+        count += atomicLoad(&counters[thread * REPLICAS + (replica + thread / 4u) % REPLICAS]);
     }
     counts_store(at[0] + chunk * params.chunk_stride + thread * params.digit_stride, vec2(count, 0u));
 //% endcall

@@ -1,5 +1,5 @@
-// An element's bits as an unsigned key, of which the smallest comes first. `params.bias` is the sign bit of
-// a signed dtype, and `params.flip` has all of a key's bits for a descending order.
+// Maps an element's bits to an unsigned key that sorts in ascending order. `params.bias` is the sign bit of a signed
+// dtype, and `params.flip` has all of a key's bits set for a descending sort.
 //% if accumulator == "u64"
 fn key_of(bits: Acc) -> Acc { return vec2(bits.x, bits.y + params.bias) ^ vec2(params.flip); }
 fn is_before(a: Acc, b: Acc) -> bool { return select(a.y < b.y, a.x < b.x, a.y == b.y); }

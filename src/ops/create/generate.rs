@@ -42,8 +42,8 @@ impl<F: Fn(&Recorder, &View) -> Result<()>> Op for Generate<'_, F> {
     }
 }
 
-/// Writes `out`, a new tensor, with a kernel whose threads each compute 16 bytes. `kernel_for` gets the
-/// first element of a piece, which is a multiple of those, and the number of its threads.
+/// Writes `out`, a new tensor, with a kernel whose threads each compute one vector of 16 bytes. `kernel_for` gets the
+/// index of a piece's first element, which starts a vector, and the number of vectors in the piece.
 pub(super) fn record_in_order<O: Options>(
     recorder: &Recorder,
     out: &View,

@@ -1,4 +1,4 @@
-//! New tensors from a rule.
+//! New tensors: constants, ranges and random numbers.
 
 mod generate;
 mod random;
@@ -94,7 +94,7 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
     let bits_at = |index: u64| value_at(index).bits(dtype, "a value of the range", op);
     if dtype.is_float() {
         let end = arguments[1].rounded_to(dtype);
-        len = count_while(len, |index| {
+        len = partition_point(len, |index| {
             value_at(index).rounded_to(dtype).partial_cmp(&end) == 0.0.partial_cmp(&step)
         });
     }
@@ -103,7 +103,7 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
     if len > 0 {
         bits_at(last).and(bits_at(0))?;
     }
-    // The ends bound the whole numbers between them. Only a float `end` can take those past 64 bits.
+    // The kernel takes whole numbers within 2^64 of zero. Only a float `end` can take the last value past that.
     if let ([Some(start), _, Some(step)], Some(..=0x1_0000_0000_0000_0000)) =
         (whole, whole_at(last).map(i128::unsigned_abs))
     {
@@ -119,8 +119,8 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
     })
 }
 
-/// How many of the indices below `len` pass `test`, which fails for all that follow the first that fails.
-fn count_while(len: u64, test: impl Fn(u64) -> bool) -> u64 {
+/// The first index below `len` that fails `test`, or `len`, by binary search. All that follow it must fail too.
+fn partition_point(len: u64, test: impl Fn(u64) -> bool) -> u64 {
     let (mut passed, mut failing) = (0, len);
     while passed < failing {
         let middle = passed.midpoint(failing);

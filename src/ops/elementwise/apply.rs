@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::crossed::Crossed;
 use super::map::Map;
+use super::staged_transpose::staged_pieces;
 use crate::Result;
 use crate::formula::{Formula, Parts, Room};
 use crate::kernel::{Place, Recorder};
@@ -21,17 +21,11 @@ pub(crate) fn apply(
     domain.simplify(0);
     let places = std::iter::once(&dst).chain(inputs);
     let spaces: SmallVec<[Space; 4]> = places.map(|place| place.space(&recorder.profile)).collect();
-    let is_whole = fits(&domain, &spaces);
-    let copy = |to: Place, from: Place, block| {
-        let bits = Formula::of_input(to.as_bits().dtype.accumulator());
-        apply(recorder, &bits, to.as_bits(), &[from.as_bits()], block)
-    };
-    let apply_to = |inputs: &[Place], part| apply(recorder, formula, dst, inputs, part);
-    if !is_whole {
-        let crossed = Crossed { inputs, spaces: &spaces };
-        if let Some(pieces) = crossed.pieces_in_blocks(&domain) {
+    let (map, is_one_piece) = (Map::new(formula, dst, inputs), fits(&domain, &spaces));
+    if !is_one_piece {
+        if let Some(pieces) = staged_pieces(&domain, &spaces) {
             recorder.admit_count(pieces)?;
-            return crossed.record(recorder, domain, &copy, &apply_to);
+            return map.record_staged(recorder, domain, &spaces);
         }
         recorder.admit(split(domain.clone(), &spaces))?;
     }
@@ -43,10 +37,9 @@ pub(crate) fn apply(
     // An input that is the output is read through the output's binding.
     let unbound = inputs.iter().zip(&domain.accesses[1..]).filter(is_in_place).count();
     if room.with_more_inputs(unbound).holds(formula.steps.iter()) {
-        let map = Map::new(formula, dst, inputs);
-        return match map.regrouped(recorder, &domain) {
-            Some(regrouped) => regrouped.record(recorder, inputs, &copy, &apply_to),
-            None => map.record(recorder, domain, (!is_whole).then_some(&spaces)),
+        return match map.row_groups(recorder, &domain) {
+            Some(groups) => map.record_replicated(recorder, &groups),
+            None => map.record(recorder, domain, (!is_one_piece).then_some(&spaces)),
         };
     }
     Parts::of(formula, room, inputs, &domain).record(recorder, dst, inputs, &domain)

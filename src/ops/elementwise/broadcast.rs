@@ -8,8 +8,9 @@ use crate::kernel::{Binding, Count, Fetch, Recorder, kernel};
 use crate::layout::Domain;
 use crate::plan::split;
 
+/// The most batch items in one launch.
 const MAX_ITEMS: usize = 12;
-/// How many batch items a thread has in flight. More would take registers from other threads.
+/// How many batch items a thread prefetches at once. More would take registers from other threads.
 const PREFETCH: u32 = 4;
 const MIN_SHARED_BYTES: u64 = 16 << 20;
 
@@ -19,19 +20,13 @@ kernel! {
     params BroadcastParams { items: Count }
 }
 
-macro_rules! numbered {
-    ($name:literal) => {
-        numbered!($name, 0 1 2 3 4 5 6 7 8 9 10 11)
-    };
-    ($name:literal, $($index:literal)*) => {
-        [$(concat!($name, $index)),*]
-    };
-}
-const OUTPUTS: [&str; MAX_ITEMS] = numbered!("dst");
-const OWN_INPUTS: [&str; MAX_ITEMS] = numbered!("own");
+const OUTPUTS: [&str; MAX_ITEMS] =
+    ["dst0", "dst1", "dst2", "dst3", "dst4", "dst5", "dst6", "dst7", "dst8", "dst9", "dst10", "dst11"];
+const OWN_INPUTS: [&str; MAX_ITEMS] =
+    ["own0", "own1", "own2", "own3", "own4", "own5", "own6", "own7", "own8", "own9", "own10", "own11"];
 
 impl Map<'_> {
-    /// Which of two inputs the outermost axis shares, if reading it once for several items would pay.
+    /// Which of two inputs is broadcast along the outermost axis, if reading it once for several items would pay.
     pub(super) fn shared_input(&self, recorder: &Recorder, domain: &Domain) -> Option<usize> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
         let places = <&[_; 2]>::try_from(self.fused.inputs).ok().filter(|_| inner > 0)?;
@@ -42,14 +37,9 @@ impl Map<'_> {
         let is_whole = |input: usize| {
             matches!(places[input].fetch(domain, 1 + input, inner, lanes), Fetch::Aligned | Fetch::Broadcast)
         };
-        let pays =
-            bytes >= MIN_SHARED_BYTES.min(recorder.profile.window / 8) && self.most_items(recorder) >= 2;
-        (pays
-            && self.is_common()
-            && self.dst.stores_whole_vectors(domain, inner, lanes)
-            && is_whole(0)
-            && is_whole(1))
-        .then_some(shared)
+        let is_large = bytes >= MIN_SHARED_BYTES.min(recorder.profile.window / 8);
+        let is_aligned = || self.dst.stores_whole_vectors(domain, inner, lanes) && is_whole(0) && is_whole(1);
+        (is_large && self.most_items(recorder) >= 2 && self.is_common() && is_aligned()).then_some(shared)
     }
 
     /// How many batch items one launch can take.
@@ -87,11 +77,8 @@ impl Map<'_> {
             let reads = OWN_INPUTS[..count].iter().map(|&name| (name, own)).chain([("whole", shared)]);
             for (operand, (name, input)) in (count..).zip(reads) {
                 let kind = formula.input_kinds().nth(input).unwrap_or(formula.result_kind());
-                launch.bind(
-                    Binding::input(name, inputs[input], domain, operand)
-                        .vectors_along(inner, lanes)
-                        .of_kind(kind),
-                );
+                let binding = Binding::input(name, inputs[input], domain, operand);
+                launch.bind(binding.vectors_along(inner, lanes).of_kind(kind));
             }
             launch.walk(&domain.with_operands(&[0, count, 2 * count]), (0..=inner).rev());
             launch.size(vectors.div_ceil(256), self.cost(domain) * count as u64);

@@ -58,7 +58,7 @@ impl Tensor {
         if self.is_contiguous() {
             return Ok(self.clone());
         }
-        run(&Cast { name: "contiguous", src: self, dtype: self.dtype }).map(|[copy]| copy)
+        self.copied("contiguous", self.dtype)
     }
 
     /// The elements in row-major order along one axis, as NumPy's `ravel`. It is a view where the strides
@@ -66,15 +66,12 @@ impl Tensor {
     pub fn flatten(&self) -> Result<Self> {
         let (op, len) = ("flatten", self.elements());
         let shape = [usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?];
-        self.reshape(&shape).or_else(|_| {
-            let [copy] = run(&Cast { name: op, src: self, dtype: self.dtype })?;
-            copy.reshape(&shape)
-        })
+        self.reshape(&shape).or_else(|_| self.copied(op, self.dtype)?.reshape(&shape))
     }
 
     /// A row-major copy in new storage.
     pub fn copy(&self) -> Result<Self> {
-        run(&Cast { name: "copy", src: self, dtype: self.dtype }).map(|[copy]| copy)
+        self.copied("copy", self.dtype)
     }
 
     /// A row-major copy in new storage, converted to `dtype`.
@@ -82,7 +79,11 @@ impl Tensor {
     /// As with Rust's `as`, a float to an integer truncates and saturates, NaN gives 0, and an
     /// integer to an integer wraps. Anything but zero is true.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
-        run(&Cast { name: "cast", src: self, dtype }).map(|[copy]| copy)
+        self.copied("cast", dtype)
+    }
+
+    fn copied(&self, name: &'static str, dtype: DType) -> Result<Self> {
+        run(&Cast { name, src: self, dtype }).map(|[copy]| copy)
     }
 
     /// Writes `src` into this view, broadcast to its shape and [cast](Self::cast) to its dtype.
@@ -95,7 +96,7 @@ impl Tensor {
         let name = "copy_from";
         let spare = src.rank().saturating_sub(self.rank());
         let squeezed = (0..spare).try_fold(src.layout.clone(), |layout, _| layout.squeeze(0, name));
-        // A refusal names the shape that the caller gave.
+        // If the squeezed shape does not broadcast, trying the caller's own shape puts that one in the error.
         let spread = squeezed.and_then(|layout| layout.broadcast_to(self.shape(), name));
         let src = src.with_layout(spread.or_else(|_| src.layout.broadcast_to(self.shape(), name))?);
         run_into(&Cast { name, src: &src, dtype: self.dtype }, [self])

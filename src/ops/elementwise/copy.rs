@@ -12,7 +12,7 @@ pub(crate) fn copy(recorder: &Recorder, dst: Place, src: Place, domain: Domain) 
     apply(recorder, &Formula::of_input(kind), dst, &[src], domain)
 }
 
-/// How a kernel that copies or casts sees its two operands, and the kind that it holds an element as.
+/// The places that a copying or casting kernel binds, and the kind of an element between its load and its store.
 pub(crate) fn for_copying(mut dst: Place, mut src: Place) -> (Place, Place, DType) {
     if dst.dtype == src.dtype {
         // Moving the bits keeps NaN payloads, and dtypes of one width then share their pipelines.
@@ -22,8 +22,7 @@ pub(crate) fn for_copying(mut dst: Place, mut src: Place) -> (Place, Place, DTyp
 }
 
 pub(crate) fn copy_view(recorder: &Recorder, dst: &View, src: &View) -> Result<()> {
-    let shape = dst.shape();
-    copy(recorder, dst.place, src.place, Domain::new(shape, [dst.access(shape), src.access(shape)]))
+    copy(recorder, dst.place, src.place, Domain::of_views(dst.shape(), [dst, src]))
 }
 
 /// Has `record` write a temporary of `dtype`, and casts that into `dst`.
@@ -40,8 +39,7 @@ pub(crate) fn through_temporary(
 
 /// Sets every element of `dst`, which is not empty, to these bits of its dtype.
 pub(crate) fn fill(recorder: &Recorder, dst: &View, bits: u64) -> Result<()> {
-    let (shape, place) = (dst.shape(), dst.place.as_bits());
-    let mut formula = Formula::default();
+    let (mut formula, place) = (Formula::default(), dst.place.as_bits());
     formula.scalar(bits, place.dtype.accumulator());
-    apply(recorder, &formula, place, &[], Domain::new(shape, [dst.access(shape)]))
+    apply(recorder, &formula, place, &[], Domain::of_views(dst.shape(), [dst]))
 }

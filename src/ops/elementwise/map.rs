@@ -1,11 +1,16 @@
-//! One formula over a domain, as plain data.
+//! A formula that fits one kernel: cuts its domain into pieces, and chooses the kernel for each.
 
-use crate::DType;
 use crate::formula::{Formula, Fused};
-use crate::kernel::{Binding, Fetch, Launch, Nans, Options, Place};
+use crate::kernel::{Binding, Fetch, Launch, Nans, Options, Place, Recorder};
 use crate::layout::Domain;
+use crate::plan::{Space, split};
+use crate::{DType, Result};
 
-/// Its domain has the output's access, and then one for each input.
+/// Reads take longer once tensors span several gigabytes, so from an output of this size a thread keeps four
+/// vectors in flight. Below it that costs 3%.
+const MIN_UNROLLED_BYTES: u64 = 4 << 30;
+
+/// An elementwise map. The domains that go with it have the output as operand 0, and then each input.
 #[derive(Clone, Copy)]
 pub(super) struct Map<'a> {
     pub fused: Fused<'a>,
@@ -21,7 +26,7 @@ impl<'a> Map<'a> {
         self.fused.is_common(self.dst.dtype)
     }
 
-    /// How many results one thread may compute.
+    /// How many results one thread may compute, each with its own inlined copy of the formula.
     pub fn most_results(&self) -> u32 {
         self.fused.most_copies(false)
     }
@@ -54,7 +59,7 @@ impl<'a> Map<'a> {
         launch
     }
 
-    /// Binds the output, and then the inputs as `read` has them, all in vectors of `lanes`.
+    /// Binds the output and the inputs in vectors of `lanes`. `read` chooses how each input is fetched.
     pub fn bind(
         &self,
         launch: &mut Launch<'a>,
@@ -64,5 +69,63 @@ impl<'a> Map<'a> {
     ) {
         launch.bind(Binding::output("dst", self.dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));
         self.fused.attach(launch, "formula", lanes, domain, read);
+    }
+
+    /// `domain` is simplified. `spaces` has one for each operand, or is `None` if the domain is a single piece.
+    pub fn record(&self, recorder: &Recorder, domain: Domain, spaces: Option<&[Space]>) -> Result<()> {
+        let Some(shared) = self.shared_input(recorder, &domain) else {
+            return self.record_pieces(recorder, domain, spaces);
+        };
+        let batch = domain.shape[0];
+        let per_launch = batch.div_ceil(batch.div_ceil(self.most_items(recorder)));
+        (0..batch).step_by(per_launch).try_for_each(|first| {
+            let mut items = domain.narrowed(0, first..batch.min(first + per_launch));
+            if items.shape[0] == 1 {
+                items.simplify(0);
+                self.record_pieces(recorder, items, spaces)
+            } else {
+                self.record_items(recorder, &items, shared)
+            }
+        })
+    }
+
+    fn record_pieces(&self, recorder: &Recorder, domain: Domain, spaces: Option<&[Space]>) -> Result<()> {
+        let Some(spaces) = spaces else { return self.launch_piece(recorder, domain) };
+        split(domain, spaces).try_for_each(|mut piece| {
+            piece.domain.simplify(0);
+            self.launch_piece(recorder, piece.domain)
+        })
+    }
+
+    fn launch_piece(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
+        let (inner, lanes) = (domain.rank() - 1, self.lanes());
+        let unroll = |lanes, wanted| if wanted * lanes <= self.most_results() { wanted } else { 1 };
+        let launch = if recorder.profile.is_general(domain.elements(), self.is_common()) {
+            let mut launch = self.aligned(&domain, 1, 1);
+            launch.generalise();
+            launch
+        } else if let Some(transpose) = self.transpose(recorder, &domain) {
+            self.transposed(&domain, transpose)
+        } else if lanes == 1 {
+            self.aligned(&domain, 1, 1)
+        } else if self.dst.stores_whole_vectors(&domain, inner, lanes) {
+            // Where arithmetic takes longer than memory, a second vector amortises a thread's overhead.
+            let wanted = if self.dst.bytes >= MIN_UNROLLED_BYTES {
+                4
+            } else if self.is_arithmetic_bound() {
+                2
+            } else {
+                1
+            };
+            self.aligned(&domain, lanes, unroll(lanes, wanted))
+        } else if let Some(runs) = self.output_runs(&domain, lanes) {
+            if inner == 0 {
+                domain.insert(0);
+            }
+            self.ragged(&domain, &runs, lanes)
+        } else {
+            self.aligned(&domain, 1, unroll(1, 4))
+        };
+        recorder.launch(launch)
     }
 }

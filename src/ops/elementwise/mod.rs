@@ -4,16 +4,15 @@ mod apply;
 mod broadcast;
 mod builder;
 mod cast;
-mod choose;
 mod copy;
-mod crossed;
 mod kernels;
 mod map;
 mod methods;
 mod op;
 mod operators;
 mod parts;
-mod regroup;
+mod replicate;
+mod staged_transpose;
 mod transpose;
 
 pub(crate) use apply::apply;

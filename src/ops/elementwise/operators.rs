@@ -4,12 +4,9 @@ use std::ops;
 
 use crate::{Expr, Operand, Result, Tensor};
 
-macro_rules! on_tensors {
-    ($($name:ident $method:ident |$scalar:ident, $tensor:ident| $scalar_first:expr;)*) => {$(
-        on_tensors!(@one $name $method Tensor, |$scalar, $tensor| $scalar_first);
-        on_tensors!(@one $name $method &Tensor, |$scalar, $tensor| $scalar_first);
-    )*};
-    (@one $name:ident $method:ident $type:ty, |$scalar:ident, $tensor:ident| $scalar_first:expr) => {
+/// One operator, for `$type` on the left of any operand, and on the right of a scalar.
+macro_rules! binary {
+    ($name:ident $method:ident $type:ty, $scalar_first:expr) => {
         impl<T: Into<Operand>> ops::$name<T> for $type {
             type Output = Result<Tensor>;
 
@@ -18,41 +15,36 @@ macro_rules! on_tensors {
             }
         }
 
-        on_tensors!(@left $name $method $type, f32, |$scalar, $tensor| $scalar_first);
-        on_tensors!(@left $name $method $type, i64, |$scalar, $tensor| $scalar_first);
+        binary!(@scalars f32, i64; $name $method $type, $scalar_first);
     };
-    (@left $name:ident $method:ident $type:ty, $left:ty, |$scalar:ident, $tensor:ident| $scalar_first:expr) => {
-        impl ops::$name<$type> for $left {
+    (@scalars $($scalar:ty),*; $name:ident $method:ident $type:ty, $scalar_first:expr) => {$(
+        impl ops::$name<$type> for $scalar {
             type Output = Result<Tensor>;
 
             fn $method(self, tensor: $type) -> Result<Tensor> {
-                let ($scalar, $tensor) = (Expr::from(self), tensor.expr());
-                $scalar_first.run()
+                let formula: fn(Expr, Expr) -> Expr = $scalar_first;
+                formula(self.into(), tensor.expr()).run()
             }
         }
-    };
+    )*};
 }
 
-// Where the order does not matter, a scalar on either side shares one pipeline.
-on_tensors! {
-    Add add |scalar, tensor| tensor + scalar;
-    Sub sub |scalar, tensor| scalar - tensor;
-    Mul mul |scalar, tensor| tensor * scalar;
-    Div div |scalar, tensor| scalar / tensor;
+macro_rules! operators {
+    ($($type:ty),*) => {$(
+        // Where the order does not matter, a scalar on either side shares one pipeline.
+        binary!(Add add $type, |scalar, tensor| tensor + scalar);
+        binary!(Sub sub $type, |scalar, tensor| scalar - tensor);
+        binary!(Mul mul $type, |scalar, tensor| tensor * scalar);
+        binary!(Div div $type, |scalar, tensor| scalar / tensor);
+
+        impl ops::Neg for $type {
+            type Output = Result<Tensor>;
+
+            fn neg(self) -> Result<Tensor> {
+                Tensor::neg(&self)
+            }
+        }
+    )*};
 }
 
-impl ops::Neg for &Tensor {
-    type Output = Result<Tensor>;
-
-    fn neg(self) -> Result<Tensor> {
-        Tensor::neg(self)
-    }
-}
-
-impl ops::Neg for Tensor {
-    type Output = Result<Tensor>;
-
-    fn neg(self) -> Result<Tensor> {
-        -&self
-    }
-}
+operators!(Tensor, &Tensor);

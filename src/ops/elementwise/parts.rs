@@ -11,22 +11,16 @@ impl Parts {
         let pieces =
             domain.elements().saturating_mul(self.scratch_bytes).div_ceil(recorder.profile.scratch());
         recorder.admit_count(pieces.saturating_mul(self.parts.len() as u64))?;
-        self.record_pieces(recorder, dst, inputs, domain)
+        self.record_piece(recorder, dst, inputs, domain)
     }
 
     /// Runs all the parts on one piece before the next, so that scratch is needed for just one.
-    fn record_pieces(
-        &self,
-        recorder: &Recorder,
-        dst: Place,
-        inputs: &[Place],
-        domain: &Domain,
-    ) -> Result<()> {
+    fn record_piece(&self, recorder: &Recorder, dst: Place, inputs: &[Place], domain: &Domain) -> Result<()> {
         let outermost = (0..domain.rank()).find(|&axis| domain.shape[axis] > 1);
         if !recorder.has_scratch_for(domain.elements().saturating_mul(self.scratch_bytes), DType::U8)
             && let Some(halves) = domain.halves(outermost.into_iter())
         {
-            return halves.iter().try_for_each(|half| self.record_pieces(recorder, dst, inputs, half));
+            return halves.iter().try_for_each(|half| self.record_piece(recorder, dst, inputs, half));
         }
         let dense = Access::dense(&domain.shape, |_| true);
         let mut stored = Vec::<Place>::new();

@@ -1,7 +1,7 @@
-//! Keeping the slices that a mask picks.
+//! `compress`: keeping the slices that a mask selects.
 
+use super::compact::Compaction;
 use super::gather::{Outside, gather};
-use super::trues::Trues;
 use crate::kernel::{Recorder, View};
 use crate::layout::{MAX_RANK, Shape};
 use crate::ops::Reduce;
@@ -16,7 +16,7 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 ///
 /// The mask is a 1-d bool of that axis's length. The result's size depends on its values, so
 /// [`run`](Self::run) waits for their count. [`run_into`](Self::run_into) never waits. Without an output,
-/// `explain` and `warm_up` take the mask to be all true. `warm_up_all_sizes` covers any number of trues.
+/// `explain` and `warm_up` take the mask to be all true. `warm_up_all_sizes` covers any count.
 ///
 /// # Errors
 /// Running it gives [`Error::Axis`] for an axis that does not exist, and [`Error::DTypeMismatch`] or
@@ -78,7 +78,7 @@ impl Compress {
     }
 
     /// Queues the op to fill `out` from its start, as far as that has room, and leave the rest. Returns the
-    /// count of all trues as a 0-d i64. `out` has the tensor's shape off the axis, and its dtype unless
+    /// count of true elements as a 0-d i64. `out` has the tensor's shape off the axis, and its dtype unless
     /// another was chosen. It may share storage with the inputs: they count as read first.
     ///
     /// # Errors
@@ -94,7 +94,7 @@ impl Compress {
 
     fn plan_only(&self, out: Targets<1>, wanted: Pipelines) -> Result<Explanation> {
         let Some([out]) = out else {
-            let op = self.keeping_all()?;
+            let op = self.checked("compress")?;
             if wanted == Pipelines::Build {
                 self.counting(op.name)?.warm_up().map_err(|error| error.renamed(op.name))?;
             }
@@ -105,40 +105,37 @@ impl Compress {
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, out: Targets<1>) -> Result<()> {
-        let given = out.map_or_else(|| self.keeping_all(), |[out]| self.filling(out))?;
+        let given = out.map_or_else(|| self.checked("compress"), |[out]| self.filling(out))?;
         let (x, mask) = (trial.tensor(&self.x, |axis| axis)?, trial.tensor(&self.mask, |_| given.axis)?);
-        let (own, room) = (Self { x, mask, ..*self }, trial.len(MAX_RANK, given.room));
-        let with_room =
-            |room, is_filled| own.checked(given.name).map(|op| Compressing { room, is_filled, ..op });
+        let (own, capacity) = (Self { x, mask, ..*self }, trial.len(MAX_RANK, given.capacity));
+        let with_capacity =
+            |capacity, is_exact| own.checked(given.name).map(|op| Compressing { capacity, is_exact, ..op });
         if let Some([out]) = out {
             let count = Tensor::imagined(self.x.gpu(), &[], DType::I64, given.name)?;
-            return trial.plan(&with_room(room, false)?, Some([out, &count]));
+            return trial.plan(&with_capacity(capacity, false)?, Some([out, &count]));
         }
         let len = own.x.shape()[given.axis];
         trial.plan(&own.counting(given.name)?.checked(None)?, None)?;
-        trial.plan(&with_room(room.min(len), true)?, None)?;
-        trial.plan(&with_room(room, false)?, None)?;
-        let in_place = with_room(len, false)?;
+        trial.plan(&with_capacity(capacity.min(len), true)?, None)?;
+        trial.plan(&with_capacity(capacity, false)?, None)?;
+        let in_place = with_capacity(len, false)?;
         trial.input_to_write(&in_place).map_or(Ok(()), |_| trial.plan_in_place(&in_place, &own.x))
     }
 
-    /// The count of trues. The arguments are checked first, so that a bad one is not waited for.
+    /// The reduction that counts the mask's true elements. Arguments are checked first, so that an error needs no wait.
     fn counting(&self, name: &'static str) -> Result<Reduce> {
         self.checked(name).map(|_| Reduce::sum(&self.mask, 0))
     }
 
     fn run_counted(&self, name: &'static str, count: Result<Vec<i64>>) -> Result<Tensor> {
-        let room = count.map_err(|error| error.renamed(name))?[0] as usize;
-        run(&Compressing { room, ..self.checked(name)? }).map(|[kept, _]| kept)
-    }
-
-    fn keeping_all(&self) -> Result<Compressing<'_>> {
-        self.checked("compress")
+        let capacity = count.map_err(|error| error.renamed(name))?[0] as usize;
+        run(&Compressing { capacity, ..self.checked(name)? }).map(|[kept, _]| kept)
     }
 
     pub(crate) fn filling(&self, out: &Tensor) -> Result<Compressing<'_>> {
         let op = self.checked("compress_into")?;
-        Ok(Compressing { room: out.shape().get(op.axis).copied().unwrap_or(op.room), is_filled: false, ..op })
+        let capacity = out.shape().get(op.axis).copied().unwrap_or(op.capacity);
+        Ok(Compressing { capacity, is_exact: false, ..op })
     }
 
     fn checked(&self, name: &'static str) -> Result<Compressing<'_>> {
@@ -146,30 +143,26 @@ impl Compress {
         let (axis, dtype) = (x.layout.axis(self.axis, name)?, self.dtype.unwrap_or(x.dtype));
         mask.check_dtype(DType::Bool, name)?;
         if mask.shape() != [x.shape()[axis]] {
-            return Err(Error::shapes(
-                name,
-                x.shape(),
-                mask.shape(),
-                "the mask must be 1-d, and as long as the axis",
-            ));
+            let rule = "the mask must be 1-d, and as long as the axis";
+            return Err(Error::shapes(name, x.shape(), mask.shape(), rule));
         }
         dtype.accept(x.dtype, name)?;
-        Ok(Compressing { name, x: Some(x), axis, mask, dtype, room: x.shape()[axis], is_filled: true })
+        Ok(Compressing { name, x: Some(x), axis, mask, dtype, capacity: x.shape()[axis], is_exact: true })
     }
 }
 
 /// A compression whose arguments have all been checked. Its outputs are what is kept, and the count.
 pub(crate) struct Compressing<'a> {
     pub(super) name: &'static str,
-    /// Without it, the trues' indices are kept.
+    /// Without it, the indices of the mask's true elements are written.
     pub(super) x: Option<&'a Tensor>,
     pub(super) axis: usize,
     pub(super) mask: &'a Tensor,
     pub(super) dtype: DType,
     /// The output's length along the axis.
-    pub(super) room: usize,
-    /// Whether the trues are known to fill that.
-    pub(super) is_filled: bool,
+    pub(super) capacity: usize,
+    /// Whether exactly that many elements are known to be selected, so that the whole output is written.
+    pub(super) is_exact: bool,
 }
 
 impl Op<2> for Compressing<'_> {
@@ -191,12 +184,12 @@ impl Op<2> for Compressing<'_> {
 
     fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {
         let mut shape = self.x.unwrap_or(self.mask).layout.shape.clone();
-        shape[self.axis] = self.room;
+        shape[self.axis] = self.capacity;
         Ok([(shape, self.dtype), (Shape::new(), DType::I64)])
     }
 
     fn keeps_part_of_output(&self) -> bool {
-        !self.is_filled
+        !self.is_exact
     }
 
     fn record(&self, recorder: &Recorder, [out, count]: &[View; 2]) -> Result<()> {
@@ -212,23 +205,23 @@ impl Op<2> for Compressing<'_> {
         };
         let x = self.x.map(|x| x.view(recorder));
         let Some(x) = x.as_ref().filter(|x| x.layout.elements() != len as u64) else {
-            return Trues { mask, src: x.as_ref().map(line).as_ref(), dst: &line(out) }
+            return Compaction { mask, src: x.as_ref().map(line).as_ref(), dst: &line(out) }
                 .record(recorder, count);
         };
 
-        // Slices of several elements are taken by a list of their indices.
-        let room = if out.layout.elements() == 0 { 0 } else { self.room.min(len) };
-        let indices = recorder.scratch_view(&[room], DType::counting_to(len as u64))?;
-        if room > 0 && !self.is_filled {
+        // Where a slice has several elements, the selected indices are compacted, and the slices gathered by those.
+        let capacity = if out.layout.elements() == 0 { 0 } else { self.capacity.min(len) };
+        let indices = recorder.scratch_view(&[capacity], DType::counting_to(len as u64))?;
+        if capacity > 0 && !self.is_exact {
             fill(recorder, &indices, len as u64)?;
         }
-        Trues { mask, src: None, dst: &indices }.record(recorder, count)?;
-        if room == 0 {
+        Compaction { mask, src: None, dst: &indices }.record(recorder, count)?;
+        if capacity == 0 {
             return Ok(());
         }
         let indices = (axis + 1..x.shape().len()).fold(indices, |all, _| all.with_unit_axis(1));
-        let outside = if self.is_filled { Outside::Impossible } else { Outside::Skipped };
-        gather(recorder, &out.narrowed(axis, 0..room), (x, axis), &indices, outside)
+        let outside = if self.is_exact { Outside::Impossible } else { Outside::Skipped };
+        gather(recorder, &out.narrowed(axis, 0..capacity), (x, axis), &indices, outside)
     }
 }
 
@@ -256,7 +249,7 @@ impl Tensor {
     }
 
     /// Fills `out` from its start with those slices, as far as it has room, and returns the count of all
-    /// trues as a 0-d i64. `out` may be this tensor. This waits for nothing.
+    /// true elements as a 0-d i64. `out` may be this tensor. This waits for nothing.
     pub fn compress_into(&self, axis: isize, mask: &Self, out: &Self) -> Result<Self> {
         Compress::new(self, axis, mask).run_into(out)
     }

@@ -1,12 +1,12 @@
-//! Picking elements by indices or by a mask, and joining tensors.
+//! Gathering by indices, stream compaction by a mask, and joining tensors.
 
+mod compact;
 mod compress;
 mod gather;
 mod join;
 mod nonzero;
 mod pieces;
 mod take;
-mod trues;
 
 pub use compress::Compress;
 pub(super) use gather::{Outside, gather};

@@ -23,7 +23,7 @@ impl Tensor {
         let find = || {
             let is_ready = self.dtype == DType::Bool && self.is_contiguous();
             let mask = if is_ready { self.clone() } else { self.cast(DType::Bool)? };
-            indices_of_trues(&mask, mask.sum(..)?.item()?)
+            true_indices(&mask, mask.sum(..)?.item()?)
         };
         find().map_err(|error: Error| error.renamed("nonzero"))
     }
@@ -41,28 +41,28 @@ impl Tensor {
         let find = async {
             let (count, mask) = engine.on_helper(OP, start).await?;
             let count = count.to_vec_async().await?[0];
-            engine.on_helper(OP, move || indices_of_trues(&mask, count)).await
+            engine.on_helper(OP, move || true_indices(&mask, count)).await
         };
         find.await.map_err(|error: Error| error.renamed(OP))
     }
 }
 
-/// `mask` is a row-major bool with `count` trues.
-fn indices_of_trues(mask: &Tensor, count: i64) -> Result<Tensor> {
+/// `mask` is a row-major bool with `count` true elements.
+fn true_indices(mask: &Tensor, count: i64) -> Result<Tensor> {
     let (name, shape, len) = ("nonzero", mask.shape(), mask.elements());
     let flat = mask.reshape(&[usize::try_from(len).map_err(|_| Error::AxisLength { op: name, len })?])?;
     // Dividing is far quicker in 32 bits.
     let dtype = if shape.len() == 1 { DType::I64 } else { DType::counting_to(len) };
-    let listing =
-        Compressing { name, x: None, axis: 0, mask: &flat, dtype, room: count as usize, is_filled: true };
-    let [places, _] = run(&listing)?;
-    let places = places.unsqueeze(1)?;
+    let capacity = count as usize;
+    let [indices, _] =
+        run(&Compressing { name, x: None, axis: 0, mask: &flat, dtype, capacity, is_exact: true })?;
+    let indices = indices.unsqueeze(1)?;
     if shape.len() == 1 {
-        return Ok(places);
+        return Ok(indices);
     }
     let row = |values: &[i64]| {
         Tensor::from_slice(mask.gpu(), values, &[values.len()]).map(|row| row.expr().cast(dtype))
     };
     let lens = Vec::from_iter(shape.iter().map(|&len| len as i64));
-    places.expr().floor_div(row(&dense_strides(shape))?).remainder(row(&lens)?).cast(DType::I64).run()
+    indices.expr().floor_div(row(&dense_strides(shape))?).remainder(row(&lens)?).cast(DType::I64).run()
 }

@@ -1,7 +1,7 @@
-//! Cuts work in which one operand is addressed by indices.
+//! Splits a gather or a scatter, in which one operand is addressed by indices, into pieces.
 //!
-//! The indexed axis joins the box as one more, along which that operand alone moves, and the splitter cuts
-//! it like any other. A piece's kernel then acts only on the indices that fall in its part of the axis.
+//! The indexed axis joins the domain as one more, along which only that operand moves, and the splitter cuts it
+//! like any other. Each piece's kernel is then predicated on an index falling in its part of the axis.
 
 use smallvec::SmallVec;
 
@@ -12,7 +12,7 @@ use crate::{DType, Error, Result, Tensor};
 
 fields! {
     /// See `wgsl/common/piece.wgsl`.
-    struct PieceParams { lead: Wide, piece_len: Count }
+    struct PieceParams { piece_bias: Wide, piece_len: Count }
     /// See `wgsl/index/indices.wgsl`.
     struct IndexParams { len: Wide, sign_bit: u32 }
     struct IndexedParams { index: IndexParams, piece: PieceParams, indexed_stride: Stride, items: Count }
@@ -21,7 +21,7 @@ fields! {
 impl PieceParams {
     /// The piece has `count` indices of an axis, at most 2^30, from `first`.
     pub fn new(first: usize, count: usize) -> Self {
-        Self { lead: Wide((1u64 << 30).wrapping_sub(first as u64)), piece_len: count as u64 }
+        Self { piece_bias: Wide((MAX_PIECE_LEN as u64).wrapping_sub(first as u64)), piece_len: count as u64 }
     }
 }
 
@@ -32,10 +32,10 @@ impl IndexParams {
     }
 }
 
-/// The most elements in a piece, and the most of the indexed axis. Windows do not bound what is broadcast.
-const MAX_LEN: usize = 1 << 30;
+/// The most elements in a piece, and the most indices of the indexed axis. Windows do not bound a broadcast operand.
+pub(super) const MAX_PIECE_LEN: usize = 1 << 30;
 
-/// Work over `shape`, to which every view broadcasts, but for the indexed one along `axis`.
+/// Work over `shape`. Every view broadcasts to it, except that the indexed view has its own length along `axis`.
 pub(in crate::ops) struct Indexed<'a> {
     pub shape: &'a [usize],
     /// The output, the source, the indices and any more.
@@ -65,7 +65,7 @@ impl Indexed<'_> {
         indexed.layout.shape[self.axis] = 1;
         let access =
             |operand| if operand == self.operand { &indexed } else { self.views[operand] }.access(self.shape);
-        // A first access of its own sets the order of the walk, and bounds a piece.
+        // An extra first access, which is never bound, sets the order of the axes and limits a piece's elements.
         let order = if self.operand == 0 { Access::dense(self.shape, |_| true) } else { access(0) };
         let mut domain =
             Domain::new(self.shape, [order].into_iter().chain((0..self.views.len()).map(access)));
@@ -76,9 +76,9 @@ impl Indexed<'_> {
 
         let own = self.views.iter().map(|view| view.place.space(&recorder.profile));
         let spaces: SmallVec<[Space; 5]> =
-            [Space::at_most(MAX_LEN as u64, 1)].into_iter().chain(own).collect();
-        let pieces = || split(domain.clone(), &spaces).no_longer_than(last, MAX_LEN);
-        if !fits(&domain, &spaces) || domain.shape[last] > MAX_LEN {
+            [Space::at_most(MAX_PIECE_LEN as u64, 1)].into_iter().chain(own).collect();
+        let pieces = || split(domain.clone(), &spaces).no_longer_than(last, MAX_PIECE_LEN);
+        if !fits(&domain, &spaces) || domain.shape[last] > MAX_PIECE_LEN {
             recorder.admit(pieces())?;
         }
         pieces().try_for_each(|mut piece| {
@@ -98,7 +98,7 @@ impl IndexedPiece<'_> {
         crate::layout::elements(&self.domain.shape[..=self.inner()])
     }
 
-    /// The most lanes in which rows can move from `src` to `dst`, where each row has one index.
+    /// The widest vector in which rows can be copied from `src` to `dst`, if each row has a single index.
     pub fn row_lanes(&self, dst: Place, src: Place) -> Option<u32> {
         let is_still = |operand| self.domain.stride(operand, self.inner()) == 0;
         let widths = [16, 8, 4].into_iter().map(|bytes| bytes / dst.dtype.size() as u32);
@@ -112,7 +112,7 @@ impl IndexedPiece<'_> {
         let (work, axis) = (self.work, self.inner() + 1);
         IndexedParams {
             index: IndexParams::new(work.views[2].place, work.axis_len(), work.checks),
-            // An empty axis has one index in the box, and none in truth.
+            // An empty axis was given length 1 in the domain, but no index may fall in it.
             piece: PieceParams::new(self.first, self.domain.shape[axis].min(work.axis_len())),
             indexed_stride: self.domain.stride(work.operand, axis),
             items,
@@ -126,20 +126,20 @@ impl IndexedPiece<'_> {
             .of_kind(DType::U64)
     }
 
-    /// Records `launch`, in which each of 256 threads takes `each` of `items`.
-    pub fn launch(&self, recorder: &Recorder, mut launch: Launch, items: u64, each: u64) -> Result<()> {
-        /// An access at random moves a whole sector.
+    /// Records `launch`, whose workgroups have 256 threads that each take `per_thread` of the `items`.
+    pub fn launch(&self, recorder: &Recorder, mut launch: Launch, items: u64, per_thread: u64) -> Result<()> {
+        /// A random access moves a whole sector. This is in the units of `Profile::pass_cost`.
         const ITEM_COST: u64 = 64;
         if self.work.checks {
             check_indices(recorder, &mut launch, self.work.views[2].place, self.work.axis_len());
         }
         launch.walk(&self.domain, (0..=self.inner()).rev());
-        launch.size(items.div_ceil(256 * each), (items * ITEM_COST).max(8 * self.elements()));
+        launch.size(items.div_ceil(256 * per_thread), (items * ITEM_COST).max(8 * self.elements()));
         recorder.launch(launch)
     }
 }
 
-/// Has the kernel report an index that lies outside.
+/// Binds the slot in which the kernel reports an out-of-range index.
 pub(in crate::ops) fn check_indices(recorder: &Recorder, launch: &mut Launch, indices: Place, len: usize) {
     let check = IndexCheck { len: len as u64, is_signed: indices.dtype.is_signed_integer() };
     launch.bind(Binding::report(recorder.report(check)));
@@ -147,13 +147,9 @@ pub(in crate::ops) fn check_indices(recorder: &Recorder, launch: &mut Launch, in
 
 impl Tensor {
     pub(in crate::ops) fn check_holds_indices(&self, op: &'static str) -> Result<()> {
-        if self.dtype.is_float() || self.dtype == DType::Bool {
-            return Err(Error::DTypeMismatch {
-                op,
-                expected: DType::I64,
-                found: self.dtype,
-                are_indices: true,
-            });
+        let found = self.dtype;
+        if found.is_float() || found == DType::Bool {
+            return Err(Error::DTypeMismatch { op, expected: DType::I64, found, are_indices: true });
         }
         Ok(())
     }

@@ -1,4 +1,4 @@
-//! Picking elements by their indices.
+//! `take` and `take_along`, the public gathers.
 
 use super::gather::{Outside, gather};
 use crate::kernel::{Recorder, View};
@@ -61,14 +61,9 @@ impl Take {
         }
         let mut lines = Shape::from_slice(own);
         lines[axis] = 1;
-        broadcast_shapes(&lines, indices).filter(|_| own.len() == indices.len()).ok_or_else(|| {
-            Error::shapes(
-                op,
-                own,
-                indices,
-                "the indices must have the tensor's rank, and broadcast with it off the axis",
-            )
-        })
+        let rule = "the indices must have the tensor's rank, and broadcast with it off the axis";
+        let shape = broadcast_shapes(&lines, indices).filter(|_| own.len() == indices.len());
+        shape.ok_or_else(|| Error::shapes(op, own, indices, rule))
     }
 }
 

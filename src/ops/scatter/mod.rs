@@ -1,11 +1,12 @@
-//! Writing values where indices say, with the same bits every time.
+//! Deterministic scatters.
 //!
-//! Sums of 32-bit and 64-bit integers are exact in any order, and take atomics. All else takes `runs`.
+//! Sums of 32- and 64-bit integers are exact in any order, so they use atomics. Any other scatter whose duplicate
+//! indices could conflict is a sort and a segmented reduction.
 
 mod atomics;
 mod op;
 mod put;
-mod runs;
+mod sort_reduce;
 
 use crate::ops::reduce::{End, Rule};
 use crate::run::{dtype_method, run_methods};
@@ -43,7 +44,7 @@ use crate::{DType, Operand, Tensor};
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until run() or run_into()"]
 pub struct Scatter {
-    /// How a value meets what is there. Without one it replaces that.
+    /// How a value is combined with the element that is there. Without a rule it replaces that.
     rule: Option<Rule>,
     target: Tensor,
     axis: isize,

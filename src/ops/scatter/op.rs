@@ -1,4 +1,4 @@
-//! A scatter as an op: its shapes, its dtypes and which way it takes.
+//! A scatter as an op: its shapes, its dtypes and the choice of algorithm.
 
 use super::Scatter;
 use super::put::Put;
@@ -11,7 +11,7 @@ use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
 
 impl Scatter {
     /// The axis, and the indices broadcast to the target's shape off it.
-    fn spread_indices(&self) -> Result<(usize, Layout)> {
+    fn broadcast_indices(&self) -> Result<(usize, Layout)> {
         let (op, target, mut indices) = (self.name(), self.target.shape(), self.indices.layout.clone());
         let axis = self.target.layout.axis(self.axis, op)?;
         if self.indices.rank() == 1 {
@@ -35,7 +35,7 @@ impl Scatter {
         }
     }
 
-    /// Checks that `values` broadcast to `spread`, which is the shape of the spread indices.
+    /// Checks that `values` broadcast to `spread`, which is the shape of the broadcast indices.
     fn check_values(&self, values: &Tensor, axis: usize, spread: &[usize]) -> Result<()> {
         let (op, own) = (self.name(), values.shape());
         if broadcast_shapes(own, spread).is_none_or(|both| *both != *spread) {
@@ -76,7 +76,7 @@ impl Scatter {
         if out.place.buffer != target.place.buffer || !out.layout.coincides_with(&target.layout) {
             copy_view(recorder, out, &target)?;
         }
-        let (axis, layout) = self.spread_indices()?;
+        let (axis, layout) = self.broadcast_indices()?;
         if layout.elements() == 0 {
             return Ok(());
         }
@@ -100,9 +100,9 @@ impl Scatter {
             Some(Rule::Sum) if !out.place.dtype.is_float() && out.place.dtype.size() >= 4 => {
                 put.record_atomics(recorder)
             }
-            // Duplicates would all write the same.
+            // The value is constant along the axis, so duplicate indices race only to write the same bits.
             None if values.access(values.shape()).strides[axis] == 0 => put.record(recorder, None),
-            _ => put.record_runs(recorder),
+            _ => put.record_sort_reduce(recorder),
         }
     }
 }
@@ -149,13 +149,13 @@ impl Op for Scatter {
 
     fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
         let (op, target) = (self.name(), &self.target);
-        let (axis, indices) = self.spread_indices()?;
+        let (axis, indices) = self.broadcast_indices()?;
         self.indices.check_holds_indices(op)?;
         match self.values.tensor() {
             Ok(values) => self.check_values(values, axis, &indices.shape)?,
             Err(scalar) => self.scalar_bits(scalar).map(drop)?,
         }
-        // An empty result is never read from the device, so it could not tell of a bad index later.
+        // An empty result is never read from the device, so a bad index could not be reported later.
         if target.shape()[axis] == 0 && indices.elements() > 0 && !self.skips_outside {
             return Err(Error::EmptyAxis { op, axis, shape: target.shape().to_vec() });
         }

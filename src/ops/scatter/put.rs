@@ -1,4 +1,4 @@
-//! A scatter as plain data, and the kernel that writes by indices.
+//! A scatter as plain data, and the kernel that writes values whose indices do not conflict.
 
 use crate::kernel::{Binding, Fetch, Launch, Recorder, View, kernel};
 use crate::ops::elementwise::for_copying;
@@ -15,7 +15,7 @@ kernel! {
 /// `indices` and `values` are not empty, and broadcast to the shape of `dst` off the axis.
 #[derive(Clone, Copy)]
 pub(super) struct Put<'a> {
-    /// How a value meets what is there. Without one it replaces that.
+    /// How a value is combined with the element that is there. Without a rule it replaces that.
     pub rule: Option<Rule>,
     pub dst: &'a View,
     pub axis: usize,
@@ -41,28 +41,27 @@ impl Put<'_> {
         shape
     }
 
-    /// Applies the values where `ends` is true, or all of them. Those must not race.
+    /// Applies all the values, or only those whose flag in `ends` is set. Those that are applied must not conflict.
     pub fn record(&self, recorder: &Recorder, ends: Option<&View>) -> Result<()> {
         let &Self { rule, dst, axis, indices, values, checks } = self;
         let (to, from, kind) = match rule {
             Some(_) => (dst.place, values.place, dst.place.dtype.accumulator()),
             None => for_copying(dst.place, values.place),
         };
+        let monoid = rule.map(|rule| monoid_for(rule, to.dtype));
+        let (has_runs, combines) = (ends.is_some(), monoid.is_some());
         let views = Vec::from_iter([dst, values, indices].into_iter().chain(ends));
         Indexed { shape: &self.shape(), views: &views, operand: 0, axis, checks }.record(recorder, |piece| {
             let (domain, is_general) = (&piece.domain, recorder.profile.is_small(piece.elements()));
             let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
-            let (items, monoid) =
-                (piece.elements() / u64::from(lanes), rule.map(|rule| monoid_for(rule, to.dtype)));
-            let (has_runs, combines) = (ends.is_some(), monoid.is_some());
+            let items = piece.elements() / u64::from(lanes);
             let options =
-                PutOptions { checks, has_runs, combines, monoid: monoid.map(|monoid| monoid.options(false)) };
-            let params =
-                PutParams { indexed: piece.params(items), monoid: monoid.map(|monoid| monoid.params()) };
-            let mut launch = monoid.map_or_else(
-                || Launch::new(options, params, kind),
-                |monoid| monoid.new_launch(options, params),
-            );
+                PutOptions { checks, has_runs, combines, monoid: monoid.map(|it| it.options(false)) };
+            let params = PutParams { indexed: piece.params(items), monoid: monoid.map(|it| it.params()) };
+            let mut launch = match monoid {
+                Some(monoid) => monoid.new_launch(options, params),
+                None => Launch::new(options, params, kind),
+            };
             launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, Fetch::whole(lanes)));
             launch.bind(Binding::input("src", from, domain, 1).vectors_along(piece.inner(), lanes));
             launch.bind(piece.indices(1));

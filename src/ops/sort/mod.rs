@@ -1,15 +1,15 @@
-//! Sorting, and selecting the first k.
+//! Sorting and top-k.
 //!
-//! `lines` sorts what a workgroup can hold, and `radix` the rest. `passes` picks between them, and first
-//! lets `select` narrow a long line down where few results are wanted.
+//! `merge` is a block merge sort of lines that fit a workgroup, and `radix` an LSD radix sort of longer ones. `passes`
+//! chooses between them, after `top_k` has filtered a long line of which few results are wanted.
 
-mod lines;
+mod merge;
 mod op;
 mod order;
 mod passes;
 mod radix;
-mod select;
 mod sorting;
+mod top_k;
 
 pub use op::Sort;
 pub(super) use order::Order;

@@ -73,23 +73,23 @@ impl Sort {
     /// Those of the op, [`Error::ShapeMismatch`] or [`Error::DTypeMismatch`] for other views,
     /// [`Error::SelfOverlap`] for a broadcast one, and [`Error::OutputsOverlap`].
     pub fn run_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
-        run_into(self, self.apart([values, indices])?)
+        run_into(self, self.disjoint([values, indices])?)
     }
 
     planning_methods!(values, indices);
 
     fn plan_only(&self, targets: Targets<2>, wanted: Pipelines) -> Result<Explanation> {
-        explain(self, targets.map(|targets| self.apart(targets)).transpose()?, wanted)
+        explain(self, targets.map(|targets| self.disjoint(targets)).transpose()?, wanted)
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, targets: Targets<2>) -> Result<()> {
         let own = Self { x: trial.broadcast(&self.x)?, ..*self };
-        trial.plan(&own, targets.map(|targets| self.apart(targets)).transpose()?)?;
+        trial.plan(&own, targets.map(|targets| self.disjoint(targets)).transpose()?)?;
         let (None, Some(input)) = (targets, trial.input_to_write(&own)) else { return Ok(()) };
         trial.plan_in_place(&own, &input)
     }
 
-    fn apart<'a>(&self, [values, indices]: [&'a Tensor; 2]) -> Result<[&'a Tensor; 2]> {
+    fn disjoint<'a>(&self, [values, indices]: [&'a Tensor; 2]) -> Result<[&'a Tensor; 2]> {
         let sizes = [values, indices].map(|output| output.dtype.bytes());
         if Arc::ptr_eq(&values.storage, &indices.storage) && values.layout.may_meet(&indices.layout, sizes) {
             return Err(Error::OutputsOverlap { op: self.name });

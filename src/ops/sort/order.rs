@@ -1,4 +1,4 @@
-//! How elements compare; see wgsl/sort/keys.wgsl.
+//! How elements map to unsigned sort keys; see `wgsl/sort/keys.wgsl`.
 
 use crate::DType;
 use crate::kernel::{Count, fields};

@@ -1,4 +1,4 @@
-//! Plans a sort: which way it takes, how many lines at a time, and what goes through dense scratch first.
+//! Plans a sort: its algorithm, how many lines it takes at a time, and which operands are staged in dense scratch.
 
 use super::sorting::{SRC, Sorting};
 use crate::kernel::{Recorder, View};
@@ -6,13 +6,13 @@ use crate::ops::elementwise::copy_view;
 use crate::plan::{fits, split};
 use crate::{DType, Result};
 
-/// Up to this length, the lines of one workgroup share sectors even where they run across memory.
-const MAX_ACROSS: usize = 32;
+/// Up to this many elements, strided lines are read in place, since a workgroup's neighbouring lines share sectors.
+const MAX_STRIDED_LEN: usize = 32;
 
 impl Sorting {
     pub fn record(&self, recorder: &Recorder) -> Result<()> {
         if let Some(shift) = self.block_shift() {
-            return self.record_selection(recorder, shift, |part| part.record(recorder));
+            return self.record_top_k(recorder, shift);
         }
         if self.tile(&recorder.profile).is_none() {
             recorder
@@ -49,17 +49,17 @@ impl Sorting {
                 .try_for_each(|half| self.narrowed(axis, half).record_lines(recorder));
         }
 
-        let stand_in = |operand: usize| match self.operands()[operand] {
+        let staging = |operand: usize| match self.operands()[operand] {
             Some(view) if staged[operand] => recorder.scratch_view(view.shape(), view.place.dtype).map(Some),
             view => Ok(view.cloned()),
         };
-        let src = stand_in(SRC)?.unwrap_or_else(|| self.src.clone());
-        let dense = Self { order: self.order, src, values: stand_in(0)?, indices: stand_in(1)? };
+        let src = staging(SRC)?.unwrap_or_else(|| self.src.clone());
+        let dense = Self { order: self.order, src, values: staging(0)?, indices: staging(1)? };
         if staged[SRC] {
             copy_view(recorder, &dense.src, &self.src)?;
         }
         match tile {
-            Some(tile) => dense.launch_short(recorder, tile)?,
+            Some(tile) => dense.launch_merge_sort(recorder, tile)?,
             None => dense.record_radix(recorder)?,
         }
         (0..SRC).try_for_each(|output| match (self.operands()[output], dense.operands()[output]) {
@@ -68,13 +68,13 @@ impl Sorting {
         })
     }
 
-    /// Whether an operand goes through a dense copy: where its lines run across memory, or leave their
-    /// window. A radix sort of one line takes that window by window.
+    /// Whether an operand goes through a dense copy, because its lines are strided or it spans windows. The radix sort
+    /// of a single line needs no copy for the latter, since it goes window by window.
     fn is_staged(&self, recorder: &Recorder, view: &View) -> bool {
         let (profile, axis) = (&recorder.profile, self.axis());
-        let is_across = view.layout.strides[axis].abs() > 1 && view.shape()[axis] > MAX_ACROSS;
-        let is_cut = view.place.space(profile).window_of(view.layout.reach()).is_none();
-        (is_across && !profile.is_small(view.layout.elements()))
-            || (is_cut && (self.tile(profile).is_some() || self.lines() > 1))
+        let is_strided = view.layout.strides[axis].abs() > 1 && view.shape()[axis] > MAX_STRIDED_LEN;
+        let spans_windows = view.place.space(profile).window_of(view.layout.reach()).is_none();
+        (is_strided && !profile.is_small(view.layout.elements()))
+            || (spans_windows && (self.tile(profile).is_some() || self.lines() > 1))
     }
 }

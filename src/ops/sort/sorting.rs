@@ -14,8 +14,8 @@ fields! {
     struct OutputStrides { values_stride: Stride, indices_stride: Stride }
 }
 
-/// A stable sort along the last axis, of which the outputs take the start. No view is empty, and they have
-/// one shape off that axis. There is at least one output.
+/// A stable sort along the last axis. The outputs, of which there is at least one, get the first results of each line.
+/// No view is empty, and all have the same shape off that axis.
 #[derive(Clone)]
 pub(in crate::ops) struct Sorting {
     pub order: Order,
@@ -63,7 +63,7 @@ impl Sorting {
         Self { order: self.order, src: part(&self.src), values, indices }
     }
 
-    /// The box [lines…, a result's rank, an element's index]. Any element may go to any rank.
+    /// The domain [lines…, output rank, input index]. Any element may go to any rank, so those are separate axes.
     pub(super) fn domain(&self) -> Domain {
         let mut shape = self.shape_with(self.wanted());
         shape.push(self.len());
@@ -78,7 +78,7 @@ impl Sorting {
         self.operands().map(|view| view.map_or(Space::at_most(1, 1), |view| view.place.space(profile)))
     }
 
-    /// `domain` is a part of its own, in which `ranks` is the axis of the results.
+    /// The outputs' options and strides. `domain` is a piece of [`Self::domain`], with the output rank at `ranks`.
     pub(super) fn outputs(&self, domain: &Domain, ranks: usize) -> (Outputs, OutputStrides) {
         let [values_stride, indices_stride] = [VALUES, INDICES].map(|output| domain.stride(output, ranks));
         let outputs =
@@ -91,9 +91,8 @@ impl Sorting {
             launch.bind(Binding::output("values", values.place.as_bits(), domain, VALUES));
         }
         if let Some(indices) = &self.indices {
-            launch.bind(
-                Binding::output("indices", indices.place.as_bits(), domain, INDICES).of_kind(DType::U64),
-            );
+            let binding = Binding::output("indices", indices.place.as_bits(), domain, INDICES);
+            launch.bind(binding.of_kind(DType::U64));
         }
     }
 }

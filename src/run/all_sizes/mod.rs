@@ -1,8 +1,8 @@
 //! Finding every kernel that a call could use, were its axes of other lengths.
 //!
-//! The planners alone know their choices, so they are asked. Planning takes microseconds and no memory: the
-//! call is planned at one set of sizes after another, until new kernels have long stopped turning up. Sizes
-//! that found one are varied further, which leads to the kernels that need several lengths to be just so.
+//! This works like coverage-guided fuzzing of the planners, which alone know their choices. Planning takes microseconds
+//! and no memory, so the call is planned at random sizes until new kernels have long stopped appearing. Sizes that
+//! found one are mutated further, which reaches the kernels that need several lengths to be right at once.
 
 mod sizes;
 #[cfg(test)]
@@ -11,40 +11,40 @@ mod trial;
 
 use foldhash::HashSet;
 
-use self::sizes::{Dice, Sizes};
+use self::sizes::{Mutator, Sizes};
 pub(crate) use self::trial::Trial;
 use super::execute::{Pipelines, known};
 use crate::kernel::Kernel;
 use crate::{Error, Gpu, Result};
 
 pub(crate) const OP: &str = "warm_up_all_sizes";
-/// How many trials in a row must find nothing new, for each kernel found so far and at least.
-const PATIENCE_A_KERNEL: usize = 400;
-const MIN_PATIENCE: usize = 10_000;
+/// The search ends after this many trials in a row find nothing new, for each kernel found so far and at least.
+const STALE_TRIALS_PER_KERNEL: usize = 400;
+const MIN_STALE_TRIALS: usize = 10_000;
 
 /// A builder that can be made again on tensors of other sizes.
 pub(crate) trait Resizable: Sized {
     fn resized(&self, trial: &Trial) -> Result<Self>;
 }
 
-/// What a search found, and sizes that between them use it all.
+/// The kernels that a search found, and a corpus of sizes that between them use all of those.
 struct Found {
     gpu: Gpu,
     op: &'static str,
     #[expect(clippy::vec_box, reason = "they are built as a recording's are")]
     kernels: Vec<Box<Kernel>>,
-    witnesses: Vec<Sizes>,
+    corpus: Vec<Sizes>,
 }
 
 /// `call` makes its tensors through the trial, and then has the trial plan it.
 pub(crate) fn warm_up(call: impl Fn(&Trial) -> Result<()>) -> Result<()> {
     loop {
-        let Found { gpu, op, kernels, witnesses } = search(&call)?;
+        let Found { gpu, op, kernels, corpus } = search(&call)?;
         let before = known(&gpu);
         log::info!("{op}: building up to {} pipelines, for all sizes", kernels.len());
         gpu.engine.pipelines.precompile(&kernels);
-        witnesses.iter().try_for_each(|sizes| attempt(&call, &Trial::new(Some(sizes), Pipelines::Build)))?;
-        // A kernel that did not build has handed its work to others.
+        corpus.iter().try_for_each(|sizes| attempt(&call, &Trial::new(Some(sizes), Pipelines::Build)))?;
+        // A kernel that did not build has ruled out a feature, so search again for those that replace it.
         if known(&gpu) == before {
             return Ok(());
         }
@@ -56,9 +56,9 @@ fn search(call: impl Fn(&Trial) -> Result<()>) -> Result<Found> {
     call(&survey)?;
     let (gpu, op, given) = survey.into_survey()?;
     let limit = gpu.engine.profile().most_pipelines;
-    let (mut kernels, mut witnesses, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
-    let (mut dice, mut sizes, mut fruitless) = (Dice::new(gpu.memory().budget), given.clone(), 0);
-    while fruitless < MIN_PATIENCE.max(PATIENCE_A_KERNEL * kernels.len()) {
+    let (mut kernels, mut corpus, mut seen) = (Vec::new(), Vec::new(), HashSet::default());
+    let (mut mutator, mut sizes, mut stale_trials) = (Mutator::new(gpu.memory().budget), given.clone(), 0);
+    while stale_trials < MIN_STALE_TRIALS.max(STALE_TRIALS_PER_KERNEL * kernels.len()) {
         let (trial, count) = (Trial::new(Some(&sizes), Pipelines::Skip), kernels.len());
         attempt(&call, &trial)?;
         let used = trial.into_kernels().into_iter();
@@ -66,17 +66,17 @@ fn search(call: impl Fn(&Trial) -> Result<()>) -> Result<Found> {
         if kernels.len() > limit {
             return Err(Error::TooManyPipelines { op, limit });
         }
-        fruitless += 1;
+        stale_trials += 1;
         if kernels.len() > count {
-            fruitless = 0;
-            witnesses.push(sizes);
+            stale_trials = 0;
+            corpus.push(sizes);
         }
-        sizes = dice.vary(&given, &witnesses);
+        sizes = mutator.mutate(&given, &corpus);
     }
-    Ok(Found { gpu, op, kernels, witnesses })
+    Ok(Found { gpu, op, kernels, corpus })
 }
 
-/// That no call could be made at a trial's sizes is no failure.
+/// Runs one trial. An error that only means that the call is invalid at these sizes is ignored.
 fn attempt(call: impl Fn(&Trial) -> Result<()>, trial: &Trial) -> Result<()> {
     call(trial).or_else(|error| match error {
         Error::Compile { .. }

@@ -2,8 +2,10 @@
 
 use smallvec::SmallVec;
 
-/// Longer than any tile that a planner rounds to.
+/// 2 to this power is longer than any tile that a planner rounds to.
 const MAX_TILE_BITS: u64 = 14;
+/// How many more launches than the caller's own call a trial may usually take.
+const EXTRA_LAUNCHES: u64 = 48;
 
 #[derive(Clone, Default)]
 pub(super) struct Sizes {
@@ -14,7 +16,7 @@ pub(super) struct Sizes {
     pub growing: u64,
     /// Which input to write into, if the caller named no output.
     pub in_place: usize,
-    /// A longer plan is given up.
+    /// A plan of more launches than this is abandoned.
     pub most_launches: u64,
 }
 
@@ -27,26 +29,24 @@ pub(super) struct Axis {
     pub len: usize,
 }
 
-/// The same draws every time, so that one call always builds the same pipelines.
-pub(super) struct Dice {
+/// Its seed is fixed, so that one call always builds the same pipelines.
+pub(super) struct Mutator {
     random: fastrand::Rng,
-    /// No axis is longer than 2 to this.
+    /// The base-2 logarithm of the longest axis.
     most_bits: u64,
 }
 
-impl Dice {
+impl Mutator {
     /// For tensors of at most `budget` bytes.
     pub fn new(budget: u64) -> Self {
-        Self {
-            random: fastrand::Rng::with_seed(0),
-            most_bits: (budget.max(2).ilog2() + 1).min(usize::BITS - 1).min(42).into(),
-        }
+        let most_bits = (budget.max(2).ilog2() + 1).min(usize::BITS - 1).min(42).into();
+        Self { random: fastrand::Rng::with_seed(0), most_bits }
     }
 
-    /// The caller's own sizes or some that have been fruitful, with a few things changed.
-    pub fn vary(&mut self, given: &Sizes, fruitful: &[Sizes]) -> Sizes {
-        let pick = self.below(2 * fruitful.len() as u64);
-        let mut sizes = fruitful.get(pick as usize).unwrap_or(given).clone();
+    /// The caller's own sizes, or some from the corpus, with a few random changes.
+    pub fn mutate(&mut self, given: &Sizes, corpus: &[Sizes]) -> Sizes {
+        let parent = self.below(2 * corpus.len() as u64);
+        let mut sizes = corpus.get(parent as usize).unwrap_or(given).clone();
         let count = sizes.axes.len() as u64;
         for _ in 0..(1 + self.below(count)).min(count) {
             let [axis, other] = [(); 2].map(|()| self.below(count) as usize);
@@ -57,12 +57,13 @@ impl Dice {
             *bits = [0, u64::MAX, self.below(u64::MAX), *bits][self.below(4) as usize];
         }
         sizes.in_place = self.below(1 << 16) as usize;
-        // Work of thousands of pieces takes as long to plan, and has few kernels of its own.
-        sizes.most_launches = (given.most_launches + 48) * if self.below(64) == 0 { 32 } else { 1 };
+        // Work of thousands of pieces is slow to plan and has few kernels of its own, so few trials allow it.
+        sizes.most_launches =
+            (given.most_launches + EXTRA_LAUNCHES) * if self.below(64) == 0 { 32 } else { 1 };
         sizes
     }
 
-    /// A length to follow `now`, in a call that has an axis of `other` too.
+    /// A new length for an axis that is `now` long. It may be that of another axis, `other`.
     fn len(&mut self, now: u64, other: u64) -> u64 {
         let rough = match self.below(16) {
             0 => return other,

@@ -1,6 +1,6 @@
-//! Settles duplicates by sorting. A stable sort of the indices brings equal ones together in their own order,
-//! a segmented scan combines each run's values, and the run's last element alone is written. The order of
-//! all additions is fixed, and the work is the same however the indices fall.
+//! Scatter by sort-and-segmented-reduce. A stable sort of the indices brings duplicates together in their original
+//! order, a segmented scan combines each run's values, and only the run's last element is written. The order of all
+//! additions is fixed, and the work does not depend on how the indices are distributed.
 
 use super::put::{Put, monoid_for};
 use crate::formula::Formula;
@@ -17,24 +17,24 @@ use crate::{DType, Error, Result};
 kernel! { "scatter/keys", options Keys { checks: bool } params KeyParams { index: IndexParams, items: Count } }
 
 impl Put<'_> {
-    pub fn record_runs(&self, recorder: &Recorder) -> Result<()> {
+    pub fn record_sort_reduce(&self, recorder: &Recorder) -> Result<()> {
         let (axis, last) = (self.axis, self.dst.shape().len() - 1);
-        // What is only repeated off the axis is worked on once.
-        let once = |view: &View| {
+        // Lines that are broadcast copies of one another are sorted and reduced only once.
+        let unbroadcast = |view: &View| {
             let repeats = (0..=last).filter(|&other| other != axis && view.layout.strides[other] == 0);
             repeats.fold(view.clone(), |view, other| view.narrowed(other, 0..1))
         };
-        let (indices, values) = (once(self.indices), once(self.values));
+        let (indices, values) = (unbroadcast(self.indices), unbroadcast(self.values));
         let (lines, len) = (indices.with_last(axis), indices.shape()[axis]);
 
         let order = Order::of_counts(self.dst.shape()[axis] as u64);
         let keys = recorder.scratch_view(lines.shape(), order.dtype)?;
         self.write_keys(recorder, &keys, &lines)?;
         let sorted = recorder.scratch_view(lines.shape(), order.dtype)?;
-        let sources = recorder.scratch_view(lines.shape(), DType::counting_to(len as u64))?;
-        Sorting { order, src: keys, values: Some(sorted.clone()), indices: Some(sources.clone()) }
+        let permutation = recorder.scratch_view(lines.shape(), DType::counting_to(len as u64))?;
+        Sorting { order, src: keys, values: Some(sorted.clone()), indices: Some(permutation.clone()) }
             .record(recorder)?;
-        let borders = borders(recorder, &sorted)?;
+        let heads = head_flags(recorder, &sorted)?;
 
         let shape: Shape = indices.shape().iter().zip(values.shape()).map(|(&a, &b)| a.max(b)).collect();
         let own = self.dst.place.dtype;
@@ -44,22 +44,22 @@ impl Put<'_> {
             _ => own,
         };
         let totals = recorder.scratch_view(&shape, dtype)?;
-        gather(recorder, &totals, (&values, axis), &sources.with_last(axis), Outside::Impossible)?;
+        gather(recorder, &totals, (&values, axis), &permutation.with_last(axis), Outside::Impossible)?;
         if let Some(rule) = self.rule {
-            let starts = borders.narrowed(last, 0..len);
+            let starts = heads.narrowed(last, 0..len);
             scan_in_place(recorder, monoid_for(rule, dtype), &totals.with_last(axis), Some(&starts), false)?;
             if matches!(rule, Rule::Extreme(_)) && !own.is_float() {
                 saturate(recorder, &totals, own)?;
             }
         }
-        let ends = borders.narrowed(last, 1..len + 1).with_last(axis);
+        let ends = heads.narrowed(last, 1..len + 1).with_last(axis);
         Put { indices: &sorted.with_last(axis), values: &totals, checks: false, ..*self }
             .record(recorder, Some(&ends))
     }
 
     fn write_keys(&self, recorder: &Recorder, keys: &View, indices: &View) -> Result<()> {
         let (shape, len) = (keys.shape(), self.dst.shape()[self.axis]);
-        let mut domain = Domain::new(shape, [keys.access(shape), indices.access(shape)]);
+        let mut domain = Domain::of_views(shape, [keys, indices]);
         domain.simplify(0);
         let spaces = [keys, indices].map(|view| view.place.space(&recorder.profile));
         recorder.admit(split(domain.clone(), &spaces))?;
@@ -82,8 +82,8 @@ impl Put<'_> {
 /// Clamps the integers of `totals` to the range of `target`, so that converting them keeps their order.
 fn saturate(recorder: &Recorder, totals: &View, target: DType) -> Result<()> {
     let (dtype, shape) = (totals.place.dtype, totals.shape());
-    let (own, held) = (dtype.integers(), target.integers());
-    let common = own.start.max(held.start)..own.end.min(held.end);
+    let (own, limits) = (dtype.integers(), target.integers());
+    let common = own.start.max(limits.start)..own.end.min(limits.end);
     if common == own {
         return Ok(());
     }
@@ -91,29 +91,25 @@ fn saturate(recorder: &Recorder, totals: &View, target: DType) -> Result<()> {
     let value = formula.input(kind);
     let [low, high] = [common.start, common.end - 1].map(|bound| formula.scalar(bound as u64, kind));
     formula.push(Source::Call { name: "clamp", class: dtype.class(), cost: 4 }, &[value, low, high], kind);
-    let domain = Domain::new(shape, [totals.access(shape), totals.access(shape)]);
-    apply(recorder, &formula, totals.place, &[totals.place], domain)
+    apply(recorder, &formula, totals.place, &[totals.place], Domain::of_views(shape, [totals; 2]))
 }
 
 /// For each line of `sorted`, whether a run starts at each index, and at one past the last.
-fn borders(recorder: &Recorder, sorted: &View) -> Result<View> {
+fn head_flags(recorder: &Recorder, sorted: &View) -> Result<View> {
     let (mut shape, kind) = (sorted.layout.shape.clone(), sorted.place.dtype);
     let (last, len) = (shape.len() - 1, shape[shape.len() - 1]);
     shape[last] =
         len.checked_add(16 - len % 16).ok_or(Error::AxisLength { op: recorder.op, len: len as u64 + 1 })?;
-    let borders = recorder.scratch_view(&shape, DType::Bool)?;
-    fill(recorder, &borders, 1)?;
+    let heads = recorder.scratch_view(&shape, DType::Bool)?;
+    fill(recorder, &heads, 1)?;
     if len > 1 {
         let mut formula = Formula::default();
         let neighbours = [formula.input(kind), formula.input(kind)];
         formula.push(Source::Call { name: "ne", class: kind, cost: 1 }, &neighbours, DType::U32);
-        let views = [
-            borders.narrowed(last, 1..len),
-            sorted.narrowed(last, 1..len),
-            sorted.narrowed(last, 0..len - 1),
-        ];
-        let domain = Domain::new(views[0].shape(), views.iter().map(|view| view.access(view.shape())));
-        apply(recorder, &formula, borders.place, &[sorted.place; 2], domain)?;
+        let flags = heads.narrowed(last, 1..len);
+        let [this, previous] = [1..len, 0..len - 1].map(|range| sorted.narrowed(last, range));
+        let domain = Domain::of_views(flags.shape(), [&flags, &this, &previous]);
+        apply(recorder, &formula, heads.place, &[sorted.place; 2], domain)?;
     }
-    Ok(borders)
+    Ok(heads)
 }

@@ -1,4 +1,4 @@
-//! The kernel for lines that a workgroup can hold.
+//! Launches the block merge sort, for lines that fit a workgroup's tile.
 
 use super::order::OrderParams;
 use super::sorting::{OutputStrides, Outputs, SRC, Sorting};
@@ -15,22 +15,26 @@ kernel! {
     }
 }
 
+/// The keys of the tile that sorts fastest. A longer line may take twice that.
+const TILE_BYTES: usize = 8 << 10;
+/// The workgroup memory that a double tile needs, with its padding.
+const DOUBLE_TILE_MEMORY: u32 = 17 << 10;
+
 impl Sorting {
-    /// The longest line that a workgroup sorts at its best. The keys take 8 KiB.
     pub(super) fn usual_tile(&self) -> usize {
-        (8 << 10) / self.order.kind().size()
+        TILE_BYTES / self.order.kind().size()
     }
 
-    /// The elements that a workgroup takes, if it can hold a line.
+    /// The elements in a workgroup's tile, if a line fits one.
     pub(super) fn tile(&self, profile: &Profile) -> Option<usize> {
-        let (usual, has_room) = (self.usual_tile(), profile.workgroup_bytes >= 17 << 10);
+        let (usual, has_memory) = (self.usual_tile(), profile.workgroup_bytes >= DOUBLE_TILE_MEMORY);
         // A line's indices must fit a window too.
-        let doubled = (has_room && profile.scratch() >= 16 * usual as u64).then_some(2 * usual);
+        let doubled = (has_memory && profile.scratch() >= 16 * usual as u64).then_some(2 * usual);
         [usual].into_iter().chain(doubled).find(|&tile| self.len() <= tile)
     }
 
-    /// Its lines are short, and each operand lies in one window.
-    pub(super) fn launch_short(&self, recorder: &Recorder, tile: usize) -> Result<()> {
+    /// Each line fits `tile`, and each operand lies in one window.
+    pub(super) fn launch_merge_sort(&self, recorder: &Recorder, tile: usize) -> Result<()> {
         /// About the instructions for one element, in the units of `Profile::pass_cost`.
         const COST: u64 = 64;
         let mut domain = self.domain();
