@@ -1,20 +1,20 @@
-// Combines the states of each team of a workgroup, in a fixed tree. The monoid must be commutative.
-// There are `params.teams` of `params.team_size` threads, and any left over belong to none.
+// A block reduction for each team of a workgroup: a fixed radix-4 tree in workgroup memory, for a commutative monoid.
+// There are `params.teams` of `params.team_size` threads, and any threads left over are inactive.
 var<workgroup> team_states: array<State, 256>;
 
-struct Seat {
+struct Member {
     team: u32,
-    member: u32,
-    is_taken: bool,
+    rank: u32,
+    is_active: bool,
 }
 
-// Neighbouring threads go to `params.abreast` teams in turn, until those are full. `params.per_abreast` and
-// `params.per_team` are 2^16 over that number and over a team's size.
-fn seat_of(thread: u32) -> Seat {
-    let turn = (thread * params.per_abreast) >> 16u;
-    let batch = (turn * params.per_team) >> 16u;
-    let team = thread - (turn - batch) * params.abreast;
-    return Seat(team, turn - batch * params.team_size, thread < params.teams * params.team_size);
+// A thread's team and its rank there. Threads go round-robin to sets of `params.interleave` teams, so that teams on
+// neighbouring lines read coalesced. The reciprocals have 16 fraction bits, and take the place of divisions.
+fn member_of(thread: u32) -> Member {
+    let cycle = (thread * params.interleave_reciprocal) >> 16u;
+    let team_set = (cycle * params.team_size_reciprocal) >> 16u;
+    let team = thread - (cycle - team_set) * params.interleave;
+    return Member(team, cycle - team_set * params.team_size, thread < params.teams * params.team_size);
 }
 
 // Every thread must call this, and gets its own team's total. Between two calls there must be a barrier.
@@ -22,20 +22,20 @@ fn team_total(own: State, thread: u32) -> State {
     if params.team_size == 1u {
         return own;
     }
-    // With the teams interleaved, the threads that have work in each round are the first ones.
-    let seat = seat_of(thread);
-    team_states[select(thread, seat.member * params.teams + seat.team, seat.is_taken)] = own;
-    for (var left = params.team_size; left > 1u; left = (left + 3u) / 4u) {
-        let kept = (left + 3u) / 4u * params.teams;
+    // States are stored rank-major, so the threads that have work in each round are the first ones.
+    let member = member_of(thread);
+    team_states[select(thread, member.rank * params.teams + member.team, member.is_active)] = own;
+    for (var remaining = params.team_size; remaining > 1u; remaining = (remaining + 3u) / 4u) {
+        let kept = (remaining + 3u) / 4u * params.teams;
         workgroupBarrier();
         if thread < kept {
-            let count = left * params.teams;
+            let count = remaining * params.teams;
 //% for i in [1, 2, 3]
-            let other{{ i }} = either(IDENTITY, team_states[min(thread + {{ i }}u * kept, 255u)], thread + {{ i }}u * kept < count);
+            let other{{ i }} = select_state(IDENTITY, team_states[min(thread + {{ i }}u * kept, 255u)], thread + {{ i }}u * kept < count);
 //% endfor
-            team_states[thread] = settled(combine(combine(team_states[thread], other1), combine(other2, other3)));
+            team_states[thread] = renormalised(combine(combine(team_states[thread], other1), combine(other2, other3)));
         }
     }
     workgroupBarrier();
-    return team_states[seat.team];
+    return team_states[member.team];
 }

@@ -1,7 +1,7 @@
 // Each runs its body once, and again if that is a float sum which has overflowed. See `monoid/float_sum`.
 
 // For a thread that works alone. The body is written out twice, so that the first attempt pays nothing for the second.
-//% macro own_attempts()
+//% macro thread_attempts()
 //% if MAY_OVERFLOW
     {
         begin_attempt(0u);
@@ -17,7 +17,7 @@
 //% endmacro
 
 // For a workgroup, all of which tries again if any thread must. Every thread must pass a barrier in the body.
-//% macro shared_attempts()
+//% macro workgroup_attempts()
 //% if MAY_OVERFLOW
     for (var attempt = 0u; attempt < 2u; attempt++) {
         begin_attempt(attempt);

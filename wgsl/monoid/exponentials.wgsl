@@ -1,6 +1,6 @@
-// The sum of e^x, as `weight`·e^`peak`. The peak is the largest x, held to the finite floats, so that no
-// step takes infinity from infinity.
-//% from "common/tree" import real_tree
+// Online softmax: the sum of e^x is `weight`·e^`peak`. The peak is the running maximum, clamped to the finite floats so
+// that no step subtracts infinity from infinity.
+//% from "common/tree" import masked_tree
 struct State {
     peak: f32,
     weight: f32,
@@ -13,12 +13,12 @@ fn pack(state: State) -> Words { return Words(bits_of(state.peak), bits_of(state
 fn unpack(words: Words) -> State { return State(from_bits(words[0]), from_bits(words[1])); }
 fn finish(state: State) -> f32 { return add_f32(state.peak, log_f32(state.weight)); }
 
-fn gather(block: Block) -> State {
-    let values = array({% for i in range(BLOCK) %}block[{{ i }}].value, {% endfor %});
-    let highest = {{ real_tree("max", "values", "either_float", "-LARGEST", BLOCK, RUN) }};
+fn thread_reduce(elements: Fragment) -> State {
+    let values = array({% for i in range(FRAGMENT) %}elements[{{ i }}].value, {% endfor %});
+    let highest = {{ masked_tree("max", "values", "select_float", "-LARGEST", FRAGMENT, MASK_RUN) }};
     let peak = replaced(highest, is_finite_f32(highest) == 0u, sign_bit_of(highest) | bits_of(LARGEST));
-    let weights = array({% for i in range(BLOCK) %}falloff_f32(values[{{ i }}], peak), {% endfor %});
-    return State(peak, {{ real_tree("plus", "weights", "either_float", "0f", BLOCK, RUN) }});
+    let weights = array({% for i in range(FRAGMENT) %}falloff_f32(values[{{ i }}], peak), {% endfor %});
+    return State(peak, {{ masked_tree("plus", "weights", "select_float", "0f", FRAGMENT, MASK_RUN) }});
 }
 
 fn combine(a: State, b: State) -> State {
@@ -27,10 +27,10 @@ fn combine(a: State, b: State) -> State {
     return State(peak, fma(weights.y, falloff_f32(min(a.peak, b.peak), peak), weights.x));
 }
 
-// The peak, and then what softmax multiplies by or log_softmax takes away.
+// The peak, and then the factor of a softmax or the subtrahend of a log_softmax.
 //% if STATISTICS
 fn statistics(state: State) -> array<f32, 2> {
-    let has_no_shares = !is_between(bits_of(state.weight), 1u, infinity_bits());
-    return array(state.peak, replaced({{ "log_f32(state.weight)" if RULE == "log_softmax" else "1f / state.weight" }}, has_no_shares, nan_bits()));
+    let is_undefined = !is_between(bits_of(state.weight), 1u, infinity_bits());
+    return array(state.peak, replaced({{ "log_f32(state.weight)" if RULE == "log_softmax" else "1f / state.weight" }}, is_undefined, nan_bits()));
 }
 //% endif

@@ -7,5 +7,5 @@ const IDENTITY = Key();
 fn lift(value: Acc) -> State { return key_of(value); }
 fn combine(a: State, b: State) -> State { return larger(a, b); }
 fn finish(state: State) -> Acc { return value_of(state); }
-fn pack(state: State) -> Words { return {{ words_of("state", 2 if accumulator == "u64" else 1) }}; }
+fn pack(state: State) -> Words { return {{ words_of("state") }}; }
 fn unpack(words: Words) -> State { return stored_key(words); }

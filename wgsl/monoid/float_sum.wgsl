@@ -36,7 +36,7 @@ fn unshrunk(shrunk: f32) -> f32 {
     return replaced(mul_f32(shrunk, 0x1p64f), is_borderline, sign_bit_of(shrunk) | bits_of(0x1.fffffep127f));
 }
 
-// In scratch a sum lies at both scales. One that only the retry could find is NaN at the first.
+// Scratch holds a sum both plain and times 2^-64. If only the retry could find it, the plain word is NaN.
 fn unpack(words: Words) -> State { return from_bits(select(words[0], words[1], is_retry)); }
 
 fn pack(state: State) -> Words {
@@ -64,7 +64,7 @@ fn finish(state: State) -> f32 {
 //% endif
 }
 
-// A scatter sums the values for an element before it adds the element, so their total may be up to twice the largest
+// NaN boxing. A scatter sums an element's values before it adds the element, so their total may reach twice the largest
 // float though every partial sum is in range. With BOXES such a total is a NaN whose payload holds its leading digits.
 //% if BOXES
 const PAYLOAD_BITS = 0x3fffffu;

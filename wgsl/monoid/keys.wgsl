@@ -1,5 +1,5 @@
-// Values as unsigned keys, of which the largest wins. `params.flip` is all ones for a minimum. The key 0 is
-// the value that every other beats, which for integers is `params.worst`.
+// Order-preserving unsigned keys, as in a radix sort, of which the largest wins. `params.flip` is all ones for a
+// minimum. Key 0 is the value that loses to every other, which for integers is `params.worst`.
 //% if accumulator == "u64"
 alias Key = vec2<u32>;
 

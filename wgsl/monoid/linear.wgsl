@@ -1,4 +1,5 @@
-// The maps h -> factor·h + term, one after another. The result is what they make of 0.
+// A first-order linear recurrence, as the composition of affine maps h -> factor·h + term. The result is the value at
+// 0.
 //% from "monoid/words" import padded
 //% include "monoid/unbounded"
 
@@ -10,7 +11,7 @@ struct State {
 const IDENTITY = State(UNBOUNDED_ONE, UNBOUNDED_ZERO);
 
 fn lift(factor: f32, term: f32) -> State { return State(unbounded(factor), unbounded(term)); }
-fn settled(state: State) -> State { return State(rescaled(state.factor), rescaled(state.term)); }
+fn renormalised(state: State) -> State { return State(rescaled(state.factor), rescaled(state.term)); }
 fn finish(state: State) -> f32 { return bounded(state.term); }
 
 fn combine(a: State, b: State) -> State {

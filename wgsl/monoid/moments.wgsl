@@ -1,8 +1,9 @@
-// A count, a mean, and the sum of squared distances from it. For the RULE "rms" the mean is held at 0.
+// Welford's count, mean and sum of squared deviations, merged by Chan's update. The RULE "rms" holds the mean at 0.
 //
-// The mean is the sum of two floats, which keeps it sharp however far from zero the values lie. Distances
-// are counted in `unit`, a power of two near the largest, so that their squares stay in range. All are on NORM_SCALE.
-//% from "common/tree" import real_tree
+// The mean is the sum of two floats, which keeps it accurate however far from zero the values lie. Deviations are
+// counted in `unit`, a power of two near the largest, so that their squares stay in range. Values are scaled by
+// NORM_SCALE.
+//% from "common/tree" import masked_tree
 struct State {
     count: f32,
     mean: f32,
@@ -19,35 +20,35 @@ fn squares_in(state: State, unit: f32) -> f32 { return mul_f32(state.squares, sq
 
 fn farther(a: f32, b: f32) -> f32 { return max(abs(a), abs(b)); }
 
-// The mean is found as a step from the block's first value.
-fn gather(block: Block) -> State {
+// Two passes over registers. The first finds the mean as a shift from the fragment's first value.
+fn thread_reduce(elements: Fragment) -> State {
     var count = 0f;
     var first = 0f;
-//% for i in range(0, BLOCK, RUN) | reverse
-    count += select(0f, f32(RUN), block[{{ i }}].is_real);
+//% for i in range(0, FRAGMENT, MASK_RUN) | reverse
+    count += select(0f, f32(MASK_RUN), elements[{{ i }}].is_valid);
 //% if RULE != "rms"
-    first = either_float(first, block[{{ i }}].value, block[{{ i }}].is_real);
+    first = select_float(first, elements[{{ i }}].value, elements[{{ i }}].is_valid);
 //% endif
 //% endfor
     first = mul_f32(first, NORM_SCALE);
-    let steps = array({% for i in range(BLOCK) %}norm_difference_f32(block[{{ i }}].value, first), {% endfor %});
-    let unit = unit_for({{ real_tree("farther", "steps", "either_float", "0f", BLOCK, RUN) }});
+    let deltas = array({% for i in range(FRAGMENT) %}norm_difference_f32(elements[{{ i }}].value, first), {% endfor %});
+    let unit = unit_for({{ masked_tree("farther", "deltas", "select_float", "0f", FRAGMENT, MASK_RUN) }});
 //% if RULE == "rms"
     let mean = 0f;
     let rest = 0f;
 //% else
-    let shift = {{ real_tree("plus", "steps", "either_float", "0f", BLOCK, RUN) }} / max(count, 1f);
+    let shift = {{ masked_tree("plus", "deltas", "select_float", "0f", FRAGMENT, MASK_RUN) }} / max(count, 1f);
     let mean = add_f32(shift, first);
     let rest = sub_f32(shift, sub_f32(mean, first));
 //% endif
-    // From the values again, so that the steps need no registers beside them.
+    // These start from the values again, so that `deltas` need not stay in registers.
     let distances = array(
-//% for i in range(BLOCK)
-        fma(norm_difference_f32(block[{{ i }}].value, mean), in_units(1f, unit), in_units(-rest, unit)),
+//% for i in range(FRAGMENT)
+        fma(norm_difference_f32(elements[{{ i }}].value, mean), in_units(1f, unit), in_units(-rest, unit)),
 //% endfor
     );
-    let squares = array({% for i in range(BLOCK) %}distances[{{ i }}] * distances[{{ i }}], {% endfor %});
-    return State(count, mean, rest, {{ real_tree("plus", "squares", "either_float", "0f", BLOCK, RUN) }}, unit);
+    let squares = array({% for i in range(FRAGMENT) %}distances[{{ i }}] * distances[{{ i }}], {% endfor %});
+    return State(count, mean, rest, {{ masked_tree("plus", "squares", "select_float", "0f", FRAGMENT, MASK_RUN) }}, unit);
 }
 
 fn combine(a: State, b: State) -> State {
@@ -56,16 +57,16 @@ fn combine(a: State, b: State) -> State {
     let unit = max(a.unit, b.unit);
     return State(count, 0f, 0f, squares_in(a, unit) + squares_in(b, unit), unit);
 //% else
-    // The mean moves from the heavier side, and so by less than a deviation.
-    let heavier = either(b, a, a.count >= b.count);
-    let lighter = either(a, b, a.count >= b.count);
-    let gap = replaced(add_f32(sub_f32(lighter.mean, heavier.mean), lighter.mean_rest - heavier.mean_rest), lighter.count == 0f, 0u);
-    let share = lighter.count / max(count, 1f);
-    let shift = fma(gap, share, heavier.mean_rest);
-    let mean = add_f32(shift, heavier.mean);
+    // The update starts from the side with the larger count, so the mean moves by less than a standard deviation.
+    let major = select_state(b, a, a.count >= b.count);
+    let minor = select_state(a, b, a.count >= b.count);
+    let gap = replaced(add_f32(sub_f32(minor.mean, major.mean), minor.mean_rest - major.mean_rest), minor.count == 0f, 0u);
+    let share = minor.count / max(count, 1f);
+    let shift = fma(gap, share, major.mean_rest);
+    let mean = add_f32(shift, major.mean);
     let unit = max(max(a.unit, b.unit), unit_for(gap));
-    let squares = fma(square_f32(in_units(gap, unit)), heavier.count * share, squares_in(a, unit) + squares_in(b, unit));
-    return State(count, mean, sub_f32(shift, sub_f32(mean, heavier.mean)), squares, unit);
+    let squares = fma(square_f32(in_units(gap, unit)), major.count * share, squares_in(a, unit) + squares_in(b, unit));
+    return State(count, mean, sub_f32(shift, sub_f32(mean, major.mean)), squares, unit);
 //% endif
 }
 
@@ -74,8 +75,8 @@ fn pack(state: State) -> Words { return Words({% for field in fields %}bits_of(s
 fn unpack(words: Words) -> State { return State({% for field in fields %}from_bits(words[{{ loop.index0 }}]), {% endfor %}); }
 
 //% if STATISTICS
-// One over the root of the variance plus eps. Unless the mean is held at 0, its first part comes before
-// that, and after it what the second part adds to a result.
+// "rms" gives only the scale, 1 / sqrt(variance + eps). A layer norm gives the mean's high part, the scale, and the
+// correction that the mean's low part adds to each result.
 fn statistics(state: State) -> array<f32, STATISTICS> {
     let root_eps = mul_f32(from_bits(params.root_eps), NORM_SCALE);
     let unit = max(state.unit, unit_for(root_eps));

@@ -1,4 +1,4 @@
-// The first index of the largest or the smallest value. NaN wins. Elements count from `params.first_index`.
+// Argmax and argmin: the first index of the extreme value. NaN wins. Elements count from `params.first_index`.
 //% from "common/tree" import tree
 //% include "monoid/keys"
 
@@ -18,20 +18,20 @@ fn finish(state: State) -> vec2<u32> {
     return vec2(low, params.first_index_high + u32(low < state.index));
 }
 
-fn gather(block: Block) -> State {
-    let keys = array({% for i in range(BLOCK) %}select(Key(), tying_key(block[{{ i }}].value), block[{{ i }}].is_real), {% endfor %});
-    let highest = {{ tree("larger", "keys", BLOCK) }};
+fn thread_reduce(elements: Fragment) -> State {
+    let keys = array({% for i in range(FRAGMENT) %}select(Key(), tying_key(elements[{{ i }}].value), elements[{{ i }}].is_valid), {% endfor %});
+    let highest = {{ tree("larger", "keys", FRAGMENT) }};
     let best = {{ "min(highest, 2u * EXPONENT_BITS + 1u)" if accumulator == "f32" else "highest" }};
     var index = IDENTITY.index;
-//% for i in range(BLOCK)
-    index = select(index, min(index, block[{{ i }}].index), block[{{ i }}].is_real & !beats(best, keys[{{ i }}]));
+//% for i in range(FRAGMENT)
+    index = select(index, min(index, elements[{{ i }}].index), elements[{{ i }}].is_valid & !beats(best, keys[{{ i }}]));
 //% endfor
     return State(best, index);
 }
 
 fn tying_key(value: Acc) -> Key {
 //% if accumulator == "f32"
-    // The two zeros tie. NaNs of both signs land above infinity, where `gather` makes them tie too.
+    // The two zeros tie. NaNs of both signs land above infinity, where `thread_reduce` makes them tie too.
     return EXPONENT_BITS + magnitude_bits(value) * ((bitcast<u32>(bitcast<i32>(value) >> 31u) ^ params.flip) | 1u);
 //% else
     return key_of(value);

@@ -1,8 +1,8 @@
-// Scans lines that run across memory. Each of 256 threads walks one chunk of LANES neighbouring lines,
-// ITEMS elements at a time. With PREFETCH it reads them a turn early. With no dst, it writes only each chunk's total.
-// The host guarantees that LANES divides the innermost axis.
+// A serial scan in each thread, for lines that run across memory, so that neighbouring threads read coalesced. Each of
+// 256 threads takes one chunk of LANES neighbouring lines, ITEMS elements a step, and with PREFETCH loads a step ahead.
+// The host guarantees that LANES divides the innermost axis. `scan/carry` and `scan/partial` have the other options.
 //% from "common/entry" import for_each_item
-//% from "monoid/attempts" import own_attempts
+//% from "monoid/attempts" import thread_attempts
 //% include "common/prelude"
 //% include "scan/carry"
 
@@ -15,10 +15,10 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
 //% call for_each_item()
     let line_vectors = params.lines / LANES;
     let chunk = chunk_of(item % line_vectors * LANES, item / line_vectors);
-    let apart = params.axes[1].strides;
+    let lane_strides = params.axes[1].strides;
 //% for r in range(LANES)
-    let total_at{{ r }} = chunk.total_at{{ " + " ~ r ~ "u * apart" ~ pick[INPUTS + 1] if HAS_TOTALS }};
-    var carry{{ r }} = first_carry(total_at{{ r }});
+    let total_at{{ r }} = chunk.total_at{{ " + " ~ r ~ "u * lane_strides" ~ pick[INPUTS + 1] if HAS_TOTALS }};
+    var carry{{ r }} = carry_in(total_at{{ r }});
 //% endfor
 //% if PREFETCH
     var next = fetch_items(chunk, 0u);
@@ -35,21 +35,21 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
 //% for r in range(LANES)
         var step{{ r }} = StepTotal();
 //% endfor
-//% call own_attempts()
+//% call thread_attempts()
 //% for r in range(LANES)
-        var total{{ r }} = {{ "NOTHING" if MONOTONE else "carry" ~ r }};
+        var total{{ r }} = {{ "EMPTY" if MONOTONE else "carry" ~ r }};
 //% endfor
 //% for i in range(ITEMS)
-        let elements{{ i }} = parts_in(fetched[{{ i }}]);
+        let elements{{ i }} = partials_of(fetched[{{ i }}]);
         let exists{{ i }} = start + {{ i }}u < chunk.len;
 //% if DOWNSWEEP
         let at{{ i }} = element_at(chunk, start + {{ i }}u){{ pick[0] }};
 //% if not MONOTONE
-        let results{{ i }} = results_of(array({% for r in range(LANES) %}counted(total{{ r }}, elements{{ i }}[{{ r }}]), {% endfor %}));
+        let results{{ i }} = results_of(array({% for r in range(LANES) %}output_of(total{{ r }}, elements{{ i }}[{{ r }}]), {% endfor %}));
 //% elif MERGES
-        let results{{ i }} = chunk_start(carried(carry0, total0, true), elements{{ i }}[0], carried(carry0, passed(total0, elements{{ i }}[0]), true), at{{ i }});
+        let results{{ i }} = chunk_start(plus_carry(carry0, total0, true), elements{{ i }}[0], plus_carry(carry0, accumulate(total0, elements{{ i }}[0]), true), at{{ i }});
 //% else
-        var results{{ i }} = array({% for r in range(LANES) %}carried(carry{{ r }}, counted(total{{ r }}, elements{{ i }}[{{ r }}]), true), {% endfor %});
+        var results{{ i }} = array({% for r in range(LANES) %}plus_carry(carry{{ r }}, output_of(total{{ r }}, elements{{ i }}[{{ r }}]), true), {% endfor %});
         watch_all(results{{ i }});
         if is_retry {
             results{{ i }} = retried(dst_vector(at{{ i }}, 1u), results{{ i }});
@@ -60,15 +60,15 @@ fn fetch_items(chunk: Chunk, start: u32) -> array<Fetched, ITEMS> {
         }
 //% endif
 //% for r in range(LANES)
-        total{{ r }} = either_part(total{{ r }}, passed(total{{ r }}, elements{{ i }}[{{ r }}]), {{ "true" if DOWNSWEEP else "exists" ~ i }});
+        total{{ r }} = select_partial(total{{ r }}, accumulate(total{{ r }}, elements{{ i }}[{{ r }}]), {{ "true" if DOWNSWEEP else "exists" ~ i }});
 //% endfor
 //% endfor
 //% for r in range(LANES)
-        step{{ r }} = noted(step{{ r }}, total{{ r }});
+        step{{ r }} = with_attempt(step{{ r }}, total{{ r }});
 //% endfor
 //% endcall
 //% for r in range(LANES)
-        carry{{ r }} = {{ "take_in(carry" ~ r ~ ", start / ITEMS, " if MONOTONE else "settled_total(" }}step{{ r }});
+        carry{{ r }} = {{ "advanced(carry" ~ r ~ ", start / ITEMS, " if MONOTONE else "renormalised_partial(" }}step{{ r }});
 //% endfor
     }
 //% for r in range(LANES) if not DOWNSWEEP

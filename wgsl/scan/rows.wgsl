@@ -1,15 +1,17 @@
-// Scans lines in tiles of 256 x ITEMS vectors. A workgroup walks one chunk of one line a tile at a time,
-// or of LINES neighbouring lines if they run across memory. With PREFETCH it reads each tile a turn early.
-// With SHORT it takes one tile of several whole lines, and FLAT says that those follow one another in
-// every operand. With no dst, it writes only each chunk's total.
+// A tiled block scan with a carry: either pass of reduce-then-scan, or a whole scan if a line is one chunk. A workgroup
+// takes one chunk of LINES neighbouring lines, a tile of 256 x ITEMS vectors at a time. LINES is 1 unless lines run
+// across memory. Threads load and store their vectors coalesced, and scan each in registers, so only the vectors'
+// totals go through workgroup memory. What is read past the end follows every valid element, and so reaches no result.
 //
-// Threads read and write their vectors coalesced, and keep them in registers. Only each vector's total
-// goes through workgroup memory, to be scanned there. The host guarantees that lines are whole vectors, unless RAGGED,
-// when it binds `tails` beside any dst. With ANCHORED the vectors are those that are aligned in the output. With
-// REVERSED a vector lies backwards in memory. What is read past the end comes after every real element, and so reaches
-// no result. The host gives both passes of a MONOTONE scan the same tiles, so that they add in the same order.
+// The host gives both passes of a MONOTONE scan the same tiles, so that they add in the same order. Beside the options
+// of `scan/carry` and `scan/partial`:
+// PREFETCH: each tile is loaded a step ahead.
+// SHORT: a workgroup takes one tile of several whole lines. FLAT: those follow one another in every operand.
+// RAGGED: a line need not be whole vectors. TAILS: its partial vectors are stored through `tails`.
+// ANCHORED: vectors are aligned to the output, not to the line's start. REVERSED: a vector lies backwards in memory.
+// RESCANS: each vector is scanned again after the block scan, to save registers.
 //% from "common/entry" import for_each_group
-//% from "monoid/attempts" import shared_attempts
+//% from "monoid/attempts" import workgroup_attempts
 //% include "common/prelude"
 //% if DOWNSWEEP
 //% include "common/tails"
@@ -21,120 +23,118 @@ const TILE = 256u * ITEMS;
 const TEAM = 256u / LINES;
 const STEP = TILE / LINES;
 
-// The padding keeps threads on different banks of the tile, whether they take neighbours or each a run.
+// One entry of padding in 32 avoids bank conflicts, both in striped accesses and in raking.
 fn slot(index: u32) -> u32 { return index + index / 32u; }
 
 //% include "scan/sum_tile" if MONOTONE else "scan/tile"
 
-// A thread's part of a tile.
-struct Stretch {
-    // Where the tile's first element of its line lies.
-    corner: Offsets,
+// The part of a tile that lies in this thread's line, or with SHORT the whole tile.
+struct TileView {
+    // Where its first element lies.
+    origin: Offsets,
     first_line: u32,
     // How many vectors exist.
     count: u32,
-    // That element's place in the chunk, which wraps before it, and the chunk's length.
+    // Its first element's index in the chunk, a wrapped negative if it is before the chunk, and the chunk's length.
     first: u32,
     len: u32,
 }
 
-// The lowest element of the stretch's vector `index`.
-fn vector_at(stretch: Stretch, index: u32) -> Offsets {
-    let lowest = min(index, stretch.count - 1u) * LANES + REVERSED * (LANES - 1u);
+// Where the element of vector `index` that is lowest in memory lies.
+fn vector_at(view: TileView, index: u32) -> Offsets {
+    let lowest = min(index, view.count - 1u) * LANES + REVERSED * (LANES - 1u);
 //% if SHORT and not FLAT
     let line = lowest / params.len;
-    return moved(line_origin(stretch.first_line + line), lowest - line * params.len, line_strides());
+    return moved(line_origin(view.first_line + line), lowest - line * params.len, line_strides());
 //% else
-    return moved(stretch.corner, lowest, line_strides());
+    return moved(view.origin, lowest, line_strides());
 //% endif
 }
 
 alias Reads = array<Fetched, ITEMS>;
 
-fn fetch_tile(stretch: Stretch, thread: u32) -> Reads {
+fn fetch_tile(view: TileView, thread: u32) -> Reads {
     let strides = {{ "moved(Offsets(), ~0u, line_strides())" if REVERSED else "line_strides()" }};
-    return array({% for i in range(ITEMS) %}fetch(vector_at(stretch, {{ i }}u * TEAM + thread / LINES), strides), {% endfor %});
+    return array({% for i in range(ITEMS) %}fetch(vector_at(view, {{ i }}u * TEAM + thread / LINES), strides), {% endfor %});
 }
 
-// The elements of vector `i` in the line's order, and the total of those before each.
+// Scans vector `i` in registers: `upto{i}_{j}` is the exclusive prefix of `element{i}_{j}`, in the line's order.
 //% set order = range(LANES) | reverse | list if REVERSED else range(LANES)
-//% macro running_parts(i)
-    let parts{{ i }} = parts_in(fetched[{{ i }}]);
-    let upto{{ i }}_0 = NO_PART;
+//% macro thread_scan(i)
+    let partials{{ i }} = partials_of(fetched[{{ i }}]);
+    let upto{{ i }}_0 = EMPTY;
 //% for j in range(LANES)
 //% if RAGGED and (not DOWNSWEEP or i == 0)
-    let element{{ i }}_{{ j }} = either_part(NO_PART, parts{{ i }}[{{ order[j] }}], stretch.first + index{{ i }} * LANES + {{ j }}u < stretch.len);
+    let element{{ i }}_{{ j }} = select_partial(EMPTY, partials{{ i }}[{{ order[j] }}], view.first + index{{ i }} * LANES + {{ j }}u < view.len);
 //% else
-    let element{{ i }}_{{ j }} = parts{{ i }}[{{ order[j] }}];
+    let element{{ i }}_{{ j }} = partials{{ i }}[{{ order[j] }}];
 //% endif
-    let upto{{ i }}_{{ j + 1 }} = passed(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }});
+    let upto{{ i }}_{{ j + 1 }} = accumulate(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }});
 //% endfor
 //% endmacro
 
-// Scans a stretch on from `carry`.
-fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
+// Scans one tile, and in the downsweep stores its results, which start from `carry`.
+fn scan_tile(fetched: Reads, view: TileView, carry: Carry, thread: u32) {
     let line_start = thread % LINES * STEP;
 //% for i in range(ITEMS)
     let index{{ i }} = {{ i }}u * TEAM + thread / LINES;
-{{ running_parts(i) }}    tile[slot(line_start + index{{ i }})] = settled_part({{ "either_part(NO_PART, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < stretch.count)" if not DOWNSWEEP else "upto" ~ i ~ "_" ~ LANES }});
+{{ thread_scan(i) }}    tile[slot(line_start + index{{ i }})] = renormalised_partial({{ "select_partial(EMPTY, upto" ~ i ~ "_" ~ LANES ~ ", index" ~ i ~ " < view.count)" if not DOWNSWEEP else "upto" ~ i ~ "_" ~ LANES }});
 //% endfor
     workgroupBarrier();
     scan_vectors(thread);
-//% if SUMS_TWICE
-    // A retry needs the elements kept. With a scale that a compiler takes for another, it sums them again and does not
-    // keep their sums too, for which there are no registers.
+//% if RESCANS
+    // A retry needs the elements to stay in registers, which leaves none for their prefixes. Hiding the scale from the
+    // compiler makes it compute those again below, and not keep them.
     term_scale = opaque(term_scale);
 //% endif
 
 //% for i in range(ITEMS) if DOWNSWEEP
-    if index{{ i }} < stretch.count {
-        let at = vector_at(stretch, index{{ i }}){{ pick[0] }};
+    if index{{ i }} < view.count {
+        let at = vector_at(view, index{{ i }}){{ pick[0] }};
         let stride = {{ "line_strides()" ~ pick[0] if LINES > 1 else "1u" }};
 //% if TAILS
-        let first = stretch.first + index{{ i }} * LANES;
-        let place = {{ "stretch.len - LANES - first" if REVERSED else "first" }};
+        let first = view.first + index{{ i }} * LANES;
+        let place = {{ "view.len - LANES - first" if REVERSED else "first" }};
 //% endif
 //% if MONOTONE
-//% if SUMS_TWICE
-{{ running_parts(i) }}
+//% if RESCANS
+{{ thread_scan(i) }}
 //% endif
-        let earlier = before_vector(line_start + index{{ i }});
+        let prefix = prefixes_of(line_start + index{{ i }});
 //% if MERGES
-        let results = chunk_start(summed(carry, earlier, NO_PART, true), element{{ i }}_0, summed(carry, earlier, element{{ i }}_0, true), at);
+        let results = chunk_start(running_sum(carry, prefix, EMPTY, true), element{{ i }}_0, running_sum(carry, prefix, element{{ i }}_0, true), at);
 //% else
-        let parts = array({% for j in order %}counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}), {% endfor %});
-        var results = array({% for j in range(LANES) %}summed(carry, earlier, parts[{{ j }}], false), {% endfor %});
+        let partials = array({% for j in order %}output_of(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}), {% endfor %});
+        var results = array({% for j in range(LANES) %}running_sum(carry, prefix, partials[{{ j }}], false), {% endfor %});
 //% if HAS_TOTALS
         // With terms of one sign, no result of a whole vector is near the chunk's end unless its last is.
-        if index{{ i }} + 1u == stretch.count || is_between_ends(results[{{ order | last }}], carry) {
-            results = array({% for j in range(LANES) %}summed(carry, earlier, parts[{{ j }}], true), {% endfor %});
+        if index{{ i }} + 1u == view.count || is_between_ends(results[{{ order | last }}], carry) {
+            results = array({% for j in range(LANES) %}running_sum(carry, prefix, partials[{{ j }}], true), {% endfor %});
         }
 //% endif
         watch_all(results);
         if is_retry {
-            results = retried({{ "dst_load_within(at, place, stretch.len)" if TAILS else "dst_vector(at, stride)" }}, results);
+            results = retried({{ "dst_load_within(at, place, view.len)" if TAILS else "dst_vector(at, stride)" }}, results);
         }
 //% endif
 //% else
-        let earlier = tile[slot(line_start + index{{ i }})];
+        let prefix = tile[slot(line_start + index{{ i }})];
 //% if SUMS_IN_U32
-//% for j in range(LANES)
-        let result{{ j }} = then(carry, total_of(join(earlier, counted(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}))));
-//% endfor
+        let results = array({% for j in order %}combine(carry, widened(prefix + output_of(upto{{ i }}_{{ j }}, element{{ i }}_{{ j }}))), {% endfor %});
 //% else
-        var running = then(carry, earlier);
+        var running = scan_op(carry, prefix);
 //% for j in range(LANES)
-        let result{{ j }} = counted(running, element{{ i }}_{{ j }});
-        running = passed(running, element{{ i }}_{{ j }});
+        let result{{ j }} = output_of(running, element{{ i }}_{{ j }});
+        running = accumulate(running, element{{ i }}_{{ j }});
 //% endfor
-//% endif
         let results = results_of(array({% for j in order %}result{{ j }}, {% endfor %}));
 //% endif
+//% endif
 //% if TAILS
-        dst_store_within(at, place, stretch.len, results);
+        dst_store_within(at, place, view.len, results);
 //% elif RAGGED
 //% for j in range(LANES)
-        if stretch.first + index{{ i }} * LANES + {{ j }}u < stretch.len {
+        if view.first + index{{ i }} * LANES + {{ j }}u < view.len {
             dst_store(at + {{ j }}u * stride, results[{{ j }}]);
         }
 //% endfor
@@ -145,10 +145,10 @@ fn scan_tile(fetched: Reads, stretch: Stretch, carry: Carry, thread: u32) {
 //% endfor
 }
 
-// The stretch from vector `start` of a chunk that has `vectors`, and begins `lead` elements into the first.
-fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
+// The tile at vector `start` of a chunk that has `vectors`, and that begins `lead` elements into its first vector.
+fn view_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> TileView {
     let first = start * LANES - lead;
-    return Stretch(moved(chunk.at, first, line_strides()), 0u, min(STEP, vectors - start), first, chunk.len);
+    return TileView(moved(chunk.at, first, line_strides()), 0u, min(STEP, vectors - start), first, chunk.len);
 }
 
 //% call for_each_group()
@@ -156,45 +156,45 @@ fn stretch_of(chunk: Chunk, lead: u32, vectors: u32, start: u32) -> Stretch {
     let tile_lines = TILE * LANES / params.len;
     let first_line = group * tile_lines;
     let count = min(tile_lines, params.lines - first_line) * params.len / LANES;
-    let stretch = Stretch(line_origin(first_line), first_line, count, 0u, 0u);
-    let fetched = fetch_tile(stretch, thread);
-//% call shared_attempts()
-    scan_tile(fetched, stretch, first_carry(0u), thread);
+    let view = TileView(line_origin(first_line), first_line, count, 0u, 0u);
+    let fetched = fetch_tile(view, thread);
+//% call workgroup_attempts()
+    scan_tile(fetched, view, carry_in(0u), thread);
 //% endcall
 //% else
-    let bundles = (params.lines + LINES - 1u) / LINES;
-    let line = group % bundles * LINES + thread % LINES;
-    let chunk = chunk_of(min(line, params.lines - 1u), group / bundles);
+    let line_groups = (params.lines + LINES - 1u) / LINES;
+    let line = group % line_groups * LINES + thread % LINES;
+    let chunk = chunk_of(min(line, params.lines - 1u), group / line_groups);
 //% if ANCHORED
     let lead = {{ "LANES - 1u - " if REVERSED else "" }}(params.first_lane + chunk.at{{ pick[0] }}) % LANES;
 //% else
     let lead = 0u;
 //% endif
     // This bounds a loop around barriers, so it must be provably the same in every thread. `chunk` is not.
-    let vectors = (lead + chunk_len(group / bundles) + LANES - 1u) / LANES;
-    var carry = first_carry(chunk.total_at);
+    let vectors = (lead + chunk_len(group / line_groups) + LANES - 1u) / LANES;
+    var carry = carry_in(chunk.total_at);
 //% if PREFETCH
-    var next = fetch_tile(stretch_of(chunk, lead, vectors, 0u), thread);
+    var next = fetch_tile(view_of(chunk, lead, vectors, 0u), thread);
 //% endif
     for (var start = 0u; start < vectors; start += STEP) {
-        var stretch = stretch_of(chunk, lead, vectors, start);
+        var view = view_of(chunk, lead, vectors, start);
 //% if PREFETCH
         let fetched = next;
         if start + STEP < vectors {
-            next = fetch_tile(stretch_of(chunk, lead, vectors, start + STEP), thread);
+            next = fetch_tile(view_of(chunk, lead, vectors, start + STEP), thread);
         }
 //% else
-        let fetched = fetch_tile(stretch, thread);
+        let fetched = fetch_tile(view, thread);
 //% endif
 //% if LINES > 1
-        stretch.count = select(0u, stretch.count, line < params.lines);
+        view.count = select(0u, view.count, line < params.lines);
 //% endif
         var step = StepTotal();
-//% call shared_attempts()
-        scan_tile(fetched, stretch, carry, thread);
-        step = noted(step, tile_total(thread));
+//% call workgroup_attempts()
+        scan_tile(fetched, view, carry, thread);
+        step = with_attempt(step, tile_total(thread));
 //% endcall
-        carry = take_in(carry, start / STEP, step);
+        carry = advanced(carry, start / STEP, step);
     }
 //% if not DOWNSWEEP
     if thread < LINES && line < params.lines {

@@ -1,6 +1,6 @@
-// Scans the totals of a tile's vectors for a running sum of floats, by raking at up to three levels: a thread sums
-// RAKE vectors in turn, then one sums up to 16 rakes, and then one sums a line's groups of those. The levels stay
-// apart, so that each element can add them from the inside out. `scan/sum_carry` says why.
+// A raking block scan of the totals of a tile's vectors, for a float sum, in up to three levels: a thread sums ITEMS
+// vectors serially, then one sums up to 16 of those rakes, and then one sums a line's groups of rakes. The levels'
+// prefixes stay apart, so that each element can add them innermost first. `scan/sum_carry` says why.
 //% set rakes = 256 // LINES
 //% set group = [16, rakes] | min
 //% set lengths = [ITEMS, group] + ([rakes // group] if rakes > group else [])
@@ -9,14 +9,14 @@
 //% set starts = [0, 256 * ITEMS, 256 * ITEMS + 256, 256 * ITEMS + 256 + 256 // group]
 //% set levels = lengths | length
 
-var<workgroup> tile: array<Part, {{ (starts[levels] + LINES) * 33 // 32 }}>;
+var<workgroup> tile: array<Partial, {{ (starts[levels] + LINES) * 33 // 32 }}>;
 
 //% if SHORT
-// The first vector of the line that vector `index` is in. `params.per_line` is 2^21 over the vectors of a line.
-fn line_start_of(index: u32) -> u32 { return ((index * params.per_line) >> 21u) * (params.len / LANES); }
+// The first vector of vector `index`'s line. `params.line_reciprocal` is 2^21 over the vectors of a line.
+fn line_start_of(index: u32) -> u32 { return ((index * params.line_reciprocal) >> 21u) * (params.len / LANES); }
 //% endif
 
-// Replaces each entry of each level by the total of those before it in its run.
+// Replaces each entry of each level by its exclusive prefix within its rake.
 fn scan_vectors(thread: u32) {
 //% for length in lengths
 //% set level = loop.index0
@@ -25,18 +25,18 @@ fn scan_vectors(thread: u32) {
 //% for i in range(length)
         let entry{{ i }} = tile[slot({{ starts[level] + i }}u + first)];
 //% endfor
-        var total = NO_PART;
+        var total = EMPTY;
 //% for i in range(length)
 //% if SHORT and level == 0
-        total = either_part(total, NO_PART, line_start_of(first + {{ i }}u) == first + {{ i }}u);
+        total = select_partial(total, EMPTY, line_start_of(first + {{ i }}u) == first + {{ i }}u);
 //% endif
 //% if DOWNSWEEP
         tile[slot({{ starts[level] + i }}u + first)] = total;
 //% endif
 //% if SHORT and level > 0
-        total = either_part(total, NO_PART, line_start_of((first + {{ i + 1 }}u) * {{ spans[level] }}u - 1u) >= (first + {{ i }}u) * {{ spans[level] }}u);
+        total = select_partial(total, EMPTY, line_start_of((first + {{ i + 1 }}u) * {{ spans[level] }}u - 1u) >= (first + {{ i }}u) * {{ spans[level] }}u);
 //% endif
-        total = join(total, entry{{ i }});
+        total = scan_op(total, entry{{ i }});
 //% endfor
         tile[slot({{ starts[level + 1] }}u + thread)] = total;
     }
@@ -45,35 +45,35 @@ fn scan_vectors(thread: u32) {
 }
 
 // After `scan_vectors`, the total of this thread's line in the tile.
-fn tile_total(thread: u32) -> Part { return tile[slot({{ starts[levels] }}u + thread % LINES)]; }
+fn tile_total(thread: u32) -> Partial { return tile[slot({{ starts[levels] }}u + thread % LINES)]; }
 
-// What comes before a vector in its line and segment at each level, and whether that segment starts in the tile.
-struct Earlier {
+// A vector's prefix within its line and segment at each level, and whether that segment starts in the tile.
+struct Prefixes {
     sums: array<f32, {{ levels }}>,
-    breaks: u32,
+    flag: u32,
 }
 
-fn before_vector(index: u32) -> Earlier {
-    var earlier = Earlier();
+fn prefixes_of(index: u32) -> Prefixes {
+    var prefix = Prefixes();
 //% for level in range(levels)
     {
         var entry = tile[slot({{ starts[level] }}u + index / {{ spans[level] }}u)];
 //% if SHORT and level > 0
-        entry = either_part(entry, NO_PART, line_start_of(index) >= index / {{ spans[level] }}u * {{ spans[level] }}u);
+        entry = select_partial(entry, EMPTY, line_start_of(index) >= index / {{ spans[level] }}u * {{ spans[level] }}u);
 //% endif
-        earlier.sums[{{ level }}] = either(state_of(entry), IDENTITY, earlier.breaks != 0u);
-        earlier.breaks |= breaks_of(entry);
+        prefix.sums[{{ level }}] = select_state(state_of(entry), IDENTITY, prefix.flag != 0u);
+        prefix.flag |= flag_of(entry);
     }
 //% endfor
-    return earlier;
+    return prefix;
 }
 
-// The line's running sum, from `part`, which is that of a vector.
-fn summed(carry: Carry, earlier: Earlier, part: Part, near_end: bool) -> f32 {
-    var sum = state_of(part);
+// An element's result, from its running sum within its vector.
+fn running_sum(carry: Carry, prefix: Prefixes, partial: Partial, near_end: bool) -> f32 {
+    var sum = state_of(partial);
 //% for level in range(levels)
-    sum = combine(earlier.sums[{{ level }}], sum);
+    sum = combine(prefix.sums[{{ level }}], sum);
 //% endfor
-    sum = either(sum, state_of(part), breaks_of(part) != 0u);
-    return {{ "sum" if SHORT else "carried(carry, " ~ ("Total(sum, earlier.breaks | part.breaks)" if SEGMENTS else "sum") ~ ", near_end)" }};
+    sum = select_state(sum, state_of(partial), flag_of(partial) != 0u);
+    return {{ "sum" if SHORT else "plus_carry(carry, " ~ ("Partial(sum, prefix.flag | partial.flag)" if SEGMENTS else "sum") ~ ", near_end)" }};
 }

@@ -1,16 +1,16 @@
-// Scans the totals of a tile's vectors, for any monoid but a sum of floats. Each of SCANNERS threads rakes RAKE of
-// them in turn, the workgroup scans the rakes' totals, and each scanner then adds what comes before its rake.
+// A raking block scan of the totals of a tile's vectors, for any monoid but a float sum. Each of RAKERS threads scans
+// RAKE consecutive totals serially, the workgroup scans the rakes' totals, and each raker then adds its prefix.
 //% include "common/workgroup_scan"
 
-const LINE_SCANNERS = SCANNERS / LINES;
-//% set rake = 256 * ITEMS // SCANNERS
+const LINE_RAKERS = RAKERS / LINES;
+//% set rake = 256 * ITEMS // RAKERS
 const RAKE = {{ rake }}u;
 
-var<workgroup> tile: array<Part, TILE + TILE / 32u>;
+var<workgroup> tile: array<Partial, TILE + TILE / 32u>;
 
-// Replaces each vector's total in `tile` by that of the vectors before it in its line.
+// Replaces each vector's total in `tile` by its exclusive prefix within its line.
 fn scan_vectors(thread: u32) {
-    let is_scanner = SCANNERS == 256u || thread < SCANNERS;
+    let is_raker = RAKERS == 256u || thread < RAKERS;
     let first = thread * RAKE;
 //% if SHORT
     let line_vectors = params.len / LANES;
@@ -19,29 +19,29 @@ fn scan_vectors(thread: u32) {
 //% else
     let first_place = first % STEP;
 //% endif
-    var total = NO_PART;
-    var own: array<Part, RAKE>;
-    var reach = thread % LINE_SCANNERS;
-    if is_scanner {
+    var total = EMPTY;
+    var own: array<Partial, RAKE>;
+    var reach = thread % LINE_RAKERS;
+    if is_raker {
 //% for i in range(rake)
 //% if SHORT
-        total = either_part(total, NO_PART, place == 0u);
+        total = select_partial(total, EMPTY, place == 0u);
         reach = place / RAKE;
         place = select(place + 1u, 0u, place + 1u == line_vectors);
 //% endif
         own[{{ i }}] = total;
-        total = join(total, tile[slot(first + {{ i }}u)]);
+        total = scan_op(total, tile[slot(first + {{ i }}u)]);
 //% endfor
     }
-    scan_threads(total, thread, reach);
+    block_scan(total, thread, reach);
 //% if DOWNSWEEP
-    if is_scanner {
-        let earlier = either_part(NO_PART, spine[0][max(thread, 1u) - 1u], first_place > 0u);
+    if is_raker {
+        let prefix = select_partial(EMPTY, scan_buffers[0][max(thread, 1u) - 1u], first_place > 0u);
 //% for i in range(rake)
 //% if SHORT
-        tile[slot(first + {{ i }}u)] = either_part(own[{{ i }}], join(earlier, own[{{ i }}]), first_place + {{ i }}u < line_vectors);
+        tile[slot(first + {{ i }}u)] = select_partial(own[{{ i }}], scan_op(prefix, own[{{ i }}]), first_place + {{ i }}u < line_vectors);
 //% else
-        tile[slot(first + {{ i }}u)] = join(earlier, own[{{ i }}]);
+        tile[slot(first + {{ i }}u)] = scan_op(prefix, own[{{ i }}]);
 //% endif
 //% endfor
     }
@@ -50,4 +50,4 @@ fn scan_vectors(thread: u32) {
 }
 
 // After `scan_vectors`, the total of this thread's line in the tile.
-fn tile_total(thread: u32) -> Part { return spine[0][(thread % LINES + 1u) * LINE_SCANNERS - 1u]; }
+fn tile_total(thread: u32) -> Partial { return scan_buffers[0][(thread % LINES + 1u) * LINE_RAKERS - 1u]; }

@@ -2,3 +2,5 @@
 //! They were found on an H200. Those that count threads or work are for one core, and so scale to other devices.
 
 pub(crate) mod matmul;
+pub(crate) mod reduce;
+pub(crate) mod scan;

@@ -29,12 +29,8 @@ impl<'a> Normalization<'a> {
         options: [Option<&'a Tensor>; 2],
         chosen: Option<DType>,
     ) -> Result<Self> {
-        let (op, eps) = match rule {
-            Rule::Layer { eps } => ("layer_norm", Some(eps)),
-            Rule::Rms { eps } => ("rms_norm", Some(eps)),
-            Rule::LogSoftmax => ("log_softmax", None),
-            _ => ("softmax", None),
-        };
+        let op = rule.name();
+        let eps = if let Rule::Layer { eps } | Rule::Rms { eps } = rule { Some(eps) } else { None };
         let pending = input.pending(op)?;
         let (shape, own) = (pending.shape()?, pending.dtype());
         let (axes, dtype) = (axes.of(&shape, op)?, chosen.unwrap_or(own));

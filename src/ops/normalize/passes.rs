@@ -7,9 +7,7 @@ use crate::formula::{Formula, Fused, Room};
 use crate::kernel::{Binding, Fetch, Place, Recorder, kernel};
 use crate::layout::{Access, AxisSet, Domain};
 use crate::ops::elementwise::apply;
-use crate::ops::reduce::{
-    Fold, Lines, Monoid, MonoidOptions, MonoidParams, Rule, TeamOptions, TeamParams, Teams,
-};
+use crate::ops::reduce::{Fold, Lines, Monoid, MonoidOptions, MonoidParams, TeamOptions, TeamParams, Teams};
 use crate::plan::{Space, fits, split};
 use crate::{DType, Result};
 
@@ -45,11 +43,10 @@ impl Passes<'_> {
                 .holds(self.prologue.steps.iter().chain(&self.epilogue.steps[1..]))
         };
         let (has_room, has_spare_binding) = (has_room_for(0), has_room_for(1));
-        let has_costly_total = matches!(self.monoid.rule, Rule::Layer { .. });
         split(lines.domain.clone(), &spaces).holding(lines.reduced()).try_for_each(|piece| {
-            let (lines, dst, profile) = (lines.with(piece.domain), self.places[0], &recorder.profile);
-            let reading = self.fold(dst).reading(recorder, &lines);
-            match Teams::holding_lines(profile, &lines, reading, dst, has_spare_binding, has_costly_total) {
+            let (lines, dst) = (lines.with(piece.domain), self.places[0]);
+            let reading = self.fold(dst).reading(&recorder.profile, &lines);
+            match Teams::in_registers(reading, dst, has_spare_binding) {
                 Some(teams) if piece.fits && has_room => self.in_one_pass(recorder, &lines, teams),
                 _ => self.in_two_passes(recorder, &lines),
             }
@@ -74,12 +71,8 @@ impl Passes<'_> {
         prologue.attach(&mut launch, "prologue", lanes, domain, |input| teams.read(lines, input));
         Fused::new(self.epilogue, later)
             .attach(&mut launch, "epilogue", lanes, domain, |input| teams.read(lines, input));
-        teams.finish(
-            &mut launch,
-            lines,
-            &params.teams,
-            prologue.element_cost(inputs[0].dtype) + dst.dtype.bytes(),
-        );
+        let cost = prologue.element_cost(inputs[0].dtype) + dst.dtype.bytes();
+        teams.finish(&mut launch, lines, &params.teams, cost);
         recorder.launch(launch)
     }
 
@@ -95,11 +88,8 @@ impl Passes<'_> {
         let first = Access::dense(&lines.domain.shape, |axis| axis < lines.kept);
         let mut read = lines.domain.with_operands(&Vec::from_iter(0..=self.inputs));
         read.accesses[0] = first.clone();
-        Fold { slot_stride: plane as i64, ..self.fold(statistics) }.record(
-            recorder,
-            read,
-            lines.reduced().collect(),
-        )?;
+        let fold = Fold { slot_stride: plane as i64, ..self.fold(statistics) };
+        fold.record(recorder, read, lines.reduced().collect())?;
 
         let (mut domain, mut inputs) = (lines.domain.clone(), self.places[1..].to_vec());
         for index in (0..count).rev() {

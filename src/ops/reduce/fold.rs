@@ -3,6 +3,7 @@
 use super::lines::Lines;
 use super::monoid::{Monoid, MonoidOptions, MonoidParams, Rule};
 use super::teams::{Reading, TeamOptions, TeamParams, Teams};
+use crate::device::Profile;
 use crate::formula::{Formula, Fused};
 use crate::kernel::{Binding, Count, Fetch, Place, Recorder, Stride, Wide, kernel};
 use crate::layout::{Access, Domain};
@@ -11,14 +12,14 @@ use crate::{DType, Result};
 kernel! {
     "reduce/lines",
     options ReduceLines {
-        monoid: MonoidOptions, teams: TeamOptions, keeps_states: bool, alone: bool, sums_in_u32: bool, bytes: bool,
+        monoid: MonoidOptions, teams: TeamOptions, keeps_states: bool, thread_per_line: bool, sums_in_u32: bool, packed_bytes: bool,
     }
     params ReduceParams {
         monoid: MonoidParams, teams: TeamParams, slot_stride: Stride, first_index: Option<Wide>, index_origin: Option<Count>,
     }
 }
 
-/// Its lines have the access of `dst`, one for each of `inputs`, and then one that numbers a line's elements.
+/// A reduction. Its lines have the access of `dst`, one for each of `inputs`, and then one that numbers their elements.
 #[derive(Clone, Copy)]
 pub(in crate::ops) struct Fold<'a> {
     pub monoid: Monoid,
@@ -46,20 +47,13 @@ impl<'a> Fold<'a> {
         Some(Fused::new(self.formula?, self.inputs))
     }
 
-    pub fn reading(&self, recorder: &Recorder, lines: &Lines) -> Reading<'a> {
+    pub fn reading(self, profile: &'a Profile, lines: &'a Lines) -> Reading<'a> {
         let prologue = self.prologue();
         let is_common = prologue.is_none_or(|prologue| prologue.is_common(self.inputs[0].dtype));
-        let is_general = recorder.profile.is_general(lines.domain.elements(), is_common);
-        let most_elements =
-            prologue.map_or(4, |prologue| prologue.most_copies(is_general).min(self.monoid.most_in_block()));
-        Reading {
-            inputs: self.inputs,
-            is_general,
-            most_elements,
-            are_states: self.formula.is_none(),
-            has_costly_states: !self.monoid.is_float_sum()
-                && self.monoid.words() > self.monoid.kind.size() as u32 / 4,
-        }
+        let is_general = profile.is_general(lines.domain.elements(), is_common);
+        let most_elements = prologue
+            .map_or(4, |prologue| prologue.most_copies(is_general).min(self.monoid.most_in_fragment()));
+        Reading { fold: self, profile, lines, is_general, most_elements }
     }
 
     /// Reduces each chunk of lines that lie in one window. Several chunks need a `dst` that keeps states.
@@ -73,16 +67,16 @@ impl<'a> Fold<'a> {
         let fetch = teams.fetch(lines, self.inputs[0], 1);
         let are_in_words =
             !lines.is_across && teams.lanes >= 4 && matches!(fetch, Fetch::Aligned | Fetch::Shifted);
-        // A lone thread's two attempts are both written out, which would make a long formula slow to build.
+        // A thread that retries alone has both attempts written out, which would make a long formula slow to build.
         let is_brief =
-            prologue.is_none_or(|prologue| prologue.most_copies(false) >= 2 * monoid.most_in_block());
+            prologue.is_none_or(|prologue| prologue.most_copies(false) >= 2 * monoid.most_in_fragment());
         let options = ReduceLines {
             monoid: monoid.options(prologue.is_none()),
             teams: teams.options(lines),
             keeps_states: self.keeps_states,
-            alone: monoid.may_overflow() && teams.are_single_threads() && is_brief,
+            thread_per_line: monoid.may_overflow() && teams.are_single_threads() && is_brief,
             sums_in_u32,
-            bytes: sums_in_u32 && are_bytes && are_in_words,
+            packed_bytes: sums_in_u32 && are_bytes && are_in_words,
         };
         let numbers = self.inputs.len() + 1;
         let first_index = self.numbers_elements().then(|| domain.reach(numbers).start);
@@ -100,13 +94,11 @@ impl<'a> Fold<'a> {
         match prologue {
             Some(prologue) => prologue
                 .attach(&mut launch, "prologue", teams.lanes, domain, |input| teams.read(lines, input)),
-            None => Fused::new(&Formula::of_input(DType::U32), self.inputs).attach(
-                &mut launch,
-                "prologue",
-                monoid.words(),
-                domain,
-                |input| monoid.states(input),
-            ),
+            None => {
+                let words = Formula::of_input(DType::U32);
+                let states = Fused::new(&words, self.inputs);
+                states.attach(&mut launch, "prologue", monoid.words(), domain, |input| monoid.states(input));
+            }
         }
         let cost =
             prologue.map_or(monoid.stored_bytes(), |prologue| prologue.element_cost(self.inputs[0].dtype));

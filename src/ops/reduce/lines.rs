@@ -3,11 +3,9 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use crate::device::thresholds::reduce::SECTOR_BYTES;
 use crate::kernel::Place;
 use crate::layout::{Access, AxisSet, Domain, Shape, elements};
-
-/// Reading an element further off than this costs no more.
-const SECTOR_BYTES: u64 = 32;
 
 /// The first `kept` axes count the lines, and the rest are reduced. There is at least one of each.
 #[derive(Clone)]

@@ -6,13 +6,13 @@ mod lines;
 mod monoid;
 mod op;
 mod passes;
+mod row_groups;
 mod teams;
-mod thin_rows;
 
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
 pub(super) use self::monoid::{End, Monoid, MonoidOptions, MonoidParams, Rule, writing_as};
-use self::op::{Kind, Reduction};
+use self::op::Reduction;
 pub(super) use self::teams::{TeamOptions, TeamParams, Teams};
 use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
@@ -43,7 +43,7 @@ use crate::{Axes, DType, Expr, Result, Tensor};
 #[derive(Clone, Debug)]
 #[must_use = "nothing happens until run() or run_into()"]
 pub struct Reduce {
-    kind: Kind,
+    rule: Rule,
     input: Expr,
     axes: Axes,
     keeps_dims: bool,
@@ -60,24 +60,24 @@ impl Reduce {
     dtype_method!();
     run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?);
 
-    fn new(kind: Kind, input: Expr, axes: Axes) -> Self {
-        let input = if matches!(kind, Kind::Any | Kind::All) { input.cast(DType::Bool) } else { input };
-        Self { kind, input, axes, keeps_dims: false, dtype: None }
+    fn new(rule: Rule, input: Expr, axes: Axes) -> Self {
+        let input = if matches!(rule, Rule::Any | Rule::All) { input.cast(DType::Bool) } else { input };
+        Self { rule, input, axes, keeps_dims: false, dtype: None }
     }
 
     /// `out` is the dtype of the view that it is to write into.
     pub(crate) fn checked(&self, out: Option<DType>) -> Result<Reduction<'_>> {
-        Reduction::new(self.kind, &self.input, &self.axes, self.keeps_dims, self.dtype.or(out))
+        Reduction::new(self.rule, &self.input, &self.axes, self.keeps_dims, self.dtype.or(out))
     }
 }
 
 macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*): $kind:expr;)*) => {
+    ($($(#[$doc:meta])* $name:ident($($argument:ident: $type:ty),*): $rule:expr;)*) => {
         /// # Reductions
         impl Reduce {$(
             $(#[$doc])*
             pub fn $name(input: impl Into<Expr>, axes: impl Into<Axes> $(, $argument: $type)*) -> Self {
-                Self::new($kind, input.into(), axes.into())
+                Self::new($rule, input.into(), axes.into())
             }
         )*}
 
@@ -115,27 +115,27 @@ macro_rules! reductions {
 
 reductions! {
     /// The sum over `axes`. Bools and signed integers give i64, and unsigned integers give u64.
-    sum(): Kind::Sum;
+    sum(): Rule::Sum;
     /// The product over `axes`. It widens as a sum does, and a float product meets its dtype's range only at the end.
-    prod(): Kind::Product;
+    prod(): Rule::Product;
     /// The mean over `axes`. Integers and bools give f32.
-    mean(): Kind::Mean;
+    mean(): Rule::Mean;
     /// The squared distances from the mean over `axes`, divided by their number less `ddof`. Integers and bools give f32.
-    var(ddof: usize): Kind::Variance { ddof };
+    var(ddof: usize): Rule::Variance { ddof };
     /// The largest value over `axes`, and NaN if any is.
-    max(): Kind::Extreme(End::Max);
+    max(): Rule::Extreme(End::Max);
     /// The smallest value over `axes`, and NaN if any is.
-    min(): Kind::Extreme(End::Min);
+    min(): Rule::Extreme(End::Min);
     /// Whether any value over `axes` is other than zero.
-    any(): Kind::Any;
+    any(): Rule::Any;
     /// Whether every value over `axes` is other than zero.
-    all(): Kind::All;
+    all(): Rule::All;
     /// The logarithm of the sum of exponentials over `axes`, with no overflow on the way. Integers and bools give f32.
-    logsumexp(): Kind::LogSumExp;
+    logsumexp(): Rule::LogSumExp;
     /// The first index of the largest value or of a NaN, as i64, counted row-major among `axes`.
-    argmax(): Kind::Position(End::Max);
+    argmax(): Rule::Position(End::Max);
     /// The first index of the smallest value or of a NaN, as i64, counted row-major among `axes`.
-    argmin(): Kind::Position(End::Min);
+    argmin(): Rule::Position(End::Min);
 }
 
 impl Resizable for Reduce {

@@ -25,29 +25,41 @@ pub(in crate::ops) enum Rule {
     Sum,
     Product,
     Any,
-    /// Whether `count` are true.
-    All {
-        count: u64,
-    },
-    Mean {
-        count: u64,
-    },
-    /// The squared distances from the mean, over `divisor`.
-    Variance {
-        divisor: u64,
-    },
+    All,
+    Mean,
+    Variance { ddof: usize },
     Extreme(End),
     Position(End),
     LogSumExp,
     Linear,
     Softmax,
     LogSoftmax,
-    Layer {
-        eps: f64,
-    },
-    Rms {
-        eps: f64,
-    },
+    Layer { eps: f64 },
+    Rms { eps: f64 },
+}
+
+impl Rule {
+    /// The name of its op, for errors.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Sum => "sum",
+            Self::Product => "prod",
+            Self::Any => "any",
+            Self::All => "all",
+            Self::Mean => "mean",
+            Self::Variance { .. } => "var",
+            Self::Extreme(End::Max) => "max",
+            Self::Extreme(End::Min) => "min",
+            Self::Position(End::Max) => "argmax",
+            Self::Position(End::Min) => "argmin",
+            Self::LogSumExp => "logsumexp",
+            Self::Linear => "linear scan",
+            Self::Softmax => "softmax",
+            Self::LogSoftmax => "log_softmax",
+            Self::Layer { .. } => "layer_norm",
+            Self::Rms { .. } => "rms_norm",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -57,17 +69,19 @@ pub(in crate::ops) struct Monoid {
     pub input: DType,
     /// The type that they are taken in as: `F32`, `U32` or `U64`.
     pub kind: DType,
-    /// Whether a state also says if it spans the start of a segment.
+    /// The length of a line, for the rules whose result depends on it.
+    pub len: u64,
+    /// Whether it is segmented, so that a state also has a head flag.
     pub has_segments: bool,
     /// Whether it is a running sum of floats, which must stay monotone. See `wgsl/scan/sum_carry.wgsl`.
     pub is_monotone: bool,
-    /// Whether a float sum's totals are on their way to a scatter's target, and so may pass f32's range.
+    /// Whether a float sum's totals past f32's range are NaN-boxed, on their way to a scatter's target.
     pub boxes: bool,
 }
 
 impl Monoid {
     pub fn new(rule: Rule, input: DType, kind: DType) -> Self {
-        Self { rule, input, kind, has_segments: false, is_monotone: false, boxes: false }
+        Self { rule, input, kind, len: 0, has_segments: false, is_monotone: false, boxes: false }
     }
 
     /// The same monoid, for a scan.
@@ -78,8 +92,8 @@ impl Monoid {
     /// Its file's name.
     pub fn name(&self) -> &'static str {
         match self.rule {
-            Rule::Sum | Rule::Mean { .. } if self.kind == DType::F32 => "float_sum",
-            Rule::Sum | Rule::Mean { .. } | Rule::Any | Rule::All { .. } => "sum",
+            Rule::Sum | Rule::Mean if self.kind == DType::F32 => "float_sum",
+            Rule::Sum | Rule::Mean | Rule::Any | Rule::All => "sum",
             Rule::Product => "product",
             Rule::Variance { .. } | Rule::Layer { .. } | Rule::Rms { .. } => "moments",
             Rule::Extreme(_) => "extreme",
@@ -124,8 +138,8 @@ impl Monoid {
         }
     }
 
-    /// The most elements that a thread takes in at once. A product's must stay in range until it is settled.
-    pub fn most_in_block(&self) -> u32 {
+    /// The most elements that a thread reduces at once. A product's must stay in range until it is renormalised.
+    pub fn most_in_fragment(&self) -> u32 {
         if matches!(self.rule, Rule::Product) { 32 } else { 64 }
     }
 
@@ -138,7 +152,7 @@ impl Monoid {
         self.is_float_sum() && matches!(self.input, DType::F32 | DType::BF16)
     }
 
-    /// Whether it is a sum of integers so narrow that a tile's fits 32 bits.
+    /// Whether it is a sum of integers so small that a tile's fits 32 bits.
     pub fn sums_in_u32(&self) -> bool {
         self.name() == "sum" && self.input.size() <= 2 && !self.has_segments
     }
@@ -157,30 +171,24 @@ impl Monoid {
     pub fn options(&self, merges: bool) -> MonoidOptions {
         let rule = match self.rule {
             Rule::Any => "any",
-            Rule::All { .. } => "all",
-            Rule::Mean { .. } => "mean",
+            Rule::All => "all",
+            Rule::Mean => "mean",
             Rule::LogSoftmax => "log_softmax",
             Rule::Rms { .. } => "rms",
             _ => "plain",
         };
-        let (words, statistics, may_overflow) = (self.words(), self.statistics(), self.may_overflow());
-        MonoidOptions {
-            monoid: self.name(),
-            rule,
-            words,
-            merges,
-            statistics,
-            may_overflow,
-            boxes: self.boxes,
-        }
+        let (monoid, words, statistics) = (self.name(), self.words(), self.statistics());
+        let (may_overflow, boxes) = (self.may_overflow(), self.boxes);
+        MonoidOptions { monoid, rule, words, merges, statistics, may_overflow, boxes }
     }
 
     pub fn params(&self) -> MonoidParams {
         let mut params = MonoidParams { count: None, divisor: None, root_eps: None, flip: None, worst: None };
         match self.rule {
-            Rule::All { count } => params.count = Some(Wide(count)),
-            Rule::Mean { count: divisor } | Rule::Variance { divisor } => {
-                params.divisor = Some(divisor as f64 as f32)
+            Rule::All => params.count = Some(Wide(self.len)),
+            Rule::Mean => params.divisor = Some(self.len as f64 as f32),
+            Rule::Variance { ddof } => {
+                params.divisor = Some(self.len.saturating_sub(ddof as u64) as f64 as f32)
             }
             Rule::Extreme(end) | Rule::Position(end) => {
                 params.flip = Some(if end == End::Min { u32::MAX } else { 0 });

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::fold::Fold;
-use super::monoid::{End, Monoid, Rule, writing_as};
+use super::monoid::{Monoid, Rule, writing_as};
 use crate::formula::Lowered;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Axes, AxisSet, Domain, Shape, elements};
@@ -11,36 +11,7 @@ use crate::ops::elementwise::fill;
 use crate::run::{InPlace, Op};
 use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
-    Sum,
-    Product,
-    Mean,
-    Variance { ddof: usize },
-    Extreme(End),
-    Any,
-    All,
-    LogSumExp,
-    Position(End),
-}
-
-impl Kind {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Sum => "sum",
-            Self::Product => "prod",
-            Self::Mean => "mean",
-            Self::Variance { .. } => "var",
-            Self::Extreme(End::Max) => "max",
-            Self::Extreme(End::Min) => "min",
-            Self::Any => "any",
-            Self::All => "all",
-            Self::LogSumExp => "logsumexp",
-            Self::Position(End::Max) => "argmax",
-            Self::Position(End::Min) => "argmin",
-        }
-    }
-
+impl Rule {
     /// The dtype that it gives unless another is chosen.
     fn result(self, input: DType) -> DType {
         match self {
@@ -59,20 +30,14 @@ impl Kind {
 
     /// The monoid for lines of `len`.
     fn monoid(self, input: DType, result: DType, len: u64) -> Monoid {
-        let (rule, kind) = match self {
-            Self::Sum => (Rule::Sum, result.sum_accumulator(len)),
-            Self::Product => (Rule::Product, result.accumulator()),
-            Self::Mean => (Rule::Mean { count: len }, DType::F32),
-            Self::Variance { ddof } => {
-                (Rule::Variance { divisor: len.saturating_sub(ddof as u64) }, DType::F32)
-            }
-            Self::Extreme(end) => (Rule::Extreme(end), input.accumulator()),
-            Self::Any => (Rule::Any, DType::U64),
-            Self::All => (Rule::All { count: len }, DType::U64),
-            Self::LogSumExp => (Rule::LogSumExp, DType::F32),
-            Self::Position(end) => (Rule::Position(end), input.accumulator()),
+        let kind = match self {
+            Self::Sum => result.sum_accumulator(len),
+            Self::Product => result.accumulator(),
+            Self::Extreme(_) | Self::Position(_) => input.accumulator(),
+            Self::Any | Self::All => DType::U64,
+            _ => DType::F32,
         };
-        Monoid::new(rule, input, kind)
+        Monoid { len, ..Monoid::new(self, input, kind) }
     }
 
     /// Its result for no elements, if it has one.
@@ -82,14 +47,13 @@ impl Kind {
             Self::Product | Self::All => Some(1.0),
             Self::Mean | Self::Variance { .. } => Some(f64::NAN),
             Self::LogSumExp => Some(f64::NEG_INFINITY),
-            Self::Extreme(_) | Self::Position(_) => None,
+            _ => None,
         }
     }
 }
 
 /// A reduction whose arguments have all been checked.
 pub(crate) struct Reduction<'a> {
-    kind: Kind,
     input: Lowered<'a>,
     shape: Shape,
     axes: AxisSet,
@@ -102,38 +66,34 @@ pub(crate) struct Reduction<'a> {
 
 impl<'a> Reduction<'a> {
     pub(super) fn new(
-        kind: Kind,
+        rule: Rule,
         input: &'a Expr,
         axes: &Axes,
         keeps_dims: bool,
         chosen: Option<DType>,
     ) -> Result<Self> {
-        let op = kind.name();
+        let op = rule.name();
         let pending = input.pending(op)?;
-        let (shape, own) = (pending.shape()?, kind.result(pending.dtype()));
+        let (shape, own) = (pending.shape()?, rule.result(pending.dtype()));
         let axes = axes.of(&shape, op)?;
         let reduced: Shape =
             (0..shape.len()).filter(|&axis| axes.contains(axis)).map(|axis| shape[axis]).collect();
         if let Some(axis) = (0..shape.len()).find(|&axis| axes.contains(axis) && shape[axis] == 0)
-            && kind.of_nothing().is_none()
+            && rule.of_nothing().is_none()
         {
             return Err(Error::EmptyAxis { op, axis, shape: shape.to_vec() });
         }
         let dtype = chosen.unwrap_or(own);
-        dtype.accept(if kind.wraps() { pending.dtype() } else { own }, op)?;
+        dtype.accept(if rule.wraps() { pending.dtype() } else { own }, op)?;
         let (element, len) = (pending.dtype(), elements(&reduced));
-        if matches!(kind, Kind::Position(_)) && !dtype.holds_integers_to(len - 1) {
-            return Err(Error::ScalarValue {
-                op,
-                name: "the last index",
-                value: (len - 1).to_string(),
-                dtype,
-            });
+        if matches!(rule, Rule::Position(_)) && !dtype.holds_integers_to(len - 1) {
+            let value = (len - 1).to_string();
+            return Err(Error::ScalarValue { op, name: "the last index", value, dtype });
         }
-        let mut monoid = kind.monoid(element, dtype, len);
+        let mut monoid = rule.monoid(element, dtype, len);
         // Rounding large integers to f32 would lose how they differ, which is all that a variance is.
         let subtracts_first =
-            matches!(kind, Kind::Variance { .. }) && !element.is_float() && element.size() >= 4;
+            matches!(rule, Rule::Variance { .. }) && !element.is_float() && element.size() >= 4;
         let mut input = pending.read_as(if subtracts_first { element } else { monoid.kind })?;
         if subtracts_first {
             input.formula = input.formula.less_itself(element);
@@ -143,37 +103,33 @@ impl<'a> Reduction<'a> {
             // A formula's floats are not rounded, and so may lie outside their dtype's range.
             monoid.input = DType::F32;
         }
-        Ok(Self { kind, input, shape, axes, keeps_dims, dtype, monoid, subtracts_first })
+        Ok(Self { input, shape, axes, keeps_dims, dtype, monoid, subtracts_first })
     }
 
     fn fold(&self, recorder: &Recorder, out: &View) -> Result<()> {
         let mut dst = out.access(out.shape());
-        for axis in (0..self.shape.len()).filter(|&axis| self.axes.contains(axis) && !self.keeps_dims) {
-            dst.strides.insert(axis, 0);
+        let reduced = || (0..self.shape.len()).filter(|&axis| self.axes.contains(axis));
+        if !self.keeps_dims {
+            reduced().for_each(|axis| dst.strides.insert(axis, 0));
         }
         let tensors = &self.input.tensors;
         let access = |(index, tensor): (usize, &&Tensor)| {
             let mut access = tensor.access(&self.shape);
             if self.subtracts_first && index >= tensors.len() / 2 {
-                (0..self.shape.len())
-                    .filter(|&axis| self.axes.contains(axis))
-                    .for_each(|axis| access.strides[axis] = 0);
+                reduced().for_each(|axis| access.strides[axis] = 0);
             }
             access
         };
         let accesses = std::iter::once(dst).chain(tensors.iter().enumerate().map(access));
         let inputs: SmallVec<[Place; 3]> = tensors.iter().map(|tensor| tensor.place(recorder)).collect();
-        Fold::new(self.monoid, &self.input.formula, &inputs, out.place).record(
-            recorder,
-            Domain::new(&self.shape, accesses),
-            self.axes,
-        )
+        let domain = Domain::new(&self.shape, accesses);
+        Fold::new(self.monoid, &self.input.formula, &inputs, out.place).record(recorder, domain, self.axes)
     }
 }
 
 impl Op for Reduction<'_> {
     fn name(&self) -> &'static str {
-        self.kind.name()
+        self.monoid.rule.name()
     }
 
     fn gpu(&self) -> &Gpu {
@@ -196,10 +152,11 @@ impl Op for Reduction<'_> {
     }
 
     fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        if let (true, Some(value)) = (self.shape.contains(&0), self.kind.of_nothing()) {
+        if let (true, Some(value)) = (self.shape.contains(&0), self.monoid.rule.of_nothing()) {
             return fill(recorder, out, Scalar::from(value).bits(self.dtype, "the result", self.name())?);
         }
-        let own = if self.kind.wraps() { self.dtype } else { self.kind.result(self.monoid.input) };
+        let own =
+            if self.monoid.rule.wraps() { self.dtype } else { self.monoid.rule.result(self.monoid.input) };
         writing_as(recorder, out, own, |out| self.fold(recorder, out))
     }
 }

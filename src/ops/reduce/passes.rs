@@ -1,4 +1,4 @@
-//! Plans a reduction. A line is cut into segments where it leaves a window, and those into chunks for
+//! Plans a reduction. A line is cut into sections where it leaves a window, and those into chunks for
 //! parallelism. Each leaves its state in scratch, and those states are reduced in the same way. So the
 //! order of all additions is fixed, and they form a shallow tree at any length.
 
@@ -16,9 +16,9 @@ use crate::{DType, Result};
 
 /// The most elements of a line in one piece. Windows do not bound an axis that is broadcast.
 const MAX_LEN: u64 = 1 << 30;
-/// Where scratch is short, more segments than this are reduced in as many groups. To take fewer lines at a
-/// time instead would launch every segment again for each few.
-const FEW_SEGMENTS: usize = 8;
+/// Where scratch is short, more sections than this are merged into this many. Taking fewer lines at a time instead
+/// would launch every section again for each set of lines.
+const FEW_SECTIONS: usize = 8;
 
 impl Fold<'_> {
     /// `domain` has the accesses of `dst` and the inputs, and is not empty.
@@ -26,7 +26,7 @@ impl Fold<'_> {
         // Many broadcast lines can share one piece, which would then never end.
         recorder.admit_count(domain.elements() / MAX_LEN)?;
         let numbers = Access::dense(&domain.shape, |axis| reduced.contains(axis));
-        // Where any numbering will do, it must not keep the axes from merging.
+        // Only argmax and argmin need row-major indices. The rest are numbered later, so that their axes can merge.
         let is_position = self.numbers_elements();
         domain.accesses.extend(is_position.then_some(numbers));
         let mut lines = Lines::new(domain, reduced, 1, self.inputs);
@@ -56,35 +56,35 @@ impl Fold<'_> {
                 return self.record_piece(recorder, lines, spaces);
             };
             let others = (0..lines.domain.rank()).filter(|&other| other != axis);
-            let segments = split(lines.domain.clone(), spaces).holding(others).map(|segment| segment.domain);
-            let mut segments = Vec::from_iter(segments);
-            if segments.len() > FEW_SEGMENTS && !self.has_scratch_for(recorder, &lines, segments.len() as u64)
+            let sections = split(lines.domain.clone(), spaces).holding(others).map(|section| section.domain);
+            let mut sections = Vec::from_iter(sections);
+            if sections.len() > FEW_SECTIONS && !self.has_scratch_for(recorder, &lines, sections.len() as u64)
             {
-                let (len, each) = (lines.domain.shape[axis], lines.domain.shape[axis].div_ceil(FEW_SEGMENTS));
+                let (len, each) = (lines.domain.shape[axis], lines.domain.shape[axis].div_ceil(FEW_SECTIONS));
                 let group = |first: usize| lines.domain.narrowed(axis, first..first + each.min(len - first));
-                segments = (0..len).step_by(each).map(group).collect();
+                sections = (0..len).step_by(each).map(group).collect();
             }
-            self.record_segments(recorder, &lines, segments, spaces)
+            self.record_sections(recorder, &lines, sections, spaces)
         })
     }
 
-    /// `segments` tile `lines`, and each has a part of every line.
-    fn record_segments(
+    /// `sections` tile `lines`, and each has a part of every line.
+    fn record_sections(
         &self,
         recorder: &Recorder,
         lines: &Lines,
-        segments: Vec<Domain>,
+        sections: Vec<Domain>,
         spaces: &[Space],
     ) -> Result<()> {
-        if let Some(halves) = self.halves_for_scratch(recorder, lines, segments.len() as u64) {
+        if let Some(halves) = self.halves_for_scratch(recorder, lines, sections.len() as u64) {
             return halves.iter().try_for_each(|half| self.record_pieces(recorder, half, spaces));
         }
-        self.through_states(recorder, lines, segments.len() as u64, |fold, access| {
+        self.through_states(recorder, lines, sections.len() as u64, |fold, access| {
             let mut spaces = SmallVec::<[Space; 4]>::from_slice(spaces);
             spaces[0] = fold.dst.space(&recorder.profile);
-            segments.into_iter().zip(0..).try_for_each(|(mut segment, slot)| {
-                segment.accesses[0] = Access { offset: slot * fold.slot_stride as u64, ..access.clone() };
-                fold.record_pieces(recorder, &lines.with(segment), &spaces)
+            sections.into_iter().zip(0..).try_for_each(|(mut section, slot)| {
+                section.accesses[0] = Access { offset: slot * fold.slot_stride as u64, ..access.clone() };
+                fold.record_pieces(recorder, &lines.with(section), &spaces)
             })
         })
     }
@@ -103,10 +103,10 @@ impl Fold<'_> {
                 .record_piece(recorder, lines, &spaces);
         }
 
-        if self.has_thin_rows(recorder, &lines) {
-            return self.record_rows_abreast(recorder, &lines);
+        if self.should_group_rows(recorder, &lines) {
+            return self.record_row_groups(recorder, &lines);
         }
-        let teams = Teams::for_totals(&recorder.profile, &lines, self.reading(recorder, &lines), None);
+        let teams = Teams::for_totals(self.reading(&recorder.profile, &lines), None);
         let chunks = teams.chunks(&lines);
         if chunks == 1 {
             return self.launch(recorder, &lines, teams);
@@ -117,7 +117,7 @@ impl Fold<'_> {
         if !self.has_scratch_for(recorder, &lines, chunks)
             && let Some(halves) = lines.domain.halves(lines.reduced())
         {
-            return self.record_segments(recorder, &lines, halves.into(), spaces);
+            return self.record_sections(recorder, &lines, halves.into(), spaces);
         }
         self.through_states(recorder, &lines, chunks, |fold, access| {
             let mut lines = lines.clone();
@@ -157,10 +157,7 @@ impl Fold<'_> {
         let domain = Domain::new(&lines.domain.shape, [lines.domain.accesses[0].clone(), access]);
         let mut domain = domain.with_axes(&Vec::from_iter(0..=lines.kept));
         (domain.shape[lines.kept], domain.accesses[1].strides[lines.kept]) = (slots as usize, slot_stride);
-        Fold { formula: None, inputs: &[states], ..*self }.record(
-            recorder,
-            domain,
-            AxisSet::from_iter([lines.kept]),
-        )
+        let merge = Fold { formula: None, inputs: &[states], ..*self };
+        merge.record(recorder, domain, AxisSet::from_iter([lines.kept]))
     }
 }

@@ -1,41 +1,33 @@
-//! Deals lines to teams of threads. `wgsl/reduce/blocks.wgsl` is the other side of this.
+//! Assigns lines to teams of threads, and shapes their tiles. `wgsl/reduce/fragments.wgsl` is the kernel's side.
 
-use super::lines::Lines;
+use super::{Fold, Lines, Rule};
 use crate::device::Profile;
+use crate::device::thresholds::reduce::*;
 use crate::kernel::{Binding, Count, Fetch, Launch, Place, fields};
 
 fields! {
     struct TeamOptions {
-        lanes: u32, items: u32, rows: u32, block: u32, run: u32,
+        lanes: u32, items: u32, rows: u32, fragment: u32, mask_run: u32,
         across: bool, nested: bool, ragged: bool, whole_middle: bool, anchored: bool, tails: bool,
     }
     struct TeamParams {
         lines: Count, vectors: Count, row_vectors: Count, chunks: Count, chunk_vectors: Count, all_axes: Count,
-        teams: Count, team_size: Count, abreast: Count, per_abreast: Count, per_team: Count,
+        teams: Count, team_size: Count, interleave: Count, interleave_reciprocal: Count, team_size_reciprocal: Count,
     }
 }
 
-/// The most steps that a thread takes along a line. Each adds a rounding to a float sum.
-const MAX_STEPS: u64 = 32;
-/// The threads that must read side by side for memory to run at its full rate.
-const ABREAST: u64 = 32;
-/// The same where a line's rows follow one another, so that later reads find the rest in the cache.
-const ABREAST_IN_NARROW_ROWS: u64 = 8;
 /// The vectors that a thread may take at once. Each count is a kernel of its own.
-const ITEMS: [u32; 11] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32];
+const ITEM_COUNTS: [u32; 11] = [1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32];
 
 /// What a kernel reads, as far as the choice of its shape goes.
 #[derive(Clone, Copy)]
 pub(in crate::ops) struct Reading<'a> {
-    /// The operands from 1 on.
-    pub inputs: &'a [Place],
+    pub fold: Fold<'a>,
+    pub profile: &'a Profile,
+    pub lines: &'a Lines,
     pub is_general: bool,
     /// The most elements that one thread may take at once.
     pub most_elements: u32,
-    /// A state is a vector by itself.
-    pub are_states: bool,
-    /// Whether combining two states takes more than an instruction or two.
-    pub has_costly_states: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -49,9 +41,9 @@ pub(in crate::ops) struct Teams {
     rows: u32,
     /// The threads of one team.
     size: u64,
-    /// If lines run across memory in rows of a few vectors: that number. Neighbouring threads then go to as many teams
-    /// in turn, and so read several whole rows at once.
-    narrow_width: Option<u64>,
+    /// If lines run across memory in rows of only a few vectors, that number. So many teams are then interleaved, and
+    /// neighbouring threads read several whole rows at once.
+    short_row_width: Option<u64>,
     /// The vectors in one chunk of a line.
     chunk_vectors: u64,
     is_general: bool,
@@ -59,21 +51,21 @@ pub(in crate::ops) struct Teams {
 
 impl Reading<'_> {
     /// The elements in one access. A short row takes a number that divides it.
-    fn lanes(&self, lines: &Lines) -> u32 {
-        let axis = lines.lane_axis();
-        let strides = || (1..=self.inputs.len()).map(|operand| lines.domain.stride(operand, axis));
+    fn lanes(&self) -> u32 {
+        let (lines, inputs, axis) = (self.lines, self.fold.inputs, self.lines.lane_axis());
+        let strides = || (1..=inputs.len()).map(|operand| lines.domain.stride(operand, axis));
         let has_vectors = strides().any(|stride| stride == 1) || strides().all(|stride| stride == 0);
-        if self.is_general || self.are_states || !has_vectors {
+        // A state is a vector by itself.
+        if self.is_general || self.fold.formula.is_none() || !has_vectors {
             return 1;
         }
-        let widest = self.inputs.iter().map(|place| place.dtype.size() as u32).max().unwrap_or(4);
+        let widest = inputs.iter().map(|place| place.dtype.size() as u32).max().unwrap_or(4);
         let most = (16 / widest).min(1 << self.most_elements.ilog2());
         let len = lines.domain.shape[axis];
         let dividing = most.min(1 << len.trailing_zeros().min(4));
         match lines.is_across {
-            // Each lane is a state of its own.
-            true => dividing.min(if widest == 1 { 8 } else { 4 }),
-            false if len >= 4 * most as usize => most,
+            true => dividing.min(MAX_LANES_ACROSS * if widest == 1 { 2 } else { 1 }),
+            false if len >= MIN_RAGGED_VECTORS * most as usize => most,
             false => dividing,
         }
     }
@@ -81,61 +73,61 @@ impl Reading<'_> {
 
 impl Teams {
     /// For a reduction. Long lines are cut into chunks, of exactly `chunk_len` elements if that is given.
-    pub fn for_totals(profile: &Profile, lines: &Lines, reading: Reading, chunk_len: Option<u64>) -> Self {
-        let (lanes, axis) = (reading.lanes(lines), lines.lane_axis());
-        let starts_anywhere = reading.inputs[0].fetch(&lines.domain, 1, axis, lanes) == Fetch::Shifted;
+    pub fn for_totals(reading: Reading, chunk_len: Option<u64>) -> Self {
+        let Reading { fold: Fold { monoid, inputs, .. }, profile, lines, .. } = reading;
+        let (lanes, axis) = (reading.lanes(), lines.lane_axis());
+        let starts_anywhere = inputs[0].fetch(&lines.domain, 1, axis, lanes) == Fetch::Shifted;
         let anchor = (starts_anywhere && !lines.is_across && chunk_len.is_none()).then_some(1);
-        let len_in_vectors = lines.len().div_ceil(lanes.into());
-        let usual = match (lanes, len_in_vectors) {
-            _ if lines.is_across => 8,
-            (1, _) => 12,
-            // A mask for each lane takes registers too.
-            (_, ..=256) if anchor.is_some() => 3,
-            _ if anchor.is_some() => 2,
-            (_, ..=6) => 6,
-            _ => 4,
+        let usual = match lines.len().div_ceil(lanes.into()) {
+            _ if lines.is_across => ITEMS_ACROSS,
+            _ if lanes == 1 => SCALAR_ITEMS,
+            vectors if anchor.is_some() => ANCHORED_ITEMS + u32::from(vectors <= MAX_SHORT_ANCHORED_VECTORS),
+            vectors if vectors <= SHORT_LINE_ITEMS.into() => SHORT_LINE_ITEMS,
+            _ => ITEMS,
         };
-        let mut teams = Self::of_one(lines, reading, lanes, anchor, usual);
+        let mut teams = Self::single_threads(reading, lanes, anchor, usual);
         let whole = teams.chunk_vectors;
         let vectors = chunk_len.map_or(whole, |len| len / teams.depth(lines));
-        let blocks = vectors.min(whole).div_ceil(teams.items.into());
+        let fragments = vectors.min(whole).div_ceil(teams.items.into());
 
-        // Several steps share out the cost of combining a team's states, so long as threads are plenty.
-        let all_blocks = teams.line_vectors(lines) * whole.div_ceil(teams.items.into());
         let width = lines.domain.shape[axis] as u64 / u64::from(lanes);
-        let (least, most, plenty) = match lines.is_across {
-            true if width < ABREAST => {
-                (blocks.min(ABREAST_IN_NARROW_ROWS.div_ceil(width)).min(256 / width), 256 / width, 2048)
-            }
-            true => (1, 256 / ABREAST, 2048),
-            false => (blocks.min(ABREAST), 256, if reading.has_costly_states { 4096 } else { 8192 }),
+        teams.short_row_width = (lines.is_across && width < COALESCED_THREADS).then_some(width);
+        // A team is large enough for its reads to coalesce, and small enough to share a workgroup with its neighbours.
+        let (least, most) = match teams.short_row_width {
+            Some(width) => (COALESCED_THREADS_IN_SHORT_ROWS.div_ceil(width).min(256 / width), 256 / width),
+            None if lines.is_across => (1, 256 / COALESCED_THREADS),
+            None => (COALESCED_THREADS, 256),
         };
-        let steps = (all_blocks / (plenty * profile.cores())).clamp(1, 16);
-        teams.size = blocks.div_ceil(steps).clamp(least, most);
-        if teams.size > ABREAST && !lines.is_across {
+        let has_costly_states = !monoid.is_float_sum() && monoid.words() > monoid.kind.size() as u32 / 4;
+        let threads_a_core = match lines.is_across {
+            true => THREADS_A_CORE_ACROSS,
+            false if has_costly_states => THREADS_A_CORE_WITH_COSTLY_STATES,
+            false => THREADS_A_CORE,
+        };
+        let all_fragments = teams.line_vectors(lines) * whole.div_ceil(teams.items.into());
+        let steps = (all_fragments / (threads_a_core * profile.cores())).clamp(1, MAX_AMORTISING_STEPS);
+        teams.size = fragments.div_ceil(steps).clamp(least.min(fragments), most);
+        if teams.size > COALESCED_THREADS && !lines.is_across {
             teams.size = teams.size.next_power_of_two();
         }
-        teams.narrow_width = (lines.is_across && width < ABREAST).then_some(width);
-        let steps_in_all = blocks.div_ceil(teams.size);
-        if steps_in_all <= 4 && !lines.is_across {
-            // A last step would otherwise leave most of the team idle.
-            teams.size = blocks.div_ceil(steps_in_all);
+        let steps_in_all = fragments.div_ceil(teams.size);
+        if steps_in_all <= MAX_EVENED_STEPS && !lines.is_across {
+            teams.size = fragments.div_ceil(steps_in_all);
         }
-        if teams.narrow_width.is_some() {
+        if teams.short_row_width.is_some() {
             // A workgroup takes whole rows of teams, whose size is fitted to leave few threads over.
             let rows_of_teams = (most + teams.size / 2) / teams.size;
-            teams.size = blocks.min(most / rows_of_teams);
+            teams.size = fragments.min(most / rows_of_teams);
         }
-        // Another dispatch takes as long as some eight steps.
-        let is_busy = teams.line_vectors(lines) * teams.size >= 2048 * profile.cores();
-        let most_steps = if is_busy { MAX_STEPS } else { 8 };
+        let is_busy = teams.line_vectors(lines) * teams.size >= BUSY_THREADS_A_CORE * profile.cores();
+        let most_steps = if is_busy { MAX_STEPS } else { STEPS_A_DISPATCH };
         teams.chunk_vectors = match chunk_len {
             Some(_) => {
-                teams.size = teams.size.max(blocks.div_ceil(MAX_STEPS).min(256));
-                teams.narrow_width = teams.narrow_width.filter(|width| width * teams.size <= 256);
+                teams.size = teams.size.max(fragments.div_ceil(MAX_STEPS).min(256));
+                teams.short_row_width = teams.short_row_width.filter(|width| width * teams.size <= 256);
                 vectors
             }
-            None if blocks <= teams.size * most_steps => whole,
+            None if fragments <= teams.size * most_steps => whole,
             None => teams.size * steps.max(2) * u64::from(teams.items),
         };
         teams
@@ -143,72 +135,58 @@ impl Teams {
 
     /// For a kernel that keeps whole lines in registers and writes them to `dst`, if they fit.
     /// With a spare binding it stores rows that start inside vectors.
-    pub fn holding_lines(
-        profile: &Profile,
-        lines: &Lines,
-        reading: Reading,
-        dst: Place,
-        has_spare_binding: bool,
-        has_costly_total: bool,
-    ) -> Option<Self> {
+    pub fn in_registers(reading: Reading, dst: Place, has_spare_binding: bool) -> Option<Self> {
+        let Reading { fold, profile, lines, .. } = reading;
         let (domain, axis) = (&lines.domain, lines.lane_axis());
-        let mut lanes = reading.lanes(lines).min(16 / dst.dtype.size() as u32);
+        let mut lanes = reading.lanes().min(16 / dst.dtype.size() as u32);
         let has_tails = has_spare_binding
             && !lines.is_across
             && !dst.stores_whole_vectors(domain, axis, lanes)
-            && domain.shape[axis] >= 16 * lanes as usize
+            && domain.shape[axis] >= MIN_VECTORS_WITH_TAILS * lanes as usize
             && dst.can_store_with_tails(profile, domain, axis, lanes);
         while lanes > 1 && !has_tails && !dst.stores_whole_vectors(domain, axis, lanes) {
             lanes /= 2;
         }
-        // Fewer than 64 bytes side by side would read memory more slowly than two passes do.
         let width = domain.shape[axis] as u64 / u64::from(lanes);
-        let abreast =
-            if lines.is_across { (64 / (u64::from(lanes) * dst.dtype.bytes())).min(width) } else { 1 };
+        let vector_bytes = u64::from(lanes) * dst.dtype.bytes();
+        let interleave = if lines.is_across { (MIN_COALESCED_BYTES / vector_bytes).min(width) } else { 1 };
         let with_items = |items| {
-            let teams = Self::of_one(lines, reading, lanes, has_tails.then_some(0), items);
+            let teams = Self::single_threads(reading, lanes, has_tails.then_some(0), items);
             let size = teams.chunk_vectors.div_ceil(teams.items.into());
-            (size <= 256 / abreast).then_some(Self { size, ..teams })
+            (size <= 256 / interleave).then_some(Self { size, ..teams })
         };
-        // A thread pays for its part in the team's total, and a core holds fewer of those that take more than
-        // a few vectors. A team's store of less than a sector costs as much as a whole one.
-        let few = match lanes {
-            _ if lanes == 1 || lines.is_across || (has_costly_total && lanes == 8) => 8,
-            // Only two of them pay for masks.
-            8 if has_tails => 5,
-            _ => 4,
+        let has_costly_total = matches!(fold.monoid.rule, Rule::Layer { .. });
+        let held = match lanes {
+            _ if lanes == 1 || lines.is_across || (has_costly_total && lanes == 8) => MAX_HELD_ITEMS,
+            8 if has_tails => HELD_ITEMS_WITH_TAILS,
+            _ => HELD_ITEMS,
         };
+        // The cost of a line: a thread's work, scaled by lost occupancy and by stores of less than a sector.
         let cost = |teams: &Self| {
             let vectors = teams.items * teams.rows;
-            let stored = (teams.size * u64::from(lanes) * dst.dtype.bytes()) as f64;
-            let waste = if lines.is_across { 1.0 } else { (32.0 / stored).clamp(1.0, teams.items.into()) };
+            let waste = SECTOR_BYTES as f64 / (teams.size * vector_bytes) as f64;
+            let waste = if lines.is_across { 1.0 } else { waste.clamp(1.0, teams.items.into()) };
             let lines_in_group = 256 / teams.size as u32 * teams.rows;
-            f64::from((vectors * lanes + 16) * vectors.max(few)) * waste / f64::from(lines_in_group)
+            let work = vectors * lanes + BLOCK_REDUCTION_COST;
+            f64::from(work * vectors.max(held)) * waste / f64::from(lines_in_group)
         };
-        ITEMS.into_iter().filter_map(with_items).min_by(|a, b| cost(a).total_cmp(&cost(b)))
+        ITEM_COUNTS.into_iter().filter_map(with_items).min_by(|a, b| cost(a).total_cmp(&cost(b)))
     }
 
     /// Teams of one thread, which takes up to `items` vectors at once, or fewer if that evens out a short line.
-    fn of_one(lines: &Lines, reading: Reading, lanes: u32, anchor: Option<usize>, items: u32) -> Self {
-        let is_general = reading.is_general;
-        let most = if is_general { 4 } else { items }.min(reading.most_elements / lanes);
-        let most = ITEMS.into_iter().rfind(|&items| items <= most).unwrap_or(1);
-        let mut teams = Self {
-            lanes,
-            anchor,
-            items: most,
-            rows: 1,
-            size: 1,
-            narrow_width: None,
-            chunk_vectors: 0,
-            is_general,
-        };
+    fn single_threads(reading: Reading, lanes: u32, anchor: Option<usize>, items: u32) -> Self {
+        let Reading { lines, is_general, most_elements, .. } = reading;
+        let most = if is_general { GENERAL_ITEMS } else { items }.min(most_elements / lanes);
+        let most = ITEM_COUNTS.into_iter().rfind(|&items| items <= most).unwrap_or(1);
+        let (rows, size, short_row_width, chunk_vectors) = (1, 1, None, 0);
+        let mut teams =
+            Self { lanes, anchor, items: most, rows, size, short_row_width, chunk_vectors, is_general };
         let vectors = teams.vectors(lines);
         teams.chunk_vectors = vectors;
         if !is_general {
             let even = vectors.div_ceil(vectors.div_ceil(most.into()));
-            teams.items = ITEMS.into_iter().find(|&items| u64::from(items) >= even).unwrap_or(most);
-            teams.rows = (most.min(6) / teams.items).clamp(1, 4);
+            teams.items = ITEM_COUNTS.into_iter().find(|&items| u64::from(items) >= even).unwrap_or(most);
+            teams.rows = (most.min(SHORT_LINE_ITEMS) / teams.items).clamp(1, MAX_ROWS);
         }
         teams
     }
@@ -218,6 +196,7 @@ impl Teams {
         if lines.is_across { 1 } else { self.lanes.into() }
     }
 
+    /// The number of lines, counting those that share a vector as one.
     fn line_vectors(&self, lines: &Lines) -> u64 {
         lines.count() * self.depth(lines) / u64::from(self.lanes)
     }
@@ -241,7 +220,7 @@ impl Teams {
             && whole_vectors >= (items - 1) * self.size
     }
 
-    /// A general kernel serves teams of any size.
+    /// Whether the kernel may assume teams of one thread. A general kernel must serve teams of any size.
     pub fn are_single_threads(&self) -> bool {
         self.size == 1 && !self.is_general
     }
@@ -273,8 +252,8 @@ impl Teams {
             lanes: self.lanes,
             items: self.items,
             rows: self.rows,
-            block: self.items * depth as u32,
-            run: if ragged { 1 } else { depth as u32 },
+            fragment: self.items * depth as u32,
+            mask_run: if ragged { 1 } else { depth as u32 },
             across: lines.is_across && self.lanes > 1,
             nested: self.is_general || lines.domain.rank() > lines.kept + 1,
             ragged,
@@ -285,7 +264,7 @@ impl Teams {
     }
 
     pub fn params(&self, lines: &Lines) -> TeamParams {
-        let abreast = self.narrow_width.unwrap_or(if lines.is_across { 256 / self.size } else { 1 });
+        let interleave = self.short_row_width.unwrap_or(if lines.is_across { 256 / self.size } else { 1 });
         TeamParams {
             lines: self.line_vectors(lines),
             vectors: self.vectors(lines),
@@ -293,11 +272,11 @@ impl Teams {
             chunks: self.chunks(lines),
             chunk_vectors: self.chunk_vectors,
             all_axes: lines.domain.rank() as u64,
-            teams: 256 / (self.size * abreast) * abreast,
+            teams: 256 / (self.size * interleave) * interleave,
             team_size: self.size,
-            abreast,
-            per_abreast: (1u64 << 16).div_ceil(abreast),
-            per_team: (1u64 << 16).div_ceil(self.size),
+            interleave,
+            interleave_reciprocal: (1u64 << 16).div_ceil(interleave),
+            team_size_reciprocal: (1u64 << 16).div_ceil(self.size),
         }
     }
 

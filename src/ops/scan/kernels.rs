@@ -1,7 +1,8 @@
 //! Launches the scan kernels.
 
 use super::lines::Lines;
-use super::walk::{HEAVY_SCANNERS, THREAD_SHARE, Walk, forwards, line_count, line_len};
+use super::policy::{Policy, forwards, line_count, line_len};
+use crate::device::thresholds::scan::*;
 use crate::formula::Formula;
 use crate::kernel::{Binding, Count, Fetch, Launch, Place, Recorder, fields, input_name, kernel};
 use crate::layout::Domain;
@@ -9,291 +10,260 @@ use crate::ops::reduce::{Fold, MonoidOptions, MonoidParams};
 use crate::{DType, Result};
 
 fields! {
-    /// What the three kernels share; see `wgsl/scan/carry.wgsl` and `wgsl/scan/part.wgsl`.
+    /// What the three kernels share; see `wgsl/scan/carry.wgsl` and `wgsl/scan/partial.wgsl`.
     struct ScanOptions {
         monoid: MonoidOptions, lanes: u32, inputs: u32, downsweep: bool, has_totals: bool,
-        segments: bool, breaks_after: bool, monotone: bool, sums_in_u32: bool,
+        segments: bool, heads_last: bool, monotone: bool, sums_in_u32: bool,
     }
     struct ScanParams { monoid: MonoidParams, len: Count, lines: Count, chunks: Count, chunk_len: Count, exclusive: bool }
 }
 kernel! {
     "scan/rows",
     options Rows {
-        scan: ScanOptions, items: u32, lines: u32, scanners: u32, sums_twice: bool, prefetch: bool,
+        scan: ScanOptions, items: u32, lines: u32, rakers: u32, rescans: bool, prefetch: bool,
         reversed: bool, ragged: bool, anchored: bool, tails: bool, short: bool, flat: bool,
     }
-    params RowParams { scan: ScanParams, first_lane: Option<Count>, per_line: Option<Count> }
+    params RowParams { scan: ScanParams, first_lane: Option<Count>, line_reciprocal: Option<Count> }
 }
-kernel! { "scan/bools", options Bools { scan: ScanOptions, lines: u32, scanners: u32, span: u32 } params ScanParams }
+kernel! { "scan/bools", options Bools { scan: ScanOptions, lines: u32, rakers: u32, span: u32 } params ScanParams }
 kernel! {
     "scan/columns",
     options Columns { scan: ScanOptions, items: u32, prefetch: bool }
     params ColumnParams { scan: ScanParams, items: Count }
 }
 
-/// The results that a workgroup of `scan/bools` stores. Memory takes writes faster when they lie close together.
-const BOOL_SPAN: u32 = 2048;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Pass {
-    /// Writes each chunk's total.
-    Totals,
-    /// Scans each chunk, from the total before it if there are totals.
-    Scan,
-}
-
-/// Lines in one window, cut into chunks of `len`. With `totals`, the last operand leads to each line's first.
-pub(super) struct Chunks {
+/// One pass over lines that lie in one window.
+pub(super) struct Sweep<'a> {
+    pub scan: Lines<'a>,
+    pub policy: Policy,
+    /// With `totals`, its last access leads to each line's first total.
     pub domain: Domain,
-    pub len: u64,
+    pub chunk_len: u64,
     pub totals: Option<Place>,
+    /// A downsweep scans each chunk, from its entry in any `totals`. An upsweep writes each chunk's total there.
+    pub is_down: bool,
 }
 
-impl Lines<'_> {
-    pub(super) fn launch(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
-        match chunks.totals {
-            _ if !walk.is_rows => self.columns(recorder, walk, chunks, pass),
-            Some(_) if self.counts_bools(walk, &chunks.domain) => self.bools(recorder, walk, chunks, pass),
-            Some(totals) if pass == Pass::Totals && self.monoid.commutes() => {
-                let elements = Formula::of_input(self.monoid.kind);
-                let fold = Fold::new(self.monoid, &elements, self.inputs, totals);
-                Fold { formula: fold.formula.filter(|_| !self.merges), keeps_states: true, ..fold }
-                    .record_chunks(recorder, chunks.domain.with_operands(&[2, 1]), chunks.len)
-            }
-            _ => self.rows(recorder, walk, chunks, pass),
-        }
-    }
-
-    fn rows(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
-        let (domain, axis, slots) = (&chunks.domain, chunks.domain.rank() - 1, chunks.slots());
-        let forwards = forwards(domain);
-        let lanes = self.row_lanes(walk, &forwards, pass);
-        let is_ragged = walk.has_tails || !line_len(domain).is_multiple_of(lanes.into());
-        let sums_in_u32 = self.sums_tiles_in_32_bits(walk);
-        // Workgroup memory and registers decide how many tiles a core works on at once.
-        let most_items = match if sums_in_u32 { 4 } else { self.state_bytes() } {
-            // A sum that may be tried again keeps its elements to the end.
-            ..=4 if self.monoid.may_overflow() && lanes > 1 => THREAD_SHARE / 2 / lanes,
-            ..=4 if !walk.is_general => 8,
-            ..=8 => 4,
-            ..=24 if pass == Pass::Totals => 2,
-            _ => 1,
-        };
-        let items = (THREAD_SHARE / lanes).min(most_items);
-        // A line of a few vectors a thread would leave most of a large tile empty.
-        let filled = (line_len(domain) / u64::from(256 * lanes)).clamp(1, items.into());
-        let items = if walk.has_tails { 1 << filled.ilog2() } else { items };
-        let tile_lines = u64::from(256 * items * lanes) / line_len(domain);
-        // A sum's carry takes registers, which a tile of even one whole line does without.
-        let least_lines = if self.monoid.is_monotone && lanes > 1 && items <= 4 { 1 } else { 2 };
-        let is_short =
-            chunks.totals.is_none() && tile_lines >= least_lines && walk.bundle == 1 && !walk.has_tails;
-        let follows =
-            |operand| domain.stride(operand, 0) == domain.stride(operand, 1) * line_len(domain) as i64;
-        let is_flat =
-            is_short && !walk.is_general && domain.rank() == 2 && (0..=self.inputs.len()).all(follows);
-
-        let is_anchored = walk.has_tails && (pass == Pass::Scan || self.monoid.is_monotone);
-        let options = Rows {
-            scan: ScanOptions { sums_in_u32, ..self.options(chunks, pass, lanes) },
-            items,
-            lines: walk.bundle,
-            scanners: if self.is_heavy() { HEAVY_SCANNERS } else { 256 },
-            sums_twice: self.monoid.may_overflow() && walk.bundle == 1 && lanes > 1,
-            // Long vectors and tails need the registers that prefetching would take.
-            prefetch: lanes <= 4 && !(walk.has_tails || walk.is_general || is_short),
-            reversed: lanes > 1 && walk.bundle == 1 && domain.stride(0, axis) < 0,
-            ragged: is_ragged,
-            anchored: is_anchored,
-            tails: walk.has_tails && pass == Pass::Scan,
-            short: is_short,
-            flat: is_flat,
-        };
-        let params = RowParams {
-            scan: self.params(chunks),
-            first_lane: is_anchored.then(|| domain.accesses[0].offset % u64::from(lanes)),
-            per_line: (is_short && self.monoid.is_monotone)
-                .then(|| (1u64 << 21).div_ceil(line_len(domain) / u64::from(lanes))),
-        };
-        let mut launch = self.monoid.new_launch(options, params);
-        let store = if walk.bundle > 1 { Fetch::Strided } else { Fetch::whole(lanes) };
-        self.bind_outputs(&mut launch, chunks, &slots, pass, (lanes, store));
-        if options.tails {
-            launch.bind(Binding::tails(self.dst, domain));
-        }
-        for (input, place) in self.inputs.iter().enumerate() {
-            let fetch = match place.fetch(&forwards, input + 1, axis, lanes) {
-                _ if walk.bundle > 1 && lanes > 1 => Fetch::Strided,
-                _ if is_anchored => place.fetch_beside(&forwards, [input + 1, 0], axis, lanes),
-                Fetch::Aligned if is_ragged => Fetch::Shifted,
-                fetch => fetch,
-            };
-            launch.bind(self.input(input, domain, lanes, fetch));
-        }
-        let groups = if is_short {
-            chunks.count().div_ceil(tile_lines)
-        } else {
-            walk.bundles(domain) * chunks.per_line()
-        };
-        self.finish(recorder, launch, walk, chunks, groups)
-    }
-
-    fn sums_tiles_in_32_bits(&self, walk: Walk) -> bool {
-        !walk.is_general && !self.merges && self.monoid.sums_in_u32() && self.monoid.kind == DType::U64
-    }
-
-    /// Whether it sums bools that lie side by side, into 64 bits.
-    fn counts_bools(&self, walk: Walk, domain: &Domain) -> bool {
-        let fetch = self.inputs[0].fetch(domain, 1, domain.rank() - 1, THREAD_SHARE);
-        self.sums_tiles_in_32_bits(walk)
-            && (self.inputs[0].dtype, self.dst.dtype.size(), walk.bundle) == (DType::Bool, 8, 1)
-            && matches!(fetch, Fetch::Aligned | Fetch::Shifted)
-    }
-
-    fn bools(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
-        let (domain, slots) = (&chunks.domain, chunks.slots());
-        let scan = ScanOptions { sums_in_u32: true, ..self.options(chunks, pass, 1) };
-        let options = Bools { scan, lines: 1, scanners: 256, span: BOOL_SPAN };
-        let mut launch = self.monoid.new_launch(options, self.params(chunks));
-        self.bind_outputs(&mut launch, chunks, &slots, pass, (1, Fetch::Strided));
-        if pass == Pass::Totals {
-            launch.bind(Binding::output("stash", self.dst, domain, 0));
-        }
-        let fetch = match chunks.len.is_multiple_of(THREAD_SHARE.into()) {
-            true => self.inputs[0].fetch(domain, 1, domain.rank() - 1, THREAD_SHARE),
-            false => Fetch::Shifted,
-        };
-        launch.bind(self.input(0, domain, THREAD_SHARE, fetch));
-        let each = if pass == Pass::Scan { chunks.len.div_ceil(BOOL_SPAN.into()) } else { 1 };
-        self.finish(recorder, launch, walk, chunks, chunks.count() * each)
-    }
-
-    /// The elements in one access of `scan/rows`. Longer vectors share out the cost of scanning their totals,
-    /// but a store of more than 32 bytes a thread is slow.
-    fn row_lanes(&self, walk: Walk, forwards: &Domain, pass: Pass) -> u32 {
-        let axis = forwards.rank() - 1;
-        if walk.bundle > 1 && self.monoid.is_monotone && !self.merges && line_len(forwards) >= walk.step() {
-            // A thread takes a few rows in turn, which shares out the cost of keeping a sum monotone.
-            return if walk.bundle < 8 { 8 } else { 4 };
-        }
-        let stores_eight = self.dst.dtype.size() <= 4 && self.dst.stores_whole_vectors(forwards, axis, 8);
-        match self.lanes(walk, forwards, axis) {
-            2.. if pass == Pass::Totals && !self.monoid.is_monotone => 8,
-            2.. if self.is_heavy() && stores_eight => 8,
-            lanes => lanes,
-        }
-    }
-
-    fn columns(&self, recorder: &Recorder, walk: Walk, chunks: &Chunks, pass: Pass) -> Result<()> {
-        let (domain, slots) = (&chunks.domain, chunks.slots());
-        let inner = domain.rank() - 2;
-        // Costly states need every thread that can be had, unless a lone element would share its word.
-        let lanes = match self.lanes(walk, domain, inner) {
-            lanes if self.is_heavy() => lanes.min((4 / self.dst.dtype.size() as u32).max(1)),
-            lanes => lanes,
-        };
-        let takes_few = walk.is_general || self.merges || self.monoid.is_monotone;
-        let (scan, items) =
-            (self.options(chunks, pass, lanes), if takes_few { 4 } else { walk.step() as u32 });
-        let params = ColumnParams { scan: self.params(chunks), items: chunks.count() / u64::from(lanes) };
-        let mut launch = self.monoid.new_launch(Columns { scan, items, prefetch: !walk.is_general }, params);
-        self.bind_outputs(&mut launch, chunks, &slots, pass, (lanes, Fetch::whole(lanes)));
-        for (input, place) in self.inputs.iter().enumerate() {
-            launch.bind(self.input(input, domain, lanes, place.fetch(domain, input + 1, inner, lanes)));
-        }
-        self.finish(recorder, launch, walk, chunks, params.items.div_ceil(256))
-    }
-
-    fn options(&self, chunks: &Chunks, pass: Pass, lanes: u32) -> ScanOptions {
-        ScanOptions {
-            monoid: self.monoid.options(self.merges),
-            lanes,
-            inputs: self.inputs.len() as u32,
-            downsweep: pass == Pass::Scan,
-            has_totals: chunks.totals.is_some(),
-            segments: self.monoid.has_segments,
-            breaks_after: self.monoid.has_segments && self.reverse && !self.merges,
-            monotone: self.monoid.is_monotone,
-            sums_in_u32: false,
-        }
-    }
-
-    fn params(&self, chunks: &Chunks) -> ScanParams {
-        let (monoid, len, lines) =
-            (self.monoid.params(), line_len(&chunks.domain), line_count(&chunks.domain));
-        ScanParams {
-            monoid,
-            len,
-            lines,
-            chunks: chunks.per_line(),
-            chunk_len: chunks.len,
-            exclusive: self.exclusive,
-        }
-    }
-
-    /// Binds the output and the totals, as far as the pass has them.
-    fn bind_outputs<'a>(
-        &self,
-        launch: &mut Launch<'a>,
-        chunks: &'a Chunks,
-        slots: &'a Domain,
-        pass: Pass,
-        (lanes, store): (u32, Fetch),
-    ) {
-        if pass == Pass::Scan {
-            let dst = Binding::output("dst", self.dst, &chunks.domain, 0);
-            launch.bind(if self.merges { self.monoid.states(dst) } else { dst.vectors(lanes, store) });
-        }
-        if let Some(totals) = chunks.totals {
-            let bind = if pass == Pass::Scan { Binding::input } else { Binding::output };
-            launch.bind(self.monoid.states(bind("totals", totals, slots, 0)));
-        }
-    }
-
-    fn input<'a>(&self, input: usize, domain: &'a Domain, lanes: u32, fetch: Fetch) -> Binding<'a> {
-        let binding = Binding::input(input_name(input), self.inputs[input], domain, input + 1);
-        match self.monoid.has_segments && input + 1 == self.inputs.len() {
-            _ if self.merges => self.monoid.states(binding),
-            true => binding.vectors(lanes, fetch).of_kind(DType::U32),
-            false => binding.vectors(lanes, fetch),
-        }
-    }
-
-    fn finish(
-        &self,
-        recorder: &Recorder,
-        mut launch: Launch,
-        walk: Walk,
-        chunks: &Chunks,
-        groups: u64,
-    ) -> Result<()> {
-        let domain = &chunks.domain;
+impl Sweep<'_> {
+    pub fn record(&self, recorder: &Recorder) -> Result<()> {
+        let Self { scan, policy, domain, .. } = self;
         let axis = domain.rank() - 1;
-        if walk.is_general {
+        let mut slots = domain.with_operands(&[domain.accesses.len() - 1]);
+        slots.shape[axis] = self.chunks_a_line() as usize;
+        let (mut launch, groups) = match self.totals {
+            _ if !policy.is_rows => self.columns(&slots),
+            Some(_) if self.counts_bools() => self.bools(&slots),
+            Some(totals) if !self.is_down && scan.monoid.commutes() => {
+                let elements = Formula::of_input(scan.monoid.kind);
+                let fold = Fold::new(scan.monoid, &elements, scan.inputs, totals);
+                let fold =
+                    Fold { formula: fold.formula.filter(|_| !scan.merges), keeps_states: true, ..fold };
+                return fold.record_chunks(recorder, domain.with_operands(&[2, 1]), self.chunk_len);
+            }
+            _ => self.rows(&slots),
+        };
+        if policy.is_general {
             launch.generalise();
         }
         // With five operands there is no room for 32 axes, but fewer than that can move in one window.
         let moving = (0..axis).rev().filter(|&other| domain.shape[other] > 1 || other == 0);
         launch.walk(domain, std::iter::once(axis).chain(moving));
-        let bytes = self.inputs.iter().map(|place| place.dtype.bytes()).sum::<u64>() + self.result_bytes();
-        launch.size(groups, domain.elements() * bytes.max(self.state_bytes()));
+        let bytes = scan.inputs.iter().map(|place| place.dtype.bytes()).sum::<u64>() + scan.result_bytes();
+        launch.size(groups, domain.elements() * bytes.max(scan.state_bytes()));
         recorder.launch(launch)
     }
-}
 
-impl Chunks {
-    fn per_line(&self) -> u64 {
-        line_len(&self.domain).div_ceil(self.len)
+    /// The launch of `scan/rows`, and its number of workgroups. `slots` is the box of the totals.
+    fn rows<'a>(&'a self, slots: &'a Domain) -> (Launch<'a>, u64) {
+        let Self { scan, policy, domain, .. } = self;
+        let (monoid, axis, len) = (scan.monoid, domain.rank() - 1, line_len(domain));
+        let (forwards, is_grouped) = (forwards(domain), policy.group_lines > 1);
+        let lanes = self.row_lanes(&forwards);
+        let items = self.row_items(lanes);
+        let tile_lines = u64::from(256 * items * lanes) / len;
+        // A float sum's carry takes registers, which a tile of even one whole line does without.
+        let least_lines = if monoid.is_monotone && lanes > 1 && items <= 4 { 1 } else { 2 };
+        let short = self.totals.is_none() && tile_lines >= least_lines && !is_grouped && !policy.has_tails;
+        let follows = |operand| domain.stride(operand, 0) == domain.stride(operand, 1) * len as i64;
+        let options = Rows {
+            scan: ScanOptions { sums_in_u32: self.sums_in_u32(), ..self.options(lanes) },
+            items,
+            lines: policy.group_lines,
+            rakers: if scan.has_large_states() { LARGE_STATE_RAKERS } else { 256 },
+            rescans: monoid.may_overflow() && !is_grouped && lanes > 1,
+            // Tails need the registers that prefetching would take.
+            prefetch: lanes <= MAX_PREFETCH_LANES && !(policy.has_tails || policy.is_general || short),
+            reversed: lanes > 1 && !is_grouped && domain.stride(0, axis) < 0,
+            ragged: policy.has_tails || !len.is_multiple_of(lanes.into()),
+            anchored: policy.has_tails && (self.is_down || monoid.is_monotone),
+            tails: policy.has_tails && self.is_down,
+            short,
+            flat: short && !policy.is_general && domain.rank() == 2 && (0..=scan.inputs.len()).all(follows),
+        };
+        let first_lane = options.anchored.then(|| domain.accesses[0].offset % u64::from(lanes));
+        let line_reciprocal =
+            (short && monoid.is_monotone).then(|| (1u64 << 21).div_ceil(len / u64::from(lanes)));
+        let mut launch =
+            monoid.new_launch(options, RowParams { scan: self.params(), first_lane, line_reciprocal });
+        self.bind_outputs(
+            &mut launch,
+            slots,
+            lanes,
+            if is_grouped { Fetch::Strided } else { Fetch::whole(lanes) },
+        );
+        if options.tails {
+            launch.bind(Binding::tails(scan.dst, domain));
+        }
+        for (input, place) in scan.inputs.iter().enumerate() {
+            let fetch = match place.fetch(&forwards, input + 1, axis, lanes) {
+                _ if is_grouped && lanes > 1 => Fetch::Strided,
+                _ if options.anchored => place.fetch_beside(&forwards, [input + 1, 0], axis, lanes),
+                Fetch::Aligned if options.ragged => Fetch::Shifted,
+                fetch => fetch,
+            };
+            launch.bind(self.input(input, lanes, fetch));
+        }
+        let chunk_groups = policy.line_groups(domain) * self.chunks_a_line();
+        (launch, if short { self.chunks().div_ceil(tile_lines) } else { chunk_groups })
     }
 
-    fn count(&self) -> u64 {
-        line_count(&self.domain) * self.per_line()
+    /// The elements in one vector of `scan/rows`.
+    fn row_lanes(&self, forwards: &Domain) -> u32 {
+        let (Self { scan, policy, .. }, axis) = (self, forwards.rank() - 1);
+        let is_monotone = scan.monoid.is_monotone;
+        if policy.group_lines > 1 && is_monotone && !scan.merges && line_len(forwards) >= policy.step() {
+            // A thread takes a few rows in turn, which amortises the cost of keeping a sum monotone.
+            return if policy.group_lines < MAX_LANES { MAX_LANES } else { MAX_LANES / 2 };
+        }
+        let stores_most =
+            scan.dst.dtype.size() <= 4 && scan.dst.stores_whole_vectors(forwards, axis, MAX_LANES);
+        match scan.lanes(*policy, forwards, axis) {
+            2.. if !self.is_down && !is_monotone => MAX_LANES,
+            2.. if scan.has_large_states() && stores_most => MAX_LANES,
+            lanes => lanes,
+        }
     }
 
-    /// The box of the totals, which is what must be bound for them.
-    fn slots(&self) -> Domain {
-        let mut slots = self.domain.with_operands(&[self.domain.accesses.len() - 1]);
-        slots.shape[self.domain.rank() - 1] = self.per_line() as usize;
-        slots
+    /// A thread's vectors in one tile. Larger states take fewer, since workgroup memory and registers limit occupancy.
+    fn row_items(&self, lanes: u32) -> u32 {
+        let most_items = match if self.sums_in_u32() { 4 } else { self.scan.state_bytes() } {
+            // A sum that may be retried keeps its elements in registers to the end.
+            ..=4 if self.scan.monoid.may_overflow() && lanes > 1 => THREAD_ELEMENTS / 2 / lanes,
+            ..=4 if !self.policy.is_general => MAX_ITEMS,
+            ..=MAX_SMALL_STATE_BYTES => MAX_ITEMS / 2,
+            ..=MAX_PAIRED_STATE_BYTES if !self.is_down => 2,
+            _ => 1,
+        };
+        let items = (THREAD_ELEMENTS / lanes).min(most_items);
+        // A line of a few vectors a thread would leave most of a large tile empty.
+        let filled = (line_len(&self.domain) / u64::from(256 * lanes)).clamp(1, items.into());
+        if self.policy.has_tails { 1 << filled.ilog2() } else { items }
+    }
+
+    fn sums_in_u32(&self) -> bool {
+        let Lines { monoid, merges, .. } = self.scan;
+        !self.policy.is_general && !merges && monoid.sums_in_u32() && monoid.kind == DType::U64
+    }
+
+    /// Whether it sums contiguous bools into 64 bits.
+    fn counts_bools(&self) -> bool {
+        let (input, dst) = (self.scan.inputs[0], self.scan.dst);
+        self.sums_in_u32()
+            && (input.dtype, dst.dtype.size(), self.policy.group_lines) == (DType::Bool, 8, 1)
+            && matches!(self.bool_fetch(), Fetch::Aligned | Fetch::Shifted)
+    }
+
+    fn bool_fetch(&self) -> Fetch {
+        self.scan.inputs[0].fetch(&self.domain, 1, self.domain.rank() - 1, THREAD_ELEMENTS)
+    }
+
+    fn bools<'a>(&'a self, slots: &'a Domain) -> (Launch<'a>, u64) {
+        let scan = ScanOptions { sums_in_u32: true, ..self.options(1) };
+        let options = Bools { scan, lines: 1, rakers: 256, span: BOOL_SPAN };
+        let mut launch = self.scan.monoid.new_launch(options, self.params());
+        self.bind_outputs(&mut launch, slots, 1, Fetch::Strided);
+        if !self.is_down {
+            launch.bind(Binding::output("stash", self.scan.dst, &self.domain, 0));
+        }
+        let is_whole = self.chunk_len.is_multiple_of(THREAD_ELEMENTS.into());
+        launch.bind(self.input(
+            0,
+            THREAD_ELEMENTS,
+            if is_whole { self.bool_fetch() } else { Fetch::Shifted },
+        ));
+        let groups_a_chunk = if self.is_down { self.chunk_len.div_ceil(BOOL_SPAN.into()) } else { 1 };
+        (launch, self.chunks() * groups_a_chunk)
+    }
+
+    fn columns<'a>(&'a self, slots: &'a Domain) -> (Launch<'a>, u64) {
+        let Self { scan, policy, domain, .. } = self;
+        let inner = domain.rank() - 2;
+        // Large states need every thread that can be had, so a thread takes only the lines that share a word.
+        let lanes = match scan.lanes(*policy, domain, inner) {
+            lanes if scan.has_large_states() => lanes.min((4 / scan.dst.dtype.size() as u32).max(1)),
+            lanes => lanes,
+        };
+        let takes_few = policy.is_general || scan.merges || scan.monoid.is_monotone;
+        let items = if takes_few { FEW_COLUMN_ITEMS } else { policy.step() as u32 };
+        let options = Columns { scan: self.options(lanes), items, prefetch: !policy.is_general };
+        let params = ColumnParams { scan: self.params(), items: self.chunks() / u64::from(lanes) };
+        let mut launch = scan.monoid.new_launch(options, params);
+        self.bind_outputs(&mut launch, slots, lanes, Fetch::whole(lanes));
+        for (input, place) in scan.inputs.iter().enumerate() {
+            launch.bind(self.input(input, lanes, place.fetch(domain, input + 1, inner, lanes)));
+        }
+        (launch, params.items.div_ceil(256))
+    }
+
+    fn options(&self, lanes: u32) -> ScanOptions {
+        let Lines { monoid, merges, reverse, inputs, .. } = self.scan;
+        ScanOptions {
+            monoid: monoid.options(merges),
+            lanes,
+            inputs: inputs.len() as u32,
+            downsweep: self.is_down,
+            has_totals: self.totals.is_some(),
+            segments: monoid.has_segments,
+            heads_last: monoid.has_segments && reverse && !merges,
+            monotone: monoid.is_monotone,
+            sums_in_u32: false,
+        }
+    }
+
+    fn params(&self) -> ScanParams {
+        let Self { scan: Lines { monoid, exclusive, .. }, chunk_len, .. } = *self;
+        let (len, lines, chunks) = (line_len(&self.domain), line_count(&self.domain), self.chunks_a_line());
+        ScanParams { monoid: monoid.params(), len, lines, chunks, chunk_len, exclusive }
+    }
+
+    /// Binds the output and the totals, as far as the pass has them.
+    fn bind_outputs<'a>(&'a self, launch: &mut Launch<'a>, slots: &'a Domain, lanes: u32, store: Fetch) {
+        let Lines { monoid, merges, dst, .. } = self.scan;
+        if self.is_down {
+            let dst = Binding::output("dst", dst, &self.domain, 0);
+            launch.bind(if merges { monoid.states(dst) } else { dst.vectors(lanes, store) });
+        }
+        if let Some(totals) = self.totals {
+            let bind = if self.is_down { Binding::input } else { Binding::output };
+            launch.bind(monoid.states(bind("totals", totals, slots, 0)));
+        }
+    }
+
+    fn input(&self, input: usize, lanes: u32, fetch: Fetch) -> Binding<'_> {
+        let Lines { monoid, merges, inputs, .. } = self.scan;
+        let binding = Binding::input(input_name(input), inputs[input], &self.domain, input + 1);
+        match monoid.has_segments && input + 1 == inputs.len() {
+            _ if merges => monoid.states(binding),
+            true => binding.vectors(lanes, fetch).of_kind(DType::U32),
+            false => binding.vectors(lanes, fetch),
+        }
+    }
+
+    fn chunks_a_line(&self) -> u64 {
+        line_len(&self.domain).div_ceil(self.chunk_len)
+    }
+
+    fn chunks(&self) -> u64 {
+        line_count(&self.domain) * self.chunks_a_line()
     }
 }

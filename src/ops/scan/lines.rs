@@ -1,6 +1,7 @@
 //! A scan as plain data.
 
 use crate::DType;
+use crate::device::thresholds::scan::MAX_SMALL_STATE_BYTES;
 use crate::kernel::Place;
 use crate::ops::reduce::{Monoid, Rule};
 
@@ -9,12 +10,12 @@ use crate::ops::reduce::{Monoid, Rule};
 pub(super) struct Lines<'a> {
     pub monoid: Monoid,
     pub exclusive: bool,
-    /// Whether the axis has been flipped, which puts the start of each segment at its far end.
+    /// Whether the axis has been flipped, which puts each segment's head flag on its last element.
     pub reverse: bool,
     /// Whether it scans the states of chunks in place, and not elements.
     pub merges: bool,
     pub dst: Place,
-    /// The monoid's arguments, and then any starts of segments.
+    /// The monoid's arguments, and then any head flags.
     pub inputs: &'a [Place],
 }
 
@@ -35,8 +36,7 @@ impl Lines<'_> {
         own + if self.monoid.has_segments { alignment } else { 0 }
     }
 
-    /// Whether its states are so large that only a quarter of a workgroup's threads scan them.
-    pub fn is_heavy(&self) -> bool {
-        self.state_bytes() > 8
+    pub fn has_large_states(&self) -> bool {
+        self.state_bytes() > MAX_SMALL_STATE_BYTES
     }
 }

@@ -4,7 +4,7 @@ mod kernels;
 mod lines;
 mod op;
 mod passes;
-mod walk;
+mod policy;
 
 pub(super) use self::passes::{count_before, scan_in_place};
 use crate::ops::reduce::{End, Rule};
@@ -99,16 +99,8 @@ impl Scan {
     run_methods!(|op, _| op);
 
     fn new(rule: Rule, x: &Tensor, axis: isize) -> Self {
-        Self {
-            rule,
-            x: x.clone(),
-            terms: None,
-            starts: None,
-            axis,
-            reverse: false,
-            exclusive: false,
-            dtype: None,
-        }
+        let (x, terms, starts) = (x.clone(), None, None);
+        Self { rule, x, terms, starts, axis, reverse: false, exclusive: false, dtype: None }
     }
 }
 

@@ -52,8 +52,8 @@ impl Scan {
             .record(recorder, domain)
     }
 
-    /// The scan kernels read and write along one axis. Whether `x` runs along another, and `out` can hold it
-    /// exactly, so that the copy kernel had better transpose it first.
+    /// Whether `x` had better be transposed into `out` first, since the kernels read and write along one axis. It must
+    /// run along another axis than `out`, and `out` must hold its values exactly.
     fn transposes(&self, recorder: &Recorder, out: &View, x: &View) -> Result<bool> {
         let (domain, dtype) = (self.domain(out, std::slice::from_ref(x))?, out.place.dtype);
         let wraps = !dtype.is_float() && !matches!(self.rule, Rule::Extreme(_));
@@ -74,7 +74,7 @@ impl Op for Scan {
             Rule::Product => "cumprod",
             Rule::Extreme(End::Max) => "cummax",
             Rule::Extreme(End::Min) => "cummin",
-            _ => "linear scan",
+            rule => rule.name(),
         }
     }
 

@@ -1,13 +1,12 @@
 //! Plans a scan: one pass where there are enough lines, and otherwise reduce-then-scan.
 //!
-//! A line is cut into segments where it leaves a window, and those into chunks for parallelism. One
-//! pass takes each chunk's total, those totals are scanned in the same way, and a second pass scans
-//! each chunk from the total before it. No workgroup waits for another, and the order of additions
-//! is fixed.
+//! A line is cut into sections where it leaves a window, and those into chunks for parallelism. The upsweep takes each
+//! chunk's total, those totals are scanned in the same way, and the downsweep scans each chunk from its prefix. There
+//! is no look-back, so no workgroup waits for another, and the order of additions is fixed.
 
 use smallvec::SmallVec;
 
-use super::kernels::{Chunks, Pass};
+use super::kernels::Sweep;
 use super::lines::Lines;
 use crate::kernel::{Recorder, View};
 use crate::layout::{Access, Domain, elements};
@@ -66,22 +65,17 @@ impl Lines<'_> {
         cuts.sort_unstable();
         cuts.dedup();
         let longest = cuts.windows(2).map(|ends| ends[1] - ends[0]).max().unwrap_or(1);
-        let walk = self.walk(recorder, &domain);
-        // One segment's totals must lie in one window, even where a line's do not.
+        let policy = self.policy(recorder, &domain);
+        // One section's totals must lie in one window, even where a line's do not.
         let most_slots = recorder.profile.tiling_window() as u64 / self.monoid.stored_bytes();
-        let chunk_len = walk
-            .chunk_len(recorder, &domain, longest as u64)
-            .max((longest as u64).div_ceil(most_slots).next_multiple_of(walk.step()));
+        let chunk_len = self
+            .chunk_len(policy, recorder.profile.cores(), &domain, longest as u64)
+            .max((longest as u64).div_ceil(most_slots).next_multiple_of(policy.step()));
         let chunks = longest.div_ceil(chunk_len as usize);
+        let sweep =
+            |domain, totals, is_down| Sweep { scan: *self, policy, domain, chunk_len, totals, is_down };
         if cuts.len() == 2 && chunks == 1 {
-            return pieces().try_for_each(|piece| {
-                self.launch(
-                    recorder,
-                    walk,
-                    &Chunks { domain: piece.domain, len: chunk_len, totals: None },
-                    Pass::Scan,
-                )
-            });
+            return pieces().try_for_each(|piece| sweep(piece.domain, None, true).record(recorder));
         }
 
         let slots = if cuts.len() == 2 { chunks } else { chunks.next_power_of_two() };
@@ -94,36 +88,33 @@ impl Lines<'_> {
             return halves.into_iter().try_for_each(|half| self.record_lines(recorder, half));
         }
         let totals = recorder.scratch_view(&[words as usize], DType::U32)?;
-        let slot_box = Domain::new(&shape, [walk.totals_access(&shape).scaled(self.monoid.words())]);
+        let slot_box = Domain::new(&shape, [policy.totals_access(&shape).scaled(self.monoid.words())]);
         if cuts.len() > 2 {
-            // Short segments leave slots unused, which must hold the identity.
+            // Short sections leave slots unused, which must hold the identity.
             fill(recorder, &totals, 0)?;
         }
-        let segments = || {
-            let of_piece = |piece: Piece| segments(piece, &cuts, slots, slot_box.accesses[0].clone());
-            pieces().flat_map(of_piece).map(|domain| Chunks {
-                domain,
-                len: chunk_len,
-                totals: Some(totals.place),
-            })
+        let sweep_all = |is_down| {
+            pieces()
+                .flat_map(|piece| sections(piece, &cuts, slots, slot_box.accesses[0].clone()))
+                .try_for_each(|domain| sweep(domain, Some(totals.place), is_down).record(recorder))
         };
-        segments().try_for_each(|chunks| self.launch(recorder, walk, &chunks, Pass::Totals))?;
+        sweep_all(false)?;
         let in_place =
             Lines { exclusive: true, merges: true, dst: totals.place, inputs: &[totals.place], ..*self };
         in_place.record(recorder, slot_box.with_operands(&[0, 0]))?;
-        segments().try_for_each(|chunks| self.launch(recorder, walk, &chunks, Pass::Scan))
+        sweep_all(true)
     }
 }
 
-/// Cuts `piece` at every one of `cuts`. Each segment gains a last access, to its first total.
-fn segments(piece: Piece, cuts: &[usize], slots: usize, totals: Access) -> impl Iterator<Item = Domain> {
+/// Cuts `piece` at every one of `cuts`. Each section gains a last access, to its first total.
+fn sections(piece: Piece, cuts: &[usize], slots: usize, totals: Access) -> impl Iterator<Item = Domain> {
     let axis = piece.domain.rank() - 1;
     let start = piece.start[axis];
     let [first, end] =
         [start, start + piece.domain.shape[axis]].map(|at| cuts.partition_point(|&cut| cut < at));
-    (first..end).map(move |segment| {
-        let mut domain = piece.domain.narrowed(axis, cuts[segment] - start..cuts[segment + 1] - start);
-        let index = piece.start[..axis].iter().copied().chain([segment * slots]);
+    (first..end).map(move |section| {
+        let mut domain = piece.domain.narrowed(axis, cuts[section] - start..cuts[section + 1] - start);
+        let index = piece.start[..axis].iter().copied().chain([section * slots]);
         let offset = index.zip(&totals.strides).map(|(at, &stride)| at as u64 * stride as u64).sum();
         domain.accesses.push(Access { offset, strides: totals.strides.clone() });
         domain
