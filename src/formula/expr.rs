@@ -162,6 +162,10 @@ impl Tensor {
 }
 
 impl Expr {
+    pub(crate) fn as_tensor(&self) -> Option<&Tensor> {
+        if let Tree::Leaf(Leaf::Tensor(tensor)) = &self.0 { Some(tensor) } else { None }
+    }
+
     /// The epilogue that is `earlier`, if there is one, and then `next`.
     pub(crate) fn epilogue(earlier: Option<Self>, next: impl FnOnce(Self) -> Self) -> Self {
         let (own, value) = (Arc::new(()), earlier.map_or(Tree::Given, |earlier| earlier.0));

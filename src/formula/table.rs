@@ -36,7 +36,7 @@ macro_rules! with_table {
             /// The error function.
             erf(): Float, cost 50;
             /// `self` times the normal distribution function of `self`: GELU's exact form.
-            gelu(): Float, cost 55;
+            gelu(): Float, cost 32;
             /// The largest whole number that is not above `self`.
             floor(): Keeps(Any), cost 12;
             /// The smallest whole number that is not below `self`.

@@ -122,7 +122,7 @@ pub(crate) struct Launch<'a> {
     pub kernel: Box<Kernel>,
     pub(super) bindings: SmallVec<[Binding<'a>; 4]>,
     pub(super) params: SmallVec<[u32; 20]>,
-    pub(super) axes: SmallVec<[u32; 32]>,
+    pub(super) axes: SmallVec<[[u32; 4]; 8]>,
     pub(super) rank: u32,
     pub(super) groups: u64,
     pub(super) cost: u64,
@@ -133,6 +133,7 @@ impl<'a> Launch<'a> {
         let variant = Variant {
             template: O::TEMPLATE,
             options: SmallVec::new(),
+            option_names: Default::default(),
             fusions: SmallVec::new(),
             steps: SmallVec::new(),
             accumulator,
@@ -143,7 +144,10 @@ impl<'a> Launch<'a> {
         };
         let mut kernel = Box::new(Kernel { variant, fields: SmallVec::new(), has_fallback: false });
         let mut words = SmallVec::new();
-        options.write([""; 3], &mut |name, value| kernel.variant.options.push((name, value)));
+        options.write([""; 3], &mut |name, value| {
+            kernel.variant.option_names.0.push(name);
+            kernel.variant.options.push(value);
+        });
         params.write([""; 3], &mut |name, value| {
             if let Value::Number(word) = value {
                 kernel.fields.push(name);
@@ -212,10 +216,14 @@ impl<'a> Launch<'a> {
     }
 
     fn push_axis(&mut self, len: usize, strides: impl Iterator<Item = i64>) {
-        let end = self.axes.len() + 4 * self.kernel.variant.quads as usize;
-        self.axes.extend(strides.map(|stride| stride as u32));
-        self.axes.resize(end, 0);
-        self.axes.extend_from_slice(&[len as u32, 0, 0, 0]);
+        let (start, quads) = (self.axes.len(), self.kernel.variant.quads as usize);
+        (0..quads).for_each(|_| self.axes.push([0; 4]));
+        self.axes[start..]
+            .as_flattened_mut()
+            .iter_mut()
+            .zip(strides)
+            .for_each(|(word, stride)| *word = stride as u32);
+        self.axes.push([len as u32, 0, 0, 0]);
     }
 
     /// The number of workgroups, and the cost of them all; see `Profile::pass_cost`.

@@ -163,7 +163,7 @@ impl Recorder {
         }
         words.extend_from_slice(&launch.params);
         words.resize(words.len().next_multiple_of(4), 0);
-        words.extend_from_slice(&launch.axes);
+        words.extend_from_slice(launch.axes.as_flattened());
         if 4 * words.len() as u64 > MAX_PARAMS_BYTES {
             return Err(self.broke("a kernel's parameters fit their binding"));
         }

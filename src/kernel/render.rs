@@ -68,7 +68,7 @@ pub(crate) fn render_in(environment: &Environment, kernel: &Kernel) -> Result<St
     let is_beyond_arithmetic = |step: &Step| matches!(step.source, Source::Call { name, class: DType::F32, .. } if !ARITHMETIC.contains(&name));
     let operands = Vec::from_iter((0..variant.slots.len()).map(|index| describe_operand(variant, index)));
     let (formulas, quads) = (describe_formulas(variant), variant.quads as usize);
-    let options = variant.options.iter().map(|&(name, value)| match value {
+    let options = variant.options().map(|(name, value)| match value {
         fields::Value::Number(number) => (name.to_uppercase(), Value::from(number)),
         fields::Value::Text(text) => (name.to_uppercase(), Value::from(text)),
     });

@@ -110,12 +110,23 @@ pub(crate) enum Nans {
     AllQuiet,
 }
 
+/// A part of a variant that the other parts determine. Every call compares variants, and can skip it.
+#[derive(Clone, Debug, Default, Eq)]
+pub(super) struct Implied<T>(pub T);
+
+impl<T> PartialEq for Implied<T> {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
 /// Everything that goes into a kernel's text: the key of the pipeline cache.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Variant {
     /// The path under `wgsl/`, without its extension.
     pub template: &'static str,
-    pub options: SmallVec<[(&'static str, Value); 12]>,
+    pub(super) options: SmallVec<[Value; 24]>,
+    pub(super) option_names: Implied<SmallVec<[&'static str; 24]>>,
     pub(super) fusions: SmallVec<[Fusion; 3]>,
     /// The steps of each of `fusions` in turn.
     pub(super) steps: SmallVec<[Step; 6]>,
@@ -129,22 +140,18 @@ pub(crate) struct Variant {
     pub(super) slots: SmallVec<[Slot; 4]>,
 }
 
-/// Every call hashes its variants, so the names that the template implies are left out.
+/// Every call hashes its variants, so this takes only what most often tells them apart, and mixes it cheaply.
 impl Hash for Variant {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.template.hash(state);
-        for (_, value) in &self.options {
-            match value {
-                Value::Number(number) => number.hash(state),
-                Value::Text(text) => text.len().hash(state),
-            }
-        }
-        self.slots
-            .iter()
-            .for_each(|slot| (slot.dtype.map_or(0, |dtype| dtype as u8), slot.fetch as u8).hash(state));
-        self.steps
-            .iter()
-            .for_each(|step| (step.cost(), step.arguments().last().copied().unwrap_or(0)).hash(state));
+        let mix = |all: u64, next: u32| all.wrapping_mul(31).wrapping_add(next.into());
+        let options = self.options.iter().map(|value| match value {
+            Value::Number(number) => *number,
+            Value::Text(text) => text.len() as u32,
+        });
+        let slots =
+            self.slots.iter().map(|slot| slot.dtype.map_or(0, |dtype| dtype as u32) << 2 | slot.fetch as u32);
+        let steps = self.steps.iter().map(|step| step.cost() << 16 ^ step.arguments().last().unwrap_or(&0));
+        (self.template.len(), options.fold(0, mix), slots.fold(0, mix), steps.fold(0, mix)).hash(state);
     }
 }
 
@@ -159,9 +166,13 @@ pub(crate) struct Kernel {
 }
 
 impl Variant {
+    pub(super) fn options(&self) -> impl Iterator<Item = (&'static str, Value)> + Clone {
+        self.option_names.0.iter().copied().zip(self.options.iter().copied())
+    }
+
     /// The subgroup width that the kernel is laid out for, if it depends on one.
     pub(crate) fn subgroup_width(&self) -> Option<u32> {
-        self.options.iter().find_map(|option| match *option {
+        self.options().find_map(|option| match option {
             ("subgroup", Value::Number(width)) => Some(width),
             _ => None,
         })
@@ -187,7 +198,7 @@ impl fmt::Display for Variant {
             _ => {}
         }
         write!(f, " ({})", Vec::from_iter(self.slots.iter().map(operand)).join(", "))?;
-        self.options.iter().try_for_each(|(name, value)| match value {
+        self.options().try_for_each(|(name, value)| match value {
             Value::Number(0) => Ok(()),
             Value::Number(number) => write!(f, " {}={number}", name.to_uppercase()),
             Value::Text(text) => write!(f, " {}={text}", name.to_uppercase()),

@@ -8,10 +8,17 @@ use smallvec::SmallVec;
 use super::{Layout, Shape, Strides, dense_strides, elements, reach};
 
 /// How one operand is addressed in its storage: an offset, and a stride for each axis of the box, in elements.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Access {
     pub offset: u64,
     pub strides: Strides,
+}
+
+/// As for `Layout`, this is quicker than the derived one.
+impl Clone for Access {
+    fn clone(&self) -> Self {
+        Self { offset: self.offset, strides: Strides::from_slice(&self.strides) }
+    }
 }
 
 impl Access {

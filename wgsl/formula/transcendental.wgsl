@@ -170,8 +170,8 @@ fn erf_near_zero(x: f32) -> f32 {
     return fma(p, x, x);
 }
 
-// factor·erfc(x), for x from 1 to 10.5. The factor goes in first, since erfc alone may be subnormal.
-fn times_erfc(factor: f32, x: f32) -> f32 {
+// For x from 1 to 10.5.
+fn erfc(x: f32) -> f32 {
     let near = 1f / (x + 1f);
     var p = fma(0.054856803f, near, -1.1672052f);
     p = fma(p, near, 2.442123f);
@@ -180,25 +180,41 @@ fn times_erfc(factor: f32, x: f32) -> f32 {
     p = fma(p, near, 0.25863385f);
     p = fma(p, near, 0.5656527f);
     p = fma(p, near, 0.5641522f);
-    return opaque(factor * near * p) * opaque(exp_of_sum(-x * x, 0f));
+    return opaque(near * p) * opaque(exp_of_sum(-x * x, 0f));
 }
 
 fn erf_f32(x: f32) -> f32 {
     if magnitude_bits(x) < ONE_BITS {
         return with_sign_of(erf_near_zero(x), x);
     }
-    return replaced(with_sign_of(1f - times_erfc(1f, min(abs(x), 10.5f)), x), has_nan_bits(x), bits_of(x));
+    return replaced(with_sign_of(1f - erfc(min(abs(x), 10.5f)), x), has_nan_bits(x), bits_of(x));
 }
 
+// max(x, 0) - |x|·Q(|x|), where Q is the normal distribution's tail. That never cancels, as 1 + erf would. It has no
+// branch, so that a thread's lanes can overlap: in a product's epilogue there are few threads to hide latency.
 fn gelu_f32(x: f32) -> f32 {
-    let narrowed = opaque(x * 0.70710677f);
-    if magnitude_bits(narrowed) < ONE_BITS {
-        return with_sign_of(x * opaque(fma(erf_near_zero(narrowed), 0.5f, 0.5f)), x);
-    }
-    // The tail is never found as 1 + erf, which would cancel.
-    let far = min(abs(narrowed), 10.5f);
-    let tail = times_erfc(far * 0.70710677f, far);
-    return replaced(replaced(x - tail, is_negative(x), bits_of(tail) | SIGN_BIT), has_nan_bits(x), bits_of(x));
+    let size = min(abs(x), 14.5f);
+    // Q is half a Gaussian times Mills' ratio, which starts from 1 here and is nearly a polynomial in `near`.
+    let near = size * (1f / (size + 4f));
+    var ratio = fma(0.18893244f, near, -0.6106904f);
+    ratio = fma(ratio, near, 0.2903668f);
+    ratio = fma(ratio, near, 1.7257624f);
+    ratio = fma(ratio, near, -4.2109104f);
+    ratio = fma(ratio, near, 4.8083392f);
+    ratio = fma(ratio, near, -3.191536f);
+    ratio = fma(ratio, near, 1f);
+    // The Gaussian is 2^(whole + rest). It is built 2^64 too large, since it may be subnormal.
+    let whole = fma(square_f32(size), -0.5f * LOG2_E, ROUNDER + 64f);
+    let rest = fma(square_f32(size), -0.5f * LOG2_E, sub_f32(ROUNDER + 64f, whole));
+    var power = fma(0.0013264742f, rest, 0.009671518f);
+    power = fma(power, rest, 0.055507336f);
+    power = fma(power, rest, 0.24022242f);
+    power = fma(power, rest, 0.693147f);
+    power = fma(power, rest, 1f);
+    let half_gaussian = mul_f32(from_bits(bits_of(power) + (bits_of(whole) << 23u)), 0x1p-65f);
+    // Negative values become -0. The offset wraps a negative NaN's bits round, so that it passes the `min`.
+    let positive = from_bits(min(bits_of(x) + FRACTION_BITS, opaque_bits(SIGN_BIT + FRACTION_BITS)) - FRACTION_BITS);
+    return fma(mul_f32(size, ratio), -half_gaussian, positive);
 }
 
 // The first 12 digits. The product of two such is exact.

@@ -20,8 +20,8 @@
 //% endfor
 //% endmacro
 
-// The body is written out PREFETCH times, so that each step in flight has registers of its own. It gets `a_step`,
-// `b_step` and the `stage` that they are to fill.
+// The body is written out PREFETCH times, so that each step in flight has registers of its own. It gets the `stage`
+// to fill, and each dense operand's step as `a_step` or `b_step`.
 //% macro for_each_step()
     for (var first = 0u; first < block.depth; first += PREFETCH * TILE_K) {
 //% for turn in range(PREFETCH)
@@ -33,16 +33,8 @@
         }
 //% endif
         let stage = k / TILE_K % STAGES;
-//% for side in [a, b]
-//% set x = side.name
-//% if side.loader == "dense"
-        var {{ x }}_step = {{ x }}_next{{ turn }};
-//% else
-        var {{ x }}_step = {{ x }}_decode_step({{ x }}_next{{ turn }});
-        if {{ "k == 0u" if turn == 0 else "false" }} {
-            {{ x }}_step = {{ x }}_first_terms({{ x }}_step, block.depth - last, thread);
-        }
-//% endif
+//% for side in [a, b] if side.loader == "dense"
+        var {{ side.name }}_step = {{ side.name }}_next{{ turn }};
 //% endfor
 {{ caller(turn) }}
     }
@@ -53,8 +45,18 @@
 // Stages the step, and starts the reads for a later one, which are in flight while the kernel multiplies.
 // Every thread must have finished with what the stage held.
 //% macro stage_step(turn)
-        a_stage(a_step, stage, thread);
-        b_stage(b_step, stage, thread);
+//% for side in [a, b]
+//% set x = side.name
+//% if side.loader != "dense"
+        var {{ x }}_step = {{ x }}_decode_step({{ x }}_next{{ turn }});
+        // These are the terms from the step's first on. If they did not depend on k, their masks would stay in registers.
+        let {{ x }}_terms = block.depth - min(k - TILE_K, last);
+        if {{ x ~ "_terms < TILE_K" if turn == 0 else "false" }} {
+            {{ x }}_step = {{ x }}_first_terms({{ x }}_step, {{ x }}_terms, thread);
+        }
+//% endif
+        {{ x }}_stage({{ x }}_step, stage, thread);
+//% endfor
         workgroupBarrier();
         if k + PREFETCH * TILE_K < block.depth {
             a_next{{ turn }} = a_prefetch(a_moved(a_corner, 0u, k + (PREFETCH - 1u) * TILE_K), thread);

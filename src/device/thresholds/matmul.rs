@@ -24,8 +24,8 @@ pub(crate) const MIN_READS_A_SLICE: u64 = 16;
 pub(crate) const MAX_BRIEF_DEPTH: u64 = 8192;
 pub(crate) const MAX_BRIEF_READS: u64 = 1 << 21;
 
-/// The instructions that take as long as writing one element of a formula to scratch and reading it back.
-pub(crate) const STORING_INSTRUCTIONS: u64 = 64;
+/// The instructions that take as long as each byte that is read or written to store a formula.
+pub(crate) const STORING_INSTRUCTIONS_A_BYTE: u64 = 8;
 /// The instructions that a core runs in the time of one more dispatch.
 pub(crate) const DISPATCH_INSTRUCTIONS_A_CORE: u64 = 1 << 19;
 /// The instructions that a GEMV can spend on each byte of its matrix, and still run at the speed of memory.

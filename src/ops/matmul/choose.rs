@@ -79,6 +79,9 @@ impl Product<'_> {
         recorder: &Recorder,
         &Plan { unit, tile, .. }: &Plan,
     ) -> Option<Result<()>> {
+        if self.is_plain() {
+            return None;
+        }
         let is_scaled = unit.list() != unit;
         // Scaling reads dense operands, and a gather is slow enough that it should be done just once.
         let must_store = |&side: &usize| {
@@ -99,9 +102,13 @@ impl Product<'_> {
         };
         let [a, b] = [A, B].map(|side| tile.prefetch * (tile.size[side] * tile.size[2]).div_ceil(threads));
         let [down, across] = self.grid(tile.size[0], tile.size[1]);
+        // On an H200, such reads halve what a formula adds to each step.
+        let reuse = |side, blocks: u64| {
+            if self.reads_16_bytes(side, &tile, threads) { blocks.div_ceil(2) } else { blocks }
+        };
         let demands = Demands {
             copies: [a, b, results],
-            reuse: [across, down],
+            reuse: [reuse(A, across), reuse(B, down)],
             idle_instructions: 0,
             other_bindings: if is_scaled { 2 } else { 0 },
         };

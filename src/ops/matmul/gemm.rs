@@ -1,8 +1,11 @@
 //! What every matmul launch shares: its loaders, its epilogue and its grid of blocks. See `wgsl/matmul/parts.wgsl`.
 
+use std::borrow::Cow;
+
 use super::loader::{A, B};
 use super::product::Product;
 use super::split_k::Slices;
+use crate::DType;
 use crate::kernel::{Binding, Count, Fetch, Launch, Options, fields};
 use crate::layout::Domain;
 
@@ -17,7 +20,7 @@ fields! {
 /// A product that one launch computes.
 #[derive(Clone)]
 pub(super) struct Gemm<'a> {
-    pub product: Product<'a>,
+    pub product: Cow<'a, Product<'a>>,
     pub slices: Slices,
     /// If there are several slices: the output's access to all of their planes.
     pub planes: Option<Domain>,
@@ -87,7 +90,7 @@ impl Gemm<'_> {
         Blocking { operands, output, tails, grid }: Blocking,
         kernel: impl FnOnce(GemmOptions, GemmParams) -> (O, O::Params),
     ) -> Launch<'_> {
-        let product = &self.product;
+        let product = &*self.product;
         let ([m, n, k], [rows, cols, depth], domain) = (product.axes(), product.lens(), &product.domain);
         let ([a_loader, b_loader], [a_along_k, b_along_k]) =
             (product.loaders.map(|loader| loader.name()), operands.map(|vectors| vectors.along_k));
@@ -135,7 +138,7 @@ impl Gemm<'_> {
         let loading = |side| {
             product
                 .formula(side)
-                .map_or(product.dtype(side).bytes(), |formula| formula.element_cost(crate::DType::U8))
+                .map_or(product.dtype(side).bytes(), |formula| formula.element_cost(DType::U8))
         };
         (terms / 8).saturating_mul(slowness).max((terms / reuse).saturating_mul(loading(A).max(loading(B))))
             + product.results()

@@ -64,8 +64,8 @@ impl Product<'_> {
         let rows = self.lens()[0].next_power_of_two() as u32;
         let [a_size, b_size] = [A, B].map(|side| self.lead_place(side).dtype.size() as u32);
         let (terms, cols) = if self.domain.stride(lead, k) == 1 && self.domain.stride(lead, n) != 1 {
-            // A formula's matrix may be far narrower than the rows, and still needs wide reads.
-            let a_bytes = if self.loaders[B].is_dense() { 16 } else { 32 };
+            // A formula's matrix may be far narrower than the rows, and still needs wide reads. One row has the registers.
+            let a_bytes = if self.loaders[B].is_dense() || rows > 1 { 16 } else { 32 };
             ((a_bytes / a_size).min(16 / b_size), self.lens()[1].next_power_of_two().min(4) as u32)
         } else {
             // One row of each thread's sums must fit in 8 KiB of workgroup memory too.
@@ -122,7 +122,11 @@ impl Product<'_> {
         };
         let (b_lanes, b_bytes) =
             (if along_k { tile.terms } else { tile.cols }, self.lead_place(B).dtype.bytes());
-        if !tile.is_general && !self.loaders[B].is_dense() && u64::from(b_lanes) * b_bytes <= 8 {
+        if !tile.is_general
+            && !self.loaders[B].is_dense()
+            && tile.rows == 1
+            && u64::from(b_lanes) * b_bytes <= 8
+        {
             // Short reads need to be more, for as many bytes to be in flight.
             unroll = (2 * unroll).min(8);
         }

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::loader::{A, B, Loader};
 use super::product::Product;
 use super::{Matmul, OP};
-use crate::formula::{Formula, Lowered, Pending};
+use crate::formula::{Formula, Lowered};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::fill;
@@ -15,8 +15,7 @@ use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
 /// A product whose arguments have all been checked.
 pub(crate) struct Multiplication<'a> {
     call: &'a Matmul,
-    /// Each gives the accumulator's type.
-    operands: [Lowered<'a>; 2],
+    operands: [Source<'a>; 2],
     /// Whether each operand is 1-d, so that the result lacks its axis.
     are_vectors: [bool; 2],
     depth: usize,
@@ -26,14 +25,43 @@ pub(crate) struct Multiplication<'a> {
     pub(super) shape: Shape,
 }
 
+/// An operand. Most are tensors, which are spared the time that lowering takes.
+enum Source<'a> {
+    Tensor(&'a Tensor),
+    /// It gives the accumulator's type.
+    Formula(Box<Lowered<'a>>),
+}
+
+impl<'a> Source<'a> {
+    fn new(operand: &'a Expr, accumulator: DType) -> Result<Self> {
+        match operand.as_tensor() {
+            Some(tensor) => Ok(Self::Tensor(tensor)),
+            None => Ok(Self::Formula(operand.pending(OP)?.read_as(accumulator)?.into())),
+        }
+    }
+
+    fn tensors(&self) -> &[&'a Tensor] {
+        match self {
+            Self::Tensor(tensor) => std::slice::from_ref(tensor),
+            Self::Formula(lowered) => &lowered.tensors,
+        }
+    }
+}
+
+fn shape_and_dtype(operand: &Expr) -> Result<(Shape, DType)> {
+    match operand.as_tensor() {
+        Some(tensor) => Ok((Shape::from_slice(tensor.shape()), tensor.dtype)),
+        None => operand.pending(OP).and_then(|pending| Ok((pending.shape()?, pending.dtype()))),
+    }
+}
+
 impl Matmul {
     /// `out` is the dtype of the view that it is to write into.
     pub(crate) fn checked(&self, out: Option<DType>) -> Result<Multiplication<'_>> {
-        let (a, b) = (self.a.pending(OP)?, self.b.pending(OP)?);
-        let (a_shape, b_shape) = (a.shape()?, b.shape()?);
+        let ((a_shape, a), (b_shape, b)) = (shape_and_dtype(&self.a)?, shape_and_dtype(&self.b)?);
         let (shape, depth) = (result_shape(&a_shape, &b_shape)?, a_shape[a_shape.len() - 1]);
-        let promoted = a.dtype().promote(b.dtype(), OP)?;
-        let own = if promoted.is_float() { promoted } else { integer_result([&a, &b], promoted, depth) };
+        let promoted = a.promote(b, OP)?;
+        let own = if promoted.is_float() { promoted } else { integer_result([a, b], promoted, depth) };
         let result = self.dtype.or(out).unwrap_or(own);
         let summed = if self.then.is_some() { self.argument_dtype(own, result) } else { result };
         summed.accept(promoted, OP)?;
@@ -56,8 +84,10 @@ impl Matmul {
             let rule = "the tensors of then() must broadcast to the result";
             epilogue.tensors.iter().try_for_each(|tensor| check_broadcasts(tensor, rule))?;
         }
-        let (operands, are_vectors) =
-            ([a.read_as(accumulator)?, b.read_as(accumulator)?], [a_shape.len() == 1, b_shape.len() == 1]);
+        let (operands, are_vectors) = (
+            [Source::new(&self.a, accumulator)?, Source::new(&self.b, accumulator)?],
+            [a_shape.len() == 1, b_shape.len() == 1],
+        );
         Ok(Multiplication { call: self, operands, are_vectors, depth, accumulator, epilogue, shape })
     }
 
@@ -109,9 +139,9 @@ fn result_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
 }
 
 /// The dtype that holds a product of integers: 32 bits if the inputs are bytes and no sum of K products can pass those.
-fn integer_result(operands: [&Pending; 2], promoted: DType, depth: usize) -> DType {
+fn integer_result(dtypes: [DType; 2], promoted: DType, depth: usize) -> DType {
     let is_signed = promoted.is_signed_integer() || promoted == DType::Bool;
-    let (short, dtypes) = (DType::integer(4, is_signed), operands.map(Pending::dtype));
+    let short = DType::integer(4, is_signed);
     let [a, b] = dtypes.map(DType::integers).map(|all| [all.start, all.end - 1]);
     let fits = dtypes.iter().all(|dtype| dtype.size() == 1)
         && a.iter().all(|a| b.iter().all(|b| short.integers().contains(&(a * b * depth as i128))));
@@ -138,7 +168,7 @@ impl Multiplication<'_> {
             } else {
                 [domain.shape[m + side], self.depth]
             });
-            for tensor in &self.operands[side].tensors {
+            for tensor in self.operands[side].tensors() {
                 let mut access = tensor.access(&shape);
                 if is_transposed {
                     access.strides.swap(m, n);
@@ -152,7 +182,8 @@ impl Multiplication<'_> {
     }
 
     fn loader(&self, side: usize) -> Loader<'_> {
-        let (Lowered { formula, tensors, dtype, .. }, kind) = (&self.operands[side], self.accumulator);
+        let Source::Formula(lowered) = &self.operands[side] else { return Loader::Dense };
+        let (Lowered { formula, tensors, dtype, .. }, kind) = (&**lowered, self.accumulator);
         if formula.is_copy() {
             return Loader::Dense;
         }
@@ -185,12 +216,11 @@ impl Op for Multiplication<'_> {
     }
 
     fn gpu(&self) -> &Gpu {
-        self.operands[A].gpu()
+        self.operands[A].tensors()[0].gpu()
     }
 
     fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        let operands =
-            self.operands.iter().flat_map(|operand| &operand.tensors).map(|&input| (input, InPlace::Unsafe));
+        let operands = self.operands.iter().flat_map(Source::tensors).map(|&input| (input, InPlace::Unsafe));
         operands.chain(self.epilogue.inputs())
     }
 
@@ -217,7 +247,7 @@ impl Op for Multiplication<'_> {
 impl Resizable for Matmul {
     fn resized(&self, trial: &Trial) -> Result<Self> {
         // The result's axes have the names that broadcasting gives them, as the epilogue needs.
-        let is_vector = |formula: &Expr| formula.pending(OP)?.shape().map(|shape| shape.len() == 1);
+        let is_vector = |formula: &Expr| shape_and_dtype(formula).map(|(shape, _)| shape.len() == 1);
         let are_vectors = [is_vector(&self.a)?, is_vector(&self.b)?];
         let [has_rows, has_cols] = are_vectors.map(|is_vector| usize::from(!is_vector));
         let (rows, cols, depth) = (has_cols, 0, MAX_RANK);

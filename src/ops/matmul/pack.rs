@@ -121,7 +121,7 @@ impl Gemm<'_> {
     /// The same product, with each operand that has a `packing` in scratch.
     pub fn packed(mut self, recorder: &Recorder, packing: [Option<Packing>; 2]) -> Result<Self> {
         for side in [A, B] {
-            packing[side].map_or(Ok(()), |packing| self.product.pack(recorder, side, packing))?;
+            packing[side].map_or(Ok(()), |packing| self.product.to_mut().pack(recorder, side, packing))?;
         }
         Ok(self)
     }

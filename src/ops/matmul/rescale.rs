@@ -61,9 +61,9 @@ impl Rescaled {
         launches.iter().try_for_each(|sides| rescaled.convert(recorder, product, sides, half))?;
         let mut gemm = gemm.clone();
         for (side, Packed { place, domain, .. }) in rescaled.packed.iter().enumerate() {
-            gemm.product.set_loader(side, Loader::Dense, Some((*place, domain.accesses[0].clone())));
+            gemm.product.to_mut().set_loader(side, Loader::Dense, Some((*place, domain.accesses[0].clone())));
         }
-        gemm.product.domain.shape[k] = a.domain.shape[k];
+        gemm.product.to_mut().domain.shape[k] = a.domain.shape[k];
         gemm.slices.depth *= if half.is_some() { 2 } else { 1 };
         Ok((gemm, rescaled))
     }

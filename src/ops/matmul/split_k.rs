@@ -1,5 +1,7 @@
 //! Deterministic split-K: slices of K are summed side by side into planes of scratch, and those are added in order.
 
+use std::borrow::Cow;
+
 use super::gemm::Gemm;
 use super::loader::{A, B, Loader};
 use super::product::Product;
@@ -39,7 +41,7 @@ impl Product<'_> {
         launch: impl FnOnce(Gemm) -> Result<()>,
     ) -> Result<()> {
         if slices.count == 1 {
-            return launch(Gemm { product: self.clone(), slices, planes: None });
+            return launch(Gemm { product: Cow::Borrowed(self), slices, planes: None });
         }
         let ([m, _, k], kind) = (self.axes(), self.accumulator);
         if slices.count > self.most_slices(recorder) {
@@ -63,7 +65,7 @@ impl Product<'_> {
         total.domain.simplify(3);
         while total.axes()[0] > 0 && total.domain.merge(total.axes()[0] - 1, total.axes()[1]) {}
 
-        launch(Gemm { product, slices, planes: Some(planes) })?;
+        launch(Gemm { product: Cow::Owned(product), slices, planes: Some(planes) })?;
         total.record_total(recorder)
     }
 }

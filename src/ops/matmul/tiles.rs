@@ -5,6 +5,7 @@ use super::loader::{A, B};
 use super::product::Product;
 use super::rescale::{LOW_SCALE, ScaleParams};
 use super::table::{Plan, Unit};
+use super::unfused::is_plain;
 use crate::device::Class;
 use crate::device::speeds::Tile;
 use crate::kernel::{Fetch, Launch, Recorder, fields, kernel};
@@ -55,9 +56,12 @@ impl Product<'_> {
         [whole, vectors(4)].into_iter().find(|&(_, fetch)| fetch == Fetch::Aligned).unwrap_or(whole)
     }
 
-    /// How many of `count` units, of `results` each, the epilogue takes in one pass of its loop.
-    fn epilogue_unroll(&self, count: u32, results: u32) -> u32 {
-        if count * results <= self.fused_epilogue().most_copies(false) { count } else { 1 }
+    /// Whether a formula reads bytes along K, of which each of `threads` can take 16 at once.
+    pub fn reads_16_bytes(&self, side: usize, tile: &Tile, threads: u32) -> bool {
+        self.lead_place(side).dtype.size() == 1
+            && tile.size[2].is_multiple_of(16)
+            && tile.size[side] * tile.size[2] >= 16 * threads
+            && self.lead_fetch(side, self.axes()[2], 16) == Fetch::Aligned
     }
 }
 
@@ -80,7 +84,8 @@ impl Gemm<'_> {
             unroll: if is_unrolled { tile.size[2] } else { 2 },
             a_k_major: product.is_k_major(A),
             b_k_major: product.is_k_major(B),
-            epilogue_rows: product.epilogue_unroll(tile.subtile[0], tile.subtile[1]),
+            // On an H200 a loop runs a formula no slower than its copies would, and is quicker to build.
+            epilogue_rows: if is_plain(product.fused_epilogue()) { tile.subtile[0] } else { 1 },
             only_fallbacks,
         };
         let blocking = self.tile_blocking(tile, operands, product.output_vectors(4));
@@ -111,27 +116,27 @@ impl Gemm<'_> {
         if output.fetch.is_some() {
             output.lanes = 1;
         }
-        let each = (matrices.side.pow(2) / matrices.subgroup).max(output.lanes);
+        let (threads, across) = (tile.subtiles() * matrices.subgroup, tile.subtile[1] / matrices.side);
+        // Reading scales makes each copy of the epilogue far slower to build.
+        let copies = across * (matrices.side.pow(2) / matrices.subgroup).max(output.lanes);
+        let is_unrolled = scales.is_none() && copies <= product.fused_epilogue().most_copies(false);
         let options = |gemm| Cooperative {
             fragment: fragment.name(),
             gemm,
             tile: tile.into(),
-            threads: tile.subtiles() * matrices.subgroup,
+            threads,
             side: matrices.side,
             subgroup: matrices.subgroup,
             vectors: matrices.takes_vectors() && fragment == DType::F16,
             scaling,
             multiply,
             low_scale: (*unit == Unit::SplitMatrices).then_some(LOW_SCALE),
-            // Reading scales makes each copy of the epilogue far slower to build.
-            epilogue_fragments: if scales.is_some() {
-                1
-            } else {
-                product.epilogue_unroll(tile.subtile[1] / matrices.side, each)
-            },
+            epilogue_fragments: if is_unrolled { across } else { 1 },
         };
-        let operands =
-            [A, B].map(|side| Vectors::new(product.staged_vectors(side).0, product.is_k_major(side)));
+        let lanes = |side| {
+            if product.reads_16_bytes(side, tile, threads) { 16 } else { product.staged_vectors(side).0 }
+        };
+        let operands = [A, B].map(|side| Vectors::new(lanes(side), product.is_k_major(side)));
         let blocking = self.tile_blocking(tile, operands, output);
         let mut launch = self
             .new_launch(blocking, |gemm, params| (options(gemm), CooperativeParams { gemm: params, scales }));

@@ -8,7 +8,7 @@ use super::pack::Packing;
 use super::product::Product;
 use crate::Result;
 use crate::device::thresholds::matmul::{
-    DISPATCH_INSTRUCTIONS_A_CORE, MIN_STORED_PIECE, STORING_INSTRUCTIONS,
+    DISPATCH_INSTRUCTIONS_A_CORE, MIN_STORED_PIECE, STORING_INSTRUCTIONS_A_BYTE,
 };
 use crate::formula::{Fused, Room};
 use crate::kernel::{Recorder, Source, Step};
@@ -30,7 +30,7 @@ pub(super) struct Demands {
 
 impl Product<'_> {
     /// Bounds what is stored of each formula at once. One that expands its inputs, as dequantising does, is never
-    /// stored whole: saving that memory is why the caller keeps it in pieces.
+    /// stored whole: saving that memory is its purpose. Two pieces may be uneven, so that the first is whole waves.
     pub fn bound_storage(&mut self, recorder: &Recorder) {
         for side in [A, B] {
             if let Loader::Formula { formula, inputs, dtype, .. } = self.loaders[side] {
@@ -39,22 +39,32 @@ impl Product<'_> {
                     self.elements_of(input..input + 1).saturating_mul(self.places[input].dtype.bytes())
                 };
                 let expands = bytes > self.inputs(side).map(input_bytes).fold(0, u64::saturating_add);
-                let most = if expands { bytes / 3 } else { u64::MAX }.min(recorder.spare_bytes / 4);
+                let most = if expands { bytes / 8 * 5 } else { u64::MAX }.min(recorder.spare_bytes / 4);
                 let most_stored = most.max(MIN_STORED_PIECE).min(recorder.profile.scratch());
                 self.loaders[side] = Loader::Formula { formula, inputs, dtype, most_stored };
             }
         }
     }
 
+    /// Whether its operands are dense, and its epilogue is plain.
+    pub fn is_plain(&self) -> bool {
+        self.loaders.iter().all(|loader| loader.is_dense()) && is_plain(self.fused_epilogue())
+    }
+
     /// Records the product with one formula fewer, if the kernel is not to take them all.
     pub fn record_unfused(&self, recorder: &Recorder, demands: Demands) -> Option<Result<()>> {
+        if self.is_plain() {
+            return None;
+        }
         let formulas = [self.formula(A), self.formula(B), Some(self.fused_epilogue())];
         let is_slow = |side: usize, formula: Fused| {
             let elements = self.elements_of(self.inputs(side));
             let repeated =
                 formula.arithmetic().saturating_mul(demands.reuse[side] - 1).saturating_mul(elements);
-            let storing = elements.saturating_mul(STORING_INSTRUCTIONS)
-                + recorder.profile.cores() * DISPATCH_INSTRUCTIONS_A_CORE;
+            let storing = elements.saturating_mul(
+                (self.lead_place(side).dtype.bytes() + self.dtype(side).bytes())
+                    * STORING_INSTRUCTIONS_A_BYTE,
+            ) + recorder.profile.cores() * DISPATCH_INSTRUCTIONS_A_CORE;
             repeated > storing.saturating_add(demands.idle_instructions)
         };
         let is_unfit = |&site: &usize| {
@@ -92,8 +102,6 @@ impl Product<'_> {
         if fit(&|_| true) {
             return None;
         }
-        // Storing frees nothing of a formula that is as plain as a split K's.
-        let is_plain = |formula: Fused| formula.inputs.len() <= 1 && formula.arithmetic() <= 2;
         let sites = [EPILOGUE, A, B]
             .into_iter()
             .filter(|&site| formulas[site].is_some_and(|formula| !is_plain(formula)));
@@ -124,4 +132,9 @@ impl Product<'_> {
             .filter(moves)
             .fold(1, |count, axis| count.saturating_mul(self.domain.shape[axis] as u64))
     }
+}
+
+/// Whether it takes no more than alpha and an addend do. Every kernel has room for that.
+pub(super) fn is_plain(formula: Fused) -> bool {
+    formula.inputs.len() <= 1 && formula.arithmetic() <= 2
 }
