@@ -49,7 +49,7 @@ pub(super) fn known_product(gpu: &Gpu, recorder: Recorder, feature: Feature) -> 
         kernel: "matmul/cooperative".into(),
         cause: "no tile fits its workgroup memory".into(),
     })?;
-    Ok((run_untested(&matmul.checked(None)?, recorder)?, product(LENS, a_at, b_at).collect()))
+    Ok((run_untested(&matmul.checked(None)?.as_op(), recorder)?, product(LENS, a_at, b_at).collect()))
 }
 
 /// The matrix whose elements `at` gives. They are rounded on the host, since a cast would cost a pipeline.

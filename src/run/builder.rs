@@ -23,7 +23,7 @@ macro_rules! run_methods {
         /// Those of the op, and [`OutOfMemory`](crate::Error::OutOfMemory).
         pub fn run(&self) -> $crate::Result<$crate::Tensor> {
             let ($this, $target) = (self, None::<&$crate::Tensor>);
-            $crate::run::run($op).map(|[result]| result)
+            $crate::run::run_one($op)
         }
 
         /// Queues the op to write into `out`, any view of the result's shape. Its dtype is the

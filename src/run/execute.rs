@@ -25,44 +25,45 @@ pub(crate) enum Pipelines {
     Skip,
 }
 
-pub(crate) fn run<const N: usize>(op: &impl Op<N>) -> Result<[Tensor; N]> {
-    plan(op, None, Pipelines::Build)?.run_new(op.gpu(), &op.gpu().call(op.name()))
+pub(crate) fn run<const N: usize>(op: &Op<N>) -> Result<[Tensor; N]> {
+    plan(op, None, Pipelines::Build)?.run_new(op.gpu, &op.gpu.call(op.name))
 }
 
-pub(crate) fn run_into<const N: usize>(op: &impl Op<N>, targets: [&Tensor; N]) -> Result<()> {
+/// [`run`], for an op with a single result.
+pub(crate) fn run_one(op: &Op) -> Result<Tensor> {
+    run(op).map(|[result]| result)
+}
+
+pub(crate) fn run_into<const N: usize>(op: &Op<N>, targets: [&Tensor; N]) -> Result<()> {
     let planned = plan(op, Some(targets), Pipelines::Build)?;
-    planned.run_on(&op.gpu().call(op.name()), targets.map(|target| as_target(op, target)))
+    planned.run_on(&op.gpu.call(op.name), targets.map(|target| as_target(op, target)))
 }
 
 /// [`run_into`], where the second output is a result that this call has just made.
-pub(crate) fn run_into_first(op: &impl Op<2>, target: &Tensor, result: &Tensor) -> Result<()> {
+pub(crate) fn run_into_first(op: &Op<2>, target: &Tensor, result: &Tensor) -> Result<()> {
     let planned = plan(op, Some([target, result]), Pipelines::Build)?;
-    planned.run_on(&op.gpu().call(op.name()), [as_target(op, target), Output::New(&result.storage)])
+    planned.run_on(&op.gpu.call(op.name), [as_target(op, target), Output::New(&result.storage)])
 }
 
-fn as_target<'a, const N: usize>(op: &impl Op<N>, target: &'a Tensor) -> Output<'a> {
-    let is_read = op.inputs().any(|(input, _)| input.storage.shares_memory_with(&target.storage));
-    let fresh_bytes = if is_read || op.keeps_part_of_output() { 0 } else { target.bytes() };
+fn as_target<'a, const N: usize>(op: &Op<N>, target: &'a Tensor) -> Output<'a> {
+    let is_read = op.inputs.iter().any(|(input, _)| input.storage.shares_memory_with(&target.storage));
+    let fresh_bytes = if is_read || op.keeps_part_of_output { 0 } else { target.bytes() };
     Output::Target { storage: &target.storage, fresh_bytes }
 }
 
-pub(super) fn plan<const N: usize>(
-    op: &impl Op<N>,
-    targets: Targets<N>,
-    wanted: Pipelines,
-) -> Result<Planned<N>> {
+pub(super) fn plan<const N: usize>(op: &Op<N>, targets: Targets<N>, wanted: Pipelines) -> Result<Planned<N>> {
     plan_within(op, targets, wanted, u64::MAX)
 }
 
 /// Plans `op` on the assumption that untested features work. It is planned again only if a self-test fails, or a
 /// kernel that has a fallback does not build. Either rules a feature out, so the loop ends.
 pub(super) fn plan_within<const N: usize>(
-    op: &impl Op<N>,
+    op: &Op<N>,
     targets: Targets<N>,
     wanted: Pipelines,
     most_launches: u64,
 ) -> Result<Planned<N>> {
-    let (gpu, name) = (op.gpu(), op.name());
+    let (gpu, name) = (op.gpu, op.name);
     let mut known = known(gpu);
     loop {
         let mut recorder = Recorder::new(name, gpu.engine.profile(), known);
@@ -114,12 +115,12 @@ pub(crate) fn known(gpu: &Gpu) -> Known {
 }
 
 /// Runs `op` as `recorder` plans it, on its profile and with no self-test. This is how a device is probed.
-pub(crate) fn run_untested(op: &impl Op, recorder: Recorder) -> Result<Tensor> {
-    let (outputs, mut call) = (op::record(op, &recorder, None)?, op.gpu().call(recorder.op));
+pub(crate) fn run_untested(op: &Op, recorder: Recorder) -> Result<Tensor> {
+    let (outputs, mut call) = (op::record(op, &recorder, None)?, op.gpu.call(recorder.op));
     call.profile = recorder.profile.clone();
     let recording = recorder.finish();
     let pipelines = build(&call, &recording)?;
-    Planned { recording, pipelines, outputs }.run_new(op.gpu(), &call).map(|[result]| result)
+    Planned { recording, pipelines, outputs }.run_new(op.gpu, &call).map(|[result]| result)
 }
 
 /// Plans and runs work that uses no optional feature, as a part of `call`.

@@ -51,11 +51,11 @@ impl fmt::Display for Explanation {
 
 /// Plans `op` and does not run it. With `Pipelines::Build` that warms it up.
 pub(crate) fn explain<const N: usize>(
-    op: &impl Op<N>,
+    op: &Op<N>,
     targets: Targets<N>,
     wanted: Pipelines,
 ) -> Result<Explanation> {
-    let (recording, profile) = (plan(op, targets, wanted)?.recording, op.gpu().engine.profile());
+    let (recording, profile) = (plan(op, targets, wanted)?.recording, op.gpu.engine.profile());
     let unused = |Kernel { variant, .. }: &Kernel| KernelUse {
         name: variant.template.into(),
         variant: variant.to_string(),

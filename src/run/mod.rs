@@ -8,7 +8,7 @@ mod op;
 
 pub(crate) use all_sizes::{Resizable, Trial};
 pub(crate) use builder::{dtype_method, planning_methods, run_methods};
-pub(crate) use execute::{Pipelines, known, run, run_into, run_into_first, run_plain, run_untested};
+pub(crate) use execute::{Pipelines, known, run, run_into, run_into_first, run_one, run_plain, run_untested};
 pub(crate) use explain::explain;
 pub use explain::{Explanation, KernelUse};
-pub(crate) use op::{InPlace, Op, Targets, record};
+pub(crate) use op::{InPlace, Op, Record, Results, Targets, operands, record};

@@ -1,9 +1,12 @@
-//! What all ops share: checking the outputs, and keeping them apart from the inputs.
+//! What an op is, and what all ops share: checking the outputs, and keeping them apart from the inputs.
 
+use std::iter::once;
 use std::sync::Arc;
 
-use crate::kernel::{Recorder, View};
-use crate::layout::Shape;
+use smallvec::SmallVec;
+
+use crate::kernel::{Place, Recorder, View};
+use crate::layout::{Domain, Shape};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
 /// Whether an op may read an input from the very elements that it writes.
@@ -13,30 +16,54 @@ pub(crate) enum InPlace {
     Unsafe,
 }
 
-/// An op with `N` outputs.
-pub(crate) trait Op<const N: usize = 1> {
-    fn name(&self) -> &'static str;
+/// Each result's shape and dtype, or what is wrong with the arguments.
+pub(crate) type Results<const N: usize = 1> = Result<[(Shape, DType); N]>;
 
-    fn gpu(&self) -> &Gpu;
+/// Plans an op's work. Some output is not empty, and each overlaps an input only in place.
+pub(crate) trait Record<const N: usize = 1>: Fn(&Recorder, &[View; N]) -> Result<()> {}
+impl<const N: usize, F: Fn(&Recorder, &[View; N]) -> Result<()>> Record<N> for F {}
 
-    /// The tensors that it reads.
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)>;
-
-    /// The dtype that the caller asked for, for the first output.
-    fn chosen_dtype(&self) -> Option<DType> {
-        None
-    }
-
-    /// Checks every argument, and gives each result's shape and dtype.
-    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); N]>;
-
+/// An op with `N` outputs. A reference to one coerces to `&Op<N>`, whatever its closure.
+pub(crate) struct Op<'a, const N: usize = 1, R: ?Sized = dyn Record<N> + 'a> {
+    pub(super) name: &'static str,
+    pub(super) gpu: &'a Gpu,
+    pub(super) inputs: SmallVec<[(&'a Tensor, InPlace); 4]>,
+    chosen_dtype: Option<DType>,
+    /// An error here is returned only once the device and the inputs are known to be usable.
+    pub(super) results: Results<N>,
     /// Whether it leaves part of an output as it was.
-    fn keeps_part_of_output(&self) -> bool {
-        false
+    pub keeps_part_of_output: bool,
+    record: R,
+}
+
+impl<'a, const N: usize, R: Fn(&Recorder, &[View; N]) -> Result<()>> Op<'a, N, R> {
+    pub fn new(name: &'static str, gpu: &'a Gpu, results: Results<N>, record: R) -> Self {
+        let inputs = SmallVec::new();
+        Self { name, gpu, inputs, chosen_dtype: None, results, keeps_part_of_output: false, record }
     }
 
-    /// Plans the work. Some output is not empty, and each overlaps an input only in place.
-    fn record(&self, recorder: &Recorder, outputs: &[View; N]) -> Result<()>;
+    /// Adds to the tensors that it reads.
+    pub fn reading(mut self, inputs: impl IntoIterator<Item = &'a Tensor>, in_place: InPlace) -> Self {
+        self.inputs.extend(inputs.into_iter().map(|input| (input, in_place)));
+        self
+    }
+
+    /// Sets the dtype that the caller asked for, for the first output.
+    pub fn choosing(self, chosen_dtype: Option<DType>) -> Self {
+        Self { chosen_dtype, ..self }
+    }
+}
+
+/// The domain of an op that reads `tensors` broadcast to the shape of `out`, and the place of each of its operands.
+pub(crate) fn operands(
+    recorder: &Recorder,
+    out: &View,
+    tensors: &[&Tensor],
+) -> (Domain, SmallVec<[Place; 4]>) {
+    let accesses = tensors.iter().map(|tensor| tensor.access(out.shape()));
+    let places = tensors.iter().map(|tensor| tensor.place(recorder));
+    let domain = Domain::new(out.shape(), once(out.access(out.shape())).chain(accesses));
+    (domain, once(out.place).chain(places).collect())
 }
 
 /// The views that an op is to write into, or `None` for new tensors.
@@ -44,37 +71,32 @@ pub(crate) type Targets<'a, const N: usize> = Option<[&'a Tensor; N]>;
 
 /// Plans `op`, and returns where its results will lie. New ones are scratch until they are given storage.
 pub(crate) fn record<const N: usize>(
-    op: &impl Op<N>,
+    op: &Op<N>,
     recorder: &Recorder,
     targets: Targets<N>,
 ) -> Result<[View; N]> {
-    op.gpu().engine.device.check_usable(recorder.op)?;
+    op.gpu.engine.device.check_usable(recorder.op)?;
     // An input that is known to be spoiled is refused here, since the result might next be read by the
     // caller's own shader, which would hear of no error.
-    for (input, _) in op.inputs() {
+    for (input, _) in &op.inputs {
         check_device(op, input)?;
         input.storage.check_unspoiled(recorder.op)?;
     }
     match targets {
         Some(targets) => record_into(op, recorder, targets),
         None => {
-            let outputs = try_map(op.results(op.chosen_dtype())?, |(shape, dtype)| {
-                new_view(op, recorder, &shape, dtype)
-            })?;
+            let outputs =
+                try_map(op.results.clone()?, |(shape, dtype)| new_view(op, recorder, &shape, dtype))?;
             record_unless_empty(op, recorder, &outputs).map(|()| outputs)
         }
     }
 }
 
-fn record_into<const N: usize>(
-    op: &impl Op<N>,
-    recorder: &Recorder,
-    targets: [&Tensor; N],
-) -> Result<[View; N]> {
-    let (name, copy_view) = (recorder.op, op.gpu().copy);
+fn record_into<const N: usize>(op: &Op<N>, recorder: &Recorder, targets: [&Tensor; N]) -> Result<[View; N]> {
+    let (name, copy_view) = (recorder.op, op.gpu.copy);
     targets.iter().try_for_each(|target| check_device(op, target))?;
-    targets[0].check_dtype(op.chosen_dtype().unwrap_or(targets[0].dtype), name)?;
-    for (target, (shape, dtype)) in targets.iter().zip(op.results(Some(targets[0].dtype))?) {
+    targets[0].check_dtype(op.chosen_dtype.unwrap_or(targets[0].dtype), name)?;
+    for (target, (shape, dtype)) in targets.iter().zip(op.results.clone()?) {
         if *shape != *target.shape() {
             return Err(Error::shapes(
                 name,
@@ -90,9 +112,10 @@ fn record_into<const N: usize>(
     let outputs = try_map(std::array::from_fn(|index| index), |index| {
         let (target, earlier) =
             (targets[index], targets[..index].iter().map(|&other| (other, InPlace::Unsafe)));
-        if op.inputs().chain(earlier).any(|(other, in_place)| clashes(recorder, target, other, in_place)) {
+        let mut others = op.inputs.iter().copied().chain(earlier);
+        if others.any(|(other, in_place)| clashes(recorder, target, other, in_place)) {
             let temporary = new_view(op, recorder, target.shape(), target.dtype)?;
-            if op.keeps_part_of_output() {
+            if op.keeps_part_of_output {
                 copy_view(recorder, &temporary, &views[index])?;
             }
             Ok(temporary)
@@ -109,30 +132,21 @@ fn record_into<const N: usize>(
     Ok(views)
 }
 
-fn record_unless_empty<const N: usize>(
-    op: &impl Op<N>,
-    recorder: &Recorder,
-    outputs: &[View; N],
-) -> Result<()> {
+fn record_unless_empty<const N: usize>(op: &Op<N>, recorder: &Recorder, outputs: &[View; N]) -> Result<()> {
     if outputs.iter().all(|output| output.layout.elements() == 0) {
         Ok(())
     } else {
-        op.record(recorder, outputs)
+        (op.record)(recorder, outputs)
     }
 }
 
-fn new_view<const N: usize>(
-    op: &impl Op<N>,
-    recorder: &Recorder,
-    shape: &[usize],
-    dtype: DType,
-) -> Result<View> {
+fn new_view<const N: usize>(op: &Op<N>, recorder: &Recorder, shape: &[usize], dtype: DType) -> Result<View> {
     let view = recorder.scratch_view(shape, dtype)?;
-    op.gpu().call(recorder.op).check_possible(view.place.bytes).map(|()| view)
+    op.gpu.call(recorder.op).check_possible(view.place.bytes).map(|()| view)
 }
 
-fn check_device<const N: usize>(op: &impl Op<N>, tensor: &Tensor) -> Result<()> {
-    if tensor.gpu().is(op.gpu()) { Ok(()) } else { Err(Error::DifferentGpus { op: op.name() }) }
+fn check_device<const N: usize>(op: &Op<N>, tensor: &Tensor) -> Result<()> {
+    if tensor.gpu().is(op.gpu) { Ok(()) } else { Err(Error::DifferentGpus { op: op.name }) }
 }
 
 /// `array::try_map`, which is not yet stable.

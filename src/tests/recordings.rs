@@ -1,55 +1,38 @@
 //! What a recording holds, and ops of more than one output.
 
-use crate::kernel::{Recorder, View};
-use crate::layout::Shape;
+use crate::kernel::Recorder;
 use crate::ops::elementwise::copy_view;
 use crate::ops::{Matmul, Scan};
 use crate::plan::Buffer;
-use crate::run::{InPlace, Op, known, record, run, run_into};
-use crate::{DType, Error, Gpu, Result, Tensor};
+use crate::run::{InPlace, Op, Record, known, record, run, run_into};
+use crate::{DType, Error, Gpu, Tensor};
 
 /// Gives its input reversed, and then as i64.
-struct Both(Tensor);
-
-impl Op<2> for Both {
-    fn name(&self) -> &'static str {
-        "both"
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.0.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        [(&self.0, InPlace::Unsafe)].into_iter()
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {
-        Ok([self.0.dtype, DType::I64].map(|dtype| (self.0.shape().into(), dtype)))
-    }
-
-    fn record(&self, recorder: &Recorder, [reversed, wide]: &[View; 2]) -> Result<()> {
-        copy_view(recorder, reversed, &self.0.flip(0)?.view(recorder))?;
-        copy_view(recorder, wide, &self.0.view(recorder))
-    }
+fn both(x: &Tensor) -> Op<'_, 2, impl Record<2>> {
+    let results = Ok([x.dtype, DType::I64].map(|dtype| (x.shape().into(), dtype)));
+    let op = Op::new("both", x.gpu(), results, |recorder, [reversed, wide]| {
+        copy_view(recorder, reversed, &x.flip(0)?.view(recorder))?;
+        copy_view(recorder, wide, &x.view(recorder))
+    });
+    op.reading([x], InPlace::Unsafe)
 }
 
 #[test]
 fn each_output_has_its_own_dtype_and_is_kept_apart_from_the_inputs() {
     let x = Tensor::from_slice(&Gpu::for_test(), &[1u8, 2, 3], &[3]).unwrap();
-    let [reversed, wide] = run(&Both(x.clone())).unwrap();
+    let [reversed, wide] = run(&both(&x)).unwrap();
     assert_eq!((reversed.to_bytes().unwrap(), wide.to_vec::<i64>().unwrap()), (vec![3, 2, 1], vec![1, 2, 3]));
 
-    run_into(&Both(reversed.clone()), [&reversed, &wide]).unwrap();
+    run_into(&both(&reversed), [&reversed, &wide]).unwrap();
     assert_eq!((reversed.to_bytes().unwrap(), wide.to_vec::<i64>().unwrap()), (vec![1, 2, 3], vec![3, 2, 1]));
-    assert!(matches!(run_into(&Both(x.clone()), [&reversed, &x]), Err(Error::DTypeMismatch { .. })));
+    assert!(matches!(run_into(&both(&x), [&reversed, &x]), Err(Error::DTypeMismatch { .. })));
 }
 
 #[test]
 fn pieces_take_turns_with_a_few_slots_of_scratch() {
-    fn check(gpu: &Gpu, op: impl Op, out: &Tensor) {
+    fn check(gpu: &Gpu, op: &Op, out: &Tensor) {
         let recorder = Recorder::new("test", gpu.engine.profile(), known(gpu));
-        record(&op, &recorder, Some([out])).unwrap();
+        record(op, &recorder, Some([out])).unwrap();
         let recording = recorder.finish();
         let slots = recording.scratch_slots();
         assert!(recording.buffers.len() > 20 && slots.sizes.len() <= 5, "{:?}", slots.sizes);
@@ -67,7 +50,11 @@ fn pieces_take_turns_with_a_few_slots_of_scratch() {
     let gpu = Gpu::for_test_with(|profile| (profile.page, profile.window) = (1 << 16, 1 << 14));
     let tensor = |shape: &[usize], dtype| Tensor::imagined(&gpu, shape, dtype, "test").unwrap();
     let (a, b) = (tensor(&[300, 700], DType::I8), tensor(&[700, 300], DType::I16));
-    check(&gpu, Matmul::new(&a, &b).checked(Some(DType::I64)).unwrap(), &tensor(&[300, 300], DType::I64));
+    check(
+        &gpu,
+        &Matmul::new(&a, &b).checked(Some(DType::I64)).unwrap().as_op(),
+        &tensor(&[300, 300], DType::I64),
+    );
     let lines = tensor(&[40, 50_000], DType::F32);
-    check(&gpu, Scan::sum(&lines, 1), &lines);
+    check(&gpu, &Scan::sum(&lines, 1).as_op(Some(lines.dtype)), &lines);
 }

@@ -51,12 +51,12 @@ impl Planner<'_> {
         ]
     }
 
-    fn plan(&self, op: impl Op, out: &Tensor) {
-        self.note(|recorder| record(&op, recorder, Some([out])).map(drop));
+    fn plan(&self, op: &Op, out: &Tensor) {
+        self.note(|recorder| record(op, recorder, Some([out])).map(drop));
     }
 
-    fn plan_new<const N: usize>(&self, op: impl Op<N>) {
-        self.note(|recorder| record(&op, recorder, None).map(drop));
+    fn plan_new<const N: usize>(&self, op: &Op<N>) {
+        self.note(|recorder| record(op, recorder, None).map(drop));
     }
 
     fn copy(&self, dst: &Tensor, src: &Tensor) {
@@ -74,11 +74,11 @@ impl Planner<'_> {
     }
 
     fn formula(&self, formula: Expr, out: &Tensor) {
-        self.plan(formula.lowered(Some(out.dtype)).unwrap(), out);
+        self.plan(&formula.lowered(Some(out.dtype)).unwrap().as_op(), out);
     }
 
     fn product(&self, matmul: Matmul, out: &Tensor) {
-        self.plan(matmul.checked(Some(out.dtype)).unwrap(), out);
+        self.plan(&matmul.checked(Some(out.dtype)).unwrap().as_op(), out);
     }
 
     fn elementwise(&self) {
@@ -152,7 +152,7 @@ impl Planner<'_> {
             }
         }
         let large = self.layouts(4096, 4096, BF16);
-        self.plan_new(Matmul::new(&large[0], &large[0]).checked(None).unwrap());
+        self.plan_new(&Matmul::new(&large[0], &large[0]).checked(None).unwrap().as_op());
         let large = self.layouts(4096, 4096, F32);
         self.product(
             Matmul::new(&large[1], &large[2]).addend(&large[0], 1).precision(Precision::Split),
@@ -163,7 +163,11 @@ impl Planner<'_> {
         for candidate in candidates(&self.profile) {
             let square = self.dense(&[256, 256], candidate.dtype());
             self.plan_new(
-                Matmul::new(&square, &square).on_tile(candidate.unit, candidate.tile).checked(None).unwrap(),
+                &Matmul::new(&square, &square)
+                    .on_tile(candidate.unit, candidate.tile)
+                    .checked(None)
+                    .unwrap()
+                    .as_op(),
             );
         }
     }
@@ -201,10 +205,10 @@ impl Planner<'_> {
                 [4096, 4096],
             ] {
                 let (x, out) = (self.layouts(rows, cols, dtype), self.dense(&[rows, cols], result));
-                self.plan(Scan::sum(&x[0], 1), &out);
-                self.plan(Scan::sum(&x[0], 0), &out);
-                self.plan(Scan::sum(&x[0], 1).reverse(), &out);
-                self.plan(Scan::product(&x[2], 1).reverse(), &out);
+                self.plan(&Scan::sum(&x[0], 1).as_op(Some(out.dtype)), &out);
+                self.plan(&Scan::sum(&x[0], 0).as_op(Some(out.dtype)), &out);
+                self.plan(&Scan::sum(&x[0], 1).reverse().as_op(Some(out.dtype)), &out);
+                self.plan(&Scan::product(&x[2], 1).reverse().as_op(Some(out.dtype)), &out);
             }
         }
     }
@@ -214,9 +218,12 @@ impl Planner<'_> {
         {
             let [x, whole, starts] = [F32, I32, Bool].map(|dtype| self.dense(&[rows, cols], dtype));
             for axis in 0..2 {
-                self.plan(Scan::max(&x, axis), &x);
-                self.plan(Scan::linear(&x, &x, axis).segments(&starts).reverse(), &x);
-                self.plan(Scan::sum(&whole, axis).segments(&starts), &self.dense(&[rows, cols], I64));
+                self.plan(&Scan::max(&x, axis).as_op(Some(x.dtype)), &x);
+                self.plan(&Scan::linear(&x, &x, axis).segments(&starts).reverse().as_op(Some(x.dtype)), &x);
+                self.plan(
+                    &Scan::sum(&whole, axis).segments(&starts).as_op(Some(I64)),
+                    &self.dense(&[rows, cols], I64),
+                );
             }
         }
     }
@@ -246,7 +253,7 @@ impl Planner<'_> {
                 Reduce::min(&bytes, axes),
                 Reduce::argmin(&wide, axes),
             ];
-            each.iter().for_each(|reduce| self.plan_new(reduce.checked(None).unwrap()));
+            each.iter().for_each(|reduce| self.plan_new(&reduce.checked(None).unwrap().as_op()));
         }
     }
 
@@ -259,7 +266,7 @@ impl Planner<'_> {
                 Normalize::layer(&x, axes, 1e-5).weight(&row).bias(&row),
                 Normalize::rms(&x, axes, 1e-5),
             ];
-            each.iter().for_each(|normalize| self.plan_new(normalize.checked(None).unwrap()));
+            each.iter().for_each(|normalize| self.plan_new(&normalize.as_op(None).unwrap()));
         }
     }
 
@@ -268,24 +275,24 @@ impl Planner<'_> {
             for shape in [[3, 1], [1 << 17, 1], [4096, 64], [1 << 15, 3]] {
                 let (x, mask) = (self.dense(&shape, dtype), self.dense(&shape[..1], Bool));
                 let (rows, each) = (self.dense(&shape[..1], index), self.dense(&shape, index));
-                self.plan_new(Take::new(&x, 0, &rows));
-                self.plan_new(Take::along(&x, 0, &each));
-                self.plan_new(Scatter::set(&x, 0, &rows, 1));
-                self.plan_new(Scatter::add(&x, 0, &each, &x));
-                self.plan_new(Scatter::max(&x, 0, &rows, &x).skip_outside());
-                self.plan_new(Compress::new(&x, 0, &mask).filling(&x).unwrap());
+                self.plan_new(&Take::new(&x, 0, &rows).as_op(None));
+                self.plan_new(&Take::along(&x, 0, &each).as_op(None));
+                self.plan_new(&Scatter::set(&x, 0, &rows, 1).as_op(None));
+                self.plan_new(&Scatter::add(&x, 0, &each, &x).as_op(None));
+                self.plan_new(&Scatter::max(&x, 0, &rows, &x).skip_outside().as_op(None));
+                self.plan_new(&Compress::new(&x, 0, &mask).filling(&x).unwrap().as_op());
             }
         }
         let across_pages = self.dense(&[3 << 29], F32).windows(0, 3).unwrap();
-        self.plan_new(Reduce::sum(&across_pages, 1).checked(None).unwrap());
+        self.plan_new(&Reduce::sum(&across_pages, 1).checked(None).unwrap().as_op());
     }
 
     fn sorts(&self) {
         for dtype in [U8, F32, I64] {
             for len in [100, 2000, 4000, 100_000] {
                 let x = self.dense(&[3, len], dtype);
-                self.plan_new(Sort::new(&x, 1));
-                self.plan_new(Sort::new(&x, 1).descending().first(10));
+                self.plan_new(&Sort::new(&x, 1).as_op());
+                self.plan_new(&Sort::new(&x, 1).descending().first(10).as_op());
             }
         }
     }

@@ -1,45 +1,19 @@
 //! Ops that have no input.
 
 use crate::kernel::{Binding, Fetch, Launch, Options, Recorder, View};
-use crate::layout::{Access, Domain, Shape};
-use crate::run::{InPlace, Op, run};
+use crate::layout::{Access, Domain};
+use crate::run::{Op, run_one};
 use crate::{DType, Gpu, Result, Tensor};
 
 /// A new tensor, which `record` writes.
-pub(super) struct Generate<'a, F> {
-    pub gpu: &'a Gpu,
-    pub op: &'static str,
-    pub shape: &'a [usize],
-    pub dtype: DType,
-    pub record: F,
-}
-
-impl<F: Fn(&Recorder, &View) -> Result<()>> Generate<'_, F> {
-    pub fn run(&self) -> Result<Tensor> {
-        run(self).map(|[result]| result)
-    }
-}
-
-impl<F: Fn(&Recorder, &View) -> Result<()>> Op for Generate<'_, F> {
-    fn name(&self) -> &'static str {
-        self.op
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.gpu
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        std::iter::empty()
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        Ok([(self.shape.into(), self.dtype)])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        (self.record)(recorder, out)
-    }
+pub(super) fn generate(
+    gpu: &Gpu,
+    op: &'static str,
+    shape: &[usize],
+    dtype: DType,
+    record: impl Fn(&Recorder, &View) -> Result<()>,
+) -> Result<Tensor> {
+    run_one(&Op::new(op, gpu, Ok([(shape.into(), dtype)]), |recorder, [out]| record(recorder, out)))
 }
 
 /// Writes `out`, a new tensor, with a kernel whose threads each compute one vector of 16 bytes. `kernel_for` gets the

@@ -3,7 +3,7 @@
 mod generate;
 mod random;
 
-use self::generate::{Generate, record_in_order};
+use self::generate::{generate, record_in_order};
 #[cfg(test)]
 pub(crate) use self::random::record_random;
 use super::elementwise::fill;
@@ -63,8 +63,7 @@ impl Tensor {
 
 fn filled(gpu: &Gpu, op: &'static str, shape: &[usize], value: Scalar, dtype: DType) -> Result<Tensor> {
     let bits = value.bits(dtype, "the value", op)?;
-    Generate { gpu, op, shape, dtype, record: |recorder: &Recorder, out: &View| fill(recorder, out, bits) }
-        .run()
+    generate(gpu, op, shape, dtype, |recorder, out| fill(recorder, out, bits))
 }
 
 fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> Result<Tensor> {
@@ -107,8 +106,7 @@ fn arange(gpu: &Gpu, op: &'static str, arguments: [Scalar; 3], dtype: DType) -> 
     if let ([Some(start), _, Some(step)], Some(..=0x1_0000_0000_0000_0000)) =
         (whole, whole_at(last).map(i128::unsigned_abs))
     {
-        let record = |recorder: &Recorder, out: &View| record_arange(recorder, out, start, step);
-        return Generate { gpu, op, shape: &[len], dtype, record }.run();
+        return generate(gpu, op, &[len], dtype, |recorder, out| record_arange(recorder, out, start, step));
     }
     let mut indices = 0..;
     from_chunks(gpu, op, &[len], dtype, |chunk| {

@@ -1,6 +1,6 @@
 //! Random tensors.
 
-use super::generate::{Generate, record_in_order};
+use super::generate::{generate, record_in_order};
 use crate::kernel::{Count, Recorder, View, Wide, kernel};
 use crate::{DType, Error, Gpu, Result, Tensor};
 
@@ -43,8 +43,7 @@ fn random(gpu: &Gpu, op: &'static str, shape: &[usize], seed: u64, dtype: DType)
     if !dtype.is_float() {
         return Err(Error::UnsupportedDType { op, dtype });
     }
-    let record = |recorder: &Recorder, out: &View| record_random(recorder, out, op, seed, 0);
-    Generate { gpu, op, shape, dtype, record }.run()
+    generate(gpu, op, shape, dtype, |recorder, out| record_random(recorder, out, op, seed, 0))
 }
 
 /// `distribution` is `uniform` or `normal`. The first four elements take `counter`.

@@ -1,41 +1,13 @@
 //! Copies and casts.
 
 use super::copy_view;
-use crate::kernel::{Recorder, View};
-use crate::layout::Shape;
-use crate::run::{InPlace, Op, run, run_into};
-use crate::{DType, Error, Gpu, Result, Tensor};
+use crate::run::{InPlace, Op, Record, run_into, run_one};
+use crate::{DType, Error, Result, Tensor};
 
-struct Cast<'a> {
-    name: &'static str,
-    src: &'a Tensor,
-    dtype: DType,
-}
-
-impl Op for Cast<'_> {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.src.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        std::iter::once((self.src, InPlace::Safe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        Some(self.dtype)
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        Ok([(self.src.layout.shape.clone(), self.dtype)])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        copy_view(recorder, out, &self.src.view(recorder))
-    }
+fn cast<'a>(name: &'static str, src: &'a Tensor, dtype: DType) -> Op<'a, 1, impl Record> {
+    let results = Ok([(src.layout.shape.clone(), dtype)]);
+    Op::new(name, src.gpu(), results, |recorder, [out]| copy_view(recorder, out, &src.view(recorder)))
+        .reading([src], InPlace::Safe)
 }
 
 /// # Copies and casts
@@ -83,7 +55,7 @@ impl Tensor {
     }
 
     fn copied(&self, name: &'static str, dtype: DType) -> Result<Self> {
-        run(&Cast { name, src: self, dtype }).map(|[copy]| copy)
+        run_one(&cast(name, self, dtype))
     }
 
     /// Writes `src` into this view, broadcast to its shape and [cast](Self::cast) to its dtype.
@@ -99,6 +71,6 @@ impl Tensor {
         // If the squeezed shape does not broadcast, trying the caller's own shape puts that one in the error.
         let spread = squeezed.and_then(|layout| layout.broadcast_to(self.shape(), name));
         let src = src.with_layout(spread.or_else(|_| src.layout.broadcast_to(self.shape(), name))?);
-        run_into(&Cast { name, src: &src, dtype: self.dtype }, [self])
+        run_into(&cast(name, &src, self.dtype), [self])
     }
 }

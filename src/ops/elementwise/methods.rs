@@ -1,7 +1,7 @@
 //! Each row of the formulas' table as a method of `Tensor`.
 
 use crate::formula::{function, one_step, with_table};
-use crate::run::run;
+use crate::run::run_one;
 use crate::{Operand, Result, Tensor};
 
 macro_rules! methods {
@@ -26,7 +26,7 @@ macro_rules! methods {
         impl Tensor {$(
             $(#[$doc])*
             pub fn $name(&self $(, $argument: impl Into<Operand>)*) -> Result<Self> {
-                run(&one_step(function::$name, self, &[$($argument.into()),*], None)?).map(|[result]| result)
+                run_one(&one_step(function::$name, self, &[$($argument.into()),*], None)?.as_op())
             }
         )*}
     };

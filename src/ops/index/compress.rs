@@ -7,10 +7,10 @@ use crate::layout::{MAX_RANK, Shape};
 use crate::ops::Reduce;
 use crate::ops::elementwise::fill;
 use crate::run::{
-    Explanation, InPlace, Op, Pipelines, Targets, Trial, dtype_method, explain, planning_methods, run,
-    run_into_first,
+    Explanation, InPlace, Op, Pipelines, Record, Targets, Trial, dtype_method, explain, planning_methods,
+    run, run_into_first,
 };
-use crate::{DType, Error, Gpu, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// The slices of one axis where a mask is true, in order, with options.
 ///
@@ -87,7 +87,7 @@ impl Compress {
     pub fn run_into(&self, out: &Tensor) -> Result<Tensor> {
         let op = self.filling(out)?;
         let count = Tensor::unwritten(self.x.gpu(), &[], DType::I64, op.name)?;
-        run_into_first(&op, out, &count).map(|()| count)
+        run_into_first(&op.as_op(), out, &count).map(|()| count)
     }
 
     planning_methods!(out);
@@ -98,10 +98,10 @@ impl Compress {
             if wanted == Pipelines::Build {
                 self.counting(op.name)?.warm_up().map_err(|error| error.renamed(op.name))?;
             }
-            return explain(&op, None, wanted);
+            return explain(&op.as_op(), None, wanted);
         };
         let op = self.filling(out)?;
-        explain(&op, Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]), wanted)
+        explain(&op.as_op(), Some([out, &Tensor::imagined(self.x.gpu(), &[], DType::I64, op.name)?]), wanted)
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, out: Targets<1>) -> Result<()> {
@@ -112,14 +112,15 @@ impl Compress {
             |capacity, is_exact| own.checked(given.name).map(|op| Compressing { capacity, is_exact, ..op });
         if let Some([out]) = out {
             let count = Tensor::imagined(self.x.gpu(), &[], DType::I64, given.name)?;
-            return trial.plan(&with_capacity(capacity, false)?, Some([out, &count]));
+            return trial.plan(&with_capacity(capacity, false)?.as_op(), Some([out, &count]));
         }
         let len = own.x.shape()[given.axis];
-        trial.plan(&own.counting(given.name)?.checked(None)?, None)?;
-        trial.plan(&with_capacity(capacity.min(len), true)?, None)?;
-        trial.plan(&with_capacity(capacity, false)?, None)?;
+        trial.plan(&own.counting(given.name)?.checked(None)?.as_op(), None)?;
+        trial.plan(&with_capacity(capacity.min(len), true)?.as_op(), None)?;
+        trial.plan(&with_capacity(capacity, false)?.as_op(), None)?;
         let in_place = with_capacity(len, false)?;
-        trial.input_to_write(&in_place).map_or(Ok(()), |_| trial.plan_in_place(&in_place, &own.x))
+        let can_write = trial.input_to_write(&in_place.as_op()).is_some();
+        if can_write { trial.plan_in_place(&in_place.as_op(), &own.x) } else { Ok(()) }
     }
 
     /// The reduction that counts the mask's true elements. Arguments are checked first, so that an error needs no wait.
@@ -129,7 +130,7 @@ impl Compress {
 
     fn run_counted(&self, name: &'static str, count: Result<Vec<i64>>) -> Result<Tensor> {
         let capacity = count.map_err(|error| error.renamed(name))?[0] as usize;
-        run(&Compressing { capacity, ..self.checked(name)? }).map(|[kept, _]| kept)
+        run(&Compressing { capacity, ..self.checked(name)? }.as_op()).map(|[kept, _]| kept)
     }
 
     pub(crate) fn filling(&self, out: &Tensor) -> Result<Compressing<'_>> {
@@ -165,31 +166,16 @@ pub(crate) struct Compressing<'a> {
     pub(super) is_exact: bool,
 }
 
-impl Op<2> for Compressing<'_> {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.x.unwrap_or(self.mask).gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.x.into_iter().chain([self.mask]).map(|input| (input, InPlace::Unsafe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        Some(self.dtype)
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {
-        let mut shape = self.x.unwrap_or(self.mask).layout.shape.clone();
+impl Compressing<'_> {
+    pub fn as_op(&self) -> Op<'_, 2, impl Record<2>> {
+        let source = self.x.unwrap_or(self.mask);
+        let mut shape = source.layout.shape.clone();
         shape[self.axis] = self.capacity;
-        Ok([(shape, self.dtype), (Shape::new(), DType::I64)])
-    }
-
-    fn keeps_part_of_output(&self) -> bool {
-        !self.is_exact
+        let results = Ok([(shape, self.dtype), (Shape::new(), DType::I64)]);
+        let mut op =
+            Op::new(self.name, source.gpu(), results, |recorder, outputs| self.record(recorder, outputs));
+        op.keeps_part_of_output = !self.is_exact;
+        op.reading(self.x.into_iter().chain([self.mask]), InPlace::Unsafe).choosing(Some(self.dtype))
     }
 
     fn record(&self, recorder: &Recorder, [out, count]: &[View; 2]) -> Result<()> {

@@ -1,58 +1,40 @@
 //! Joining tensors along an axis.
 
-use crate::kernel::{Recorder, View};
 use crate::layout::Shape;
 use crate::ops::elementwise::copy_view;
-use crate::run::{InPlace, Op, run};
-use crate::{DType, Error, Gpu, Result, Tensor};
+use crate::run::{InPlace, Op, Results, run_one};
+use crate::{DType, Error, Result, Tensor};
 
 /// There is at least one part.
-struct Join<'a> {
-    name: &'static str,
-    parts: &'a [&'a Tensor],
-    axis: usize,
+fn join(name: &'static str, parts: &[&Tensor], axis: usize) -> Result<Tensor> {
+    let op = Op::new(name, parts[0].gpu(), joined(name, parts, axis), |recorder, [out]| {
+        let mut end = 0;
+        parts.iter().filter(|part| part.elements() > 0).try_for_each(|part| {
+            let start = end;
+            end += part.shape()[axis];
+            copy_view(recorder, &out.narrowed(axis, start..end), &part.view(recorder))
+        })
+    });
+    run_one(&op.reading(parts.iter().copied(), InPlace::Unsafe))
 }
 
-impl Op for Join<'_> {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.parts[0].gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.parts.iter().map(|&part| (part, InPlace::Unsafe))
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        let (op, first, axis) = (self.name, self.parts[0].shape(), self.axis);
-        let mut len = 0u64;
-        for part in self.parts.iter().map(|part| part.shape()) {
-            if part.len() != first.len()
-                || (0..first.len()).any(|other| other != axis && part[other] != first[other])
-            {
-                return Err(Error::shapes(op, first, part, "the parts must have one shape off the axis"));
-            }
-            len = len.saturating_add(part[axis] as u64);
+fn joined(op: &'static str, parts: &[&Tensor], axis: usize) -> Results {
+    let first = parts[0].shape();
+    let mut len = 0u64;
+    for part in parts.iter().map(|part| part.shape()) {
+        if part.len() != first.len()
+            || (0..first.len()).any(|other| other != axis && part[other] != first[other])
+        {
+            return Err(Error::shapes(op, first, part, "the parts must have one shape off the axis"));
         }
-        let mut shape = Shape::from_slice(first);
-        shape[axis] = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
-        // A float holds any integer, even two that have no dtype in common.
-        let mut dtypes = self.parts.iter().map(|part| part.dtype);
-        let start = dtypes.clone().find(|dtype| dtype.is_float()).unwrap_or(DType::Bool);
-        Ok([(shape, dtypes.try_fold(start, |all, next| all.promote(next, op))?)])
+        len = len.saturating_add(part[axis] as u64);
     }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        let mut end = 0;
-        self.parts.iter().filter(|part| part.elements() > 0).try_for_each(|part| {
-            let start = end;
-            end += part.shape()[self.axis];
-            copy_view(recorder, &out.narrowed(self.axis, start..end), &part.view(recorder))
-        })
-    }
+    let mut shape = Shape::from_slice(first);
+    shape[axis] = usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?;
+    // A float holds any integer, even two that have no dtype in common.
+    let mut dtypes = parts.iter().map(|part| part.dtype);
+    let start = dtypes.clone().find(|dtype| dtype.is_float()).unwrap_or(DType::Bool);
+    Ok([(shape, dtypes.try_fold(start, |all, next| all.promote(next, op))?)])
 }
 
 /// # Joining
@@ -75,7 +57,7 @@ impl Tensor {
     pub fn concat(parts: &[&Self], axis: isize) -> Result<Self> {
         let name = "concat";
         let axis = parts.first().ok_or(Error::NoParts { op: name })?.layout.axis(axis, name)?;
-        run(&Join { name, parts, axis }).map(|[joined]| joined)
+        join(name, parts, axis)
     }
 
     /// The parts, which have one shape, side by side along a new axis. That is `axis` of the result.
@@ -88,6 +70,6 @@ impl Tensor {
         };
         let parts = parts.iter().map(widened).collect::<Result<Vec<_>>>()?;
         let axis = parts[0].layout.axis(axis, name)?;
-        run(&Join { name, parts: &Vec::from_iter(&parts), axis }).map(|[joined]| joined)
+        join(name, &Vec::from_iter(&parts), axis)
     }
 }

@@ -55,7 +55,7 @@ fn true_indices(mask: &Tensor, count: i64) -> Result<Tensor> {
     let dtype = if shape.len() == 1 { DType::I64 } else { DType::counting_to(len) };
     let capacity = count as usize;
     let [indices, _] =
-        run(&Compressing { name, x: None, axis: 0, mask: &flat, dtype, capacity, is_exact: true })?;
+        run(&Compressing { name, x: None, axis: 0, mask: &flat, dtype, capacity, is_exact: true }.as_op())?;
     let indices = indices.unsqueeze(1)?;
     if shape.len() == 1 {
         return Ok(indices);

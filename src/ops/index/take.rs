@@ -3,8 +3,8 @@
 use super::gather::{Outside, gather};
 use crate::kernel::{Recorder, View};
 use crate::layout::{MAX_RANK, Shape, broadcast_shapes};
-use crate::run::{InPlace, Op, Resizable, Trial, dtype_method, run_methods};
-use crate::{DType, Error, Gpu, Result, Tensor};
+use crate::run::{InPlace, Op, Record, Resizable, Results, Trial, dtype_method, run_methods};
+use crate::{DType, Error, Result, Tensor};
 
 /// The elements that indices name along one axis, with options.
 ///
@@ -17,7 +17,7 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 /// that are not integers, and [`Error::ShapeMismatch`] where [`along`](Self::along) cannot pair the shapes.
 ///
 /// ```
-/// use widetile::{DType, Error, Gpu, Tensor, ops::Take};
+/// use widetile::{DType, Error, Tensor, ops::Take};
 ///
 /// let gpu = Gpu::new()?;
 /// let table = Tensor::from_slice(&gpu, &[1u8, 2, 3, 4, 5, 6], &[3, 2])?;
@@ -51,7 +51,7 @@ impl Take {
     }
 
     dtype_method!();
-    run_methods!(|op, _| op);
+    run_methods!(|op, out| &op.as_op(out.map(Tensor::dtype)));
 
     fn shape(&self) -> Result<Shape> {
         let (op, own, indices) = (self.name(), self.x.shape(), self.indices.shape());
@@ -65,41 +65,27 @@ impl Take {
         let shape = broadcast_shapes(&lines, indices).filter(|_| own.len() == indices.len());
         shape.ok_or_else(|| Error::shapes(op, own, indices, rule))
     }
-}
 
-impl Resizable for Take {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        let (along, x) = (self.x.layout.axis(self.axis, self.name())?, trial.tensor(&self.x, |axis| axis)?);
-        let name = |axis| if self.is_along && axis != along { axis } else { MAX_RANK + axis };
-        Ok(Self { x, indices: trial.tensor(&self.indices, name)?, ..*self })
-    }
-}
-
-impl Op for Take {
     fn name(&self) -> &'static str {
         if self.is_along { "take_along" } else { "take" }
     }
 
-    fn gpu(&self) -> &Gpu {
-        self.x.gpu()
+    /// `out` is the dtype of the view that it is to write into.
+    pub(crate) fn as_op(&self, out: Option<DType>) -> Op<'_, 1, impl Record> {
+        let results = self.results(self.dtype.or(out));
+        Op::new(self.name(), self.x.gpu(), results, |recorder, [out]| self.record(recorder, out))
+            .reading([&self.x, &self.indices], InPlace::Unsafe)
+            .choosing(self.dtype)
     }
 
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        [&self.x, &self.indices].into_iter().map(|input| (input, InPlace::Unsafe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        self.dtype
-    }
-
-    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
+    fn results(&self, chosen: Option<DType>) -> Results {
         let (shape, dtype) = (self.shape()?, chosen.unwrap_or(self.x.dtype));
         self.indices.check_holds_indices(self.name())?;
         dtype.accept(self.x.dtype, self.name())?;
         Ok([(shape, dtype)])
     }
 
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+    fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
         let axis = self.x.layout.axis(self.axis, self.name())?;
         let (mut out, mut x, mut indices) = (out.clone(), self.x.view(recorder), self.indices.view(recorder));
         if self.x.elements() == 0 {
@@ -115,6 +101,14 @@ impl Op for Take {
             indices = (axis + 1..self.x.rank()).fold(indices, |all, _| all.with_unit_axis(all.shape().len()));
         }
         gather(recorder, &out, (&x, axis), &indices, Outside::Refused)
+    }
+}
+
+impl Resizable for Take {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let (along, x) = (self.x.layout.axis(self.axis, self.name())?, trial.tensor(&self.x, |axis| axis)?);
+        let name = |axis| if self.is_along && axis != along { axis } else { MAX_RANK + axis };
+        Ok(Self { x, indices: trial.tensor(&self.indices, name)?, ..*self })
     }
 }
 

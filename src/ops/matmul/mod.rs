@@ -152,7 +152,7 @@ impl Matmul {
     }
 
     dtype_method!();
-    run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?);
+    run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?.as_op());
 
     /// For a self-test: held to a tile that is quick to build, of the kernel that `feature` stands for, if the
     /// device has room for it.

@@ -9,7 +9,7 @@ use crate::formula::{Formula, Lowered};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::fill;
-use crate::run::{InPlace, Op, Resizable, Trial};
+use crate::run::{InPlace, Op, Record, Resizable, Trial};
 use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
 
 /// A product whose arguments have all been checked.
@@ -197,7 +197,8 @@ impl Multiplication<'_> {
     }
 
     pub(super) fn product(&self, recorder: &Recorder, out: &View) -> Product<'_> {
-        let inputs = self.inputs().map(|(input, _)| input.place(recorder));
+        let tensors = self.operand_tensors().chain(self.epilogue.tensors.iter().copied());
+        let inputs = tensors.map(|input| input.place(recorder));
         Product {
             places: SmallVec::from_iter([out.place].into_iter().chain(inputs)),
             domain: self.domain(out),
@@ -208,31 +209,24 @@ impl Multiplication<'_> {
             forced: self.call.forced,
         }
     }
-}
 
-impl Op for Multiplication<'_> {
-    fn name(&self) -> &'static str {
-        OP
-    }
-
-    fn gpu(&self) -> &Gpu {
+    pub(super) fn gpu(&self) -> &Gpu {
         self.operands[A].tensors()[0].gpu()
     }
 
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        let operands = self.operands.iter().flat_map(Source::tensors).map(|&input| (input, InPlace::Unsafe));
-        operands.chain(self.epilogue.inputs())
+    fn operand_tensors(&self) -> impl Iterator<Item = &Tensor> {
+        self.operands.iter().flat_map(Source::tensors).map(|tensor| &**tensor)
     }
 
-    fn chosen_dtype(&self) -> Option<DType> {
-        Some(self.epilogue.dtype)
+    pub fn as_op(&self) -> Op<'_, 1, impl Record> {
+        let results = Ok([(self.shape.clone(), self.epilogue.dtype)]);
+        Op::new(OP, self.gpu(), results, |recorder, [out]| self.record(recorder, out))
+            .reading(self.operand_tensors(), InPlace::Unsafe)
+            .reading(self.epilogue.tensors.iter().copied(), InPlace::Safe)
+            .choosing(Some(self.epilogue.dtype))
     }
 
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        Ok([(self.shape.clone(), self.epilogue.dtype)])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+    fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
         let product = self.product(recorder, out);
         if self.depth > 0 {
             return product.record(recorder);

@@ -97,9 +97,10 @@ fn a_discrete_gpu_packs_what_it_would_gather() {
         Matmul::new(&a.cast(DType::F32).unwrap(), &b.cast(DType::F32).unwrap().transpose(0, 1).unwrap());
 
     let planned = recorder();
-    record(&matmul.checked(None).unwrap(), &planned, None).unwrap();
+    record(&matmul.checked(None).unwrap().as_op(), &planned, None).unwrap();
     assert_eq!(planned.finish().kernels[0].variant.template, "elementwise/transpose_tiles");
-    let found = run_untested(&matmul.checked(None).unwrap(), recorder()).unwrap().to_vec::<f32>().unwrap();
+    let found =
+        run_untested(&matmul.checked(None).unwrap().as_op(), recorder()).unwrap().to_vec::<f32>().unwrap();
     let sum = |row: usize, col: usize| {
         (0..depth).map(|k| a_at(row * depth + k) * b_at(col * depth + k)).sum::<i32>()
     };
@@ -185,8 +186,12 @@ fn each_way_of_scaling_asks_for_its_own_self_test_and_heeds_it() {
         let [a, b] = [rows, 2048].map(|rows| Tensor::imagined(&gpu, &[rows, 2048], dtype, "test").unwrap());
         let plan = |known| {
             let recorder = Recorder::new("test", profile.clone(), known);
-            record(&Matmul::new(&a, &b).precision(Precision::Split).checked(None).unwrap(), &recorder, None)
-                .unwrap();
+            record(
+                &Matmul::new(&a, &b).precision(Precision::Split).checked(None).unwrap().as_op(),
+                &recorder,
+                None,
+            )
+            .unwrap();
             (
                 recorder.assumed(),
                 Vec::from_iter(recorder.finish().kernels.iter().map(|kernel| kernel.variant.clone())),
@@ -346,7 +351,8 @@ fn a_line_that_does_not_fit_is_noticed_anywhere_in_a_tile() {
     };
     for workgroup_threads in [256, own.workgroup_threads] {
         let recorder = Recorder::new("test", Profile { workgroup_threads, ..own.clone() }, known(&gpu));
-        let found = run_untested(&matmul.checked(None).unwrap(), recorder).unwrap().to_vec::<f32>().unwrap();
+        let found =
+            run_untested(&matmul.checked(None).unwrap().as_op(), recorder).unwrap().to_vec::<f32>().unwrap();
         assert!(found.into_iter().eq((0..items * rows * cols).map(expected)), "{workgroup_threads}");
     }
 }

@@ -4,7 +4,7 @@ use super::table::{Plan, Unit, tiles};
 use super::{Matmul, OP};
 use crate::device::speeds::{INTEGRATED, Tile};
 use crate::kernel::Recorder;
-use crate::run::{Op, known};
+use crate::run::known;
 use crate::{DType, Gpu, Result};
 
 /// A tile as the table writes it: size, subtile, and stages with steps prefetched.

@@ -3,7 +3,6 @@
 mod op;
 mod passes;
 
-use self::op::Normalization;
 use crate::ops::reduce::Rule;
 use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
@@ -75,16 +74,10 @@ impl Normalize {
     }
 
     dtype_method!();
-    run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?);
+    run_methods!(|op, out| &op.as_op(out.map(Tensor::dtype))?);
 
     fn new(rule: Rule, input: Expr, axes: Axes) -> Self {
         Self { rule, input, axes, weight: None, bias: None, dtype: None }
-    }
-
-    /// `out` is the dtype of the view that it is to write into.
-    pub(crate) fn checked(&self, out: Option<DType>) -> Result<Normalization<'_>> {
-        let options = [self.weight.as_ref(), self.bias.as_ref()];
-        Normalization::new(self.rule, &self.input, &self.axes, options, self.dtype.or(out))
     }
 }
 

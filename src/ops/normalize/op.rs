@@ -1,39 +1,21 @@
 //! A normalisation as an op, and the formula that gives its results.
 
-use smallvec::SmallVec;
-
+use super::Normalize;
 use super::passes::Passes;
 use crate::formula::{Formula, Lowered};
-use crate::kernel::{Place, Recorder, Source, View};
-use crate::layout::{Axes, AxisSet, Domain, Shape};
+use crate::kernel::Source;
 use crate::ops::reduce::{Monoid, Rule};
-use crate::run::{InPlace, Op};
-use crate::{DType, Error, Expr, Gpu, Result, Tensor};
+use crate::run::{InPlace, Op, Record, operands};
+use crate::{DType, Error, Result};
 
-/// A normalisation whose arguments have all been checked.
-pub(crate) struct Normalization<'a> {
-    monoid: Monoid,
-    input: Lowered<'a>,
-    shape: Shape,
-    axes: AxisSet,
-    /// The weight and the bias.
-    options: [Option<&'a Tensor>; 2],
-    dtype: DType,
-}
-
-impl<'a> Normalization<'a> {
-    pub(super) fn new(
-        rule: Rule,
-        input: &'a Expr,
-        axes: &Axes,
-        options: [Option<&'a Tensor>; 2],
-        chosen: Option<DType>,
-    ) -> Result<Self> {
-        let op = rule.name();
+impl Normalize {
+    /// `out` is the dtype of the view that it is to write into.
+    pub(crate) fn as_op(&self, out: Option<DType>) -> Result<Op<'_, 1, impl Record>> {
+        let (rule, op) = (self.rule, self.rule.name());
         let eps = if let Rule::Layer { eps } | Rule::Rms { eps } = rule { Some(eps) } else { None };
-        let pending = input.pending(op)?;
+        let pending = self.input.pending(op)?;
         let (shape, own) = (pending.shape()?, pending.dtype());
-        let (axes, dtype) = (axes.of(&shape, op)?, chosen.unwrap_or(own));
+        let (axes, dtype) = (self.axes.of(&shape, op)?, self.dtype.or(out).unwrap_or(own));
         if !own.is_float() {
             return Err(Error::UnsupportedDType { op, dtype: own });
         }
@@ -41,6 +23,7 @@ impl<'a> Normalization<'a> {
         if let Some(value) = eps.filter(|eps| eps.is_nan() || *eps < 0.0) {
             return Err(Error::Negative { op, name: "eps", value });
         }
+        let options = [self.weight.as_ref(), self.bias.as_ref()];
         for (tensor, option) in options.into_iter().zip(["weight", "bias"]) {
             match (tensor, eps) {
                 (Some(_), None) => return Err(Error::UnusedOption { op, option }),
@@ -49,22 +32,27 @@ impl<'a> Normalization<'a> {
             }
         }
         let monoid = Monoid::new(rule, own, DType::F32);
-        Ok(Self { monoid, input: pending.read_as(DType::F32)?, shape, axes, options, dtype })
-    }
-
-    fn tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.input.tensors.iter().copied().chain(self.options.into_iter().flatten())
+        let Lowered { formula, mut tensors, .. } = pending.read_as(DType::F32)?;
+        let inputs = tensors.len();
+        tensors.extend(options.into_iter().flatten());
+        let read = tensors.clone();
+        let op = Op::new(op, read[0].gpu(), Ok([(shape, dtype)]), move |recorder, [out]| {
+            let (domain, places) = operands(recorder, out, &tensors);
+            Passes { monoid, prologue: &formula, epilogue: &self.epilogue(), places: &places, inputs }
+                .record(recorder, domain, axes)
+        });
+        Ok(op.reading(read, InPlace::Safe).choosing(Some(dtype)))
     }
 
     /// Gives a result from an element, its line's statistics, and the weight and the bias.
     fn epilogue(&self) -> Formula {
-        let rescaling: &[_] = match self.monoid.rule {
+        let rescaling: &[_] = match self.rule {
             Rule::Softmax => &["falloff", "mul"],
             Rule::LogSoftmax => &["sub", "sub"],
             Rule::Layer { .. } => &["norm_difference", "affine"],
             _ => &["norm_product"],
         };
-        let options = match self.options {
+        let options = match [self.weight.as_ref(), self.bias.as_ref()] {
             [Some(_), Some(_)] => Some("affine"),
             [Some(_), None] => Some("mul"),
             [None, bias] => bias.and(Some("add")),
@@ -76,37 +64,5 @@ impl<'a> Normalization<'a> {
             formula.push(Source::Call { name, class: DType::F32, cost: 2 }, &arguments, DType::F32);
         }
         formula
-    }
-}
-
-impl Op for Normalization<'_> {
-    fn name(&self) -> &'static str {
-        self.input.op
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.input.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.tensors().map(|input| (input, InPlace::Safe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        Some(self.dtype)
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        Ok([(self.shape.clone(), self.dtype)])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        let accesses = self.tensors().map(|tensor| tensor.access(&self.shape));
-        let domain = Domain::new(&self.shape, std::iter::once(out.access(&self.shape)).chain(accesses));
-        let tensors = self.tensors().map(|tensor| tensor.place(recorder));
-        let places: SmallVec<[Place; 4]> = std::iter::once(out.place).chain(tensors).collect();
-        let (prologue, epilogue) = (&self.input.formula, &self.epilogue());
-        Passes { monoid: self.monoid, prologue, epilogue, places: &places, inputs: self.input.tensors.len() }
-            .record(recorder, domain, self.axes)
     }
 }

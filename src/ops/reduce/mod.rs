@@ -12,7 +12,6 @@ mod teams;
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
 pub(super) use self::monoid::{End, Monoid, MonoidOptions, MonoidParams, Rule, writing_as};
-use self::op::Reduction;
 pub(super) use self::teams::{TeamOptions, TeamParams, Teams};
 use crate::run::{Resizable, Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
@@ -58,16 +57,11 @@ impl Reduce {
     }
 
     dtype_method!();
-    run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?);
+    run_methods!(|op, out| &op.checked(out.map(Tensor::dtype))?.as_op());
 
     fn new(rule: Rule, input: Expr, axes: Axes) -> Self {
         let input = if matches!(rule, Rule::Any | Rule::All) { input.cast(DType::Bool) } else { input };
         Self { rule, input, axes, keeps_dims: false, dtype: None }
-    }
-
-    /// `out` is the dtype of the view that it is to write into.
-    pub(crate) fn checked(&self, out: Option<DType>) -> Result<Reduction<'_>> {
-        Reduction::new(self.rule, &self.input, &self.axes, self.keeps_dims, self.dtype.or(out))
     }
 }
 

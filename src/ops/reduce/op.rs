@@ -2,14 +2,15 @@
 
 use smallvec::SmallVec;
 
+use super::Reduce;
 use super::fold::Fold;
 use super::monoid::{Monoid, Rule, writing_as};
 use crate::formula::Lowered;
 use crate::kernel::{Place, Recorder, View};
-use crate::layout::{Axes, AxisSet, Domain, Shape, elements};
+use crate::layout::{AxisSet, Domain, Shape, elements};
 use crate::ops::elementwise::fill;
-use crate::run::{InPlace, Op};
-use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
+use crate::run::{InPlace, Op, Record};
+use crate::{DType, Error, Result, Scalar, Tensor};
 
 impl Rule {
     /// The dtype that it gives unless another is chosen.
@@ -64,14 +65,10 @@ pub(crate) struct Reduction<'a> {
     subtracts_first: bool,
 }
 
-impl<'a> Reduction<'a> {
-    pub(super) fn new(
-        rule: Rule,
-        input: &'a Expr,
-        axes: &Axes,
-        keeps_dims: bool,
-        chosen: Option<DType>,
-    ) -> Result<Self> {
+impl Reduce {
+    /// `out` is the dtype of the view that it is to write into.
+    pub(crate) fn checked(&self, out: Option<DType>) -> Result<Reduction<'_>> {
+        let &Self { rule, ref input, ref axes, keeps_dims, dtype } = self;
         let op = rule.name();
         let pending = input.pending(op)?;
         let (shape, own) = (pending.shape()?, rule.result(pending.dtype()));
@@ -83,7 +80,7 @@ impl<'a> Reduction<'a> {
         {
             return Err(Error::EmptyAxis { op, axis, shape: shape.to_vec() });
         }
-        let dtype = chosen.unwrap_or(own);
+        let dtype = dtype.or(out).unwrap_or(own);
         dtype.accept(if rule.wraps() { pending.dtype() } else { own }, op)?;
         let (element, len) = (pending.dtype(), elements(&reduced));
         if matches!(rule, Rule::Position(_)) && !dtype.holds_integers_to(len - 1) {
@@ -103,7 +100,33 @@ impl<'a> Reduction<'a> {
             // A formula's floats are not rounded, and so may lie outside their dtype's range.
             monoid.input = DType::F32;
         }
-        Ok(Self { input, shape, axes, keeps_dims, dtype, monoid, subtracts_first })
+        Ok(Reduction { input, shape, axes, keeps_dims, dtype, monoid, subtracts_first })
+    }
+}
+
+impl Reduction<'_> {
+    pub fn as_op(&self) -> Op<'_, 1, impl Record> {
+        let len = |(axis, &len): (usize, &usize)| {
+            if self.axes.contains(axis) { self.keeps_dims.then_some(1) } else { Some(len) }
+        };
+        let results = Ok([(self.shape.iter().enumerate().filter_map(len).collect(), self.dtype)]);
+        let (name, tensors) = (self.monoid.rule.name(), &self.input.tensors);
+        Op::new(name, tensors[0].gpu(), results, |recorder, [out]| self.record(recorder, out))
+            .reading(tensors.iter().copied(), InPlace::Unsafe)
+            .choosing(Some(self.dtype))
+    }
+
+    fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
+        if let (true, Some(value)) = (self.shape.contains(&0), self.monoid.rule.of_nothing()) {
+            return fill(
+                recorder,
+                out,
+                Scalar::from(value).bits(self.dtype, "the result", self.monoid.rule.name())?,
+            );
+        }
+        let own =
+            if self.monoid.rule.wraps() { self.dtype } else { self.monoid.rule.result(self.monoid.input) };
+        writing_as(recorder, out, own, |out| self.fold(recorder, out))
     }
 
     fn fold(&self, recorder: &Recorder, out: &View) -> Result<()> {
@@ -124,39 +147,5 @@ impl<'a> Reduction<'a> {
         let inputs: SmallVec<[Place; 3]> = tensors.iter().map(|tensor| tensor.place(recorder)).collect();
         let domain = Domain::new(&self.shape, accesses);
         Fold::new(self.monoid, &self.input.formula, &inputs, out.place).record(recorder, domain, self.axes)
-    }
-}
-
-impl Op for Reduction<'_> {
-    fn name(&self) -> &'static str {
-        self.monoid.rule.name()
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.input.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.input.tensors.iter().map(|&input| (input, InPlace::Unsafe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        Some(self.dtype)
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        let len = |(axis, &len): (usize, &usize)| {
-            if self.axes.contains(axis) { self.keeps_dims.then_some(1) } else { Some(len) }
-        };
-        Ok([(self.shape.iter().enumerate().filter_map(len).collect(), self.dtype)])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        if let (true, Some(value)) = (self.shape.contains(&0), self.monoid.rule.of_nothing()) {
-            return fill(recorder, out, Scalar::from(value).bits(self.dtype, "the result", self.name())?);
-        }
-        let own =
-            if self.monoid.rule.wraps() { self.dtype } else { self.monoid.rule.result(self.monoid.input) };
-        writing_as(recorder, out, own, |out| self.fold(recorder, out))
     }
 }

@@ -96,7 +96,7 @@ impl Scan {
     }
 
     dtype_method!();
-    run_methods!(|op, _| op);
+    run_methods!(|op, out| &op.as_op(out.map(Tensor::dtype)));
 
     fn new(rule: Rule, x: &Tensor, axis: isize) -> Self {
         let (x, terms, starts) = (x.clone(), None, None);

@@ -6,11 +6,11 @@ use super::Scan;
 use super::lines::Lines;
 use crate::formula::broadcast_together;
 use crate::kernel::{Place, Recorder, View};
-use crate::layout::{Domain, Shape};
+use crate::layout::Domain;
 use crate::ops::elementwise::{copy_view, through_temporary};
 use crate::ops::reduce::{End, Monoid, Rule, writing_as};
-use crate::run::{InPlace, Op};
-use crate::{Axes, DType, Error, Gpu, Result, Tensor};
+use crate::run::{InPlace, Op, Record, Results};
+use crate::{Axes, DType, Error, Result, Tensor};
 
 impl Scan {
     /// The monoid's arguments.
@@ -26,8 +26,7 @@ impl Scan {
     /// The box [lines…, the axis], with the accesses of the output and the inputs.
     fn domain(&self, out: &View, inputs: &[View]) -> Result<Domain> {
         let shape = out.shape();
-        let mut domain =
-            Domain::new(shape, std::iter::once(out).chain(inputs).map(|view| view.access(shape)));
+        let mut domain = Domain::of_views(shape, std::iter::once(out).chain(inputs));
         if domain.rank() == 0 {
             domain.insert(0);
         }
@@ -65,9 +64,7 @@ impl Scan {
             && is_transposed
             && !recorder.profile.is_small(out.layout.elements()))
     }
-}
 
-impl Op for Scan {
     fn name(&self) -> &'static str {
         match self.rule {
             Rule::Sum => "cumsum",
@@ -78,19 +75,19 @@ impl Op for Scan {
         }
     }
 
-    fn gpu(&self) -> &Gpu {
-        self.x.gpu()
+    fn inputs(&self) -> impl Iterator<Item = &Tensor> {
+        self.arguments().into_iter().chain(&self.starts)
     }
 
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.arguments().into_iter().chain(&self.starts).map(|input| (input, InPlace::Safe))
+    /// `out` is the dtype of the view that it is to write into.
+    pub(crate) fn as_op(&self, out: Option<DType>) -> Op<'_, 1, impl Record> {
+        let results = self.results(self.dtype.or(out));
+        Op::new(self.name(), self.x.gpu(), results, |recorder, [out]| self.record(recorder, out))
+            .reading(self.inputs(), InPlace::Safe)
+            .choosing(self.dtype)
     }
 
-    fn chosen_dtype(&self) -> Option<DType> {
-        self.dtype
-    }
-
-    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
+    fn results(&self, chosen: Option<DType>) -> Results {
         let (op, mut input) = (self.name(), self.x.dtype);
         let shape = broadcast_together(&self.arguments(), op)?;
         self.axis(&shape)?;
@@ -110,8 +107,8 @@ impl Op for Scan {
         Ok([(shape, result)])
     }
 
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        let inputs: SmallVec<[View; 3]> = self.inputs().map(|(input, _)| input.view(recorder)).collect();
+    fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
+        let inputs: SmallVec<[View; 3]> = self.inputs().map(|input| input.view(recorder)).collect();
         let scan_from_first = |out: &View, mut inputs: SmallVec<[View; 3]>| {
             copy_view(recorder, out, &inputs[0])?;
             inputs[0] = out.clone();

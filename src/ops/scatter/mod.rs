@@ -85,5 +85,5 @@ impl Scatter {
     }
 
     dtype_method!();
-    run_methods!(|op, _| op);
+    run_methods!(|op, out| &op.as_op(out.map(Tensor::dtype)));
 }

@@ -6,8 +6,8 @@ use crate::kernel::{Recorder, View};
 use crate::layout::{Layout, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::{copy_view, fill, through_temporary};
 use crate::ops::reduce::{End, Rule};
-use crate::run::{InPlace, Op, Resizable, Trial};
-use crate::{DType, Error, Gpu, Result, Scalar, Tensor};
+use crate::run::{InPlace, Op, Record, Resizable, Results, Trial};
+use crate::{DType, Error, Result, Scalar, Tensor};
 
 impl Scatter {
     /// The axis, and the indices broadcast to the target's shape off it.
@@ -105,26 +105,7 @@ impl Scatter {
             _ => put.record_sort_reduce(recorder),
         }
     }
-}
 
-impl Resizable for Scatter {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        let (rank, along) = (self.target.rank(), self.target.layout.axis(self.axis, self.name())?);
-        let target = trial.tensor(&self.target, |axis| axis)?;
-        // Indices and values have a length of their own along the axis.
-        let spread = |tensor: &Tensor, first: usize| {
-            trial.tensor(tensor, |axis| if first + axis == along { MAX_RANK } else { first + axis })
-        };
-        let indices = spread(&self.indices, if self.indices.rank() == 1 { along } else { 0 })?;
-        let values = match self.values.tensor() {
-            Ok(values) => spread(values, rank.saturating_sub(values.rank()))?.into(),
-            Err(scalar) => scalar.into(),
-        };
-        Ok(Self { target, indices, values, ..*self })
-    }
-}
-
-impl Op for Scatter {
     fn name(&self) -> &'static str {
         match self.rule {
             None => "scatter set",
@@ -134,20 +115,16 @@ impl Op for Scatter {
         }
     }
 
-    fn gpu(&self) -> &Gpu {
-        self.target.gpu()
+    /// `out` is the dtype of the view that it is to write into.
+    pub(crate) fn as_op(&self, out: Option<DType>) -> Op<'_, 1, impl Record> {
+        let results = self.results(self.dtype.or(out));
+        Op::new(self.name(), self.target.gpu(), results, |recorder, [out]| self.record(recorder, out))
+            .reading([&self.target], InPlace::Safe)
+            .reading([&self.indices].into_iter().chain(self.values.tensor().ok()), InPlace::Unsafe)
+            .choosing(self.dtype)
     }
 
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        let others = [&self.indices].into_iter().chain(self.values.tensor().ok());
-        [(&self.target, InPlace::Safe)].into_iter().chain(others.map(|input| (input, InPlace::Unsafe)))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        self.dtype
-    }
-
-    fn results(&self, chosen: Option<DType>) -> Result<[(Shape, DType); 1]> {
+    fn results(&self, chosen: Option<DType>) -> Results {
         let (op, target) = (self.name(), &self.target);
         let (axis, indices) = self.broadcast_indices()?;
         self.indices.check_holds_indices(op)?;
@@ -164,10 +141,27 @@ impl Op for Scatter {
         Ok([(target.layout.shape.clone(), dtype)])
     }
 
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
+    fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
         if out.place.dtype == self.target.dtype {
             return self.scatter(recorder, out);
         }
         through_temporary(recorder, out, self.target.dtype, |own| self.scatter(recorder, own))
+    }
+}
+
+impl Resizable for Scatter {
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let (rank, along) = (self.target.rank(), self.target.layout.axis(self.axis, self.name())?);
+        let target = trial.tensor(&self.target, |axis| axis)?;
+        // Indices and values have a length of their own along the axis.
+        let spread = |tensor: &Tensor, first: usize| {
+            trial.tensor(tensor, |axis| if first + axis == along { MAX_RANK } else { first + axis })
+        };
+        let indices = spread(&self.indices, if self.indices.rank() == 1 { along } else { 0 })?;
+        let values = match self.values.tensor() {
+            Ok(values) => spread(values, rank.saturating_sub(values.rank()))?.into(),
+            Err(scalar) => scalar.into(),
+        };
+        Ok(Self { target, indices, values, ..*self })
     }
 }

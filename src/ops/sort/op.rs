@@ -5,11 +5,11 @@ use std::sync::Arc;
 use super::order::Order;
 use super::sorting::Sorting;
 use crate::kernel::{Recorder, View};
-use crate::layout::Shape;
 use crate::run::{
-    Explanation, InPlace, Op, Pipelines, Targets, Trial, explain, planning_methods, run, run_into,
+    Explanation, InPlace, Op, Pipelines, Record, Results, Targets, Trial, explain, planning_methods, run,
+    run_into, run_one,
 };
-use crate::{DType, Error, Gpu, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// A stable sort along one axis, with options. It gives the values, and their indices as i64.
 ///
@@ -63,7 +63,7 @@ impl Sort {
     /// # Errors
     /// Those of the op, and [`Error::OutOfMemory`].
     pub fn run(&self) -> Result<(Tensor, Tensor)> {
-        run(self).map(Into::into)
+        run(&self.as_op()).map(Into::into)
     }
 
     /// Queues the op to write into two views of the results' shape and dtypes. They may share storage with
@@ -73,20 +73,21 @@ impl Sort {
     /// Those of the op, [`Error::ShapeMismatch`] or [`Error::DTypeMismatch`] for other views,
     /// [`Error::SelfOverlap`] for a broadcast one, and [`Error::OutputsOverlap`].
     pub fn run_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
-        run_into(self, self.disjoint([values, indices])?)
+        run_into(&self.as_op(), self.disjoint([values, indices])?)
     }
 
     planning_methods!(values, indices);
 
     fn plan_only(&self, targets: Targets<2>, wanted: Pipelines) -> Result<Explanation> {
-        explain(self, targets.map(|targets| self.disjoint(targets)).transpose()?, wanted)
+        explain(&self.as_op(), targets.map(|targets| self.disjoint(targets)).transpose()?, wanted)
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, targets: Targets<2>) -> Result<()> {
         let own = Self { x: trial.broadcast(&self.x)?, ..*self };
-        trial.plan(&own, targets.map(|targets| self.disjoint(targets)).transpose()?)?;
-        let (None, Some(input)) = (targets, trial.input_to_write(&own)) else { return Ok(()) };
-        trial.plan_in_place(&own, &input)
+        let op = own.as_op();
+        trial.plan(&op, targets.map(|targets| self.disjoint(targets)).transpose()?)?;
+        let (None, Some(input)) = (targets, trial.input_to_write(&op)) else { return Ok(()) };
+        trial.plan_in_place(&op, &input)
     }
 
     fn disjoint<'a>(&self, [values, indices]: [&'a Tensor; 2]) -> Result<[&'a Tensor; 2]> {
@@ -103,61 +104,27 @@ impl Sort {
         let order = Order::new(self.x.dtype, self.is_descending);
         Sorting { order, src: self.x.view(recorder).with_last(axis), values, indices }.record(recorder)
     }
-}
 
-impl Op<2> for Sort {
-    fn name(&self) -> &'static str {
-        self.name
-    }
-
-    fn gpu(&self) -> &Gpu {
-        self.x.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        std::iter::once((&self.x, InPlace::Unsafe))
-    }
-
-    fn chosen_dtype(&self) -> Option<DType> {
-        Some(self.x.dtype)
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 2]> {
+    fn results(&self) -> Results<2> {
         let (layout, axis) = (&self.x.layout, self.x.layout.axis(self.axis, self.name)?);
         let shape = layout.narrow(axis, 0, self.first.unwrap_or(layout.shape[axis]), self.name)?.shape;
         Ok([(shape.clone(), self.x.dtype), (shape, DType::I64)])
     }
 
-    fn record(&self, recorder: &Recorder, [values, indices]: &[View; 2]) -> Result<()> {
-        self.record_into(recorder, Some(values), Some(indices))
-    }
-}
-
-/// A sort that gives only its values, or only its indices.
-struct OneResult {
-    sort: Sort,
-    is_indices: bool,
-}
-
-impl Op for OneResult {
-    fn name(&self) -> &'static str {
-        self.sort.name
+    pub(crate) fn as_op(&self) -> Op<'_, 2, impl Record<2>> {
+        let op = Op::new(self.name, self.x.gpu(), self.results(), |recorder, [values, indices]| {
+            self.record_into(recorder, Some(values), Some(indices))
+        });
+        op.reading([&self.x], InPlace::Unsafe).choosing(Some(self.x.dtype))
     }
 
-    fn gpu(&self) -> &Gpu {
-        self.sort.gpu()
-    }
-
-    fn inputs(&self) -> impl Iterator<Item = (&Tensor, InPlace)> {
-        self.sort.inputs()
-    }
-
-    fn results(&self, _: Option<DType>) -> Result<[(Shape, DType); 1]> {
-        self.sort.results(None).map(|[values, indices]| [if self.is_indices { indices } else { values }])
-    }
-
-    fn record(&self, recorder: &Recorder, [out]: &[View; 1]) -> Result<()> {
-        self.sort.record_into(recorder, (!self.is_indices).then_some(out), self.is_indices.then_some(out))
+    /// Runs it for only its indices, or only its values.
+    fn run_for_one(&self, is_indices: bool) -> Result<Tensor> {
+        let results = self.results().map(|[values, indices]| [if is_indices { indices } else { values }]);
+        let op = Op::new(self.name, self.x.gpu(), results, |recorder, [out]| {
+            self.record_into(recorder, (!is_indices).then_some(out), is_indices.then_some(out))
+        });
+        run_one(&op.reading([&self.x], InPlace::Unsafe))
     }
 }
 
@@ -178,13 +145,12 @@ impl Op for OneResult {
 impl Tensor {
     /// Each line along `axis` in order, smallest first.
     pub fn sort(&self, axis: isize) -> Result<Self> {
-        run(&OneResult { sort: Sort::new(self, axis), is_indices: false }).map(|[values]| values)
+        Sort::new(self, axis).run_for_one(false)
     }
 
     /// The indices that sort each line along `axis`, as i64.
     pub fn argsort(&self, axis: isize) -> Result<Self> {
-        let sort = Sort { name: "argsort", ..Sort::new(self, axis) };
-        run(&OneResult { sort, is_indices: true }).map(|[indices]| indices)
+        Sort { name: "argsort", ..Sort::new(self, axis) }.run_for_one(true)
     }
 
     /// The `k` largest of each line along `axis`, largest first, and their indices as i64.

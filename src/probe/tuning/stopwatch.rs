@@ -47,7 +47,7 @@ impl<'a> Stopwatch<'a> {
     }
 
     pub fn run(&self, matmul: &Matmul) -> Result<Tensor> {
-        run_untested(&matmul.checked(None)?, self.recorder())
+        run_untested(&matmul.checked(None)?.as_op(), self.recorder())
     }
 
     /// Builds the pipelines of `products` side by side.
@@ -55,7 +55,7 @@ impl<'a> Stopwatch<'a> {
         let recorder = self.recorder();
         products
             .into_iter()
-            .try_for_each(|matmul| record(&matmul.checked(None)?, &recorder, None).map(drop))?;
+            .try_for_each(|matmul| record(&matmul.checked(None)?.as_op(), &recorder, None).map(drop))?;
         self.gpu.engine.pipelines.precompile(&recorder.finish().kernels);
         Ok(())
     }
@@ -83,9 +83,9 @@ impl<'a> Stopwatch<'a> {
         let recorder =
             || Recorder::new(self.op, Profile { pass_cost: 1, ..self.profile.clone() }, self.known);
         let counting = recorder();
-        record(&add, &counting, None)?;
+        record(&add.as_op(), &counting, None)?;
         let dispatches = counting.finish().commands.iter().map(|command| command.groups).sum::<u32>();
-        Ok(self.time(|| run_untested(&add, recorder()))? / f64::from(dispatches))
+        Ok(self.time(|| run_untested(&add.as_op(), recorder()))? / f64::from(dispatches))
     }
 
     /// The nanoseconds that one `call` takes in a stream of calls, from the faster of two runs.

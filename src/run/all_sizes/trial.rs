@@ -89,33 +89,33 @@ impl<'a> Trial<'a> {
     }
 
     /// Plans `op`, whose inputs are this trial's. `targets` are the caller's own.
-    pub fn plan<const N: usize>(&self, op: &impl Op<N>, targets: Targets<N>) -> Result<()> {
-        self.notes.borrow_mut().call = Some((op.gpu().clone(), op.name()));
+    pub fn plan<const N: usize>(&self, op: &Op<N>, targets: Targets<N>) -> Result<()> {
+        self.notes.borrow_mut().call = Some((op.gpu.clone(), op.name));
         let (Some(_), Some(targets)) = (self.sizes, targets) else { return self.plan_into(op, targets) };
-        let (results, indices) = (op.results(Some(targets[0].dtype))?, std::array::from_fn(|index| index));
+        let (results, indices) = (op.results.clone()?, std::array::from_fn(|index| index));
         let resized = try_map(indices, |index| self.reshaped(targets[index], results[index].0.clone()))?;
         self.plan_into(op, Some(resized.each_ref()))
     }
 
     /// One of the inputs that have the result's shape.
-    pub fn input_to_write<const N: usize>(&self, op: &impl Op<N>) -> Option<Tensor> {
-        let (pick, (shape, _)) = (self.sizes?.in_place, &op.results(op.chosen_dtype()).ok()?[0]);
-        let inputs = op.inputs().map(|(input, _)| input);
+    pub fn input_to_write<const N: usize>(&self, op: &Op<N>) -> Option<Tensor> {
+        let (pick, (shape, _)) = (self.sizes?.in_place, &op.results.as_ref().ok()?[0]);
+        let inputs = op.inputs.iter().map(|&(input, _)| input);
         let fitting = Vec::from_iter(inputs.filter(|input| *input.shape() == **shape));
         Some(fitting[pick.checked_rem(fitting.len())?].clone())
     }
 
     /// Plans `op` to write its first result into `input`, and any other into a tensor of its own.
-    pub fn plan_in_place<const N: usize>(&self, op: &impl Op<N>, input: &Tensor) -> Result<()> {
-        let results = op.results(Some(input.dtype))?;
+    pub fn plan_in_place<const N: usize>(&self, op: &Op<N>, input: &Tensor) -> Result<()> {
+        let results = op.results.clone()?;
         let outputs = try_map(std::array::from_fn(|index| index), |index| match &results[index] {
             _ if index == 0 => Ok(input.clone()),
-            (shape, dtype) => Tensor::imagined(op.gpu(), shape, *dtype, OP),
+            (shape, dtype) => Tensor::imagined(op.gpu, shape, *dtype, OP),
         })?;
         self.plan_into(op, Some(outputs.each_ref()))
     }
 
-    fn plan_into<const N: usize>(&self, op: &impl Op<N>, targets: Targets<N>) -> Result<()> {
+    fn plan_into<const N: usize>(&self, op: &Op<N>, targets: Targets<N>) -> Result<()> {
         let most_launches = self.sizes.map_or(u64::MAX, |sizes| sizes.most_launches);
         let recording = plan_within(op, targets, self.wanted, most_launches)?.recording;
         let notes = &mut *self.notes.borrow_mut();
