@@ -5,16 +5,15 @@ macro_rules! dtype_method {
     () => {
         /// Picks the result's dtype. Arithmetic on integers is exact and then wraps to it; floats are
         /// computed in f32 and rounded once to it. `docs/semantics.md` has each op's rule.
-        pub fn dtype(mut self, dtype: $crate::DType) -> Self {
-            self.dtype = Some(dtype);
-            self
+        pub fn dtype(self, dtype: $crate::DType) -> Self {
+            Self { dtype: Some(dtype), ..self }
         }
     };
 }
 pub(crate) use dtype_method;
 
 /// The `run`, `explain` and `warm_up` families. The closure gives the `Op`, from the builder and the view
-/// that it is to write into, if there is one.
+/// that it is to write into, if there is one. The builder supplies `resized`, which makes it again at a trial's sizes.
 macro_rules! run_methods {
     (|$this:ident, $target:pat_param| $op:expr) => {
         /// Queues the op, and returns its result as a new row-major tensor.
@@ -53,7 +52,7 @@ macro_rules! run_methods {
             trial: &$crate::run::Trial,
             out: Option<[&$crate::Tensor; 1]>,
         ) -> $crate::Result<()> {
-            let ($this, $target) = (&$crate::run::Resizable::resized(self, trial)?, out.map(|[out]| out));
+            let ($this, $target) = (&self.resized(trial)?, out.map(|[out]| out));
             trial.plan($op, out)?;
             let (None, Some(input)) = (out, trial.input_to_write($op)) else { return Ok(()) };
             let $target = Some(&input);

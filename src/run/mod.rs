@@ -6,7 +6,7 @@ mod execute;
 mod explain;
 mod op;
 
-pub(crate) use all_sizes::{Resizable, Trial};
+pub(crate) use all_sizes::Trial;
 pub(crate) use builder::{dtype_method, planning_methods, run_methods};
 pub(crate) use execute::{Pipelines, known, run, run_into, run_into_first, run_one, run_plain, run_untested};
 pub(crate) use explain::explain;

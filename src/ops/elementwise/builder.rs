@@ -1,7 +1,7 @@
 //! Broadcast arithmetic, with options.
 
 use crate::formula::{Function, Lowered, function, one_step};
-use crate::run::{Resizable, Trial, dtype_method, run_methods};
+use crate::run::{Trial, dtype_method, run_methods};
 use crate::{DType, Error, Operand, Result, Scalar, Tensor};
 
 /// Broadcast arithmetic, with options.
@@ -60,9 +60,8 @@ impl Elementwise {
 
     /// Scales the second operand of `add` or `sub`. It must be whole if the result is an integer.
     /// With `mul` or `lerp` it is an [`Error::UnusedOption`].
-    pub fn alpha(mut self, alpha: impl Into<Scalar>) -> Self {
-        self.alpha = Some(alpha.into().into());
-        self
+    pub fn alpha(self, alpha: impl Into<Scalar>) -> Self {
+        Self { alpha: Some(alpha.into().into()), ..self }
     }
 
     dtype_method!();
@@ -80,9 +79,7 @@ impl Elementwise {
         let others = [&self.b].into_iter().chain(&self.weight).chain(&self.alpha);
         one_step(self.function, &self.a, others, self.dtype.or(out.map(Tensor::dtype)))
     }
-}
 
-impl Resizable for Elementwise {
     fn resized(&self, trial: &Trial) -> Result<Self> {
         let weight = self.weight.as_ref().map(|weight| weight.resized(trial)).transpose()?;
         Ok(Self { a: trial.broadcast(&self.a)?, b: self.b.resized(trial)?, weight, ..self.clone() })

@@ -3,7 +3,7 @@
 use super::gather::{Outside, gather};
 use crate::kernel::{Recorder, View};
 use crate::layout::{MAX_RANK, Shape, broadcast_shapes};
-use crate::run::{InPlace, Op, Record, Resizable, Results, Trial, dtype_method, run_methods};
+use crate::run::{InPlace, Op, Record, Results, Trial, dtype_method, run_methods};
 use crate::{DType, Error, Result, Tensor};
 
 /// The elements that indices name along one axis, with options.
@@ -102,9 +102,7 @@ impl Take {
         }
         gather(recorder, &out, (&x, axis), &indices, Outside::Refused)
     }
-}
 
-impl Resizable for Take {
     fn resized(&self, trial: &Trial) -> Result<Self> {
         let (along, x) = (self.x.layout.axis(self.axis, self.name())?, trial.tensor(&self.x, |axis| axis)?);
         let name = |axis| if self.is_along && axis != along { axis } else { MAX_RANK + axis };

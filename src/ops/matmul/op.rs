@@ -9,7 +9,7 @@ use crate::formula::{Formula, Lowered};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::fill;
-use crate::run::{InPlace, Op, Record, Resizable, Trial};
+use crate::run::{InPlace, Op, Record, Trial};
 use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
 
 /// A product whose arguments have all been checked.
@@ -118,6 +118,28 @@ impl Matmul {
         }
         let formula = Formula::linear(dtype.sum_accumulator(depth as u64), alpha, addend.map(|_| beta));
         Ok(Lowered { op: OP, formula, tensors: addend.into_iter().collect(), dtype })
+    }
+
+    pub(super) fn resized(&self, trial: &Trial) -> Result<Self> {
+        // The result's axes have the names that broadcasting gives them, as the epilogue needs.
+        let is_vector = |formula: &Expr| shape_and_dtype(formula).map(|(shape, _)| shape.len() == 1);
+        let are_vectors = [is_vector(&self.a)?, is_vector(&self.b)?];
+        let [has_rows, has_cols] = are_vectors.map(|is_vector| usize::from(!is_vector));
+        let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
+        let operand = |formula: &Expr, side: usize, matrix: [usize; 2]| {
+            formula.map_tensors(OP, |tensor| {
+                trial.tensor(tensor, |axis| match tensor.rank() - 1 - axis {
+                    _ if are_vectors[side] => depth,
+                    from_end @ 0..2 => matrix[1 - from_end],
+                    from_end => from_end - 2 + has_rows + has_cols,
+                })
+            })
+        };
+        let (a, b) = (operand(&self.a, A, [rows, depth])?, operand(&self.b, B, [depth, cols])?);
+        let addend =
+            self.addend.as_ref().map(|(c, beta)| trial.broadcast(c).map(|c| (c, *beta))).transpose()?;
+        let then = self.then.as_ref().map(|then| then.resized(trial)).transpose()?;
+        Ok(Self { a, b, addend, then, ..*self })
     }
 }
 
@@ -235,29 +257,5 @@ impl Multiplication<'_> {
         let zero = recorder.scratch_view(&[], self.accumulator)?;
         fill(recorder, &zero, 0)?;
         product.finish_sums(recorder, zero.place, zero.access(&product.domain.shape))
-    }
-}
-
-impl Resizable for Matmul {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        // The result's axes have the names that broadcasting gives them, as the epilogue needs.
-        let is_vector = |formula: &Expr| shape_and_dtype(formula).map(|(shape, _)| shape.len() == 1);
-        let are_vectors = [is_vector(&self.a)?, is_vector(&self.b)?];
-        let [has_rows, has_cols] = are_vectors.map(|is_vector| usize::from(!is_vector));
-        let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
-        let operand = |formula: &Expr, side: usize, matrix: [usize; 2]| {
-            formula.map_tensors(OP, |tensor| {
-                trial.tensor(tensor, |axis| match tensor.rank() - 1 - axis {
-                    _ if are_vectors[side] => depth,
-                    from_end @ 0..2 => matrix[1 - from_end],
-                    from_end => from_end - 2 + has_rows + has_cols,
-                })
-            })
-        };
-        let (a, b) = (operand(&self.a, A, [rows, depth])?, operand(&self.b, B, [depth, cols])?);
-        let addend =
-            self.addend.as_ref().map(|(c, beta)| trial.broadcast(c).map(|c| (c, *beta))).transpose()?;
-        let then = self.then.as_ref().map(|then| then.resized(trial)).transpose()?;
-        Ok(Self { a, b, addend, then, ..*self })
     }
 }

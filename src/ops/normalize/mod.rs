@@ -4,7 +4,7 @@ mod op;
 mod passes;
 
 use crate::ops::reduce::Rule;
-use crate::run::{Resizable, Trial, dtype_method, run_methods};
+use crate::run::{Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
 
 /// A softmax or a norm of a tensor or a [formula](Expr), over any set of axes, with options.
@@ -62,15 +62,13 @@ impl Normalize {
     }
 
     /// Multiplies a norm by `weight`, which broadcasts to the input and never changes the result's dtype.
-    pub fn weight(mut self, weight: &Tensor) -> Self {
-        self.weight = Some(weight.clone());
-        self
+    pub fn weight(self, weight: &Tensor) -> Self {
+        Self { weight: Some(weight.clone()), ..self }
     }
 
     /// Adds `bias` to a norm, after the weight and under the same rules.
-    pub fn bias(mut self, bias: &Tensor) -> Self {
-        self.bias = Some(bias.clone());
-        self
+    pub fn bias(self, bias: &Tensor) -> Self {
+        Self { bias: Some(bias.clone()), ..self }
     }
 
     dtype_method!();
@@ -78,6 +76,12 @@ impl Normalize {
 
     fn new(rule: Rule, input: Expr, axes: Axes) -> Self {
         Self { rule, input, axes, weight: None, bias: None, dtype: None }
+    }
+
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let input = self.input.resized(trial)?;
+        let (weight, bias) = (trial.optional(self.weight.as_ref())?, trial.optional(self.bias.as_ref())?);
+        Ok(Self { input, weight, bias, ..self.clone() })
     }
 }
 
@@ -111,13 +115,5 @@ impl Tensor {
     /// `self / sqrt(mean(self²) + eps)`, with the mean over `axes`.
     pub fn rms_norm(&self, axes: impl Into<Axes>, eps: f64) -> Result<Self> {
         Normalize::rms(self, axes, eps).run()
-    }
-}
-
-impl Resizable for Normalize {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        let input = self.input.resized(trial)?;
-        let (weight, bias) = (trial.optional(self.weight.as_ref())?, trial.optional(self.bias.as_ref())?);
-        Ok(Self { input, weight, bias, ..self.clone() })
     }
 }

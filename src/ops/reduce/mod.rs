@@ -13,7 +13,7 @@ pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
 pub(super) use self::monoid::{End, Monoid, MonoidOptions, MonoidParams, Rule, writing_as};
 pub(super) use self::teams::{TeamOptions, TeamParams, Teams};
-use crate::run::{Resizable, Trial, dtype_method, run_methods};
+use crate::run::{Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
 
 /// A reduction of a tensor or a [formula](Expr) over any set of axes, with options.
@@ -51,9 +51,8 @@ pub struct Reduce {
 
 impl Reduce {
     /// Keeps each reduced axis, with a length of 1.
-    pub fn keep_dims(mut self) -> Self {
-        self.keeps_dims = true;
-        self
+    pub fn keep_dims(self) -> Self {
+        Self { keeps_dims: true, ..self }
     }
 
     dtype_method!();
@@ -62,6 +61,10 @@ impl Reduce {
     fn new(rule: Rule, input: Expr, axes: Axes) -> Self {
         let input = if matches!(rule, Rule::Any | Rule::All) { input.cast(DType::Bool) } else { input };
         Self { rule, input, axes, keeps_dims: false, dtype: None }
+    }
+
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        Ok(Self { input: self.input.resized(trial)?, ..self.clone() })
     }
 }
 
@@ -130,10 +133,4 @@ reductions! {
     argmax(): Rule::Position(End::Max);
     /// The first index of the smallest value or of a NaN, as i64, counted row-major among `axes`.
     argmin(): Rule::Position(End::Min);
-}
-
-impl Resizable for Reduce {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        Ok(Self { input: self.input.resized(trial)?, ..self.clone() })
-    }
 }

@@ -8,7 +8,7 @@ mod policy;
 
 pub(super) use self::passes::{count_before, scan_in_place};
 use crate::ops::reduce::{End, Rule};
-use crate::run::{Resizable, Trial, dtype_method, run_methods};
+use crate::run::{Trial, dtype_method, run_methods};
 use crate::{DType, Result, Tensor};
 
 /// A running sum, product, extreme or linear recurrence along one axis, with options.
@@ -76,23 +76,20 @@ impl Scan {
     }
 
     /// Runs from the end of the axis to its start.
-    pub fn reverse(mut self) -> Self {
-        self.reverse = true;
-        self
+    pub fn reverse(self) -> Self {
+        Self { reverse: true, ..self }
     }
 
     /// Leaves each element out of its own result. The first is then 0 for a sum or a recurrence, 1 for a
     /// product, the dtype's lowest value or −inf for a maximum, and its highest or inf for a minimum.
-    pub fn exclusive(mut self) -> Self {
-        self.exclusive = true;
-        self
+    pub fn exclusive(self) -> Self {
+        Self { exclusive: true, ..self }
     }
 
     /// Begins a new segment at each true in `starts`, a bool that broadcasts to the input. Each segment is
     /// scanned as a line of its own, in reverse too.
-    pub fn segments(mut self, starts: &Tensor) -> Self {
-        self.starts = Some(starts.clone());
-        self
+    pub fn segments(self, starts: &Tensor) -> Self {
+        Self { starts: Some(starts.clone()), ..self }
     }
 
     dtype_method!();
@@ -101,6 +98,12 @@ impl Scan {
     fn new(rule: Rule, x: &Tensor, axis: isize) -> Self {
         let (x, terms, starts) = (x.clone(), None, None);
         Self { rule, x, terms, starts, axis, reverse: false, exclusive: false, dtype: None }
+    }
+
+    fn resized(&self, trial: &Trial) -> Result<Self> {
+        let x = trial.broadcast(&self.x)?;
+        let (terms, starts) = (trial.optional(self.terms.as_ref())?, trial.optional(self.starts.as_ref())?);
+        Ok(Self { x, terms, starts, ..self.clone() })
     }
 }
 
@@ -135,13 +138,5 @@ impl Tensor {
     /// The smallest value so far along `axis`.
     pub fn cummin(&self, axis: isize) -> Result<Self> {
         Scan::min(self, axis).run()
-    }
-}
-
-impl Resizable for Scan {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
-        let x = trial.broadcast(&self.x)?;
-        let (terms, starts) = (trial.optional(self.terms.as_ref())?, trial.optional(self.starts.as_ref())?);
-        Ok(Self { x, terms, starts, ..self.clone() })
     }
 }

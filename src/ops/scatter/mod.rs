@@ -79,9 +79,8 @@ impl Scatter {
     }
 
     /// Ignores an index that is out of range. A negative one then is, since −1 is the usual mark for "none".
-    pub fn skip_outside(mut self) -> Self {
-        self.skips_outside = true;
-        self
+    pub fn skip_outside(self) -> Self {
+        Self { skips_outside: true, ..self }
     }
 
     dtype_method!();

@@ -6,7 +6,7 @@ use crate::kernel::{Recorder, View};
 use crate::layout::{Layout, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::{copy_view, fill, through_temporary};
 use crate::ops::reduce::{End, Rule};
-use crate::run::{InPlace, Op, Record, Resizable, Results, Trial};
+use crate::run::{InPlace, Op, Record, Results, Trial};
 use crate::{DType, Error, Result, Scalar, Tensor};
 
 impl Scatter {
@@ -147,10 +147,8 @@ impl Scatter {
         }
         through_temporary(recorder, out, self.target.dtype, |own| self.scatter(recorder, own))
     }
-}
 
-impl Resizable for Scatter {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
+    pub(super) fn resized(&self, trial: &Trial) -> Result<Self> {
         let (rank, along) = (self.target.rank(), self.target.layout.axis(self.axis, self.name())?);
         let target = trial.tensor(&self.target, |axis| axis)?;
         // Indices and values have a length of their own along the axis.

@@ -47,15 +47,13 @@ impl Sort {
     }
 
     /// Puts the largest first.
-    pub fn descending(mut self) -> Self {
-        self.is_descending = true;
-        self
+    pub fn descending(self) -> Self {
+        Self { is_descending: true, ..self }
     }
 
     /// Gives only the first `k` of each line. A few of a long line are found without sorting the rest.
-    pub fn first(mut self, k: usize) -> Self {
-        self.first = Some(k);
-        self
+    pub fn first(self, k: usize) -> Self {
+        Self { first: Some(k), ..self }
     }
 
     /// Queues the op, and returns the values and the indices as new row-major tensors.

@@ -22,11 +22,6 @@ pub(crate) const OP: &str = "warm_up_all_sizes";
 const STALE_TRIALS_PER_KERNEL: usize = 400;
 const MIN_STALE_TRIALS: usize = 10_000;
 
-/// A builder that can be made again on tensors of other sizes.
-pub(crate) trait Resizable: Sized {
-    fn resized(&self, trial: &Trial) -> Result<Self>;
-}
-
 /// The kernels that a search found, and a corpus of sizes that between them use all of those.
 struct Found {
     gpu: Gpu,

@@ -4,8 +4,8 @@ use std::cell::RefCell;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
+use super::OP;
 use super::sizes::{Axis, Sizes};
-use super::{OP, Resizable};
 use crate::device::WIDEST_ACCESS;
 use crate::kernel::Kernel;
 use crate::layout::{Layout, Shape, check_shape};
@@ -203,14 +203,14 @@ fn backward_extent(layout: &Layout) -> Option<u64> {
     is_possible.then(|| -extents.filter(|&extent| extent < 0).sum::<i128>() as u64)
 }
 
-impl Resizable for Expr {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
+impl Expr {
+    pub(crate) fn resized(&self, trial: &Trial) -> Result<Self> {
         self.map_tensors(OP, |tensor| trial.broadcast(tensor))
     }
 }
 
-impl Resizable for Operand {
-    fn resized(&self, trial: &Trial) -> Result<Self> {
+impl Operand {
+    pub(crate) fn resized(&self, trial: &Trial) -> Result<Self> {
         self.tensor().map_or_else(|_| Ok(self.clone()), |tensor| trial.broadcast(tensor).map(Self::from))
     }
 }
