@@ -13,10 +13,11 @@ use super::launch::{Binding, Launch};
 use super::place::{Place, View};
 use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
-use crate::layout::{Access, Layout};
+use crate::layout::{Access, Domain, Layout};
 use crate::memory::Storage;
 use crate::plan::{
-    self, Buffer, IndexCheck, MAX_PIECES, MIN_PLANNING_COST, Operand, PLANNING_BUDGET, Pieces, Window,
+    self, Buffer, IndexCheck, MAX_PIECES, MIN_PLANNING_COST, Operand, PLANNING_BUDGET, Pieces, Space, Window,
+    fits, split,
 };
 use crate::{DType, Error, Result};
 
@@ -86,6 +87,11 @@ impl Recorder {
     pub fn admit(&self, pieces: Pieces) -> Result<()> {
         let limit = pieces.most_to_plan().min(self.most_launches);
         if pieces.exceed(limit) { Err(self.too_many_pieces(limit)) } else { Ok(()) }
+    }
+
+    /// [`Self::admit`], for the pieces of `domain`. Most work is a single piece, which is not counted.
+    pub fn admit_split(&self, domain: &Domain, spaces: &[Space]) -> Result<()> {
+        if fits(domain, spaces) { Ok(()) } else { self.admit(split(domain.clone(), spaces)) }
     }
 
     pub fn admit_count(&self, pieces: u64) -> Result<()> {

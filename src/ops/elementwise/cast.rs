@@ -30,7 +30,7 @@ impl Tensor {
         if self.is_contiguous() {
             return Ok(self.clone());
         }
-        self.copied("contiguous", self.dtype)
+        run_one(&cast("contiguous", self, self.dtype))
     }
 
     /// The elements in row-major order along one axis, as NumPy's `ravel`. It is a view where the strides
@@ -38,12 +38,12 @@ impl Tensor {
     pub fn flatten(&self) -> Result<Self> {
         let (op, len) = ("flatten", self.elements());
         let shape = [usize::try_from(len).map_err(|_| Error::AxisLength { op, len })?];
-        self.reshape(&shape).or_else(|_| self.copied(op, self.dtype)?.reshape(&shape))
+        self.reshape(&shape).or_else(|_| run_one(&cast(op, self, self.dtype))?.reshape(&shape))
     }
 
     /// A row-major copy in new storage.
     pub fn copy(&self) -> Result<Self> {
-        self.copied("copy", self.dtype)
+        run_one(&cast("copy", self, self.dtype))
     }
 
     /// A row-major copy in new storage, converted to `dtype`.
@@ -51,11 +51,7 @@ impl Tensor {
     /// As with Rust's `as`, a float to an integer truncates and saturates, NaN gives 0, and an
     /// integer to an integer wraps. Anything but zero is true.
     pub fn cast(&self, dtype: DType) -> Result<Self> {
-        self.copied("cast", dtype)
-    }
-
-    fn copied(&self, name: &'static str, dtype: DType) -> Result<Self> {
-        run_one(&cast(name, self, dtype))
+        run_one(&cast("cast", self, dtype))
     }
 
     /// Writes `src` into this view, broadcast to its shape and [cast](Self::cast) to its dtype.

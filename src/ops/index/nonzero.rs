@@ -50,7 +50,7 @@ impl Tensor {
 /// `mask` is a row-major bool with `count` true elements.
 fn true_indices(mask: &Tensor, count: i64) -> Result<Tensor> {
     let (name, shape, len) = ("nonzero", mask.shape(), mask.elements());
-    let flat = mask.reshape(&[usize::try_from(len).map_err(|_| Error::AxisLength { op: name, len })?])?;
+    let flat = mask.flatten()?;
     // Dividing is far quicker in 32 bits.
     let dtype = if shape.len() == 1 { DType::I64 } else { DType::counting_to(len) };
     let capacity = count as usize;

@@ -8,7 +8,7 @@ use crate::kernel::{Binding, Fetch, Place, Recorder, kernel};
 use crate::layout::{Access, AxisSet, Domain};
 use crate::ops::elementwise::apply;
 use crate::ops::reduce::{Fold, Lines, Monoid, MonoidOptions, MonoidParams, TeamOptions, TeamParams, Teams};
-use crate::plan::{Space, fits, split};
+use crate::plan::{Space, split};
 use crate::{DType, Result};
 
 kernel! {
@@ -33,9 +33,7 @@ impl Passes<'_> {
         let lines = Lines::new(domain, axes, 0, &self.places[..=self.inputs]);
         let spaces: SmallVec<[Space; 4]> =
             self.places.iter().map(|place| place.space(&recorder.profile)).collect();
-        if !fits(&lines.domain, &spaces) {
-            recorder.admit(split(lines.domain.clone(), &spaces))?;
-        }
+        recorder.admit_split(&lines.domain, &spaces)?;
         // The statistics stay in registers, and take no binding.
         let has_room_for = |more_bindings: usize| {
             let room = Room::for_lines(&recorder.profile, lines.domain.rank());

@@ -11,7 +11,7 @@ use crate::formula::{Formula, Room};
 use crate::kernel::Recorder;
 use crate::layout::{Access, AxisSet, Domain};
 use crate::ops::elementwise::apply;
-use crate::plan::{Space, cut_for_windows, fits, split};
+use crate::plan::{Space, cut_for_windows, split};
 use crate::{DType, Result};
 
 /// The most elements of a line in one piece. Windows do not bound an axis that is broadcast.
@@ -43,9 +43,7 @@ impl Fold<'_> {
             lines.domain.accesses.push(lines.dense());
             spaces.push(Space::at_most(recorder.profile.scratch(), self.monoid.kind.bytes()));
         }
-        if !fits(&lines.domain, &spaces) {
-            recorder.admit(split(lines.domain.clone(), &spaces))?;
-        }
+        recorder.admit_split(&lines.domain, &spaces)?;
         self.record_pieces(recorder, &lines, &spaces)
     }
 

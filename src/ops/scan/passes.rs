@@ -12,7 +12,7 @@ use crate::kernel::{Recorder, View};
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::fill;
 use crate::ops::reduce::{Monoid, Rule};
-use crate::plan::{Piece, Space, fits, split};
+use crate::plan::{Piece, Space, split};
 use crate::{DType, Result};
 
 /// Scans `x` along its last axis, in its own dtype, as a step of another op.
@@ -23,11 +23,11 @@ pub(in crate::ops) fn scan_in_place(
     starts: Option<&View>,
     exclusive: bool,
 ) -> Result<()> {
-    let (shape, monoid) = (x.shape(), monoid.running(starts.is_some()));
+    let monoid = monoid.running(starts.is_some());
     let inputs = Vec::from_iter([x].into_iter().chain(starts).map(|input| input.place));
-    let accesses = [x, x].into_iter().chain(starts).map(|view| view.access(shape));
+    let domain = Domain::of_views(x.shape(), [x, x].into_iter().chain(starts));
     Lines { monoid, exclusive, reverse: false, merges: false, dst: x.place, inputs: &inputs }
-        .record(recorder, Domain::new(shape, accesses))
+        .record(recorder, domain)
 }
 
 /// Replaces each of `counts` by the sum of those before it along the last axis.
@@ -45,9 +45,7 @@ impl Lines<'_> {
             (0..axis).for_each(|other| domain.flip(other));
         }
         let spaces = self.spaces(recorder);
-        if !fits(&domain, &spaces) {
-            recorder.admit(split(domain.clone(), &spaces))?;
-        }
+        recorder.admit_split(&domain, &spaces)?;
         split(domain, &spaces).holding([axis]).try_for_each(|piece| self.record_lines(recorder, piece.domain))
     }
 

@@ -60,11 +60,8 @@ impl Tensor {
                 bytes = rest;
                 let layout = Layout::dense(block.shape(), call.op)?;
                 let storage = call.upload_new(part)?;
-                copy_tensor(
-                    &call,
-                    &block,
-                    &Self { storage, gpu: self.gpu.clone(), layout, dtype: self.dtype },
-                )
+                let packed = Self { storage, gpu: self.gpu.clone(), layout, dtype: self.dtype };
+                copy_tensor(&call, &block, &packed)
             })
         })
     }
