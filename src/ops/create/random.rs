@@ -1,6 +1,6 @@
 //! Random tensors.
 
-use super::generate::{generate, record_in_order};
+use super::{generate, record_in_order};
 use crate::kernel::{Count, Recorder, View, Wide, kernel};
 use crate::{DType, Error, Gpu, Result, Tensor};
 

@@ -3,14 +3,11 @@
 mod apply;
 mod broadcast;
 mod builder;
-mod cast;
 mod copy;
 mod kernels;
 mod map;
-mod methods;
 mod op;
 mod operators;
-mod parts;
 mod replicate;
 mod staged_transpose;
 mod transpose;

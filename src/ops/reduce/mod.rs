@@ -1,6 +1,5 @@
 //! Reductions over any set of axes. Normalising and scans take their totals from here too.
 
-mod chunks;
 mod fold;
 mod lines;
 mod monoid;

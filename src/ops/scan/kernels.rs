@@ -1,6 +1,6 @@
 //! Launches the scan kernels.
 
-use super::lines::Lines;
+use super::passes::Lines;
 use super::policy::{Policy, forwards, line_count, line_len};
 use crate::device::thresholds::scan::*;
 use crate::formula::Formula;

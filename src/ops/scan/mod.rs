@@ -1,7 +1,6 @@
 //! Running sums, products, extremes and recurrences.
 
 mod kernels;
-mod lines;
 mod op;
 mod passes;
 mod policy;

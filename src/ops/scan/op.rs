@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::Scan;
-use super::lines::Lines;
+use super::passes::Lines;
 use crate::formula::broadcast_together;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::Domain;

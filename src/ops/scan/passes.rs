@@ -7,13 +7,27 @@
 use smallvec::SmallVec;
 
 use super::kernels::Sweep;
-use super::lines::Lines;
-use crate::kernel::{Recorder, View};
+use crate::device::thresholds::scan::MAX_SMALL_STATE_BYTES;
+use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Access, Domain, elements};
 use crate::ops::elementwise::fill;
 use crate::ops::reduce::{Monoid, Rule};
 use crate::plan::{Piece, Space, split};
 use crate::{DType, Result};
+
+/// A scan along the last axis of a domain whose operands are the output's and the inputs'.
+#[derive(Clone, Copy)]
+pub(super) struct Lines<'a> {
+    pub monoid: Monoid,
+    pub exclusive: bool,
+    /// Whether the axis has been flipped, which puts each segment's head flag on its last element.
+    pub reverse: bool,
+    /// Whether it scans the states of chunks in place, and not elements.
+    pub merges: bool,
+    pub dst: Place,
+    /// The monoid's arguments, and then any head flags.
+    pub inputs: &'a [Place],
+}
 
 /// Scans `x` along its last axis, in its own dtype, as a step of another op.
 pub(in crate::ops) fn scan_in_place(
@@ -37,6 +51,26 @@ pub(in crate::ops) fn count_before(recorder: &Recorder, counts: &View) -> Result
 }
 
 impl Lines<'_> {
+    /// The bytes of one result.
+    pub fn result_bytes(&self) -> u64 {
+        if self.merges { self.monoid.stored_bytes() } else { self.dst.dtype.bytes() }
+    }
+
+    /// The bytes of a state in workgroup memory, with WGSL's padding.
+    pub fn state_bytes(&self) -> u64 {
+        let unbounded = if self.merges { 16 } else { 8 };
+        let (own, alignment) = match self.monoid.rule {
+            Rule::Linear => (2 * unbounded, unbounded / 2),
+            Rule::Product if self.monoid.kind == DType::F32 => (unbounded, unbounded / 2),
+            _ => (self.monoid.kind.bytes(), self.monoid.kind.bytes()),
+        };
+        own + if self.monoid.has_segments { alignment } else { 0 }
+    }
+
+    pub fn has_large_states(&self) -> bool {
+        self.state_bytes() > MAX_SMALL_STATE_BYTES
+    }
+
     pub fn record(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
         domain.simplify(1);
         let axis = domain.rank() - 1;

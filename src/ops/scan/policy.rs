@@ -1,6 +1,6 @@
 //! Chooses how threads are mapped to a scan's lines, and how long its chunks are.
 
-use super::lines::Lines;
+use super::passes::Lines;
 use crate::DType;
 use crate::device::thresholds::scan::*;
 use crate::kernel::Recorder;
