@@ -17,7 +17,7 @@ use crate::{DType, Error, Result, Tensor};
 /// that are not integers, and [`Error::ShapeMismatch`] where [`along`](Self::along) cannot pair the shapes.
 ///
 /// ```
-/// use widetile::{DType, Error, Tensor, ops::Take};
+/// use widetile::{DType, Error, Gpu, Tensor, ops::Take};
 ///
 /// let gpu = Gpu::new()?;
 /// let table = Tensor::from_slice(&gpu, &[1u8, 2, 3, 4, 5, 6], &[3, 2])?;
