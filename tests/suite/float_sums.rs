@@ -12,7 +12,7 @@ use crate::support::views::View;
 use crate::support::{reals, tensor};
 
 /// Shapes, with the axis to scan, that between them take one pass and two, along memory and across it, with short
-/// lines, ragged ones and bundles.
+/// lines, ragged ones and interleaved ones.
 const LAYOUTS: [([usize; 2], usize); 9] = [
     ([1, 50_257], 1),
     ([1, 147_456], 1),

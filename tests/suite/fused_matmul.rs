@@ -78,6 +78,37 @@ fn integers_reach_then_whole_whatever_the_result() {
 }
 
 #[test]
+fn integers_reach_then_with_their_sign() {
+    let gpu = Profile::Native.gpu();
+    let dot = |a: f64, dtype| Matmul::new(&tensor(gpu, &[a], &[1], dtype), &tensor(gpu, &[3.0], &[1], dtype));
+    let run = |matmul: Matmul| reals(&matmul.run().unwrap());
+    assert_eq!(run(dot(-1.0, I8).alpha(2).then(|y| y.maximum(0)).dtype(U64)), [0.0]);
+    assert_eq!(run(dot(5.0, U16).alpha(-1).then(|y| y).dtype(F32)), [-15.0]);
+    assert_eq!(run(dot(5.0, U16).addend(&tensor(gpu, &[-20.0], &[], I8), 1).then(|y| y).dtype(F32)), [-5.0]);
+    assert_eq!(run(dot(2f64.powi(61), U64).alpha(2).then(|y| y).dtype(F32)), [6.0 * 2f64.powi(61)]);
+}
+
+#[test]
+fn a_few_long_columns_are_stored_within_a_window() {
+    let (gpu, lens @ [_, k, n]) = (four_bindings(), [1, 2048, 4]);
+    let (x, codes) = (numbers(gpu, 0, &[k], F32), numbers(gpu, 1, &[k, n], I8));
+    let (zero, scale) = (numbers(gpu, 2, &[n], F32), numbers(gpu, 3, &[n], F32));
+    let found = x.expr().matmul((codes.expr() - &zero) * &scale).run().unwrap();
+    let weight = |at| (value(1, at) - value(2, at % n)) * value(3, at % n);
+    assert_eq!(reals(&found), product(lens, |at| value(0, at), weight));
+}
+
+#[test]
+fn free_memory_does_not_change_the_plan() {
+    let gpu = &Profile::Native.open();
+    let (a, b) = (numbers(gpu, 0, &[256, 1024], F32), numbers(gpu, 1, &[1024, 64], F32));
+    let product = a.expr().sin().matmul(&b);
+    let with_plenty = product.explain().unwrap().to_string();
+    gpu.set_memory_budget(gpu.memory().in_use + (2 << 20));
+    assert_eq!(product.explain().unwrap().to_string(), with_plenty);
+}
+
+#[test]
 fn then_may_ignore_its_argument_and_follows_an_empty_sum() {
     let gpu = Profile::Native.gpu();
     let row = numbers(gpu, 0, &[3], F32);
@@ -147,8 +178,9 @@ fn dequantised_weights_are_never_stored_whole() {
 #[test]
 fn a_gemv_computes_its_matrix_as_it_reads() {
     let gpu = Profile::Native.gpu();
-    let (x, weights) = (numbers(gpu, 0, &[2, 512], F32), numbers(gpu, 1, &[512, 512], I8));
-    for matrix in [weights.clone(), weights.t().unwrap()] {
+    let (weights, shallow) = (numbers(gpu, 1, &[512, 512], I8), numbers(gpu, 1, &[8, 1 << 15], I8));
+    for matrix in [weights.t().unwrap(), weights, shallow] {
+        let x = numbers(gpu, 0, &[2, matrix.shape()[0]], F32);
         for formula in [matrix.expr() * 0.5, matrix.expr().sin().cos().tanh()] {
             assert!(kernels(x.expr().matmul(formula).explain()).iter().all(|name| name == "matmul/gemv"));
         }

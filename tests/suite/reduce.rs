@@ -188,7 +188,7 @@ fn a_long_sum_of_tenths_stays_accurate() {
     assert_near(&repeated(Profile::Lowered.gpu(), 0.1, &[1 << 28], F32).var(0, 0).unwrap(), &[0.0], 0.0);
 }
 
-/// Rows that start inside words and vectors, and thin rows that are read several abreast.
+/// Rows that start inside words and vectors, and narrow rows that are read several at once.
 #[test]
 fn narrow_rows_of_any_length() {
     let gpu = Profile::Native.gpu();

@@ -77,12 +77,12 @@ fn whole_vectors_in_every_direction() {
                 let options = ScanOptions { reverse, exclusive: reverse, ..Default::default() };
                 let scan = Scan::sum(&x, axis as isize).dtype(result);
                 let scan = if reverse { scan.reverse().exclusive() } else { scan };
-                // A few lines abreast are bundled, and integers then go an element at a time.
-                let (plan, is_bundled) = (
+                // Interleaved lines of integers go an element at a time.
+                let (plan, is_interleaved) = (
                     scan.explain().unwrap().to_string(),
                     axis == 0 && shape[1] * result.size() < 64 && !result.is_float(),
                 );
-                assert_eq!(plan.contains(&format!("dst: {result}x")), !is_bundled, "{plan}");
+                assert_eq!(plan.contains(&format!("dst: {result}x")), !is_interleaved, "{plan}");
                 Array::of(&scan.run().unwrap()).assert_is(&lines::scan(
                     &Array::of(&x),
                     axis,

@@ -49,7 +49,8 @@
 //% set x = side.name
 //% if side.loader != "dense"
         var {{ x }}_step = {{ x }}_decode_step({{ x }}_next{{ turn }});
-        // These are the terms from the step's first on. If they did not depend on k, their masks would stay in registers.
+        // The first step is the ragged one: `k - TILE_K` wraps there, so that the minimum is `last`. Deriving the count
+        // from k keeps the compiler from hoisting its masks, which would then hold registers for the whole loop.
         let {{ x }}_terms = block.depth - min(k - TILE_K, last);
         if {{ x ~ "_terms < TILE_K" if turn == 0 else "false" }} {
             {{ x }}_step = {{ x }}_first_terms({{ x }}_step, {{ x }}_terms, thread);

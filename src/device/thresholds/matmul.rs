@@ -12,24 +12,24 @@ pub(crate) const MAX_GEMV_ROWS: u64 = 8;
 /// The same beside cooperative matrices, which make light work of empty rows.
 pub(crate) const MAX_GEMV_ROWS_BESIDE_MATRICES: u64 = 4;
 /// The threads that give a core enough occupancy to hide memory's latency.
-pub(crate) const GEMV_THREADS_A_CORE: u64 = 1024;
+pub(crate) const GEMV_THREADS_PER_CORE: u64 = 1024;
 /// The most sums that one thread keeps in registers.
 pub(crate) const MAX_GEMV_SUMS: u32 = 32;
 /// The threads that read side by side along K, and across columns, for their reads to coalesce.
 pub(crate) const COALESCED_ALONG_K: u64 = 32;
 pub(crate) const COALESCED_ACROSS_COLUMNS: u64 = 16;
 /// Split-K costs a second dispatch, so it must leave each thread this many reads.
-pub(crate) const MIN_READS_A_SLICE: u64 = 16;
+pub(crate) const MIN_READS_PER_SLICE: u64 = 16;
 /// A GEMV of up to this many terms a line, and this many reads in all, ends before split-K would pay.
 pub(crate) const MAX_BRIEF_DEPTH: u64 = 8192;
 pub(crate) const MAX_BRIEF_READS: u64 = 1 << 21;
 
 /// The instructions that take as long as each byte that is read or written to store a formula.
-pub(crate) const STORING_INSTRUCTIONS_A_BYTE: u64 = 8;
+pub(crate) const STORING_INSTRUCTIONS_PER_BYTE: u64 = 8;
 /// The instructions that a core runs in the time of one more dispatch.
-pub(crate) const DISPATCH_INSTRUCTIONS_A_CORE: u64 = 1 << 19;
+pub(crate) const DISPATCH_INSTRUCTIONS_PER_CORE: u64 = 1 << 19;
 /// The instructions that a GEMV can spend on each byte of its matrix, and still run at the speed of memory.
-pub(crate) const IDLE_INSTRUCTIONS_A_BYTE: u64 = 2;
+pub(crate) const IDLE_INSTRUCTIONS_PER_BYTE: u64 = 2;
 /// The most instructions for one element that a tile kernel's loader computes. More would delay every step's multiply.
 pub(crate) const MAX_LOADER_INSTRUCTIONS: u64 = 64;
 /// The bytes below which a stored formula is not cut further to save memory.

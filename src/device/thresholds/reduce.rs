@@ -16,12 +16,12 @@ pub(crate) const MIN_VECTORS_WITH_TAILS: usize = 16;
 
 /// The most steps that a thread takes along a line. Each adds a rounding to a float sum.
 pub(crate) const MAX_STEPS: u64 = 32;
-/// The steps that take as long as another dispatch. Under `BUSY_THREADS_A_CORE`, lines of more are cut into chunks.
-pub(crate) const STEPS_A_DISPATCH: u64 = 8;
-pub(crate) const BUSY_THREADS_A_CORE: u64 = 2048;
+/// The steps that take as long as another dispatch. Under `BUSY_THREADS_PER_CORE`, lines of more are cut into chunks.
+pub(crate) const STEPS_PER_DISPATCH: u64 = 8;
+pub(crate) const BUSY_THREADS_PER_CORE: u64 = 2048;
 /// Up to this many steps amortise a team's block reduction, so long as a core keeps the threads below.
 pub(crate) const MAX_AMORTISING_STEPS: u64 = 16;
-pub(crate) const THREADS_A_CORE: u64 = 8192;
+pub(crate) const THREADS_PER_CORE: u64 = 8192;
 pub(crate) const THREADS_A_CORE_WITH_COSTLY_STATES: u64 = 4096;
 pub(crate) const THREADS_A_CORE_ACROSS: u64 = 2048;
 /// Up to this many steps, a team shrinks to even them out. The last would otherwise leave most of it idle.

@@ -32,7 +32,7 @@ pub(crate) const ROW_CHUNKS: [u64; 3] = [2, 250, 1];
 pub(crate) const COLUMN_CHUNKS: [u64; 3] = [640, 32768, 4];
 pub(crate) const LARGE_STATE_COLUMN_CHUNKS: [u64; 3] = [128, 32768, 8];
 /// The second of those for a float sum, per byte of an element. Its totals take 16 bytes, so its chunks are longer.
-pub(crate) const FLOAT_SUM_COLUMN_CHUNKS_A_BYTE: u64 = 2048;
+pub(crate) const FLOAT_SUM_COLUMN_CHUNKS_PER_BYTE: u64 = 2048;
 /// Over this many totals a line, and up to this many in all, they take the fewest dispatches to scan along memory.
 pub(crate) const MAX_TOTALS_ACROSS: usize = 128;
 pub(crate) const MAX_ALL_TOTALS_ALONG: u64 = 1 << 18;

@@ -73,21 +73,20 @@ impl Product<'_> {
         choice.ok_or_else(|| recorder.broke("the smallest tile fits any device"))
     }
 
-    /// See [`Self::record_unfused`].
-    fn record_unless_tiles_fuse(
+    /// Records the product with one formula fewer, if the kernel of this plan is not to take them all.
+    fn record_unfused_tiles(
         &self,
         recorder: &Recorder,
         &Plan { unit, tile, .. }: &Plan,
     ) -> Option<Result<()>> {
-        if self.is_plain() {
+        if !self.has_formulas() {
             return None;
         }
-        let is_scaled = unit.list() != unit;
         // Scaling reads dense operands, and a gather is slow enough that it should be done just once.
         let must_store = |&side: &usize| {
             self.formula(side).is_some_and(|formula| {
-                let is_gathered = self.lead_fetch(side, self.inner_axis(side), 4) == Fetch::Strided;
-                is_scaled
+                let is_gathered = self.main_fetch(side, self.inner_axis(side), 4) == Fetch::Strided;
+                unit.is_scaled()
                     || formula.arithmetic() > MAX_LOADER_INSTRUCTIONS
                     || (is_gathered && self.lens()[1 - side] > tile.size[1 - side].into())
             })
@@ -102,15 +101,16 @@ impl Product<'_> {
         };
         let [a, b] = [A, B].map(|side| tile.prefetch * (tile.size[side] * tile.size[2]).div_ceil(threads));
         let [down, across] = self.grid(tile.size[0], tile.size[1]);
-        // On an H200, such reads halve what a formula adds to each step.
+        // On an H200, reading 16 bytes at once halves what a formula adds to each step of the cooperative kernel.
         let reuse = |side, blocks: u64| {
-            if self.reads_16_bytes(side, &tile, threads) { blocks.div_ceil(2) } else { blocks }
+            let is_cheap = unit != Unit::Registers && self.reads_16_bytes(side, &tile, threads);
+            if is_cheap { blocks.div_ceil(2) } else { blocks }
         };
         let demands = Demands {
             copies: [a, b, results],
             reuse: [reuse(A, across), reuse(B, down)],
             idle_instructions: 0,
-            other_bindings: if is_scaled { 2 } else { 0 },
+            other_bindings: if unit.is_scaled() { 2 } else { 0 },
         };
         self.record_unfused(recorder, demands)
     }
@@ -120,7 +120,7 @@ impl Product<'_> {
             Choice::Whole(plan) => plan,
             Choice::Cut { side, at } => return self.record_cut(recorder, self.axes()[side], at as usize),
         };
-        if let Some(recorded) = self.record_unless_tiles_fuse(recorder, &plan) {
+        if let Some(recorded) = self.record_unfused_tiles(recorder, &plan) {
             return recorded;
         }
         let slices = Slices::of(self.lens()[2], plan.slices);
@@ -137,8 +137,7 @@ impl Product<'_> {
             return self.record_halves(recorder, std::iter::once(axis));
         }
         let blocks = self.blocks(self.grid(plan.tile.size[0], plan.tile.size[1]), slices);
-        let is_scaled = plan.unit.list() != plan.unit;
-        if is_scaled && !recorder.has_scratch_for(blocks, DType::U32) {
+        if plan.unit.is_scaled() && !recorder.has_scratch_for(blocks, DType::U32) {
             return self.record_halves(recorder, 0..self.axes()[2]);
         }
         self.record_slices(recorder, slices, |gemm| match plan.unit {

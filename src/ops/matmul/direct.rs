@@ -53,7 +53,7 @@ impl Product<'_> {
             let mut launch = gemm.new_launch(blocking, |options, params| {
                 (Direct { gemm: options, rows: own_rows }, DirectParams { gemm: params, items })
             });
-            launch.size(items.div_ceil(256), gemm.cost(16));
+            launch.size(items.div_ceil(256), gemm.cost(16, grid));
             recorder.launch(launch)
         })
     }

@@ -130,17 +130,18 @@ impl Gemm<'_> {
     }
 
     /// The cost of it all, where one read serves `reuse` multiplications; see `Profile::pass_cost`.
-    pub fn cost(&self, reuse: u64) -> u64 {
+    pub fn cost(&self, reuse: u64, grid: [u64; 2]) -> u64 {
         let (product, terms) = (&self.product, self.product.domain.elements());
         // Integer multiplies are some four times slower than float ones, and 64-bit ones sixteen.
         let slowness =
             if product.accumulator.is_float() { 1 } else { product.accumulator.bytes().pow(2) / 4 };
-        let loading = |side| {
-            product
-                .formula(side)
-                .map_or(product.dtype(side).bytes(), |formula| formula.element_cost(DType::U8))
+        let loading = |side: usize| match product.formula(side) {
+            None => (terms / reuse).saturating_mul(product.dtype(side).bytes()),
+            // Each block along the other side computes it again.
+            Some(formula) => (terms / product.lens()[1 - side] * grid[1 - side])
+                .saturating_mul(formula.element_cost(DType::U8)),
         };
-        (terms / 8).saturating_mul(slowness).max((terms / reuse).saturating_mul(loading(A).max(loading(B))))
+        (terms / 8).saturating_mul(slowness).max(loading(A)).max(loading(B))
             + product.results()
                 * self.slices.count
                 * product.fused_epilogue().element_cost(product.dst().dtype)

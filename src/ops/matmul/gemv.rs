@@ -48,7 +48,7 @@ impl Product<'_> {
     }
 
     /// Adds up the slices of a split K.
-    pub fn record_total(&self, recorder: &Recorder) -> Result<()> {
+    pub fn record_split_k_sum(&self, recorder: &Recorder) -> Result<()> {
         let cols = if self.fused_epilogue().most_copies(false) >= 4 { 4 } else { 1 };
         self.record_teams(recorder, TeamTile { cols, is_general: false, ..TeamTile::GENERAL })
     }
@@ -60,11 +60,12 @@ impl Product<'_> {
         if self.lens()[0] > self.lens()[1] {
             self.transpose();
         }
-        let ([_, n, k], lead) = (self.axes(), self.lead(B));
+        let ([_, n, k], main) = (self.axes(), self.main_input(B));
         let rows = self.lens()[0].next_power_of_two() as u32;
-        let [a_size, b_size] = [A, B].map(|side| self.lead_place(side).dtype.size() as u32);
-        let (terms, cols) = if self.domain.stride(lead, k) == 1 && self.domain.stride(lead, n) != 1 {
-            // A formula's matrix may be far narrower than the rows, and still needs wide reads. One row has the registers.
+        let [a_size, b_size] = [A, B].map(|side| self.main_place(side).dtype.size() as u32);
+        let (terms, cols) = if self.domain.stride(main, k) == 1 && self.domain.stride(main, n) != 1 {
+            // A formula's matrix may be far narrower than the rows, and still needs wide reads. Only a single row
+            // leaves enough registers for that.
             let a_bytes = if self.loaders[B].is_dense() || rows > 1 { 16 } else { 32 };
             ((a_bytes / a_size).min(16 / b_size), self.lens()[1].next_power_of_two().min(4) as u32)
         } else {
@@ -98,7 +99,8 @@ impl Product<'_> {
             [A, B].map(|side| self.formula(side).as_ref().map_or(0, Fused::arithmetic));
         let arithmetic = a_arithmetic * u64::from(tile.rows) + b_arithmetic * u64::from(tile.cols);
         let thread_depth = (MAX_THREAD_INSTRUCTIONS / arithmetic.max(1)).clamp(1, MAX_THREAD_DEPTH);
-        let wanted = (cores * GEMV_THREADS_A_CORE).div_ceil(teams).max(depth.div_ceil(thread_depth));
+        let wanted = (cores * GEMV_THREADS_PER_CORE).div_ceil(teams).max(depth.div_ceil(thread_depth));
+        // A brief product would be over before a second dispatch, for split-K, had started.
         let is_brief =
             !along_k && !tile.is_general && depth <= MAX_BRIEF_DEPTH && teams * depth <= MAX_BRIEF_READS;
         // Neighbouring threads should read neighbouring memory: a team's members when reads run along K, and otherwise
@@ -110,18 +112,19 @@ impl Product<'_> {
             _ => (1, 256 / col_blocks.next_power_of_two().min(COALESCED_ACROSS_COLUMNS)),
         };
         let team = wanted.next_power_of_two().clamp(least, most).min((reads / 4).next_power_of_two());
-        let useful = (wanted / team).min(reads / (team * MIN_READS_A_SLICE)).min(self.most_slices(recorder));
+        let useful =
+            (wanted / team).min(reads / (team * MIN_READS_PER_SLICE)).min(self.most_slices(recorder));
         let slices =
             Slices::of(depth, if is_brief { 1 } else { useful }.max(depth.div_ceil(team * thread_depth)));
         let mut unroll = match tile {
             TeamTile { is_general: true, .. } => 1,
             TeamTile { rows: 8.., .. } if along_k => 1,
             _ if along_k => 2,
-            _ if is_brief && reads >= MIN_READS_A_SLICE * team => 8,
+            _ if is_brief && reads >= MIN_READS_PER_SLICE * team => 8,
             _ => 4,
         };
         let (b_lanes, b_bytes) =
-            (if along_k { tile.terms } else { tile.cols }, self.lead_place(B).dtype.bytes());
+            (if along_k { tile.terms } else { tile.cols }, self.main_place(B).dtype.bytes());
         if !tile.is_general
             && !self.loaders[B].is_dense()
             && tile.rows == 1
@@ -130,7 +133,8 @@ impl Product<'_> {
             // Short reads need to be more, for as many bytes to be in flight.
             unroll = (2 * unroll).min(8);
         }
-        // The kernel has one more copy of a read for the end of K, unless its only loop is that one.
+        // The kernel writes out one more read, for the terms that are left at the end of K. A loop that takes one
+        // term at a time leaves none.
         let (elements, most_copies) =
             ([tile.rows, tile.cols].map(|lines| lines * tile.terms), self.most_copies());
         unroll = [A, B]
@@ -143,7 +147,7 @@ impl Product<'_> {
             copies: [reads_written * elements[A], reads_written * elements[B], tile.rows * tile.cols],
             // The matrix is never stored to save time, and nor is small work.
             reuse: [if tile.is_general || self.lens()[1] <= MAX_GEMV_ROWS { 1 } else { col_blocks }, 1],
-            idle_instructions: matrix.saturating_mul(b_bytes * IDLE_INSTRUCTIONS_A_BYTE),
+            idle_instructions: matrix.saturating_mul(b_bytes * IDLE_INSTRUCTIONS_PER_BYTE),
             other_bindings: 0,
         };
         if let Some(recorded) = self.record_unfused(recorder, demands) {
@@ -168,7 +172,7 @@ impl Product<'_> {
             if tile.is_general {
                 launch.generalise();
             }
-            launch.size(items.div_ceil(256 / team), gemm.cost(tile.rows.into()));
+            launch.size(items.div_ceil(256 / team), gemm.cost(tile.rows.into(), grid));
             recorder.launch(launch)
         })
     }

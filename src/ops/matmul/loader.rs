@@ -49,7 +49,7 @@ impl Product<'_> {
     }
 
     /// The largest of those, whose layout the kernel follows.
-    pub fn lead(&self, side: usize) -> usize {
+    pub fn main_input(&self, side: usize) -> usize {
         let ([lines, k], inputs) = ([side, 2].map(|axis| self.axes()[axis]), self.inputs(side));
         let bytes = |&operand: &usize| {
             let len = |axis| {
@@ -60,13 +60,13 @@ impl Product<'_> {
         if inputs.len() <= 1 { inputs.start } else { inputs.rev().max_by_key(bytes).unwrap_or(0) }
     }
 
-    pub fn lead_place(&self, side: usize) -> Place {
-        self.places[self.lead(side)]
+    pub fn main_place(&self, side: usize) -> Place {
+        self.places[self.main_input(side)]
     }
 
     pub fn dtype(&self, side: usize) -> DType {
         match self.loaders[side] {
-            Loader::Dense => self.lead_place(side).dtype,
+            Loader::Dense => self.main_place(side).dtype,
             Loader::Formula { dtype, .. } => dtype,
         }
     }
@@ -79,7 +79,7 @@ impl Product<'_> {
     /// Whether neighbours along K lie closer in the operand's memory than neighbouring lines do.
     pub fn is_k_major(&self, side: usize) -> bool {
         let [lines, depth] =
-            [side, 2].map(|axis| self.domain.stride(self.lead(side), self.axes()[axis]).abs());
+            [side, 2].map(|axis| self.domain.stride(self.main_input(side), self.axes()[axis]).abs());
         lines == 0 || (depth != 0 && depth < lines)
     }
 
@@ -89,8 +89,8 @@ impl Product<'_> {
     }
 
     /// The quickest way to read vectors of the operand's largest input.
-    pub fn lead_fetch(&self, side: usize, axis: usize, lanes: u32) -> Fetch {
-        self.lead_place(side).fetch(&self.domain, self.lead(side), axis, lanes)
+    pub fn main_fetch(&self, side: usize, axis: usize, lanes: u32) -> Fetch {
+        self.main_place(side).fetch(&self.domain, self.main_input(side), axis, lanes)
     }
 
     pub fn formula(&self, side: usize) -> Option<Fused<'_>> {

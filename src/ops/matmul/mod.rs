@@ -112,9 +112,9 @@ impl Matmul {
     /// Applies a [formula](Expr) to the product before it is stored, in the same kernel wherever it fits.
     ///
     /// The argument is the finished product, after `alpha` and the addend, and is not rounded: it is f32 for
-    /// floats, and of the product's own dtype for integers. The formula's tensors broadcast to the result's shape,
-    /// and may be the output itself. The result keeps the product's dtype unless [one is chosen](Self::dtype), and
-    /// is rounded once. A second `then` takes what the first gives.
+    /// floats, and an integer at least as wide as the product's own otherwise. The formula's tensors broadcast to the
+    /// result's shape, and may be the output itself. The result keeps the product's dtype unless
+    /// [one is chosen](Self::dtype), and is rounded once. A second `then` takes what the first gives.
     ///
     /// # Errors
     /// Running it gives the formula's errors, and [`EscapedArgument`](crate::Error::EscapedArgument) comes from

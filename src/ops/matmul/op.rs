@@ -97,13 +97,17 @@ impl Matmul {
         let brings_floats = is_fraction(&self.alpha)
             || self.addend.iter().any(|(c, beta)| c.dtype.is_float() || is_fraction(beta));
         let is_bare = self.alpha.to_integer() == Some(1) && self.addend.is_none();
-        match result {
-            _ if own.is_float() || (result.is_float() && brings_floats) => DType::F32,
-            _ if is_bare || result == own => own,
-            // The factors may take the sum past its own range, which the chosen dtype was to make room for.
-            DType::I64 | DType::U64 => result,
-            _ if own == DType::U64 => own,
-            _ => DType::I64,
+        let is_negative = |factor: &Scalar| factor.to_f64() < 0.0;
+        let is_signed = own.is_signed_integer()
+            || is_negative(&self.alpha)
+            || self.addend.iter().any(|(c, beta)| c.dtype.is_signed_integer() || is_negative(beta));
+        if own.is_float() || (result.is_float() && brings_floats) {
+            DType::F32
+        } else if is_bare || result == own {
+            own
+        } else {
+            // Alpha and the addend may take the sum out of its own range, and the chosen dtype may hold that value.
+            DType::integer(8, is_signed)
         }
     }
 
@@ -113,7 +117,7 @@ impl Matmul {
         let addend = self.addend.as_ref().filter(|_| beta.to_f64() != 0.0).map(|(c, _)| c);
         let (mut alpha, beta) = (self.alpha.factor(dtype, "alpha", OP)?, beta.factor(dtype, "beta", OP)?);
         if depth == 0 && dtype.is_float() {
-            // An empty sum is not scaled, and -0 is what leaves every addend as it is.
+            // An empty sum is +0 whatever alpha is. Times -1 it is -0, which leaves even an addend of -0 as it is.
             alpha = (if addend.is_some() { -1f32 } else { 1.0 }).to_bits().into();
         }
         let formula = Formula::linear(dtype.sum_accumulator(depth as u64), alpha, addend.map(|_| beta));

@@ -45,7 +45,7 @@ impl Product<'_> {
                     small_gain_pays
                         && tiles(&recorder.profile, plan.unit, self.accumulator).next() == Some(plan.tile)
                 };
-                let is_gathered = matches!(self.lead_fetch(side, lines, 4), Fetch::Strided | Fetch::Shifted);
+                let is_gathered = matches!(self.main_fetch(side, lines, 4), Fetch::Strided | Fetch::Shifted);
                 let dtype = if is_ready { own } else { self.accumulator };
                 (!is_ready || (speeds.packs_for_registers && pays && is_gathered)).then_some(Packing {
                     dtype,
@@ -110,7 +110,7 @@ impl Product<'_> {
         let (dst, access) = (recorder.scratch(len, packing.dtype), domain.accesses[0].clone());
         match self.formula(side) {
             Some(fused) => apply(recorder, fused.formula, dst, fused.inputs, domain)?,
-            None => copy(recorder, dst, self.lead_place(side), domain)?,
+            None => copy(recorder, dst, self.main_place(side), domain)?,
         }
         self.set_loader(side, Loader::Dense, Some((dst, access)));
         Ok(())

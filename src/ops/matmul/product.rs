@@ -64,8 +64,8 @@ impl<'a> Product<'a> {
         Self { places: self.places.clone(), domain, ..*self }
     }
 
-    /// The same operands, whose sums go through another `epilogue` into `sums`. That is dense scratch, and also the
-    /// epilogue's input if it has one.
+    /// The same operands, whose sums go through another `epilogue` into the dense scratch `sums`. An epilogue that
+    /// reads a tensor reads `sums`, and so can add to them.
     pub fn summing_into(&self, sums: Place, epilogue: &'a Formula) -> Self {
         let (mut product, operands) = (Self { epilogue, ..self.clone() }, self.inputs(B).end);
         product.places.truncate(operands);
@@ -79,7 +79,7 @@ impl<'a> Product<'a> {
         product
     }
 
-    /// Loads operand `A` or `B` in another way, from these inputs.
+    /// Loads operand `A` or `B` in another way, which reads `input` or nothing.
     pub fn set_loader(&mut self, side: usize, loader: Loader<'a>, input: Option<(Place, Access)>) {
         let (old, (place, access)) = (self.inputs(side), input.unzip());
         self.places.drain(old.clone());
@@ -146,11 +146,17 @@ impl<'a> Product<'a> {
         }
         let (fewest, has_matrices) =
             (rows.min(cols), || matches!(self.matrix_unit(recorder), Some(Unit::Matrices(_))));
+        // The direct kernel computes a formula many times over, and would have it stored.
+        let is_thin_formula = fewest <= MAX_GEMV_ROWS
+            && rows.max(cols) > MAX_DIRECT_SIDE
+            && !self.loaders[if self.lens()[0] > self.lens()[1] { A } else { B }].is_dense();
         if self.forced.is_some() {
             self.record_tiles(recorder)
         } else if recorder.profile.is_small(self.domain.elements() / fewest.min(MAX_GEMV_ROWS)) {
             // A GEMV's time is that of its reads, so those are what must be few.
             self.record_general(recorder)
+        } else if depth <= MAX_DIRECT_DEPTH && is_thin_formula {
+            self.record_gemv(recorder)
         } else if depth <= MAX_DIRECT_DEPTH || rows.max(cols).max(depth) <= MAX_DIRECT_SIDE {
             self.record_direct(recorder)
         } else if fewest <= MAX_GEMV_ROWS_BESIDE_MATRICES || (fewest <= MAX_GEMV_ROWS && !has_matrices()) {

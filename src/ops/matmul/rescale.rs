@@ -105,12 +105,13 @@ impl Rescaled {
         let mut launch = Launch::new(options, params, DType::F32);
         launch.kernel.has_fallback = product.forced.is_none();
         launch.bind(self.scales(Binding::output));
-        let mut all = product.domain.with_operands(&[A, B].map(|side| product.lead(side)));
+        let mut all = product.domain.with_operands(&[A, B].map(|side| product.main_input(side)));
         all.shape[..m].copy_from_slice(&self.packed[sides[0]].domain.shape[..m]);
         for (side, [name, packed_name]) in [["a", "a_packed"], ["b", "b_packed"]].into_iter().enumerate() {
             let Packed { place, domain, .. } = &self.packed[side];
             launch.bind(Binding::output(packed_name, *place, domain, 0).vectors(8, Fetch::Aligned));
-            let input = Binding::input(name, product.lead_place(side), &product.domain, product.lead(side));
+            let input =
+                Binding::input(name, product.main_place(side), &product.domain, product.main_input(side));
             launch
                 .bind(input.vectors_along(product.inner_axis(side), 8).transposed(product.is_k_major(side)));
             all.accesses.push(domain.accesses[0].clone());

@@ -66,6 +66,6 @@ impl Product<'_> {
         while total.axes()[0] > 0 && total.domain.merge(total.axes()[0] - 1, total.axes()[1]) {}
 
         launch(Gemm { product: Cow::Owned(product), slices, planes: Some(planes) })?;
-        total.record_total(recorder)
+        total.record_split_k_sum(recorder)
     }
 }

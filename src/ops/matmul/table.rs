@@ -47,9 +47,14 @@ impl Unit {
         }
     }
 
+    /// Whether the operands are scaled to fit f16 matrices.
+    pub fn is_scaled(self) -> bool {
+        !matches!(self, Self::Registers | Self::Matrices(_))
+    }
+
     /// The unit whose list of tiles it takes from.
     pub fn list(self) -> Self {
-        if matches!(self, Self::Registers | Self::Matrices(_)) { self } else { Self::Matrices(DType::F16) }
+        if self.is_scaled() { Self::Matrices(DType::F16) } else { self }
     }
 
     pub fn rows(self, speeds: &Speeds) -> &[Row] {

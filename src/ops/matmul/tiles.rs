@@ -5,7 +5,7 @@ use super::loader::{A, B};
 use super::product::Product;
 use super::rescale::{LOW_SCALE, ScaleParams};
 use super::table::{Plan, Unit};
-use super::unfused::is_plain;
+use super::unfused::is_trivial;
 use crate::device::Class;
 use crate::device::speeds::Tile;
 use crate::kernel::{Fetch, Launch, Recorder, fields, kernel};
@@ -45,23 +45,23 @@ impl Product<'_> {
         (self.dtype(side).size() == 4 || !self.loaders[side].is_dense())
             && (tile.size[side] * tile.size[2]).is_multiple_of(16 * tile.subtiles())
             && self.is_k_major(side)
-            && self.lead_fetch(side, self.axes()[2], 4) == Fetch::Aligned
+            && self.main_fetch(side, self.axes()[2], 4) == Fetch::Aligned
     }
 
     /// The vectors in which the cooperative kernel would read an operand: 16 bytes of its dtype, or 4 elements if
     /// only those are aligned.
     pub fn staged_vectors(&self, side: usize) -> (u32, Fetch) {
-        let vectors = |lanes| (lanes, self.lead_fetch(side, self.inner_axis(side), lanes));
+        let vectors = |lanes| (lanes, self.main_fetch(side, self.inner_axis(side), lanes));
         let whole = vectors(16 / self.dtype(side).size() as u32);
         [whole, vectors(4)].into_iter().find(|&(_, fetch)| fetch == Fetch::Aligned).unwrap_or(whole)
     }
 
     /// Whether a formula reads bytes along K, of which each of `threads` can take 16 at once.
     pub fn reads_16_bytes(&self, side: usize, tile: &Tile, threads: u32) -> bool {
-        self.lead_place(side).dtype.size() == 1
+        self.main_place(side).dtype.size() == 1
             && tile.size[2].is_multiple_of(16)
             && tile.size[side] * tile.size[2] >= 16 * threads
-            && self.lead_fetch(side, self.axes()[2], 16) == Fetch::Aligned
+            && self.main_fetch(side, self.axes()[2], 16) == Fetch::Aligned
     }
 }
 
@@ -73,7 +73,7 @@ impl Gemm<'_> {
             true => Vectors::new(4, true),
             false => Vectors::new(4, false).strided_if(
                 product.loaders[side].is_dense()
-                    && product.lead_fetch(side, product.axes()[side], 4) != Fetch::Aligned,
+                    && product.main_fetch(side, product.axes()[side], 4) != Fetch::Aligned,
             ),
         });
         let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
@@ -85,7 +85,7 @@ impl Gemm<'_> {
             a_k_major: product.is_k_major(A),
             b_k_major: product.is_k_major(B),
             // On an H200 a loop runs a formula no slower than its copies would, and is quicker to build.
-            epilogue_rows: if is_plain(product.fused_epilogue()) { tile.subtile[0] } else { 1 },
+            epilogue_rows: if is_trivial(product.fused_epilogue()) { tile.subtile[0] } else { 1 },
             only_fallbacks,
         };
         let blocking = self.tile_blocking(tile, operands, product.output_vectors(4));
@@ -149,7 +149,10 @@ impl Gemm<'_> {
     }
 
     fn sized<'l>(&self, mut launch: Launch<'l>, tile: &Tile, blocking: Blocking) -> Launch<'l> {
-        launch.size(self.product.blocks(blocking.grid, self.slices), self.cost(tile.size[0].into()));
+        launch.size(
+            self.product.blocks(blocking.grid, self.slices),
+            self.cost(tile.size[0].into(), blocking.grid),
+        );
         launch
     }
 }

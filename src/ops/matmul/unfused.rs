@@ -3,15 +3,16 @@
 //! Such an operand is stored in scratch, a piece at a time, and then loaded as a dense one. Such an epilogue runs
 //! as a pass of its own, on unrounded sums.
 
+use super::Precision;
 use super::loader::{A, B, Loader};
 use super::pack::Packing;
 use super::product::Product;
-use crate::Result;
 use crate::device::thresholds::matmul::{
-    DISPATCH_INSTRUCTIONS_A_CORE, MIN_STORED_PIECE, STORING_INSTRUCTIONS_A_BYTE,
+    DISPATCH_INSTRUCTIONS_PER_CORE, MIN_STORED_PIECE, STORING_INSTRUCTIONS_PER_BYTE,
 };
 use crate::formula::{Fused, Room};
 use crate::kernel::{Recorder, Source, Step};
+use crate::{DType, Result};
 
 /// The index of the epilogue, after the operands `A` and `B`.
 const EPILOGUE: usize = 2;
@@ -30,7 +31,7 @@ pub(super) struct Demands {
 
 impl Product<'_> {
     /// Bounds what is stored of each formula at once. One that expands its inputs, as dequantising does, is never
-    /// stored whole: saving that memory is its purpose. Two pieces may be uneven, so that the first is whole waves.
+    /// stored whole: saving that memory is its purpose. The bound is of the shapes alone, since pieces decide the bits.
     pub fn bound_storage(&mut self, recorder: &Recorder) {
         for side in [A, B] {
             if let Loader::Formula { formula, inputs, dtype, .. } = self.loaders[side] {
@@ -39,21 +40,24 @@ impl Product<'_> {
                     self.elements_of(input..input + 1).saturating_mul(self.places[input].dtype.bytes())
                 };
                 let expands = bytes > self.inputs(side).map(input_bytes).fold(0, u64::saturating_add);
-                let most = if expands { bytes / 8 * 5 } else { u64::MAX }.min(recorder.spare_bytes / 4);
+                // Scaling for f16 matrices makes a second copy of each piece.
+                let copies = if dtype == DType::BF16 || self.precision == Precision::Split { 2 } else { 1 };
+                // A little over half, because a product that is cut at a whole wave of blocks has uneven halves.
+                let most = if expands { bytes / 8 * 5 / copies } else { u64::MAX };
                 let most_stored = most.max(MIN_STORED_PIECE).min(recorder.profile.scratch());
                 self.loaders[side] = Loader::Formula { formula, inputs, dtype, most_stored };
             }
         }
     }
 
-    /// Whether its operands are dense, and its epilogue is plain.
-    pub fn is_plain(&self) -> bool {
-        self.loaders.iter().all(|loader| loader.is_dense()) && is_plain(self.fused_epilogue())
+    /// Whether it has more than dense operands, alpha and an addend.
+    pub fn has_formulas(&self) -> bool {
+        !self.loaders.iter().all(|loader| loader.is_dense()) || !is_trivial(self.fused_epilogue())
     }
 
     /// Records the product with one formula fewer, if the kernel is not to take them all.
     pub fn record_unfused(&self, recorder: &Recorder, demands: Demands) -> Option<Result<()>> {
-        if self.is_plain() {
+        if !self.has_formulas() {
             return None;
         }
         let formulas = [self.formula(A), self.formula(B), Some(self.fused_epilogue())];
@@ -62,9 +66,9 @@ impl Product<'_> {
             let repeated =
                 formula.arithmetic().saturating_mul(demands.reuse[side] - 1).saturating_mul(elements);
             let storing = elements.saturating_mul(
-                (self.lead_place(side).dtype.bytes() + self.dtype(side).bytes())
-                    * STORING_INSTRUCTIONS_A_BYTE,
-            ) + recorder.profile.cores() * DISPATCH_INSTRUCTIONS_A_CORE;
+                (self.main_place(side).dtype.bytes() + self.dtype(side).bytes())
+                    * STORING_INSTRUCTIONS_PER_BYTE,
+            ) + recorder.profile.cores() * DISPATCH_INSTRUCTIONS_PER_CORE;
             repeated > storing.saturating_add(demands.idle_instructions)
         };
         let is_unfit = |&site: &usize| {
@@ -84,7 +88,8 @@ impl Product<'_> {
         })
     }
 
-    /// If the formulas are too much for the kernel between them: one that is too much alone, or else the least to store.
+    /// The formula to take out of a kernel that has no room for them all. One that would not fit even alone goes
+    /// first, and then the one with the fewest elements to store.
     fn site_to_drop(
         &self,
         recorder: &Recorder,
@@ -104,7 +109,7 @@ impl Product<'_> {
         }
         let sites = [EPILOGUE, A, B]
             .into_iter()
-            .filter(|&site| formulas[site].is_some_and(|formula| !is_plain(formula)));
+            .filter(|&site| formulas[site].is_some_and(|formula| !is_trivial(formula)));
         let stored =
             |site| if site == EPILOGUE { self.results() } else { self.elements_of(self.inputs(site)) };
         sites.min_by_key(|&site| (fit(&|other| other == site), stored(site)))
@@ -112,7 +117,9 @@ impl Product<'_> {
 
     /// Stores the formula of `A` or `B`, and goes on from there.
     pub fn record_stored(&self, recorder: &Recorder, side: usize) -> Result<()> {
-        let packing = Packing { dtype: self.dtype(side), inner: self.inner_axis(side), half: None };
+        // A few lines side by side would each be padded to a whole vector, which the bound on K does not allow for.
+        let inner = if self.lens()[side] < 8 { self.axes()[2] } else { self.inner_axis(side) };
+        let packing = Packing { dtype: self.dtype(side), inner, half: None };
         let bytes = self.packed_domain(side, packing).1.saturating_mul(packing.dtype.bytes());
         if let (Loader::Formula { most_stored, .. }, Some(axis)) =
             (self.loaders[side], self.longest_axis_of(side))
@@ -135,6 +142,6 @@ impl Product<'_> {
 }
 
 /// Whether it takes no more than alpha and an addend do. Every kernel has room for that.
-pub(super) fn is_plain(formula: Fused) -> bool {
+pub(super) fn is_trivial(formula: Fused) -> bool {
     formula.inputs.len() <= 1 && formula.arithmetic() <= 2
 }

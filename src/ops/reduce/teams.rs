@@ -102,7 +102,7 @@ impl Teams {
         let threads_a_core = match lines.is_across {
             true => THREADS_A_CORE_ACROSS,
             false if has_costly_states => THREADS_A_CORE_WITH_COSTLY_STATES,
-            false => THREADS_A_CORE,
+            false => THREADS_PER_CORE,
         };
         let all_fragments = teams.line_vectors(lines) * whole.div_ceil(teams.items.into());
         let steps = (all_fragments / (threads_a_core * profile.cores())).clamp(1, MAX_AMORTISING_STEPS);
@@ -119,8 +119,8 @@ impl Teams {
             let rows_of_teams = (most + teams.size / 2) / teams.size;
             teams.size = fragments.min(most / rows_of_teams);
         }
-        let is_busy = teams.line_vectors(lines) * teams.size >= BUSY_THREADS_A_CORE * profile.cores();
-        let most_steps = if is_busy { MAX_STEPS } else { STEPS_A_DISPATCH };
+        let is_busy = teams.line_vectors(lines) * teams.size >= BUSY_THREADS_PER_CORE * profile.cores();
+        let most_steps = if is_busy { MAX_STEPS } else { STEPS_PER_DISPATCH };
         teams.chunk_vectors = match chunk_len {
             Some(_) => {
                 teams.size = teams.size.max(fragments.div_ceil(MAX_STEPS).min(256));

@@ -108,7 +108,7 @@ impl Lines<'_> {
             false => COLUMN_CHUNKS,
         };
         if self.monoid.is_monotone && !policy.is_rows {
-            plenty = FLOAT_SUM_COLUMN_CHUNKS_A_BYTE * self.inputs[0].dtype.bytes();
+            plenty = FLOAT_SUM_COLUMN_CHUNKS_PER_BYTE * self.inputs[0].dtype.bytes();
         }
         // Head flags halve a tile, and so double the tiles in a step.
         let most_steps =

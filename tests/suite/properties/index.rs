@@ -144,14 +144,14 @@ pub async fn check_compress(draw: &mut Draw) {
     }
     let (x, share) = (draw.array(&shape, dtype, dtype), draw.pick(&[0.0, 0.001, 0.5, 0.5, 1.0]));
     let mask = Array::from_fn(&[shape[axis]], Bool, |_| Number::Whole((draw.rng.f64() < share).into()));
-    let trues = Vec::from_iter((0..shape[axis]).filter(|&index| mask.values[index].whole() == 1));
+    let selected = Vec::from_iter((0..shape[axis]).filter(|&index| mask.values[index].whole() == 1));
     let (placed, given) = (draw.place(&x), draw.place(&mask).tensor);
     let op = Compress::new(&placed.tensor, named, &given);
     draw.tell(&op);
-    let kept = |line: &[Number]| Vec::from_iter(trues.iter().map(|&index| line[index]));
+    let kept = |line: &[Number]| Vec::from_iter(selected.iter().map(|&index| line[index]));
     match draw.pick(&["new", "into", "in place", "nonzero"]) {
         "new" => {
-            let expected = map_lines(&x, axis, (trues.len(), dtype), |_, line| kept(line));
+            let expected = map_lines(&x, axis, (selected.len(), dtype), |_, line| kept(line));
             Target::New(None)
                 .check(op.run_async().await.map(Some), &expected.shape, dtype, &exactly(&expected))
                 .await;
@@ -181,12 +181,12 @@ pub async fn check_compress(draw: &mut Draw) {
             let count = op.run_into(&out.tensor).unwrap();
             assert_eq!(
                 (count.shape(), count.to_vec_async::<i64>().await.unwrap()),
-                (&[][..], vec![trues.len() as i64])
+                (&[][..], vec![selected.len() as i64])
             );
             let sources = lines(&shape, &[axis]);
             let expected = map_lines(&before, axis, (before.shape[axis], dtype), |number, line| {
                 let own = kept(&Vec::from_iter(sources[number].iter().map(|&at| x.values[at])));
-                own.into_iter().chain(line.iter().copied().skip(trues.len())).collect()
+                own.into_iter().chain(line.iter().copied().skip(selected.len())).collect()
             });
             out.assert_holds_async(&exactly(&expected)).await;
         }

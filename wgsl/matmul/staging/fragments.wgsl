@@ -20,7 +20,7 @@ var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else FRAGMENT }}, (
 fn {{ x }}_place(index: u32) -> vec2<u32> {
     var row = index / {{ inner // side.lanes }}u;
 //% if inner == 32 and FRAGMENT == "f16"
-    // Two such rows are stored at once. This swizzle puts them four apart, where they share no bank.
+    // Rows are 64 bytes, so neighbouring threads store two at once. This swizzle puts them four apart, where they share no bank.
     row = row / 8u * 8u + row % 2u * 4u + row / 2u % 4u;
 //% endif
     return vec2(index % {{ inner // side.lanes }}u * {{ side.lanes }}u, row);
