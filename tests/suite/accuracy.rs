@@ -114,7 +114,12 @@ mod full {
     fn every_f32_input() {
         alone(|gpu| {
             let (mut found, share) = (vec![0f32; BLOCK], BLOCK / 64);
-            for function in of_floats(1) {
+            let chosen = std::env::var("WIDETILE_FUNCTIONS").ok();
+            let is_chosen =
+                |name| chosen.as_ref().is_none_or(|names| names.split(',').any(|own| own == name));
+            let functions = Vec::from_iter(of_floats(1).filter(|function| is_chosen(function.name)));
+            assert!(!functions.is_empty(), "WIDETILE_FUNCTIONS names no function of one float");
+            for function in functions {
                 let mut worst = [0f64; 2];
                 for first in (0..1u64 << 32).step_by(BLOCK) {
                     let bits = Tensor::arange(gpu, first, first + BLOCK as u64, 1, U32).unwrap();
