@@ -3,9 +3,8 @@
 // has blocks and an output plane of its own.
 
 struct Block {
-    // Where the batch item and the slice of K begin in each operand.
+    // Where the batch item and the slice of K begin in each operand, and the slice's plane in the output.
     at: Offsets,
-    slice: u32,
     // Its position in the grid of blocks.
     row: u32,
     col: u32,
@@ -25,6 +24,7 @@ fn block_of(index: u32, band: u32) -> Block {
     let item = matrix / params.slices;
     let slice = matrix - item * params.slices;
     let k = slice * params.slice_depth;
-    let at = moved(offsets_along(Offsets(), item, 3u, params.rank), k, params.axes[2].strides);
-    return Block(at, slice, band_start + in_band % height, in_band / height, min(params.slice_depth, params.depth - k));
+    var at = moved(offsets_along(Offsets(), item, 3u, params.rank), k, params.axes[2].strides);
+    at{{ pick[0] }} += slice * params.slice_stride;
+    return Block(at, band_start + in_band % height, in_band / height, min(params.slice_depth, params.depth - k));
 }

@@ -13,7 +13,7 @@ fn store_results(block: Block, row: u32, col: u32, spacing: u32, sums: array<Acc
     // A sum starts from +0. Fast math may drop that start, and leave -0 where every product is -0.
     let start = {{ "opaque(0f)" if accumulator == "f32" else "ZERO" }};
     let results = epilogue_values(array({% for i in range(dst.lanes) %}plus(start, sums[{{ i }}]), {% endfor %}), epilogue_fetch(corner, strides));
-    let at = corner{{ pick[0] }} + block.slice * params.slice_stride;
+    let at = corner{{ pick[0] }};
 //% if TAILS
     dst_store_within(at, col, params.cols, results);
 //% elif dst.fetch == "strided"

@@ -57,7 +57,12 @@ const THREADS_ACROSS = TILE_N / SUBTILE_N;
 
     // Each pass stores EPILOGUE_ROWS of the thread tile, and moves the later rows up. A long epilogue takes few rows
     // at a time, which keeps the kernel quick to build.
+//% if EPILOGUE_ROWS < SUBTILE_M
     for (var done = 0u; done < SUBTILE_M; done += EPILOGUE_ROWS) {
+//% else
+    {
+        const done = 0u;
+//% endif
 //% for m in range(SUBTILE_M)
 //% for n in quads
 //% if m < EPILOGUE_ROWS

@@ -5,7 +5,6 @@ use super::loader::{A, B};
 use super::product::Product;
 use super::rescale::{LOW_SCALE, ScaleParams};
 use super::table::{Plan, Unit};
-use super::unfused::is_trivial;
 use crate::device::Class;
 use crate::device::speeds::Tile;
 use crate::kernel::{Fetch, Launch, Recorder, fields, kernel};
@@ -77,6 +76,8 @@ impl Gemm<'_> {
             ),
         });
         let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
+        let most_rows = product.fused_epilogue().most_copies(false) / tile.subtile[1];
+        let epilogue_rows = [tile.subtile[0], 4].into_iter().find(|&rows| rows <= most_rows).unwrap_or(1);
         let options = |gemm| Tiled {
             gemm,
             tile: tile.into(),
@@ -84,8 +85,7 @@ impl Gemm<'_> {
             unroll: if is_unrolled { tile.size[2] } else { 2 },
             a_k_major: product.is_k_major(A),
             b_k_major: product.is_k_major(B),
-            // On an H200 a loop runs a formula no slower than its copies would, and is quicker to build.
-            epilogue_rows: if is_trivial(product.fused_epilogue()) { tile.subtile[0] } else { 1 },
+            epilogue_rows,
             only_fallbacks,
         };
         let blocking = self.tile_blocking(tile, operands, product.output_vectors(4));

@@ -142,6 +142,6 @@ impl Product<'_> {
 }
 
 /// Whether it takes no more than alpha and an addend do. Every kernel has room for that.
-pub(super) fn is_trivial(formula: Fused) -> bool {
+fn is_trivial(formula: Fused) -> bool {
     formula.inputs.len() <= 1 && formula.arithmetic() <= 2
 }

@@ -9,8 +9,9 @@ alias {{ x }}_Fetched = {{ input.name }}_Fetched;
 
 fn {{ x }}_start(block: Block) -> u32 { return block.at{{ input.pick }}; }
 
+// The step is one sum, so that a compiler can keep it out of the loop over K.
 fn {{ x }}_moved(cursor: u32, lines: u32, terms: u32) -> u32 {
-    return cursor + lines * {{ across_lines if side.along_k else lane_stride }} + terms * {{ lane_stride if side.along_k else along_k }};
+    return cursor + dot(vec2(lines, terms), vec2({{ across_lines if side.along_k else lane_stride }}, {{ lane_stride if side.along_k else along_k }}));
 }
 
 fn {{ x }}_fetch(cursor: u32, spacing: u32) -> {{ x }}_Fetched { return {{ input.name }}_fetch(cursor, spacing * {{ lane_stride }}); }
