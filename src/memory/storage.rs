@@ -109,6 +109,7 @@ impl Storage {
         }
     }
 
+    #[allow(clippy::mutable_key_type, reason = "a buffer hashes by its identity")]
     fn register(self: &Arc<Self>, buffers: &mut SharedBuffers) {
         for page in &self.pages {
             let new = || SharedBuffer { health: self.health.clone(), storage: Weak::new(), references: 0 };
@@ -120,6 +121,7 @@ impl Storage {
         }
     }
 
+    #[allow(clippy::mutable_key_type, reason = "a buffer hashes by its identity")]
     fn unregister(&self, buffers: &mut SharedBuffers) {
         for page in &self.pages {
             match buffers.get_mut(&page.buffer) {

@@ -43,7 +43,7 @@ impl<'a> Map<'a> {
 
     /// Whether it takes more instructions than it moves bytes.
     pub fn is_arithmetic_bound(&self) -> bool {
-        self.fused.arithmetic() > self.fused.dtypes(self.dst.dtype).map(DType::bytes).sum()
+        self.fused.arithmetic() > self.fused.dtypes(self.dst.dtype).map(DType::bytes).sum::<u64>()
     }
 
     pub fn cost(&self, domain: &Domain) -> u64 {

@@ -88,7 +88,7 @@ impl Product<'_> {
                 let is_gathered = self.main_fetch(side, self.inner_axis(side), 4) == Fetch::Strided;
                 unit.is_scaled()
                     || formula.arithmetic() > MAX_LOADER_INSTRUCTIONS
-                    || (is_gathered && self.lens()[1 - side] > tile.size[1 - side].into())
+                    || (is_gathered && self.lens()[1 - side] > u64::from(tile.size[1 - side]))
             })
         };
         if let Some(side) = [A, B].into_iter().find(must_store) {

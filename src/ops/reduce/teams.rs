@@ -82,7 +82,7 @@ impl Teams {
             _ if lines.is_across => ITEMS_ACROSS,
             _ if lanes == 1 => SCALAR_ITEMS,
             vectors if anchor.is_some() => ANCHORED_ITEMS + u32::from(vectors <= MAX_SHORT_ANCHORED_VECTORS),
-            vectors if vectors <= SHORT_LINE_ITEMS.into() => SHORT_LINE_ITEMS,
+            vectors if vectors <= u64::from(SHORT_LINE_ITEMS) => SHORT_LINE_ITEMS,
             _ => ITEMS,
         };
         let mut teams = Self::single_threads(reading, lanes, anchor, usual);

@@ -34,7 +34,7 @@ impl Put<'_> {
             // Where a row has a single index, one lane a thread keeps the atomics coalesced.
             let is_scalar = profile.is_small(piece.elements())
                 || domain.stride(2, inner) == 0
-                || row_len < MAX_LANES.into();
+                || row_len < u64::from(MAX_LANES);
             let value_size = if domain.stride(1, inner) == 0 { 0 } else { values.place.dtype.size() };
             let widest = indices.place.dtype.size().max(value_size) as u32;
             let lanes = if is_scalar { 1 } else { (32 / widest).min(MAX_LANES) };
