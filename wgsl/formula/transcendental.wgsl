@@ -212,9 +212,10 @@ fn gelu_f32(x: f32) -> f32 {
     power = fma(power, rest, 0.693147f);
     power = fma(power, rest, 1f);
     let half_gaussian = mul_f32(from_bits(bits_of(power) + (bits_of(whole) << 23u)), 0x1p-65f);
-    // Negative values become -0. The offset wraps a negative NaN's bits round, so that it passes the `min`.
+    // Negative values become zero. The offset wraps a negative NaN's bits round, so that it passes the `min`.
     let positive = from_bits(min(bits_of(x) + FRACTION_BITS, opaque_bits(SIGN_BIT + FRACTION_BITS)) - FRACTION_BITS);
-    return fma(mul_f32(size, ratio), -half_gaussian, positive);
+    // Fast math may drop the sign of a zero.
+    return with_sign_of(fma(mul_f32(size, ratio), -half_gaussian, positive), x);
 }
 
 // The first 12 digits. The product of two such is exact.
