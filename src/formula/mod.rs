@@ -21,7 +21,7 @@ mod table;
 pub(crate) use cut::{Feed, Part};
 pub use expr::{Expr, Operand};
 pub(crate) use fused::Fused;
-pub(crate) use lower::{Lowered, broadcast_together, one_step};
+pub(crate) use lower::{Lowered, Pending, broadcast_together, one_step};
 pub(crate) use parts::Parts;
 pub(crate) use room::Room;
 pub(crate) use rules::Function;

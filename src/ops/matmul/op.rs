@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::loader::{A, B, Loader};
 use super::product::Product;
 use super::{Matmul, OP};
-use crate::formula::{Formula, Lowered};
+use crate::formula::{Formula, Lowered, Pending};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::fill;
@@ -33,13 +33,6 @@ enum Source<'a> {
 }
 
 impl<'a> Source<'a> {
-    fn new(operand: &'a Expr, accumulator: DType) -> Result<Self> {
-        match operand.as_tensor() {
-            Some(tensor) => Ok(Self::Tensor(tensor)),
-            None => Ok(Self::Formula(operand.pending(OP)?.read_as(accumulator)?.into())),
-        }
-    }
-
     fn tensors(&self) -> &[&'a Tensor] {
         match self {
             Self::Tensor(tensor) => std::slice::from_ref(tensor),
@@ -48,17 +41,40 @@ impl<'a> Source<'a> {
     }
 }
 
-fn shape_and_dtype(operand: &Expr) -> Result<(Shape, DType)> {
-    match operand.as_tensor() {
-        Some(tensor) => Ok((Shape::from_slice(tensor.shape()), tensor.dtype)),
-        None => operand.pending(OP).and_then(|pending| Ok((pending.shape()?, pending.dtype()))),
+/// An operand before the accumulator is known, which depends on both.
+enum Argument<'a> {
+    Tensor(&'a Tensor),
+    Formula(Box<Pending<'a>>),
+}
+
+impl<'a> Argument<'a> {
+    fn new(operand: &'a Expr) -> Result<Self> {
+        Ok(match operand.as_tensor() {
+            Some(tensor) => Self::Tensor(tensor),
+            None => Self::Formula(operand.pending(OP)?.into()),
+        })
+    }
+
+    fn shape_and_dtype(&self) -> Result<(Shape, DType)> {
+        Ok(match self {
+            Self::Tensor(tensor) => (Shape::from_slice(tensor.shape()), tensor.dtype),
+            Self::Formula(pending) => (pending.shape()?, pending.dtype()),
+        })
+    }
+
+    fn read_as(self, accumulator: DType) -> Result<Source<'a>> {
+        Ok(match self {
+            Self::Tensor(tensor) => Source::Tensor(tensor),
+            Self::Formula(pending) => Source::Formula(pending.read_as(accumulator)?.into()),
+        })
     }
 }
 
 impl Matmul {
     /// `out` is the dtype of the view that it is to write into.
     pub(crate) fn checked(&self, out: Option<DType>) -> Result<Multiplication<'_>> {
-        let ((a_shape, a), (b_shape, b)) = (shape_and_dtype(&self.a)?, shape_and_dtype(&self.b)?);
+        let (left, right) = (Argument::new(&self.a)?, Argument::new(&self.b)?);
+        let ((a_shape, a), (b_shape, b)) = (left.shape_and_dtype()?, right.shape_and_dtype()?);
         let (shape, depth) = (result_shape(&a_shape, &b_shape)?, a_shape[a_shape.len() - 1]);
         let promoted = a.promote(b, OP)?;
         let own = if promoted.is_float() { promoted } else { integer_result([a, b], promoted, depth) };
@@ -85,7 +101,7 @@ impl Matmul {
             epilogue.tensors.iter().try_for_each(|tensor| check_broadcasts(tensor, rule))?;
         }
         let (operands, are_vectors) = (
-            [Source::new(&self.a, accumulator)?, Source::new(&self.b, accumulator)?],
+            [left.read_as(accumulator)?, right.read_as(accumulator)?],
             [a_shape.len() == 1, b_shape.len() == 1],
         );
         Ok(Multiplication { call: self, operands, are_vectors, depth, accumulator, epilogue, shape })
@@ -126,7 +142,8 @@ impl Matmul {
 
     pub(super) fn resized(&self, trial: &Trial) -> Result<Self> {
         // The result's axes have the names that broadcasting gives them, as the epilogue needs.
-        let is_vector = |formula: &Expr| shape_and_dtype(formula).map(|(shape, _)| shape.len() == 1);
+        let is_vector =
+            |formula| Argument::new(formula)?.shape_and_dtype().map(|(shape, _)| shape.len() == 1);
         let are_vectors = [is_vector(&self.a)?, is_vector(&self.b)?];
         let [has_rows, has_cols] = are_vectors.map(|is_vector| usize::from(!is_vector));
         let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
