@@ -88,6 +88,11 @@ pub enum Error {
     #[non_exhaustive]
     NeedsCopy { op: &'static str, shape: Vec<usize>, strides: Vec<i64> },
 
+    /// The view's rows do not all start at a multiple of so many `bytes` in their storage.
+    #[error("{op}: each row must start at a multiple of {bytes} bytes in its storage; call copy() first")]
+    #[non_exhaustive]
+    Misaligned { op: &'static str, bytes: u64 },
+
     /// Host data of length `found` was given where `shape` takes `expected`, counted in `unit`.
     #[error("{op}: shape {shape:?} takes {expected} {unit}, and the data has {found}")]
     #[non_exhaustive]
@@ -164,6 +169,35 @@ pub enum Error {
     #[non_exhaustive]
     EscapedArgument { op: &'static str },
 
+    /// A variable of a loop was used outside the closure that it was given to.
+    #[error("{op}: a variable of repeat() has no value outside its own closure; use what repeat() returns")]
+    #[non_exhaustive]
+    EscapedVariable { op: &'static str },
+
+    /// A loop depends on a variable of the loop around it.
+    #[error(
+        "{op}: loops do not nest; count the steps of both in one loop, or run() the inner one at each step"
+    )]
+    #[non_exhaustive]
+    NestedLoop { op: &'static str },
+
+    /// A `part` of a loop's state has the dtype `start`, and a step would make it `next`.
+    #[error(
+        "{op}: part {part} of the state starts as {start}, and a step makes it {next}; cast() one of them"
+    )]
+    #[non_exhaustive]
+    StateDType { op: &'static str, part: usize, start: DType, next: DType },
+
+    /// A loop was given a `limit` above the `most` that one may have.
+    #[error("{op}: the limit is {limit}, and may be at most {most}")]
+    #[non_exhaustive]
+    LoopLimit { op: &'static str, limit: usize, most: usize },
+
+    /// The bits of a `from` cannot be taken as a `to`, which has another size.
+    #[error("{op}: {from} has {} bits and {to} has {}; use cast(), or view_dtype() on a tensor", 8 * from.size(), 8 * to.size())]
+    #[non_exhaustive]
+    DTypeSize { op: &'static str, from: DType, to: DType },
+
     /// There are no tensors to join, so the result has no shape, dtype or device.
     #[error("{op}: needs at least one tensor")]
     #[non_exhaustive]
@@ -195,7 +229,7 @@ pub enum Error {
     SelfOverlap { op: &'static str, shape: Vec<usize>, strides: Vec<i64> },
 
     /// Two outputs of one call may share memory.
-    #[error("{op}: its two outputs may overlap; give each its own memory")]
+    #[error("{op}: two of its outputs may overlap; give each its own memory")]
     #[non_exhaustive]
     OutputsOverlap { op: &'static str },
 
@@ -283,8 +317,9 @@ macro_rules! op_of {
     ($error:expr) => {
         op_of! { $error;
             NoAdapter DeviceLimit ForeignQueue ShapeMismatch Axis RepeatedAxis EmptyAxis Permutation OutOfRange
-            Index ZeroStep NeedsCopy DataLength Rank TooManyElements TooManyPieces TooManyPipelines AxisLength
-            DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor EscapedArgument NoParts FormulaSize UnusedOption
+            Index ZeroStep NeedsCopy Misaligned DataLength Rank TooManyElements TooManyPieces TooManyPipelines AxisLength
+            DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor EscapedArgument
+            EscapedVariable NestedLoop StateDType LoopLimit DTypeSize NoParts FormulaSize UnusedOption
             ScalarValue Negative SelfOverlap OutputsOverlap DifferentGpus OutOfMemory HostMemory DeviceLost
             WorkFailed Compile CannotWait InCallback BufferUsage BufferLayout File Tuning Internal
         }

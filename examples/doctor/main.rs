@@ -7,6 +7,7 @@
 //! `-- --tune` it prints a `Tuning` instead, and the rates of some products without and with it.
 
 mod floats;
+mod formulas;
 mod functions;
 mod fused;
 mod indexing;
@@ -70,6 +71,7 @@ fn main() -> Result<ExitCode, String> {
     outcomes.push(fused::check(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
+    outcomes.push(formulas::check(&gpu));
     outcomes.push(lines::check(&gpu));
     outcomes.push(indexing::check(&gpu));
 

@@ -52,11 +52,18 @@ functions! {
     exp(x): [x.exp()], [];
     expm1(x): [x.exp_m1()], [];
     log(x): [x.ln()], [];
+    log2(x): [x.log2()], [];
+    log10(x): [x.log10()], [];
     log1p(x): [x.ln_1p()], [];
     sin(x): [x.sin()], [];
     cos(x): [x.cos()], [];
+    tan(x): [x.tan()], [];
+    asin(x): [x.asin()], [];
+    acos(x): [x.acos()], [];
+    atan(x): [x.atan()], [];
     tanh(x): [x.tanh()], [];
     sigmoid(x): [1.0 / (1.0 + (-x).exp())], [];
+    silu(x): [if x == f64::NEG_INFINITY { -0.0 } else { x / (1.0 + (-x).exp()) }], [];
     erf(x): [libm::erf(x)], [];
     gelu(x): [if x == f64::NEG_INFINITY { -0.0 } else { x * libm::erfc(-x / 2f64.sqrt()) / 2.0 }], [];
     floor(x): [x.floor()], [x];
@@ -73,6 +80,7 @@ functions! {
     floor_div(a, b): [real_quotient(a, b)], [if b == 0 { 0 } else { (a - whole_remainder(a, b)) / b }];
     remainder(a, b): [real_remainder(a, b)], [whole_remainder(a, b)];
     pow(a, b): [a.powf(b)], [whole_power(a, b)];
+    atan2(y, x): [y.atan2(x)], [];
     minimum(a, b): [extreme(a, b, std::cmp::min_by)], [a.min(b)];
     maximum(a, b): [extreme(a, b, std::cmp::max_by)], [a.max(b)];
     eq(a, b): [(a == b).into()], [(a == b).into()];
@@ -155,10 +163,11 @@ impl Function {
             "sin" | "cos" => (4.0 * ulp(value)).max(ulp(1.0)),
             "gelu" if x < -1.0 => (1e-4 * value.abs()).max(ulp(0.0)),
             "div" if is_subnormal(value) => ulp(value),
-            "gelu" => 8.0 * ulp(value),
+            "gelu" | "silu" => 8.0 * ulp(value),
             "pow" if y.fract() == 0.0 && y.abs() <= 16.0 && f64::from(value as f32) == value => 0.0,
             "pow" => (4.0 + 2.0 * (y * x.abs().ln()).abs().min(104.0)) * ulp(value),
             "rsqrt" | "exp" | "expm1" | "log" | "log1p" | "tanh" | "sigmoid" | "erf" => 4.0 * ulp(value),
+            "log2" | "log10" | "tan" | "asin" | "acos" | "atan" | "atan2" => 4.0 * ulp(value),
             // NumPy's steps round, which shows once a quotient has few digits to spare.
             "floor_div" if value.abs() > 2e6 => 4.0 * ulp(value),
             "lerp" if y != 0.0 && y != 1.0 => {

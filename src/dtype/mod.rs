@@ -136,6 +136,13 @@ impl DType {
         Ok(())
     }
 
+    pub(crate) fn check_holds_indices(self, op: &'static str) -> Result<()> {
+        if self.is_float() || self == Self::Bool {
+            return Err(Error::DTypeMismatch { op, expected: Self::I64, found: self, are_indices: true });
+        }
+        Ok(())
+    }
+
     /// The dtype that a kernel computes in, for a result of this one: `F32`, `U32` or `U64`.
     /// Wrapping arithmetic is the same for both signs, and exact in every narrower width.
     pub(crate) const fn accumulator(self) -> Self {

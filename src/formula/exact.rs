@@ -15,6 +15,19 @@ const EXACT_IN_F32: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 /// An i64 holds every integer that f32 arithmetic puts below this.
 const SAFE_IN_I64: f32 = (1u64 << 62) as f32;
 
+/// The dtype in which the last tree of `add`, `sub` and `mul` is exact. Into a bool those are or and and as ever.
+pub(super) fn exact_dtype(chosen: Option<DType>) -> Option<DType> {
+    chosen.filter(|&dtype| dtype != DType::Bool)
+}
+
+/// Whether `function` of `arguments` is computed in `chosen` just as it is in its own dtype.
+pub(super) fn is_exact_anyway(function: &Function, arguments: &[Exact], chosen: DType) -> bool {
+    let own =
+        || function.dtype_of(&SmallVec::<[_; 3]>::from_iter(arguments.iter().map(Exact::argument)), None);
+    arguments.iter().all(|argument| argument.own.is_none())
+        && own().is_ok_and(|own| own == chosen || (own.is_float() && chosen.is_float()))
+}
+
 /// A node of the tree, or an argument that comes from outside it.
 #[derive(Clone, Copy)]
 pub(super) struct Exact<'a> {

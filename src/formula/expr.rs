@@ -3,14 +3,12 @@
 use std::fmt;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
+use super::repeat::LoopId;
 use super::rules::{Function, Rule};
-use crate::{DType, Error, Result, Scalar, Tensor};
-
-/// The most functions and casts in one formula.
-const MAX_OPERATIONS: usize = 4096;
+use crate::{DType, Result, Scalar, Tensor};
 
 /// A formula over tensors and scalars, which runs as one pass over memory.
 ///
@@ -65,29 +63,30 @@ pub(super) struct Node {
     pub arguments: SmallVec<[Tree; 3]>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Operation {
     Call(&'static Function),
     Cast(DType),
+    Bitcast(DType),
+    /// An element of a table. The arguments are its indices, and then the fill if it `has_fill`.
+    Lookup {
+        table: Box<Tensor>,
+        has_fill: bool,
+    },
+    /// A loop. The arguments are the start of each part of its state, its condition, and the next value of each part.
+    Repeat {
+        id: LoopId,
+        limit: usize,
+    },
+    /// This part of a loop's state, inside the loop.
+    Variable(LoopId, usize),
+    /// This part of the state after the loop that is the argument.
+    Final(usize),
+    /// The root of a formula that has a result for each argument.
+    Results,
 }
 
 impl Node {
-    /// Each node that this one needs, once and after its own arguments, and then this one. The walk keeps a stack
-    /// of its own, which a long chain cannot overflow.
-    pub fn in_order(&self, op: &'static str) -> Result<Vec<&Self>> {
-        let (mut order, mut path, mut seen) = (Vec::new(), vec![self], HashSet::default());
-        while let Some(&node) = path.last() {
-            if order.len() + path.len() > MAX_OPERATIONS {
-                return Err(Error::FormulaSize { op, limit: MAX_OPERATIONS });
-            }
-            match node.inner_arguments().find(|argument| seen.insert(argument.id())) {
-                Some(argument) => path.push(argument),
-                None => order.extend(path.pop()),
-            }
-        }
-        Ok(order)
-    }
-
     /// What tells it from an equal node that is not shared with it.
     pub fn id(&self) -> *const Self {
         self
@@ -100,8 +99,11 @@ impl Node {
             .filter_map(|tree| if let Tree::Node(node) = tree { Some(&**node) } else { None })
     }
 
-    /// Its arguments, if they are all tensors and scalars.
+    /// Its arguments, if it is a function or a cast and they are all tensors and scalars.
     pub fn leaves(&self) -> Option<SmallVec<[&Leaf; 3]>> {
+        if !matches!(self.operation, Operation::Call(_) | Operation::Cast(_)) {
+            return None;
+        }
         self.arguments
             .iter()
             .map(|tree| if let Tree::Leaf(leaf) = tree { Some(leaf) } else { None })
@@ -111,15 +113,23 @@ impl Node {
 
 impl Operation {
     /// Its function, if that is `add`, `sub` or `mul`.
-    pub fn wrapping(self) -> Option<&'static Function> {
-        match self {
+    pub fn wrapping(&self) -> Option<&'static Function> {
+        match *self {
             Self::Call(function) if matches!(function.rule, Rule::Wraps(_)) => Some(function),
             _ => None,
         }
     }
 
-    pub fn name(self) -> &'static str {
-        if let Self::Call(function) = self { function.name } else { "cast" }
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Call(function) => function.name,
+            Self::Cast(_) => "cast",
+            Self::Bitcast(_) => "bitcast",
+            Self::Lookup { has_fill: false, .. } => "at",
+            Self::Lookup { has_fill: true, .. } => "at_or",
+            Self::Repeat { .. } | Self::Variable(..) | Self::Final(_) => "repeat",
+            Self::Results => "formulas",
+        }
     }
 }
 
@@ -152,6 +162,15 @@ impl Expr {
     pub fn cast(self, dtype: DType) -> Self {
         Self::node(Operation::Cast(dtype), [self])
     }
+
+    /// The same bits as a `dtype` of the same size, as by [`Tensor::bitcast`]. A float is first rounded to its own dtype.
+    pub fn bitcast(self, dtype: DType) -> Self {
+        match self.as_tensor() {
+            // A 16-bit NaN would not keep its bits on the way through f32.
+            Some(tensor) if tensor.dtype.size() == dtype.size() => Tensor { dtype, ..tensor.clone() }.into(),
+            _ => Self::node(Operation::Bitcast(dtype), [self]),
+        }
+    }
 }
 
 impl Tensor {
@@ -166,6 +185,11 @@ impl Expr {
         if let Tree::Leaf(Leaf::Tensor(tensor)) = &self.0 { Some(tensor) } else { None }
     }
 
+    /// The formula that has each of `formulas` as a result.
+    pub(crate) fn together(formulas: impl IntoIterator<Item = Self>) -> Self {
+        Self::node(Operation::Results, formulas)
+    }
+
     /// The epilogue that is `earlier`, if there is one, and then `next`.
     pub(crate) fn epilogue(earlier: Option<Self>, next: impl FnOnce(Self) -> Self) -> Self {
         let (own, value) = (Arc::new(()), earlier.map_or(Tree::Given, |earlier| earlier.0));
@@ -178,7 +202,7 @@ impl Expr {
         replaced.unwrap_or(built)
     }
 
-    /// The same formula, of what `replace` gives for each of its tensors.
+    /// The same formula, of what `replace` gives for each of its tensors. Tables stay as they are.
     pub(crate) fn map_tensors(
         &self,
         op: &'static str,
@@ -200,7 +224,10 @@ impl Expr {
                 _ => replace(tree),
             };
             let arguments = node.arguments.iter().map(argument).collect::<Result<_>>()?;
-            done.insert(node.id(), Tree::Node(Arc::new(Node { operation: node.operation, arguments })));
+            done.insert(
+                node.id(),
+                Tree::Node(Arc::new(Node { operation: node.operation.clone(), arguments })),
+            );
         }
         Ok(Self(done[&root.id()].clone()))
     }

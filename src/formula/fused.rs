@@ -38,8 +38,9 @@ impl<'a> Fused<'a> {
         domain: &'d Domain,
         read: impl Fn(Binding<'d>) -> Binding<'d>,
     ) {
-        let Formula { steps, scalars, .. } = self.formula;
-        let fusion = Fusion { name, steps: steps.len(), inputs: self.inputs.len(), lanes };
+        let Formula { steps, scalars, more_results, .. } = self.formula;
+        let fusion =
+            Fusion { name, steps: steps.len(), inputs: self.inputs.len(), results: 1 + more_results, lanes };
         let first = launch.fuse(fusion, steps, scalars);
         let kinds = self.formula.input_kinds().skip(self.formula.input_kinds().count() - self.inputs.len());
         for ((input, &place), kind) in (first..).zip(self.inputs).zip(kinds) {
@@ -49,6 +50,10 @@ impl<'a> Fused<'a> {
 
     /// How many times a kernel may write it out. In a general kernel each input brings the code for every dtype.
     pub fn most_copies(&self, is_general: bool) -> u32 {
+        // One element's loops may take all the work that a thread is allowed.
+        if self.formula.has_loops() {
+            return 1;
+        }
         let decoding = if is_general { ANY_DTYPE_INSTRUCTIONS * self.inputs.len() as u32 } else { 0 };
         let most = MAX_INSTRUCTIONS / (self.instructions + decoding).max(1);
         most.min(self.formula.most_copies.unwrap_or(u32::MAX)).max(1)
@@ -83,6 +88,6 @@ impl<'a> Fused<'a> {
 
     /// The cost of one result; see `Profile::pass_cost`.
     pub fn element_cost(&self, output: DType) -> u64 {
-        self.dtypes(output).map(DType::bytes).sum::<u64>().max((self.instructions / 8).into())
+        self.dtypes(output).map(DType::bytes).sum::<u64>().max(self.formula.work() / 8)
     }
 }

@@ -1,27 +1,35 @@
 //! The formula language, which every op family reads. It has no kernels and no ops.
 //!
-//! `table` lists the functions, and `rules` gives their dtypes. `lower` turns an `Expr` into `steps`, and leaves
-//! comparisons to `compare` and a chosen dtype to `exact`. `fused` puts those steps into a kernel, `room` says
-//! whether they fit, and `cut` and `parts` divide a formula that does not.
+//! `table` lists the functions, and `rules` gives their dtypes. `walk` takes an `Expr`'s nodes in `order`, and `lower`
+//! turns each into `steps`. They leave comparisons to `compare`, a chosen dtype to `exact`, gathers to `lookup` and
+//! loops to `repeat`. `fused` puts the steps into a kernel, and `room` says whether they fit. If not, `cut` divides
+//! them, each `part` is a formula of its own, and `parts` chooses how long those are.
 
 mod compare;
 mod cut;
 mod exact;
 mod expr;
 mod fused;
+mod input;
+mod lookup;
 mod lower;
 mod methods;
 mod operators;
+mod order;
+mod part;
 mod parts;
+mod repeat;
 mod room;
 mod rules;
 mod steps;
 mod table;
+mod walk;
 
-pub(crate) use cut::{Feed, Part};
 pub use expr::{Expr, Operand};
 pub(crate) use fused::Fused;
-pub(crate) use lower::{Lowered, Pending, broadcast_together, one_step};
+pub(crate) use input::{Input, broadcast_together};
+pub(crate) use lower::{Lowered, Pending, one_step};
+pub(crate) use part::{Feed, Part, Sink, Slot};
 pub(crate) use parts::Parts;
 pub(crate) use room::Room;
 pub(crate) use rules::Function;

@@ -21,6 +21,8 @@ pub(crate) enum Rule {
     Float,
     /// It gives a bool.
     Tests,
+    /// It takes integers and bools, and gives a u8.
+    CountsBits,
     /// It gives a bool: these, where the first argument is less than, equal to and greater than the second.
     Compares([bool; 3]),
     /// The first argument is a bool, and the others promote.
@@ -85,15 +87,20 @@ impl Function {
         }
     }
 
-    pub fn gives_bool(&self) -> bool {
-        matches!(self.rule, Rule::Tests | Rule::Compares(_))
+    /// The result's dtype, if that does not depend on the arguments.
+    pub fn fixed_result(&self) -> Option<DType> {
+        match self.rule {
+            Rule::Tests | Rule::Compares(_) => Some(DType::Bool),
+            Rule::CountsBits => Some(DType::U8),
+            _ => None,
+        }
     }
 
     fn takes(&self, dtype: DType) -> bool {
         let (is_bool, is_float) = (dtype == DType::Bool, dtype.is_float());
         match self.rule {
             Rule::Keeps(Takes::Numbers) | Rule::Wraps(Takes::Numbers) => !is_bool,
-            Rule::Keeps(Takes::Bits) => !is_float,
+            Rule::Keeps(Takes::Bits) | Rule::CountsBits => !is_float,
             Rule::Keeps(Takes::Integers) => !is_bool && !is_float,
             Rule::Blends => is_float,
             _ => true,

@@ -23,16 +23,30 @@ macro_rules! with_table {
             expm1(): Float, cost 30;
             /// The natural logarithm.
             log(): Float, cost 40;
+            /// The logarithm to base 2, which is exact at powers of two.
+            log2(): Float, cost 40;
+            /// The logarithm to base 10.
+            log10(): Float, cost 45;
             /// `log(1 + self)`, accurate near zero too.
             log1p(): Float, cost 50;
             /// The sine, of any finite angle in radians.
             sin(): Float, cost 130;
             /// The cosine, of any finite angle in radians.
             cos(): Float, cost 130;
+            /// The tangent, of any finite angle in radians.
+            tan(): Float, cost 200;
+            /// The inverse sine, from −π/2 to π/2.
+            asin(): Float, cost 60;
+            /// The inverse cosine, from 0 to π.
+            acos(): Float, cost 60;
+            /// The inverse tangent, from −π/2 to π/2.
+            atan(): Float, cost 60;
             /// The hyperbolic tangent.
             tanh(): Float, cost 30;
             /// `1 / (1 + exp(−self))`.
             sigmoid(): Float, cost 35;
+            /// `self·sigmoid(self)`, also known as swish.
+            silu(): Float, cost 40;
             /// The error function.
             erf(): Float, cost 50;
             /// `self` times the normal distribution function of `self`: GELU's exact form.
@@ -51,6 +65,8 @@ macro_rules! with_table {
             is_finite(): Tests, cost 2;
             /// The bitwise complement, which is logical for bools.
             not(): Keeps(Bits), cost 1;
+            /// How many bits are set, at the dtype's own width, as a u8.
+            count_ones(): CountsBits, cost 2;
 
             /// `self + other`. For bools this is or.
             add(other): Wraps(Any), cost 1;
@@ -66,6 +82,8 @@ macro_rules! with_table {
             remainder(other): Keeps(Numbers), cost 200;
             /// `self` to the power of `exponent`. Integers wrap, and their negative powers are truncated.
             pow(exponent): Keeps(Numbers), cost 140;
+            /// The angle of the point (`x`, `self`), from −π to π.
+            atan2(x): Float, cost 100;
             /// The smaller of the two, and NaN if either is.
             minimum(other): Keeps(Any), cost 12;
             /// The larger of the two, and NaN if either is.

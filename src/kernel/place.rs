@@ -13,7 +13,7 @@ use crate::plan::Space;
 pub(crate) struct Place {
     /// Its index among the buffers.
     pub buffer: u32,
-    pub(super) page_size: u64,
+    pub page_size: u64,
     pub dtype: DType,
     /// The size of the whole buffer.
     pub bytes: u64,
@@ -21,6 +21,11 @@ pub(crate) struct Place {
     pub is_padded: bool,
     /// Whether a piece may cross its pages, and be read from a copy; see `kernel/page_crossing.rs`. Only for inputs.
     pub may_cross_pages: bool,
+    /// Whether it takes one binding together with other such places in its buffer; see `kernel/sharing.rs`.
+    pub shares_binding: bool,
+    /// For a table, which a kernel reads at offsets that come from data: how many elements follow the one that its
+    /// access names. They lie in one window.
+    pub table_extent: u32,
 }
 
 /// A tensor or scratch, in a recording.
@@ -99,6 +104,12 @@ impl Place {
         }
     }
 
+    /// The storage indices that a kernel may touch, if this is that `operand` of `domain`.
+    pub(super) fn reach(&self, domain: &Domain, operand: usize) -> Range<u64> {
+        let reach = domain.reach(operand);
+        reach.start..reach.end + u64::from(self.table_extent)
+    }
+
     /// The same bytes, as the unsigned dtype that moves them unchanged.
     pub fn as_bits(self) -> Self {
         Self { dtype: self.dtype.as_bits(), ..self }
@@ -134,7 +145,12 @@ impl Place {
 
     /// Whether `axis` of this output, which is operand 0, is made of whole aligned vectors.
     pub fn stores_whole_vectors(&self, domain: &Domain, axis: usize, lanes: u32) -> bool {
-        self.fetch(domain, 0, axis, lanes) == Fetch::Aligned
+        self.is_whole_vectors(domain, 0, axis, lanes)
+    }
+
+    /// [`Self::stores_whole_vectors`], for any `operand`.
+    pub fn is_whole_vectors(&self, domain: &Domain, operand: usize, axis: usize, lanes: u32) -> bool {
+        self.fetch(domain, operand, axis, lanes) == Fetch::Aligned
             && domain.shape[axis].is_multiple_of(lanes as usize)
     }
 

@@ -11,13 +11,14 @@ use smallvec::SmallVec;
 
 use super::launch::{Binding, Launch};
 use super::place::{Place, View};
+use super::sharing::SharedBindings;
+use super::steps::Step;
 use super::variant::{Cell, Kernel, Role, Slot};
 use crate::device::{Feature, Known, MAX_PARAMS_BYTES, Profile};
 use crate::layout::{Access, Domain, Layout};
 use crate::memory::Storage;
 use crate::plan::{
-    self, Buffer, IndexCheck, MAX_PIECES, MIN_PLANNING_COST, Operand, PLANNING_BUDGET, Pieces, Space, Window,
-    fits, split,
+    self, Buffer, MAX_PIECES, MIN_PLANNING_COST, Operand, PLANNING_BUDGET, Pieces, Space, Window, fits, split,
 };
 use crate::{DType, Error, Result};
 
@@ -122,6 +123,8 @@ impl Recorder {
             bytes: storage.bytes,
             is_padded: storage.is_padded,
             may_cross_pages: false,
+            shares_binding: false,
+            table_extent: 0,
         }
     }
 
@@ -131,16 +134,25 @@ impl Recorder {
         self.add_buffer(Buffer::Scratch(bytes), dtype, bytes)
     }
 
-    /// The slot in which a kernel reports an index that fails `check`; see `wgsl/index/indices.wgsl`.
-    pub fn report(&self, check: IndexCheck) -> Place {
-        self.add_buffer(Buffer::Report(check), DType::U32, 4)
+    /// The slot in which a kernel reports a bad index that was given to `op`; see `wgsl/common/report.wgsl`.
+    pub fn report(&self, op: &'static str) -> Place {
+        self.add_buffer(Buffer::Report(op), DType::U32, 4)
     }
 
     fn add_buffer(&self, buffer: Buffer<Arc<Storage>>, dtype: DType, bytes: u64) -> Place {
         let buffers = &mut self.recording.borrow_mut().buffers;
         buffers.push(buffer);
         let (buffer, page_size) = (buffers.len() as u32 - 1, self.profile.page);
-        Place { buffer, page_size, dtype, bytes, is_padded: true, may_cross_pages: false }
+        Place {
+            buffer,
+            page_size,
+            dtype,
+            bytes,
+            is_padded: true,
+            may_cross_pages: false,
+            shares_binding: false,
+            table_extent: 0,
+        }
     }
 
     /// Row-major [`Self::scratch`].
@@ -156,6 +168,9 @@ impl Recorder {
 
     pub fn launch(&self, mut launch: Launch) -> Result<()> {
         launch.kernel.variant.native_f16 = launch.converts_f16() && self.may_use(Feature::F16Conversions);
+        if launch.kernel.variant.steps.iter().any(Step::is_check) {
+            launch.bind(Binding::report(self.report("at")));
+        }
         let located = self.locate(&mut launch)?;
         let groups =
             u32::try_from(launch.groups).map_err(|_| self.broke("a piece has under 2^32 workgroups"))?;
@@ -163,9 +178,9 @@ impl Recorder {
         // The layout of `params` in wgsl/common/prelude.wgsl, which is generated from the same lists.
         let mut words: SmallVec<[u32; 64]> = SmallVec::from_slice(&[0, 0, 0, launch.rank]);
         let mut operands = SmallVec::<[Operand; 4]>::new();
-        for (binding, located) in launch.bindings.iter().zip(&located) {
+        for (slot, located) in launch.kernel.variant.slots.iter().zip(&located) {
             words.extend([0, located.place.dtype as u32]);
-            operands.push(located.operand(&binding.slot, words.len() - 2));
+            operands.push(located.operand(slot, words.len() - 2));
         }
         words.extend_from_slice(&launch.params);
         words.resize(words.len().next_multiple_of(4), 0);
@@ -190,39 +205,52 @@ impl Recorder {
         Ok(())
     }
 
-    /// Finds each operand's window, and fills in the variant's slots, noting the inputs that alias an output.
+    /// Finds each operand's window, and fills in the variant's slots, noting those that alias an output or share a binding.
     fn locate<'a>(&self, launch: &mut Launch<'a>) -> Result<SmallVec<[Located<'a>; 4]>> {
         let (mut located, slots) = (SmallVec::<[Located; 4]>::new(), &mut launch.kernel.variant.slots);
-        for binding in &mut launch.bindings {
+        let mut shared = SharedBindings::default();
+        for (index, binding) in launch.bindings.iter_mut().enumerate() {
             binding.slot.cell = binding.choose_cell(self.profile.half_words);
-            let this = self.window_for(binding)?;
-            let is_input = binding.slot.role != Role::Output;
-            for (index, (slot, output)) in (0..).zip(slots.iter().zip(&located)) {
-                if slot.role != Role::Output || !this.shares_page_with(output) {
-                    continue;
-                }
-                if is_input
-                    && this.access == output.access
-                    && this.place.dtype.size() == output.place.dtype.size()
-                {
-                    (binding.slot.role, binding.slot.cell) = (Role::InPlace(index), slot.cell);
-                    break;
-                }
-                if !self.profile.may_bind_twice {
+            let (this, mut slot) = (self.window_for(binding)?, binding.slot);
+            let is_written =
+                |&other: &usize| slots[other].role == Role::Output && this.shares_page_with(&located[other]);
+            let is_input = slot.role != Role::Output;
+            let in_place = (0..index)
+                .filter(is_written)
+                .find(|&output| is_input && this.is_in_place_of(&located[output]));
+            let host =
+                in_place.unwrap_or_else(|| shared.join(&self.profile, this.place, &this.window, index));
+            if (0..index).any(|other| is_written(&other)) {
+                if host == index && !self.profile.may_bind_twice {
                     return Err(self.broke("a written buffer is bound twice only where that is allowed"));
                 }
                 if is_input {
-                    binding.slot.role = Role::InputBesideOutput;
+                    slot.role = Role::InputBesideOutput;
                 }
             }
-            slots.push(binding.slot);
+            if let Some(output) = in_place {
+                slot.cell = slots[output].cell;
+            }
+            slot.host = (host != index).then_some(host as u8);
+            slots.push(slot);
             located.push(this);
+        }
+        for (host, window) in shared.windows() {
+            let is_member = |index: usize, slot: &Slot| slot.host.map_or(index, usize::from) == host;
+            let members = Vec::from_iter((0..slots.len()).filter(|&index| is_member(index, &slots[index])));
+            let cell = Cell::serving(members.iter().map(|&member| slots[member].cell));
+            for member in members {
+                (slots[member].cell, located[member].window) = (cell, window.clone());
+            }
         }
         Ok(located)
     }
 
-    fn window_for<'a>(&self, &Binding { place, domain, operand, .. }: &Binding<'a>) -> Result<Located<'a>> {
-        let reach = domain.reach(operand);
+    fn window_for<'a>(
+        &self,
+        &Binding { place, domain, operand, slot, .. }: &Binding<'a>,
+    ) -> Result<Located<'a>> {
+        let reach = place.reach(domain, operand);
         let window_of = |place: Place, skipped: u64| {
             place.paged_space(&self.profile).window_of(reach.start - skipped..reach.end - skipped)
         };
@@ -230,8 +258,11 @@ impl Recorder {
             true => self.copy_across_pages(place, reach.clone())?,
             false => (place, 0),
         };
-        let window = window_of(place, skipped)
+        let mut window = window_of(place, skipped)
             .ok_or_else(|| self.broke("each operand of a piece lies in one window"))?;
+        let vector_bytes =
+            if slot.cell == Cell::Quad { u64::from(slot.lanes) * place.dtype.bytes() } else { 0 };
+        window.bytes.end = window.bytes.end.next_multiple_of(vector_bytes.max(slot.cell.bytes()).max(4));
         Ok(Located { place, access: &domain.accesses[operand], skipped, window })
     }
 }
@@ -241,11 +272,16 @@ impl Located<'_> {
         self.place.buffer == other.place.buffer && self.window.page == other.window.page
     }
 
+    /// Whether it is exactly that `output`, and so can be read through its binding. Places that share one need no more.
+    fn is_in_place_of(&self, output: &Self) -> bool {
+        self.access == output.access
+            && self.place.dtype.size() == output.place.dtype.size()
+            && !output.place.shares_binding
+    }
+
     fn operand(&self, slot: &Slot, origin_word: usize) -> Operand {
-        let (place, access, mut window) = (self.place, self.access, self.window.clone());
+        let (place, access, window) = (self.place, self.access, self.window.clone());
         let element = place.dtype.bytes();
-        let vector_bytes = if slot.cell == Cell::Quad { u64::from(slot.lanes) * element } else { 0 };
-        window.bytes.end = window.bytes.end.next_multiple_of(vector_bytes.max(slot.cell.bytes()).max(4));
         Operand {
             buffer: place.buffer,
             origin: access.offset - self.skipped - window.page as u64 * place.page_size / element,

@@ -11,7 +11,8 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, UndefinedBehavior, Value, context};
 
 use super::fields;
-use super::steps::{self, Source, Step, input_name};
+use super::statements::{Arguments, statements};
+use super::steps::{Source, Step, input_name};
 use super::variant::{Cell, Fusion, Kernel, Role, Variant, most_axes};
 use crate::DType;
 use crate::layout::MAX_RANK;
@@ -53,7 +54,11 @@ pub(crate) fn render(kernel: &Kernel) -> Result<String, String> {
 pub(crate) fn render_in(environment: &Environment, kernel: &Kernel) -> Result<String, minijinja::Error> {
     let Kernel { variant, fields, .. } = kernel;
     let has_step = |is_it: &dyn Fn(&Step) -> bool| variant.steps.iter().any(is_it);
-    let is_cast = |dtype: &DType| has_step(&|step| step.source == Source::Through(*dtype));
+    let is_cast = |dtype: &DType| {
+        has_step(
+            &|step| matches!(step.source, Source::Through(stored, read) if [stored, read].contains(dtype)),
+        )
+    };
     let is_used = |dtype: &DType| {
         is_cast(dtype) || variant.slots.iter().any(|slot| slot.dtype.is_none_or(|own| own == *dtype))
     };
@@ -125,7 +130,7 @@ fn describe_operand(variant: &Variant, index: usize) -> Value {
         .find(|&input| input_name(input) == slot.name);
     context! {
         name => slot.name,
-        buffer => if let Role::InPlace(output) = slot.role { variant.slots[usize::from(output)].name } else { slot.name },
+        buffer => slot.host.map_or(slot.name, |host| variant.slots[usize::from(host)].name),
         bound => slot.is_bound(),
         binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
         output => slot.role == Role::Output,
@@ -147,20 +152,25 @@ fn describe_operand(variant: &Variant, index: usize) -> Value {
 
 fn describe_formulas(variant: &Variant) -> Vec<Value> {
     let (mut first_step, mut first_input) = (0, 0);
-    let describe = |&Fusion { name, steps, inputs, lanes }: &Fusion| {
+    let describe = |&Fusion { name, steps, inputs, results, lanes }: &Fusion| {
         let (earlier, own) = variant.steps[..first_step + steps].split_at(first_step);
         let arguments = Vec::from_iter(
             own.iter().filter(|step| step.source == Source::Input).map(|step| step.kind.name()),
         );
         let slot_of = |input| variant.slots.iter().position(|slot| slot.name == input_name(input));
         let slots = (first_input..first_input + inputs).filter_map(slot_of);
+        let (given, first_word) = (arguments.len() - inputs, earlier.iter().map(Step::words).sum());
+        let (statements, values) = statements(own, Arguments { given, first_input, first_word });
+        let result = |step: usize| context! { value => values[step].as_str(), kind => own[step].kind.name() };
         (first_step, first_input) = (first_step + steps, first_input + inputs);
         context! {
             name,
             lanes,
-            kind => own[steps - 1].kind.name(),
-            steps => Value::from_iter(steps::expressions(own, earlier.iter().map(Step::words).sum())),
-            given => Value::from_iter(arguments[..arguments.len() - inputs].iter().copied()),
+            statements => Value::from_iter(statements),
+            results => Value::from_iter((steps - results..steps).map(result)),
+            loops => own.iter().any(|step| step.source == Source::Loop),
+            checks => own.iter().any(Step::is_check),
+            given => Value::from_iter(arguments[..given].iter().copied()),
             arguments => Value::from_iter(arguments),
             inputs => Value::from_iter(slots.map(|slot| describe_operand(variant, slot))),
         }

@@ -4,12 +4,13 @@ use std::sync::LazyLock;
 
 use crate::DType;
 
-/// The most tensors that one kernel's formulas read. A pipeline tells its writable bindings by the bits of a u64.
+/// The most tensors that one kernel's formulas read and write, beside its first output. A pipeline tells its writable
+/// bindings by the bits of a u64.
 pub(crate) const MAX_INPUTS: usize = 62;
 /// The most words of scalars in one kernel's parameters.
 pub(crate) const MAX_SCALAR_WORDS: usize = 128;
 
-/// One value. It names earlier ones by their index, and the last is the formula's result.
+/// One value, or one statement of a loop. It names earlier values by their index.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Step {
     pub source: Source,
@@ -19,16 +20,39 @@ pub(crate) struct Step {
     pub kind: DType,
 }
 
+/// A loop is its `Variable`s, `Loop`, the steps of its condition, `While`, the steps of its body, an `Assign` for each
+/// variable, and `End`. Of its values only the variables may be used afterwards.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Source {
     /// The next input.
     Input,
     /// The next scalar.
     Scalar,
-    /// The argument, as it would be read back once stored as this dtype.
-    Through(DType),
+    /// The argument, as it is at this point.
+    Copy,
+    /// The argument, as it would be once stored as the first dtype and read back as the second, which has the same size.
+    Through(DType, DType),
     /// The WGSL function `{name}_{class}`, which takes about `cost` instructions.
-    Call { name: &'static str, class: DType, cost: u16 },
+    Call {
+        name: &'static str,
+        class: DType,
+        cost: u16,
+    },
+    /// An element of the input that is the first argument, at the offset that is the second. Any offset is safe to read.
+    Lookup,
+    /// The first argument, a bool. Where it is false, the second is reported as a bad index of an axis as long as the third.
+    Check {
+        is_signed: bool,
+    },
+    /// A part of a loop's state, which starts as the argument.
+    Variable,
+    /// The start of a loop. The argument is the most passes that it makes.
+    Loop,
+    /// Leaves the loop unless the argument is true.
+    While,
+    /// Sets the variable that is the first argument to the second.
+    Assign,
+    End,
 }
 
 impl Step {
@@ -47,12 +71,22 @@ impl Step {
         if self.source == Source::Scalar { self.kind.size() / 4 } else { 0 }
     }
 
+    /// Whether it is an input or a scalar, which any kernel can have without computing it.
+    pub fn is_leaf(&self) -> bool {
+        matches!(self.source, Source::Input | Source::Scalar)
+    }
+
+    pub fn is_check(&self) -> bool {
+        matches!(self.source, Source::Check { .. })
+    }
+
     /// About how many instructions it takes.
     pub fn cost(&self) -> u32 {
         match self.source {
-            Source::Input => 8,
-            Source::Scalar => 0,
-            Source::Through(_) => 8,
+            Source::Input | Source::Through(..) | Source::Lookup => 8,
+            Source::Loop | Source::Check { .. } => 4,
+            Source::While => 1,
+            Source::Scalar | Source::Copy | Source::Variable | Source::Assign | Source::End => 0,
             Source::Call { cost, .. } => cost.into(),
         }
     }
@@ -65,37 +99,16 @@ pub(crate) fn input_name(input: usize) -> &'static str {
     &NAMES[input]
 }
 
+/// The name of the operand that takes this result of a kernel's formula.
+pub(crate) fn output_name(result: usize) -> &'static str {
+    static NAMES: LazyLock<[String; MAX_INPUTS]> =
+        LazyLock::new(|| std::array::from_fn(|earlier| format!("dst{}", earlier + 1)));
+    result.checked_sub(1).map_or("dst", |earlier| &NAMES[earlier])
+}
+
 /// The parameter that holds this word of the scalars.
 pub(super) fn scalar_field(word: usize) -> &'static str {
     static NAMES: LazyLock<[String; MAX_SCALAR_WORDS]> =
         LazyLock::new(|| std::array::from_fn(|word| format!("scalar{word}")));
     &NAMES[word]
-}
-
-/// Each step as a WGSL expression. Argument i is `arg{i}`, step i is `v{i}`, and the scalars start at `first_word`.
-pub(super) fn expressions(steps: &[Step], first_word: usize) -> impl Iterator<Item = String> {
-    let (mut inputs, mut words) = (0.., first_word..);
-    steps.iter().map(move |step @ Step { source, arguments, kind, .. }| match *source {
-        Source::Input => format!("arg{}", inputs.next().unwrap_or_default()),
-        Source::Scalar => {
-            let mut own =
-                words.by_ref().take(kind.size() / 4).map(|word| format!("params.{}", scalar_field(word)));
-            let [low, high] = [(); 2].map(|()| own.next().unwrap_or("0u".into()));
-            format!("{kind}_from_words({low}, {high})")
-        }
-        Source::Through(dtype) => {
-            let stored =
-                format!("encode_{}_to_{dtype}(v{})", steps[arguments[0] as usize].kind, arguments[0]);
-            // A compiler may take the device's two conversions for no change at all.
-            let stored =
-                if dtype == DType::F16 { format!("vec2(opaque_bits({stored}.x), 0u)") } else { stored };
-            format!("decode_{dtype}_to_{kind}({stored})")
-        }
-        Source::Call { name, class, .. } => {
-            format!(
-                "{name}_{class}({})",
-                Vec::from_iter(step.arguments().iter().map(|index| format!("v{index}"))).join(", ")
-            )
-        }
-    })
 }

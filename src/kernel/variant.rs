@@ -30,12 +30,12 @@ impl Fetch {
     }
 }
 
-/// The element type of a binding's WGSL array.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The element type of a binding's WGSL array, from the narrowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Cell {
     Half,
-    Word,
     Atomic,
+    Word,
     Pair,
     Quad,
 }
@@ -49,6 +49,15 @@ impl Cell {
             Self::Quad => 16,
         }
     }
+
+    /// The widest cell for one binding of operands that would each take one of `cells`. Among several, no output is
+    /// narrower than a word.
+    pub(super) fn serving(cells: impl Iterator<Item = Self> + Clone) -> Self {
+        if cells.clone().all(|cell| cell == Self::Half) {
+            return Self::Half;
+        }
+        cells.map(|cell| if cell == Self::Half { Self::Word } else { cell }).fold(Self::Quad, Self::min)
+    }
 }
 
 /// Where an operand's values come from, or go.
@@ -58,8 +67,6 @@ pub(crate) enum Role {
     Input,
     /// An input in the same buffer as an output. wgpu then needs it bound as writable.
     InputBesideOutput,
-    /// An input that is exactly the output in this slot, and is read through its binding.
-    InPlace(u8),
 }
 
 /// One operand of a kernel.
@@ -67,6 +74,8 @@ pub(crate) enum Role {
 pub(crate) struct Slot {
     pub name: &'static str,
     pub role: Role,
+    /// The earlier slot whose binding it uses, if it has none of its own; see `kernel/sharing.rs`.
+    pub host: Option<u8>,
     pub cell: Cell,
     /// `None` in a general kernel, which takes the dtype as data.
     pub dtype: Option<DType>,
@@ -83,7 +92,7 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn is_bound(&self) -> bool {
-        !matches!(self.role, Role::InPlace(_))
+        self.host.is_none()
     }
 }
 
@@ -96,6 +105,8 @@ pub(crate) struct Fusion {
     pub steps: usize,
     /// How many of its arguments are read from memory. They are the last ones, and the kernel supplies the rest.
     pub inputs: usize,
+    /// How many of its last steps are results.
+    pub results: usize,
     pub lanes: u32,
 }
 

@@ -135,6 +135,38 @@ impl Layout {
         Ok(view)
     }
 
+    /// The same bytes, as elements of `to` bytes where these have `from`. The last axis takes up the difference.
+    pub fn resized_elements(&self, from: u64, to: u64, op: &'static str) -> Result<Self> {
+        let refuse = |rule| {
+            let found =
+                format!("shape {:?} has {from}-byte elements, to be taken {to} bytes at a time", self.shape);
+            Error::one_shape(op, [&self.shape, &self.shape], rule, found)
+        };
+        let last = self.shape.len().checked_sub(1).ok_or_else(|| refuse("another size needs a last axis"))?;
+        let bytes = self.shape[last] as u64 * from;
+        if !bytes.is_multiple_of(to) {
+            return Err(refuse("the last axis must be a whole number of the new elements"));
+        }
+        let mut shape = self.shape.clone();
+        shape[last] = usize::try_from(bytes / to).map_err(|_| Error::AxisLength { op, len: bytes / to })?;
+        let mut view = Self::dense(&shape, op)?;
+        if self.elements() == 0 {
+            return Ok(view);
+        }
+        if self.shape[last] > 1 && self.strides[last] != 1 {
+            return Err(self.needs_copy(op));
+        }
+        let converted = |elements: i64| match elements * from as i64 {
+            bytes if bytes % to as i64 == 0 => Ok(bytes / to as i64),
+            _ => Err(Error::Misaligned { op, bytes: to }),
+        };
+        view.offset = converted(self.offset as i64)? as u64;
+        for axis in (0..last).filter(|&axis| self.shape[axis] > 1) {
+            view.strides[axis] = converted(self.strides[axis])?;
+        }
+        Ok(view)
+    }
+
     pub fn needs_copy(&self, op: &'static str) -> Error {
         Error::NeedsCopy { op, shape: self.shape.to_vec(), strides: self.strides.to_vec() }
     }

@@ -14,7 +14,7 @@ mod scatter;
 mod sort;
 pub(crate) mod transfer;
 
-pub use elementwise::Elementwise;
+pub use elementwise::{Elementwise, Formulas};
 pub use index::{Compress, Take};
 pub use matmul::{Matmul, Precision};
 pub use normalize::Normalize;

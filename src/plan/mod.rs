@@ -13,7 +13,7 @@ mod tests;
 mod tile_range;
 
 pub(crate) use grid::{Grid, grids};
-pub(crate) use recording::{Buffer, Command, IndexCheck, Operand, Recording};
+pub(crate) use recording::{Buffer, Command, Operand, Recording};
 pub(crate) use space::{Space, Window};
 pub(crate) use split::{
     MAX_PIECES, MIN_PLANNING_COST, PLANNING_BUDGET, Piece, Pieces, cut_for_windows, fits, split,

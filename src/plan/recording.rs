@@ -19,16 +19,9 @@ pub(crate) enum Buffer<S> {
     Given(S),
     /// This many bytes, needed from the first command that names them to the last.
     Scratch(u64),
-    /// Where a kernel reports a bad index. It is a command's last operand, and each dispatch has its own.
-    Report(IndexCheck),
-}
-
-/// The bounds check that a kernel applies to indices that come from data.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct IndexCheck {
-    /// The length of the axis.
-    pub len: u64,
-    pub is_signed: bool,
+    /// Where a kernel reports a bad index that was given to this op. It is a command's last operand, and each
+    /// dispatch has its own.
+    Report(&'static str),
 }
 
 /// One operand of one command, and where it lies in memory.
@@ -44,7 +37,7 @@ pub(crate) struct Operand {
     /// The word of the parameters that is to hold the origin, counted from the binding's start.
     pub origin_word: u16,
     pub is_output: bool,
-    /// Whether it has a binding of its own. Otherwise it is read through an output's binding.
+    /// Whether it has a binding of its own. Otherwise it uses an earlier operand's.
     pub is_bound: bool,
 }
 

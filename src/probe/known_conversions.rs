@@ -27,7 +27,7 @@ pub(super) fn known_conversions(
     // Small work takes the general kernels, which never use the device's conversions.
     let through = |source: Tensor, dtype| {
         let repeated = source.broadcast_to(&[1024, values.len()])?;
-        let result = run_untested(&(repeated.expr() * 1).lowered(Some(dtype))?.as_op(), recorder())?;
+        let result = run_untested(&(repeated.expr() * 1).lowered(&[dtype])?.as_op(), recorder())?;
         Ok((result.select(0, 0)?, expected.clone()))
     };
     Ok(vec![

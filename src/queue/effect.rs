@@ -6,7 +6,6 @@ use smallvec::SmallVec;
 
 use crate::device::{BadIndex, Fault, Moment};
 use crate::memory::Contents;
-use crate::plan::IndexCheck;
 
 pub(crate) struct Effect {
     pub reads: SmallVec<[Contents; 3]>,
@@ -25,7 +24,6 @@ pub(crate) struct Written {
 #[derive(Clone)]
 pub(crate) struct Report {
     pub op: &'static str,
-    pub check: IndexCheck,
     /// The first bad index of any of the call's dispatches.
     pub first: Arc<OnceLock<Arc<BadIndex>>>,
 }
@@ -41,18 +39,17 @@ impl Effect {
         }
     }
 
-    /// Spreads the faults of completed work's inputs to its outputs. `bits` is the index that it found out of range,
-    /// if any. That fault is returned if it is the call's first, and no input was already spoiled.
-    pub fn finish(&self, bits: Option<u64>) -> Option<Fault> {
+    /// Spreads the faults of completed work's inputs to its outputs. `found` is the index that it found out of range,
+    /// if any, and the length of its axis. That fault is returned if it is the call's first, and no input was already spoiled.
+    pub fn finish(&self, found: Option<(i128, u64)>) -> Option<Fault> {
         let mut is_first_cause = true;
         for fault in self.reads.iter().filter_map(|contents| contents.fault_at(self.queued)) {
             self.spoil_writes(&fault);
             is_first_cause = false;
         }
-        let (Report { op, check, first }, bits) = self.report.as_ref().zip(bits)?;
+        let (Report { op, first }, (index, len)) = self.report.as_ref().zip(found)?;
         is_first_cause &= first.get().is_none();
-        let index = if check.is_signed { (bits as i64).into() } else { bits.into() };
-        let fault = Fault::Index(first.get_or_init(|| BadIndex::new(op, index, check.len)).clone());
+        let fault = Fault::Index(first.get_or_init(|| BadIndex::new(op, index, len)).clone());
         self.spoil_writes(&fault);
         is_first_cause.then_some(fault)
     }

@@ -67,8 +67,9 @@ impl Receipt {
         self.stagings.iter().any(|staging| staging.mode == MapMode::Read && Arc::strong_count(staging) == 1)
     }
 
-    /// Checks that the batch ran to its end. Returns the bad index, if any, of each dispatch that checks indices.
-    pub fn check(self) -> Result<Vec<Option<u64>>, Fault> {
+    /// Checks that the batch ran to its end. For each dispatch that checks indices, returns any bad one and the
+    /// length of its axis.
+    pub fn check(self) -> Result<Vec<Option<(i128, u64)>>, Fault> {
         if let Some(fault) = self.fence.async_errors.iter().find_map(AsyncError::fault) {
             return Err(fault.clone());
         }
@@ -78,9 +79,8 @@ impl Receipt {
         }
         self.stagings.iter().for_each(|staging| staging.set_mapped());
         let read = |bytes: &[u8]| {
-            // A report is a flag, a spare word and the index.
             let words = bytes.chunks(REPORT_BYTES as usize).map(bytemuck::pod_read_unaligned::<[u64; 2]>);
-            let reports = words.skip(1).map(|[flag, index]| (flag != 0).then_some(index));
+            let reports = words.skip(1).map(bad_index);
             (bytes[..4] == self.mark.to_le_bytes()).then(|| reports.collect())
         };
         self.returned_mark.read(self.returned_bytes, read)?.ok_or_else(|| {
@@ -90,4 +90,12 @@ impl Receipt {
             )
         })
     }
+}
+
+/// Reads what `wgsl/common/report.wgsl` wrote.
+fn bad_index([index, flags_and_len]: [u64; 2]) -> Option<(i128, u64)> {
+    const IS_BAD: u64 = 1 << 63;
+    const IS_SIGNED: u64 = 1 << 62;
+    let index = if flags_and_len & IS_SIGNED == 0 { index.into() } else { (index as i64).into() };
+    (flags_and_len & IS_BAD != 0).then_some((index, flags_and_len % IS_SIGNED))
 }

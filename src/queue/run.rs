@@ -29,8 +29,8 @@ impl Call<'_> {
         recording.commands.iter().try_for_each(|command| {
             let operands = recording.operands(command);
             let report = operands.last().and_then(|last| {
-                let &Buffer::Report(check) = buffer_of(last) else { return None };
-                Some((last.origin_word, Report { op: self.op, check, first: Arc::clone(&first_bad_index) }))
+                let &Buffer::Report(op) = buffer_of(last) else { return None };
+                Some((last.origin_word, Report { op, first: Arc::clone(&first_bad_index) }))
             });
             let (pipeline, params) = (&pipelines[command.kernel], recording.params(command));
             self.dispatch(command, pipeline, params, operands.iter().filter_map(with_storage), report)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use crate::formula::Input;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Domain, Shape};
 use crate::{DType, Error, Gpu, Result, Tensor};
@@ -48,20 +49,24 @@ impl<'a, const N: usize, R: Fn(&Recorder, &[View; N]) -> Result<()>> Op<'a, N, R
         self
     }
 
+    /// [`Self::reading`], for a formula's inputs. A table is never read in place.
+    pub fn reading_inputs(mut self, inputs: &[Input<'a>], in_place: InPlace) -> Self {
+        let read =
+            |input: &Input<'a>| (input.tensor, if input.is_table() { InPlace::Unsafe } else { in_place });
+        self.inputs.extend(inputs.iter().map(read));
+        self
+    }
+
     /// Sets the dtype that the caller asked for, for the first output.
     pub fn choosing(self, chosen_dtype: Option<DType>) -> Self {
         Self { chosen_dtype, ..self }
     }
 }
 
-/// The domain of an op that reads `tensors` broadcast to the shape of `out`, and the place of each of its operands.
-pub(crate) fn operands(
-    recorder: &Recorder,
-    out: &View,
-    tensors: &[&Tensor],
-) -> (Domain, SmallVec<[Place; 4]>) {
-    let accesses = tensors.iter().map(|tensor| tensor.access(out.shape()));
-    let places = tensors.iter().map(|tensor| tensor.place(recorder));
+/// The domain of an op that reads `inputs` broadcast to the shape of `out`, and the place of each of its operands.
+pub(crate) fn operands(recorder: &Recorder, out: &View, inputs: &[Input]) -> (Domain, SmallVec<[Place; 4]>) {
+    let accesses = inputs.iter().map(|input| input.access(out.shape()));
+    let places = inputs.iter().map(|input| input.place(recorder));
     let domain = Domain::new(out.shape(), once(out.access(out.shape())).chain(accesses));
     (domain, once(out.place).chain(places).collect())
 }
@@ -107,6 +112,13 @@ fn record_into<const N: usize>(op: &Op<N>, recorder: &Recorder, targets: [&Tenso
         }
         target.check_dtype(dtype, name)?;
         target.check_writable(name)?;
+    }
+    let overlap = |a: &Tensor, b: &Tensor| {
+        Arc::ptr_eq(&a.storage, &b.storage)
+            && a.layout.may_meet(&b.layout, [a.dtype.bytes(), b.dtype.bytes()])
+    };
+    if (1..N).any(|later| targets[..later].iter().any(|earlier| overlap(earlier, targets[later]))) {
+        return Err(Error::OutputsOverlap { op: name });
     }
     let views = targets.map(|target| target.view(recorder));
     let outputs = try_map(std::array::from_fn(|index| index), |index| {

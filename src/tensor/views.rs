@@ -3,7 +3,7 @@
 use std::ops::RangeBounds;
 
 use super::Tensor;
-use crate::{Error, Result};
+use crate::{DType, Error, Result};
 
 /// # Views
 ///
@@ -115,5 +115,28 @@ impl Tensor {
     /// [`Error::NeedsCopy`]: call [`contiguous`](Self::contiguous) first.
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
         Ok(self.with_layout(self.layout.reshape(shape, "reshape")?))
+    }
+
+    /// The same bytes as elements of `dtype`, as NumPy's `view`. They are little-endian. If the size differs, the
+    /// last axis grows or shrinks to match.
+    ///
+    /// ```
+    /// # use widetile::{DType, Gpu, Tensor};
+    /// # let gpu = Gpu::new()?;
+    /// let pixels = Tensor::from_slice(&gpu, &[0xff00_80ffu32, 0x0403_0201], &[2, 1])?;
+    /// let channels = pixels.view_dtype(DType::U8)?;
+    /// assert_eq!((channels.shape(), channels.to_vec::<u8>()?), (&[2, 4][..], vec![255, 128, 0, 255, 1, 2, 3, 4]));
+    /// # Ok::<(), widetile::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    /// For another size: [`Error::ShapeMismatch`] unless there is a last axis and it is a whole number of the new
+    /// elements, [`Error::NeedsCopy`] unless that axis is contiguous, and [`Error::Misaligned`].
+    pub fn view_dtype(&self, dtype: DType) -> Result<Self> {
+        let layout = match [self.dtype.bytes(), dtype.bytes()] {
+            [from, to] if from == to => self.layout.clone(),
+            [from, to] => self.layout.resized_elements(from, to, "view_dtype")?,
+        };
+        Ok(Self { dtype, ..self.with_layout(layout) })
     }
 }

@@ -28,7 +28,7 @@ fn the_pipeline_cache_drops_what_was_used_longest_ago() {
     let counted = |steps: i32| (0..steps).fold(x.expr(), |sum, _| sum + 1);
     let is_built = |steps| {
         let recorder = crate::kernel::Recorder::new("test", gpu.engine.profile(), Default::default());
-        crate::run::record(&counted(steps).lowered(None).unwrap().as_op(), &recorder, None).unwrap();
+        crate::run::record(&counted(steps).lowered(&[]).unwrap().as_op::<1>(), &recorder, None).unwrap();
         gpu.engine.pipelines.ready(&recorder.finish().kernels[0]).is_some()
     };
     // Nothing is submitted until the end, so queued work outlives its pipelines' places.

@@ -18,6 +18,7 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     let planner = Planner { gpu, profile, kernels: RefCell::default() };
     planner.elementwise();
     planner.functions();
+    planner.gathers_and_loops();
     planner.generators();
     planner.matmul();
     planner.fused_products();
@@ -74,7 +75,7 @@ impl Planner<'_> {
     }
 
     fn formula(&self, formula: Expr, out: &Tensor) {
-        self.plan(&formula.lowered(Some(out.dtype)).unwrap().as_op(), out);
+        self.plan(&formula.lowered(&[out.dtype]).unwrap().as_op(), out);
     }
 
     fn product(&self, matmul: Matmul, out: &Tensor) {
@@ -116,8 +117,27 @@ impl Planner<'_> {
     fn functions(&self) {
         for dtype in [Bool, U8, I32, U64, I64, F16] {
             let (x, out) = (self.dense(&[512, 512], dtype), self.dense(&[512, 512], F32));
-            let each = Expr::of_each_function(&x).into_iter().filter(|formula| formula.lowered(None).is_ok());
+            let each = Expr::of_each_function(&x).into_iter().filter(|formula| formula.lowered(&[]).is_ok());
             self.formula(each.fold(x.expr(), |sum, next| sum + next.cast(F32)), &out);
+        }
+    }
+
+    /// Checked lookups in every kernel that takes them, a loop, and values of both widths that a cut hands on.
+    fn gathers_and_loops(&self) {
+        let (table, row) = (self.dense(&[1000], F32), self.dense(&[512], F32));
+        for (codes, out) in self.layouts(512, 512, I16).iter().zip(self.layouts(512, 512, F32)) {
+            let found = table.at([codes]);
+            self.formula(found.clone(), &out);
+            self.plan_new(&found.clone().sum(1).checked(None).unwrap().as_op());
+            self.product(row.expr().matmul(&found).then(|y| y + table.at([0])), &row);
+            self.product(table.at([codes.select(0, 0).unwrap()]).matmul(&out), &self.dense(&[512], F32));
+        }
+        for len in [1 << 20, (1 << 20) + 1] {
+            let (x, out) = (self.dense(&[len], I64), self.dense(&[len], F32));
+            let [sum, count] = Expr::repeat(100_000, [out.expr(), x.expr()], |[sum, count]| {
+                (count.clone().gt(0), [sum + table.at([&count]), count - 1])
+            });
+            self.formula((sum + count).bitcast(I32).cast(F32), &out);
         }
     }
 

@@ -93,8 +93,8 @@ mod full {
             let value = real(&at);
             let (error, slack) = ((f64::from(found) - value).abs(), function.slack(&at, value));
             if found.is_normal() && (error < slack || found == value as f32) {
-                let is_in_ulp =
-                    slack <= 8.0 * ulp(value) && (function.name == "gelu" || slack <= 4.0 * ulp(value));
+                let is_in_ulp = slack <= 8.0 * ulp(value)
+                    && (["gelu", "silu"].contains(&function.name) || slack <= 4.0 * ulp(value));
                 let kind = usize::from(!is_in_ulp);
                 worst[kind] = worst[kind].max(error / if is_in_ulp { ulp(value) } else { slack });
             } else {
@@ -110,6 +110,25 @@ mod full {
     }
 
     #[test]
+    #[ignore = "takes a minute on a GPU"]
+    fn the_bits_of_every_word() {
+        alone(|gpu| {
+            for first in (0..1u64 << 32).step_by(BLOCK) {
+                let words = Tensor::arange(gpu, first, first + BLOCK as u64, 1, U32).unwrap();
+                let back = (words.expr() | 0).bitcast(F32).bitcast(U32);
+                assert!(
+                    back.clone().eq(&words).all(0).run().unwrap().item::<bool>().unwrap(),
+                    "from {first}"
+                );
+                let ones = back.count_ones().run().unwrap().to_vec::<u8>().unwrap();
+                assert!(
+                    ones.into_iter().zip(first..).all(|(ones, word)| u32::from(ones) == word.count_ones())
+                );
+            }
+        });
+    }
+
+    #[test]
     #[ignore = "takes minutes on a GPU"]
     fn every_f32_input() {
         alone(|gpu| {
@@ -117,23 +136,34 @@ mod full {
             let chosen = std::env::var("WIDETILE_FUNCTIONS").ok();
             let is_chosen =
                 |name| chosen.as_ref().is_none_or(|names| names.split(',').any(|own| own == name));
-            let functions = Vec::from_iter(of_floats(1).filter(|function| is_chosen(function.name)));
+            // A function of two arguments has too many pairs, so each in turn is swept with the other held.
+            let atan2 = |real, formula| Function {
+                real: Some(real),
+                formula,
+                arity: 1,
+                ..*of_floats(2).find(|it| it.name == "atan2").unwrap()
+            };
+            let held = [
+                atan2(|y| y[0].atan2(-1.75), |y| y[0].clone().atan2(-1.75)),
+                atan2(|x| 1.75f64.atan2(x[0]), |x| Expr::from(1.75).atan2(&x[0])),
+            ];
+            let functions = Vec::from_iter(
+                of_floats(1)
+                    .map(|function| function as &Function)
+                    .chain(&held)
+                    .filter(|function| is_chosen(function.name)),
+            );
             assert!(!functions.is_empty(), "WIDETILE_FUNCTIONS names no function of one float");
             for function in functions {
                 let mut worst = [0f64; 2];
                 for first in (0..1u64 << 32).step_by(BLOCK) {
                     let bits = Tensor::arange(gpu, first, first + BLOCK as u64, 1, U32).unwrap();
-                    let pages = bits.buffers().unwrap().pages;
-                    let len = BLOCK / pages.len();
-                    for (page, found) in pages.iter().zip(found.chunks_mut(len)) {
-                        let x = Tensor::from_buffer(gpu, page, 0, &[len], &[1], F32).unwrap();
-                        (function.formula)(&[Expr::from(x)])
-                            .cast(F32)
-                            .run()
-                            .unwrap()
-                            .read_into(found)
-                            .unwrap();
-                    }
+                    (function.formula)(&[bits.expr().bitcast(F32)])
+                        .cast(F32)
+                        .run()
+                        .unwrap()
+                        .read_into(&mut found)
+                        .unwrap();
                     std::thread::scope(|scope| {
                         let parts = found.chunks(share).zip((first..).step_by(share));
                         let checks = parts

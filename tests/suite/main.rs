@@ -1,6 +1,7 @@
 //! The library as a user sees it. One binary, so that all tests share their pipelines.
 
 mod accuracy;
+mod bits;
 mod buffers;
 mod casts;
 mod display;
@@ -14,6 +15,8 @@ mod fused_matmul;
 mod gpt2;
 mod habits;
 mod index;
+mod lookups;
+mod loops;
 mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -27,6 +30,8 @@ mod reliability;
 mod saving;
 mod scan;
 mod scatter;
+mod search;
+mod several_results;
 mod size;
 mod sort;
 mod split_matmul;

@@ -85,15 +85,22 @@ fn offsets(index: u32) -> Offsets { return offsets_along(Offsets(), index, 0u, p
 //% include "common/store"
 //% endif
 //% endfor
+//% if operands | selectattr("name", "eq", "report") | list
+//% include "common/report"
+//% endif
 //% if "f32" in kinds
 //% include "formula/arithmetic"
 //% endif
 //% if has_float_functions
 //% include "formula/floats"
 //% include "formula/transcendental"
+//% include "formula/trigonometric"
 //% endif
 //% if classes | reject("eq", "f32") | list
 //% include "formula/integers"
+//% endif
+//% if formulas | selectattr("checks") | list
+//% include "formula/checks"
 //% endif
 //% for f in formulas
 //% include "formula/fused"

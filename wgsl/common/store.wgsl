@@ -1,5 +1,6 @@
 // The stores of operand `o`. There are no bounds checks here, so the kernel must predicate each store.
 //% set x = o.name
+//% set cells = o.buffer ~ "_cells"
 
 fn {{ x }}_encode(value: {{ x }}_Value) -> Raw {
 //% if o.dtype
@@ -20,16 +21,19 @@ fn {{ x }}_store(at: u32, value: {{ x }}_Value) {
         // Other threads may own the rest of this word.
         let shift = index * size % 4u * 8u;
         let mask = select(0xffffu, 0xffu, size == 1u) << shift;
-        atomicAnd(&{{ x }}_cells[word], ~mask);
-        atomicOr(&{{ x }}_cells[word], (raw.x << shift) & mask);
+        atomicAnd(&{{ cells }}[word], ~mask);
+        atomicOr(&{{ cells }}[word], (raw.x << shift) & mask);
         return;
     }
-    atomicStore(&{{ x }}_cells[word], raw.x);
+    atomicStore(&{{ cells }}[word], raw.x);
     if size == 8u {
-        atomicStore(&{{ x }}_cells[word + 1u], raw.y);
+        atomicStore(&{{ cells }}[word + 1u], raw.y);
     }
+//% elif o.size == 8 and o.cell == "word"
+    {{ cells }}[2u * index] = raw.x;
+    {{ cells }}[2u * index + 1u] = raw.y;
 //% else
-    {{ x }}_cells[index] = {{ {"half": "u16(raw.x)", "word": "raw.x", "pair": "raw"}[o.cell] }};
+    {{ cells }}[index] = {{ {"half": "u16(raw.x)", "word": "raw.x", "pair": "raw"}[o.cell] }};
 //% endif
 }
 
@@ -60,7 +64,7 @@ fn {{ x }}_words(values: {{ x }}_Values) -> {{ x }}_Fetched {
 fn {{ x }}_store_words(at: u32, words: {{ x }}_Fetched) {
     let first = (params.{{ x }}_origin + at) / {{ o.lanes }}u * {{ o.words // o.cell_words }}u;
 //% for c in range(o.words // o.cell_words)
-    {{ x }}_cells[first + {{ c }}u] = {{ ["u32", "vec2", "", "vec4"][o.cell_words - 1] }}(
+    {{ cells }}[first + {{ c }}u] = {{ ["u32", "vec2", "", "vec4"][o.cell_words - 1] }}(
         {% for w in range(o.cell_words) %}words[{{ c * o.cell_words + w }}], {% endfor %}
     );
 //% endfor

@@ -1,6 +1,6 @@
 // A vectorised elementwise map. Each of 256 threads takes UNROLL vectors of LANES elements along the innermost axis.
 // The host guarantees that LANES divides that axis, and that the output's vectors are aligned. With a LANES of 1
-// this serves any layout.
+// this serves any layout. A formula's results after its first go to `dst1` and on, which follow the inputs in `Offsets`.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 
@@ -17,11 +17,26 @@
     }
     // All loads come first, since the compiler cannot move one above a store that might alias it.
 //% for u in range(UNROLL)
-    let results{{ u }} = formula_values(formula_fetch(at{{ u }}, strides));
+    let fetched{{ u }} = formula_fetch(at{{ u }}, strides);
+//% endfor
+//% for u in range(UNROLL)
+//% if formula.checks
+    live_lanes = select(0u, ~0u, item{{ u }} < params.items);
+//% endif
+//% if formula.loops
+    // A thread without work must not run a loop on whatever it read.
+    if item{{ u }} >= params.items {
+        return;
+    }
+//% endif
+    let results{{ u }} = formula_values(fetched{{ u }});
 //% endfor
 //% for u in range(UNROLL)
     if item{{ u }} < params.items {
-        dst_store_vector(at{{ u }}{{ pick[0] }}, strides{{ pick[0] }}, results{{ u }});
+//% for r in range(formula.results | length)
+//% set own = pick[formula.inputs | length + r if r else 0]
+        dst{{ r or "" }}_store_vector(at{{ u }}{{ own }}, strides{{ own }}, results{{ u }}{{ ".r" ~ r if formula.results | length > 1 else "" }});
+//% endfor
     }
 //% endfor
 //% endcall

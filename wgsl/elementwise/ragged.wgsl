@@ -86,6 +86,9 @@ fn advance(cursor: Cursor) -> Cursor {
     // This input is constant along a row, and a vector touches at most two rows, so two loads serve.
     let {{ o.name }}_ends = array({{ o.name }}_load(lane_at[0]{{ o.pick }}), {{ o.name }}_load(lane_at[LANES - 1u]{{ o.pick }}));
 //% endfor
+//% if formula.checks
+    live_lanes = lanes_below(end) & ~lanes_below(begin);
+//% endif
     var words = dst_words(formula_of_vectors(
 //% for o in formula.inputs
 //% if o.invariant

@@ -93,6 +93,10 @@ fn shr_{{ c }}(a: {{ T }}, count: {{ T }}) -> {{ T }} {
     return shifted_down_{{ k }}(a ^ fill, count) ^ fill;
 }
 
+// The position in an axis of `len`, where a negative index counts from the end.
+fn from_start_{{ c }}(index: {{ T }}, len: {{ T }}) -> {{ T }} { return add_{{ k }}(index, select({{ T }}(), len, is_minus_{{ c }}(index))); }
+fn count_ones_{{ c }}(a: {{ T }}) -> u32 { return {{ "dot(countOneBits(a), vec2(1u))" if k == "u64" else "countOneBits(a)" }}; }
+
 fn add_scaled_{{ c }}(a: {{ T }}, b: {{ T }}, factor: {{ T }}) -> {{ T }} { return add_{{ k }}(a, mul_{{ k }}(b, factor)); }
 fn neg_{{ c }}(a: {{ T }}) -> {{ T }} { return sub_{{ k }}({{ T }}(), a); }
 fn abs_{{ c }}(a: {{ T }}) -> {{ T }} { return select(a, neg_{{ c }}(a), is_minus_{{ c }}(a)); }

@@ -39,11 +39,13 @@ fn twos_in(x: f32, factor: f32) -> Twos {
 // x - twos·ln 2, but for the second part of ln 2. This is exact.
 fn less_twos(x: f32, twos: Twos) -> f32 { return opaque(fma(twos.real, -LN2_HIGH, x)); }
 
-// e^(high + low), for a sum within 120 of zero.
-fn exp_of_sum(high: f32, low: f32) -> f32 {
+// 2^boost·e^(high + low), for a sum within 120 of zero.
+fn boosted_exp_of_sum(high: f32, low: f32, boost: i32) -> f32 {
     let twos = twos_in(high + low, LOG2_E);
-    return scaled(1f + expm1_near_zero(less_twos(high, twos) + fma(twos.real, -LN2_LOW, low), 1f), twos.whole);
+    return scaled(1f + expm1_near_zero(less_twos(high, twos) + fma(twos.real, -LN2_LOW, low), 1f), twos.whole + boost);
 }
+
+fn exp_of_sum(high: f32, low: f32) -> f32 { return boosted_exp_of_sum(high, low, 0); }
 
 fn exp_f32(x: f32) -> f32 { return replaced(exp_of_sum(clamp(x, -110f, 90f), 0f), has_nan_bits(x), bits_of(x)); }
 
@@ -78,8 +80,23 @@ fn sigmoid_f32(x: f32) -> f32 {
     return replaced(over_one_plus(select(1f, small, is_negative(x)), small), has_nan_bits(x), bits_of(x));
 }
 
-// The logarithm of a finite magnitude other than zero, as a sum. Its first two terms are exact.
-fn log_terms(parts: Parts) -> vec3<f32> {
+// The sigmoid is built 2^32 too large below zero, since it may be subnormal where the product is not.
+fn silu_f32(x: f32) -> f32 {
+    let size = from_bits(min(magnitude_bits(x), bits_of(115f)));
+    let boosted = opaque(boosted_exp_of_sum(-size, 0f, 32));
+    let sigmoid = over_one_plus(select(1f, boosted, is_negative(x)), mul_f32(boosted, 0x1p-32f));
+    let product = mul_f32(replaced(x, is_negative(x), bits_of(size)), sigmoid);
+    return replaced(with_sign_of(mul_f32(product, select(1f, 0x1p-32f, is_negative(x))), x), has_nan_bits(x), bits_of(x));
+}
+
+// A finite magnitude other than zero as 2^twos·(1 + near), where ln(1 + near) is near + curve·near².
+struct Logarithm {
+    twos: f32,
+    near: f32,
+    curve: f32,
+}
+
+fn reduced_logarithm(parts: Parts) -> Logarithm {
     let is_high = parts.fraction > 1.4142135f;
     let twos = f32(parts.exponent + i32(is_high));
     let near = opaque(parts.fraction * select(1f, 0.5f, is_high) - 1f);
@@ -91,71 +108,44 @@ fn log_terms(parts: Parts) -> vec3<f32> {
     p = fma(p, near, 0.20002072f);
     p = fma(p, near, -0.2500001f);
     p = fma(p, near, 0.33333313f);
-    p = fma(p, near, -0.5f);
-    return vec3(opaque(twos * LN2_HIGH), near, opaque(fma(p, near * near, twos * LN2_LOW)));
+    return Logarithm(twos, near, fma(p, near, -0.5f));
+}
+
+// The natural logarithm as a sum. Its first two terms are exact.
+fn log_terms(parts: Parts) -> vec3<f32> {
+    let own = reduced_logarithm(parts);
+    return vec3(opaque(own.twos * LN2_HIGH), own.near, opaque(fma(own.curve, own.near * own.near, own.twos * LN2_LOW)));
+}
+
+// `logarithm`, unless x is zero, negative, infinite or NaN.
+fn with_log_specials(x: f32, logarithm: f32) -> f32 {
+    let at_zero = select(nan_bits(), SIGN_BIT | infinity_bits(), magnitude_bits(x) == 0u);
+    let special = select(at_zero, infinity_bits(), bits_of(x) == infinity_bits());
+    return replaced(logarithm, !is_between(bits_of(x), 1u, infinity_bits()), special);
 }
 
 // ln x + extra, where `extra` is small.
 fn log_plus(x: f32, extra: f32) -> f32 {
     let terms = log_terms(parts_of(x));
-    let at_zero = select(nan_bits(), SIGN_BIT | infinity_bits(), magnitude_bits(x) == 0u);
-    let special = select(at_zero, infinity_bits(), bits_of(x) == infinity_bits());
-    return replaced(terms.x + opaque(terms.y + (terms.z + extra)), !is_between(bits_of(x), 1u, infinity_bits()), special);
+    return with_log_specials(x, terms.x + opaque(terms.y + (terms.z + extra)));
 }
 
+// The logarithm to another base, from those of 2 and of e in two parts each. The small terms are summed first, so a
+// whole result comes out exactly.
+fn log_to_base(x: f32, of_two: vec2<f32>, of_e: vec2<f32>) -> f32 {
+    let own = reduced_logarithm(parts_of(x));
+    let small = opaque(fma(own.curve * of_e.x, own.near * own.near, fma(own.near, of_e.y, own.twos * of_two.y)));
+    return with_log_specials(x, opaque(own.twos * of_two.x) + opaque(fma(own.near, of_e.x, small)));
+}
+
+fn log2_f32(x: f32) -> f32 { return log_to_base(x, vec2(1f, 0f), vec2(LOG2_E, 1.925963e-8f)); }
+fn log10_f32(x: f32) -> f32 { return log_to_base(x, vec2(0x1.344p-2f, 4.605039e-6f), vec2(0.4342945f, -1.010305e-8f)); }
 fn log_f32(x: f32) -> f32 { return log_plus(x, 0f); }
 
 fn log1p_f32(x: f32) -> f32 {
     let sum = opaque(1f + x);
     let lost = x - opaque(sum - 1f);
     return replaced(log_plus(sum, lost / clamp(sum, 0x1p-30f, 0x1p120f)), magnitude_bits(x) < TINY_BITS, bits_of(x));
-}
-
-// An angle as whole quarter turns, of which only the lowest two bits count, and up to π/4 either way.
-struct Angle {
-    quarters: u32,
-    rest: f32,
-}
-
-// `turn` is a fraction of a full turn in 64 bits, the low word first.
-fn angle_of_turn(turn: vec2<u32>) -> Angle {
-    let rest = fma(f32(turn.x), 0x1p-30f, f32(i32(turn.y << 2u)));
-    return Angle((turn.y + 0x20000000u) >> 30u, opaque(rest * (1.5707963267948966 * 0x1p-32)));
-}
-
-fn angle_of(magnitude: u32) -> Angle {
-    // Under 4,096, the products with the first two parts of π/2 are exact.
-    if magnitude < 0x45800000u {
-        let quarters = round(from_bits(magnitude) * 0.63661975f);
-        let rest = opaque(fma(quarters, -0x1.fb4p-12f, opaque(fma(quarters, -0x1.92p0f, from_bits(magnitude)))));
-        return Angle(u32(quarters), fma(quarters, -7.54979e-8f, rest));
-    }
-    // Payne and Hanek's way: only 64 binary digits of 2/π bear on the fraction of a turn.
-    var words = array(0u, 0xa2f9836eu, 0x4e441529u, 0xfc2757d1u, 0xf534ddc0u, 0xdb629599u, 0x3c439041u);
-    let first = (magnitude >> 23u) - 120u;
-    let near = vec3(words[first / 32u + 2u], words[first / 32u + 1u], words[first / 32u]);
-    let window = (near.yz << vec2(first % 32u)) | ((near.xy >> vec2(1u)) >> vec2(31u - first % 32u));
-    let digits = digits_of(magnitude);
-    return angle_of_turn(vec2(digits * window.x, high_product(digits, window.x) + digits * window.y));
-}
-
-fn sine_of(angle: Angle) -> f32 {
-    let square = angle.rest * angle.rest;
-    let odd = fma(fma(fma(-0.00019507846f, square, 0.008332106f), square, -0.16666654f) * square, angle.rest, angle.rest);
-    let even = fma(fma(fma(fma(2.4431201e-5f, square, -0.0013887304f), square, 0.041666646f), square, -0.5f), square, 1f);
-    return from_bits(bits_of(select(odd, even, (angle.quarters & 1u) != 0u)) ^ ((angle.quarters & 2u) << 30u));
-}
-
-fn cosine_of(angle: Angle) -> f32 { return sine_of(Angle(angle.quarters + 1u, angle.rest)); }
-
-fn sin_f32(x: f32) -> f32 {
-    let magnitude = magnitude_bits(x);
-    let size = replaced(sine_of(angle_of(magnitude)), magnitude < TINY_BITS, magnitude);
-    return replaced(from_bits(bits_of(size) ^ sign_bit_of(x)), magnitude >= infinity_bits(), nan_bits());
-}
-
-fn cos_f32(x: f32) -> f32 {
-    return replaced(cosine_of(angle_of(magnitude_bits(x))), magnitude_bits(x) >= infinity_bits(), nan_bits());
 }
 
 // For |x| up to 1.

@@ -12,15 +12,11 @@ fn is_outside(index: vec2<u32>) -> bool {
     return select(counted.y > params.len_high, counted.x >= params.len_low, counted.y == params.len_high);
 }
 
-// With CHECKS, reports an out-of-range `index` to the host. Only the first thread to set the flag writes its own.
+// With CHECKS, reports an out-of-range `index` to the host.
 fn check(index: vec2<u32>) {
 //% if CHECKS
-    let flag = params.report_origin;
-    if is_outside(index) && atomicLoad(&report_cells[flag]) == 0u {
-        if atomicExchange(&report_cells[flag], 1u) == 0u {
-            atomicStore(&report_cells[flag + 2u], index.x);
-            atomicStore(&report_cells[flag + 3u], index.y);
-        }
+    if is_outside(index) {
+        report_bad_index(bad_index(index, axis_len(), params.sign_bit != 0u));
     }
 //% endif
 }

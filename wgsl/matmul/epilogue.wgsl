@@ -12,6 +12,9 @@ fn store_results(block: Block, row: u32, col: u32, spacing: u32, sums: array<Acc
     let strides = moved(Offsets(), spacing, params.axes[1].strides);
     // A sum starts from +0. Fast math may drop that start, and leave -0 where every product is -0.
     let start = {{ "opaque(0f)" if accumulator == "f32" else "ZERO" }};
+//% if epilogue.checks
+    live_lanes = 0u{% for i in range(dst.lanes) %} | (u32(col + {{ i }}u * spacing < params.cols) << {{ i }}u){% endfor %};
+//% endif
     let results = epilogue_values(array({% for i in range(dst.lanes) %}plus(start, sums[{{ i }}]), {% endfor %}), epilogue_fetch(corner, strides));
     let at = corner{{ pick[0] }};
 //% if TAILS

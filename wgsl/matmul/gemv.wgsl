@@ -14,12 +14,18 @@ alias Sums = array<array<Acc, COLS>, ROWS>;
 
 var<workgroup> partial: array<Acc, COLS * 256u>;
 
-// Adds the first `terms` of one read, from term `k`.
-fn add_terms(sums: ptr<function, Sums>, a_corner: a_Cursor, b_corner: b_Cursor, k: u32, terms: u32) {
+// Adds the first `terms` of one read, from term `k`. `lines` has the rows and the columns that remain from the corner.
+fn add_terms(sums: ptr<function, Sums>, lines: vec2<u32>, a_corner: a_Cursor, b_corner: b_Cursor, k: u32, terms: u32) {
 //% for n in range(COLS if b.along_k else 1)
+//% if b.formula.checks
+    live_lanes = {{ "select(0u, lanes_below(terms), " ~ n ~ "u < lines.y)" if b.along_k else "lanes_below(lines.y)" }};
+//% endif
     let b{{ n }} = b_decode(b_fetch(b_moved(b_corner, {{ n }}u, k), 1u));
 //% endfor
 //% for m in range(ROWS)
+//% if a.formula.checks
+    live_lanes = select(0u, lanes_below(terms), {{ m }}u < lines.x);
+//% endif
     let a{{ m }} = a_decode(a_fetch(a_moved(a_corner, {{ m }}u, k), 1u));
 //% for j in range(a.lanes)
     if {{ j }}u < terms {
@@ -46,6 +52,7 @@ fn add_terms(sums: ptr<function, Sums>, a_corner: a_Cursor, b_corner: b_Cursor, 
     let depth = select(0u, block.depth, item < params.items);
     let a_corner = a_moved(a_start(block), block.row * ROWS, 0u);
     let b_corner = b_moved(b_start(block), block.col * COLS, 0u);
+    let lines = vec2(params.rows - block.row * ROWS, params.cols - block.col * COLS);
 
     var sums = Sums();
     let step = params.team * TERMS;
@@ -53,12 +60,12 @@ fn add_terms(sums: ptr<function, Sums>, a_corner: a_Cursor, b_corner: b_Cursor, 
 //% if UNROLL * a.lanes > 1
     for (; k + (UNROLL - 1u) * step + TERMS <= depth; k += UNROLL * step) {
 //% for u in range(UNROLL)
-        add_terms(&sums, a_corner, b_corner, k + {{ u }}u * step, TERMS);
+        add_terms(&sums, lines, a_corner, b_corner, k + {{ u }}u * step, TERMS);
 //% endfor
     }
 //% endif
     for (; k < depth; k += step) {
-        add_terms(&sums, a_corner, b_corner, k, {{ "depth - k" if a.lanes > 1 else "1u" }});
+        add_terms(&sums, lines, a_corner, b_corner, k, {{ "depth - k" if a.lanes > 1 else "1u" }});
     }
 
 //% for m in range(ROWS)

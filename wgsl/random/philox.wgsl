@@ -34,6 +34,7 @@ fn draws(words: vec4<u32>) -> vec4<f32> { return vec4<f32>(words >> vec4(32u - D
 //% else
 //% include "formula/floats"
 //% include "formula/transcendental"
+//% include "formula/trigonometric"
 
 // The Box-Muller transform. The lowest bit is set, so that the logarithm is never taken of zero.
 fn normal_pair(words: vec2<u32>) -> vec2<f32> {

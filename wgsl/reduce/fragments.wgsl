@@ -142,6 +142,9 @@ fn thread_reduce(elements: Fragment) -> State {
 //% endif
 
 fn elements_of(fetched: prologue_Fetched, cursor: Cursor) -> array<Element, LANES> {
+//% if prologue.checks
+    live_lanes = select(0u, 0u{% for j in range(LANES) %} | (u32(is_valid(cursor, {{ j }}u)) << {{ j }}u){% endfor %}, cursor.row_len != 0u);
+//% endif
     let values = prologue_values(fetched);
     return array(
 //% for j in range(LANES)

@@ -4,11 +4,11 @@ use smallvec::SmallVec;
 
 use super::map::Map;
 use super::staged_transpose::staged_pieces;
-use crate::formula::{Feed, Formula, Part, Parts, Room};
-use crate::kernel::{Place, Recorder};
-use crate::layout::{Access, Domain};
+use crate::Result;
+use crate::formula::{Formula, Parts, Room};
+use crate::kernel::{Place, Recorder, SharedBindings};
+use crate::layout::Domain;
 use crate::plan::{Space, fits, split};
-use crate::{DType, Result};
 
 /// `domain` has the access of `dst`, and then one for each of `inputs`.
 pub(crate) fn apply(
@@ -16,67 +16,75 @@ pub(crate) fn apply(
     formula: &Formula,
     dst: Place,
     inputs: &[Place],
-    mut domain: Domain,
+    domain: Domain,
 ) -> Result<()> {
-    domain.simplify(0);
-    let places = std::iter::once(&dst).chain(inputs);
-    let spaces: SmallVec<[Space; 4]> = places.map(|place| place.space(&recorder.profile)).collect();
-    let (map, is_one_piece) = (Map::new(formula, dst, inputs), fits(&domain, &spaces));
-    if !is_one_piece {
-        if let Some(pieces) = staged_pieces(&domain, &spaces) {
-            recorder.admit_count(pieces)?;
-            return map.record_staged(recorder, domain, &spaces);
-        }
-        recorder.admit(split(domain.clone(), &spaces))?;
-    }
-
-    let is_in_place = |(place, access): &(&Place, &Access)| {
-        (place.buffer, place.dtype.size(), *access) == (dst.buffer, dst.dtype.size(), &domain.accesses[0])
-    };
-    let room = Room::new(&recorder.profile, domain.rank());
-    // An input that is the output is read through the output's binding.
-    let unbound = inputs.iter().zip(&domain.accesses[1..]).filter(is_in_place).count();
-    if room.with_more_inputs(unbound).holds(formula.steps.iter()) {
-        return match map.row_groups(recorder, &domain) {
-            Some(groups) => map.record_replicated(recorder, &groups),
-            None => map.record(recorder, domain, (!is_one_piece).then_some(&spaces)),
-        };
-    }
-    Parts::of(formula, room, inputs, &domain).record(recorder, dst, inputs, &domain)
+    Map::new(formula, dst, inputs).apply(recorder, domain)
 }
 
-impl Parts {
-    fn record(&self, recorder: &Recorder, dst: Place, inputs: &[Place], domain: &Domain) -> Result<()> {
-        let pieces =
-            domain.elements().saturating_mul(self.scratch_bytes).div_ceil(recorder.profile.scratch());
-        recorder.admit_count(pieces.saturating_mul(self.parts.len() as u64))?;
-        self.record_piece(recorder, dst, inputs, domain)
+impl Map<'_> {
+    pub fn apply(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
+        domain.simplify(0);
+        let (formula, profile) = (self.fused.formula, &recorder.profile);
+        let spaces: SmallVec<[Space; 4]> = self.places().map(|place| place.space(profile)).collect();
+        let is_one_piece = fits(&domain, &spaces);
+        if !is_one_piece {
+            if let (Some(pieces), []) = (staged_pieces(&domain, &spaces), self.more_outputs) {
+                recorder.admit_count(pieces)?;
+                return self.record_staged(recorder, domain, &spaces);
+            }
+            recorder.admit(split(domain.clone(), &spaces))?;
+        }
+
+        let room = Room::new(profile, domain.rank());
+        let bound_inputs =
+            || (1..=self.fused.inputs.len()).filter(|&operand| !self.is_in_place(&domain, operand));
+        if room.holds_elementwise(formula, bound_inputs().count() + self.more_outputs.len()) {
+            return match self.row_groups(recorder, &domain) {
+                Some(groups) => self.record_replicated(recorder, &groups),
+                None => self.record(recorder, domain, (!is_one_piece).then_some(&spaces)),
+            };
+        }
+
+        // Views of one tensor can share a binding, but only a single piece shows which lie close enough.
+        let sharing =
+            Vec::from_iter(self.fused.inputs.iter().map(|&place| Place { shares_binding: true, ..place }));
+        let is_repeated =
+            |input: usize| sharing[..input].iter().any(|other| other.buffer == sharing[input].buffer);
+        if !is_one_piece && (0..sharing.len()).any(is_repeated) {
+            return split(domain, &spaces).try_for_each(|piece| self.apply(recorder, piece.domain));
+        }
+        let shared = Map { more_outputs: self.more_outputs, ..Map::new(formula, self.dst, &sharing) };
+        if is_one_piece && room.holds_elementwise(formula, shared.bindings(recorder, &domain) - 1) {
+            return shared.launch_piece(recorder, domain);
+        }
+        let mut bindings = SharedBindings::default();
+        let hosts =
+            (1..).zip(&sharing).map(|(operand, &place)| bindings.plan(profile, place, &domain, operand));
+        self.record_parts(
+            recorder,
+            &Parts::of(formula, room, hosts.collect(), self.fused.inputs, &domain),
+            &domain,
+        )
     }
 
-    /// Runs all the parts on one piece before the next, so that scratch is needed for just one.
-    fn record_piece(&self, recorder: &Recorder, dst: Place, inputs: &[Place], domain: &Domain) -> Result<()> {
-        let outermost = (0..domain.rank()).find(|&axis| domain.shape[axis] > 1);
-        if !recorder.has_scratch_for(domain.elements().saturating_mul(self.scratch_bytes), DType::U8)
-            && let Some(halves) = domain.halves(outermost.into_iter())
-        {
-            return halves.iter().try_for_each(|half| self.record_piece(recorder, dst, inputs, half));
-        }
-        let dense = Access::dense(&domain.shape, |_| true);
-        let mut stored = Vec::<Place>::new();
-        for (index, Part { formula, feeds }) in self.parts.iter().enumerate() {
-            let (dst, access) = match index + 1 == self.parts.len() {
-                true => (dst, &domain.accesses[0]),
-                false => (recorder.scratch(domain.elements(), formula.result_kind()), &dense),
-            };
-            let source = |feed: &Feed| match *feed {
-                Feed::Input(input) => (inputs[input], domain.accesses[input + 1].clone()),
-                Feed::Part(part) => (stored[part], dense.clone()),
-            };
-            let (inputs, accesses): (Vec<_>, Vec<_>) = feeds.iter().map(source).unzip();
-            let own = Domain::new(&domain.shape, std::iter::once(access.clone()).chain(accesses));
-            apply(recorder, formula, dst, &inputs, own)?;
-            stored.push(dst);
-        }
-        Ok(())
+    /// Whether this input is an output too, and so is read through that output's binding.
+    fn is_in_place(&self, domain: &Domain, operand: usize) -> bool {
+        let input = self.fused.inputs[operand - 1];
+        self.outputs().any(|(output, place)| {
+            (place.buffer, place.dtype.size()) == (input.buffer, input.dtype.size())
+                && domain.accesses[output] == domain.accesses[operand]
+        })
+    }
+
+    /// How many bindings its operands take in a single piece.
+    fn bindings(&self, recorder: &Recorder, domain: &Domain) -> usize {
+        let inputs = (1..)
+            .zip(self.fused.inputs.iter().copied())
+            .filter(|&(operand, _)| !self.is_in_place(domain, operand));
+        let mut shared = SharedBindings::default();
+        let is_host = |&(operand, place): &(usize, Place)| {
+            shared.plan(&recorder.profile, place, domain, operand) == operand
+        };
+        self.outputs().chain(inputs).filter(is_host).count()
     }
 }

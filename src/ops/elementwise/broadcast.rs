@@ -30,6 +30,9 @@ impl Map<'_> {
     pub(super) fn shared_input(&self, recorder: &Recorder, domain: &Domain) -> Option<usize> {
         let (inner, lanes) = (domain.rank() - 1, self.lanes());
         let places = <&[_; 2]>::try_from(self.fused.inputs).ok().filter(|_| inner > 0)?;
+        if !self.more_outputs.is_empty() || self.fused.formula.has_lookups() {
+            return None;
+        }
         let shared = (0..2).find(|&input| domain.stride(1 + input, 0) == 0)?;
         let moving = (1..domain.rank()).filter(|&axis| domain.stride(1 + shared, axis) != 0);
         let bytes =

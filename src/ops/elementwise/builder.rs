@@ -65,7 +65,7 @@ impl Elementwise {
     }
 
     dtype_method!();
-    run_methods!(|op, out| &op.lowered(out)?.as_op());
+    run_methods!(|op, out| &op.lowered(out)?.as_op::<1>());
 
     fn new(function: &'static Function, a: &Tensor, b: Operand) -> Self {
         Self { function, a: a.clone(), b, weight: None, alpha: None, dtype: None }

@@ -95,6 +95,19 @@ impl Tensor {
         run_one(&cast("cast", self, dtype))
     }
 
+    /// A row-major copy in new storage, whose elements have the same bits as a `dtype`.
+    /// [`view_dtype`](Self::view_dtype) does without the copy.
+    ///
+    /// # Errors
+    /// [`Error::DTypeSize`] unless the two dtypes have one size.
+    pub fn bitcast(&self, dtype: DType) -> Result<Self> {
+        let op = "bitcast";
+        if dtype.size() != self.dtype.size() {
+            return Err(Error::DTypeSize { op, from: self.dtype, to: dtype });
+        }
+        run_one(&cast(op, &self.view_dtype(dtype)?, dtype))
+    }
+
     /// Writes `src` into this view, broadcast to its shape and [cast](Self::cast) to its dtype.
     /// The two may overlap. As in NumPy, `src` may have more axes if the leading ones have length 1.
     ///

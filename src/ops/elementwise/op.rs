@@ -1,6 +1,7 @@
 //! A formula as an op, and each row of the formulas' table as a method of `Tensor`.
 
-use super::{apply, copy};
+use super::copy;
+use super::map::Map;
 use crate::formula::{Lowered, broadcast_together, function, one_step, with_table};
 use crate::kernel::{Recorder, View};
 use crate::run::{InPlace, Op, Record, operands, run_methods, run_one};
@@ -8,24 +9,34 @@ use crate::{Expr, Operand, Result, Tensor};
 
 /// # Running
 impl Expr {
-    run_methods!(|formula, out| &formula.lowered(out.map(Tensor::dtype))?.as_op());
+    run_methods!(|formula, out| &formula.lowered(out.map(Tensor::dtype).as_slice())?.as_op::<1>());
 }
 
-/// It has at least one tensor.
+/// It has at least one input.
 impl Lowered<'_> {
-    pub fn as_op(&self) -> Op<'_, 1, impl Record> {
-        let results = broadcast_together(&self.tensors, self.op).map(|shape| [(shape, self.dtype)]);
-        Op::new(self.op, self.tensors[0].gpu(), results, |recorder, [out]| self.record(recorder, out))
-            .reading(self.tensors.iter().copied(), InPlace::Safe)
-            .choosing(Some(self.dtype))
+    /// It has `N` results.
+    pub fn as_op<const N: usize>(&self) -> Op<'_, N, impl Record<N>> {
+        let shape = broadcast_together(&self.inputs, self.op);
+        let results = shape.map(|shape| std::array::from_fn(|result| (shape.clone(), self.dtypes[result])));
+        Op::new(self.op, self.inputs[0].tensor.gpu(), results, |recorder, outputs| {
+            self.record(recorder, outputs)
+        })
+        .reading_inputs(&self.inputs, InPlace::Safe)
+        .choosing(Some(self.dtype()))
     }
 
-    fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
-        let (domain, places) = operands(recorder, out, &self.tensors);
-        if self.formula.is_copy() && places[1].dtype == out.place.dtype {
-            return copy(recorder, out.place, places[1], domain);
+    fn record(&self, recorder: &Recorder, outputs: &[View]) -> Result<()> {
+        let (mut domain, mut places) = operands(recorder, &outputs[0], &self.inputs);
+        if self.formula.is_copy() && places[1].dtype == places[0].dtype {
+            return copy(recorder, places[0], places[1], domain);
         }
-        apply(recorder, &self.formula, out.place, &places[1..], domain)
+        for output in &outputs[1..] {
+            domain.accesses.push(output.access(output.shape()));
+            places.push(output.place);
+        }
+        let (first, others) = places.split_at_mut(1);
+        let stored = first.iter_mut().chain(&mut others[self.inputs.len()..]).map(|place| &mut place.dtype);
+        Map::of_operands(&self.formula.storing_bits(stored), &places).apply(recorder, domain)
     }
 }
 
@@ -51,7 +62,7 @@ macro_rules! methods {
         impl Tensor {$(
             $(#[$doc])*
             pub fn $name(&self $(, $argument: impl Into<Operand>)*) -> Result<Self> {
-                run_one(&one_step(function::$name, self, &[$($argument.into()),*], None)?.as_op())
+                run_one(&one_step(function::$name, self, &[$($argument.into()),*], None)?.as_op::<1>())
             }
         )*}
     };

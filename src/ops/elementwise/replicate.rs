@@ -30,6 +30,7 @@ impl Map<'_> {
         // Replicating takes up to two more dispatches, and about halves the time, so small work does not gain.
         let least_bytes = (3.0 * f64::from(profile.speeds().dispatch) * profile.speeds().memory.get()) as u64;
         if lanes == 1
+            || !self.more_outputs.is_empty()
             || recorder.spare_bytes < self.dst.bytes.saturating_add(2 * MAX_REPLICA_BYTES)
             || domain.elements().saturating_mul(2 * self.dst.dtype.bytes()) < least_bytes
             || profile.is_general(domain.elements() / MIN_REUSE, self.is_common())

@@ -43,6 +43,9 @@ enum Method {
 
 impl<'a> Map<'a> {
     pub(super) fn transpose(&self, recorder: &Recorder, domain: &Domain) -> Option<Transpose> {
+        if !self.more_outputs.is_empty() || self.fused.formula.has_checks() {
+            return None;
+        }
         let x = domain.rank() - 1;
         let is_read_along = |y| (1..domain.accesses.len()).any(|operand| is_transposed(domain, operand, y));
         let mut axes = (1..domain.accesses.len()).filter_map(|operand| domain.finest_axis(operand));

@@ -10,5 +10,5 @@ mod take;
 
 pub use compress::Compress;
 pub(super) use gather::{Outside, gather};
-pub(super) use pieces::{IndexParams, Indexed, IndexedParams, PieceParams, check_indices};
+pub(super) use pieces::{IndexParams, Indexed, IndexedParams, PieceParams};
 pub use take::Take;

@@ -7,8 +7,8 @@ use smallvec::SmallVec;
 
 use crate::kernel::{Binding, Count, Launch, Place, Recorder, Stride, View, Wide, fields};
 use crate::layout::{Access, Domain};
-use crate::plan::{IndexCheck, Space, fits, split};
-use crate::{DType, Error, Result, Tensor};
+use crate::plan::{Space, fits, split};
+use crate::{DType, Result};
 
 fields! {
     /// See `wgsl/common/piece.wgsl`.
@@ -131,26 +131,10 @@ impl IndexedPiece<'_> {
         /// A random access moves a whole sector. This is in the units of `Profile::pass_cost`.
         const ITEM_COST: u64 = 64;
         if self.work.checks {
-            check_indices(recorder, &mut launch, self.work.views[2].place, self.work.axis_len());
+            launch.bind(Binding::report(recorder.report(recorder.op)));
         }
         launch.walk(&self.domain, (0..=self.inner()).rev());
         launch.size(items.div_ceil(256 * per_thread), (items * ITEM_COST).max(8 * self.elements()));
         recorder.launch(launch)
-    }
-}
-
-/// Binds the slot in which the kernel reports an out-of-range index.
-pub(in crate::ops) fn check_indices(recorder: &Recorder, launch: &mut Launch, indices: Place, len: usize) {
-    let check = IndexCheck { len: len as u64, is_signed: indices.dtype.is_signed_integer() };
-    launch.bind(Binding::report(recorder.report(check)));
-}
-
-impl Tensor {
-    pub(in crate::ops) fn check_holds_indices(&self, op: &'static str) -> Result<()> {
-        let found = self.dtype;
-        if found.is_float() || found == DType::Bool {
-            return Err(Error::DTypeMismatch { op, expected: DType::I64, found, are_indices: true });
-        }
-        Ok(())
     }
 }

@@ -80,7 +80,7 @@ impl Take {
 
     fn results(&self, chosen: Option<DType>) -> Results {
         let (shape, dtype) = (self.shape()?, chosen.unwrap_or(self.x.dtype));
-        self.indices.check_holds_indices(self.name())?;
+        self.indices.dtype.check_holds_indices(self.name())?;
         dtype.accept(self.x.dtype, self.name())?;
         Ok([(shape, dtype)])
     }

@@ -111,6 +111,7 @@ impl Product<'_> {
             reuse: [reuse(A, across), reuse(B, down)],
             idle_instructions: 0,
             other_bindings: if unit.is_scaled() { 2 } else { 0 },
+            checks_operands: false,
         };
         self.record_unfused(recorder, demands)
     }

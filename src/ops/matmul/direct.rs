@@ -43,6 +43,7 @@ impl Product<'_> {
             reuse: [grid[1], grid[0]],
             idle_instructions: 0,
             other_bindings: tails.into(),
+            checks_operands: false,
         };
         if let Some(recorded) = self.record_unfused(recorder, demands) {
             return recorded;

@@ -149,6 +149,7 @@ impl Product<'_> {
             reuse: [if tile.is_general || self.lens()[1] <= MAX_GEMV_ROWS { 1 } else { col_blocks }, 1],
             idle_instructions: matrix.saturating_mul(b_bytes * IDLE_INSTRUCTIONS_PER_BYTE),
             other_bindings: 0,
+            checks_operands: true,
         };
         if let Some(recorded) = self.record_unfused(recorder, demands) {
             return recorded;

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::loader::{A, B, Loader};
 use super::product::Product;
 use super::{Matmul, OP};
-use crate::formula::{Formula, Lowered, Pending};
+use crate::formula::{Formula, Input, Lowered, Pending};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
 use crate::ops::elementwise::fill;
@@ -27,16 +27,16 @@ pub(crate) struct Multiplication<'a> {
 
 /// An operand. Most are tensors, which are spared the time that lowering takes.
 enum Source<'a> {
-    Tensor(&'a Tensor),
+    Tensor(Input<'a>),
     /// It gives the accumulator's type.
     Formula(Box<Lowered<'a>>),
 }
 
 impl<'a> Source<'a> {
-    fn tensors(&self) -> &[&'a Tensor] {
+    fn inputs(&self) -> &[Input<'a>] {
         match self {
-            Self::Tensor(tensor) => std::slice::from_ref(tensor),
-            Self::Formula(lowered) => &lowered.tensors,
+            Self::Tensor(input) => std::slice::from_ref(input),
+            Self::Formula(lowered) => &lowered.inputs,
         }
     }
 }
@@ -64,7 +64,7 @@ impl<'a> Argument<'a> {
 
     fn read_as(self, accumulator: DType) -> Result<Source<'a>> {
         Ok(match self {
-            Self::Tensor(tensor) => Source::Tensor(tensor),
+            Self::Tensor(tensor) => Source::Tensor(tensor.into()),
             Self::Formula(pending) => Source::Formula(pending.read_as(accumulator)?.into()),
         })
     }
@@ -81,13 +81,13 @@ impl Matmul {
         let result = self.dtype.or(out).unwrap_or(own);
         let summed = if self.then.is_some() { self.argument_dtype(own, result) } else { result };
         summed.accept(promoted, OP)?;
-        let check_broadcasts = |tensor: &Tensor, rule| match broadcast_shapes(tensor.shape(), &shape) {
+        let check_broadcasts = |own: &[usize], rule| match broadcast_shapes(own, &shape) {
             Some(both) if both == shape => Ok(()),
-            _ => Err(Error::shapes(OP, tensor.shape(), &shape, rule)),
+            _ => Err(Error::shapes(OP, own, &shape, rule)),
         };
         if let Some((c, _)) = &self.addend {
             summed.accept(c.dtype, OP)?;
-            check_broadcasts(c, "the addend must broadcast to the result")?;
+            check_broadcasts(c.shape(), "the addend must broadcast to the result")?;
         }
 
         let (accumulator, mut epilogue) = (summed.sum_accumulator(depth as u64), self.linear(summed, depth)?);
@@ -98,7 +98,7 @@ impl Matmul {
                 })
             })?;
             let rule = "the tensors of then() must broadcast to the result";
-            epilogue.tensors.iter().try_for_each(|tensor| check_broadcasts(tensor, rule))?;
+            epilogue.inputs.iter().try_for_each(|input| check_broadcasts(input.shape(), rule))?;
         }
         let (operands, are_vectors) = (
             [left.read_as(accumulator)?, right.read_as(accumulator)?],
@@ -137,7 +137,12 @@ impl Matmul {
             alpha = (if addend.is_some() { -1f32 } else { 1.0 }).to_bits().into();
         }
         let formula = Formula::linear(dtype.sum_accumulator(depth as u64), alpha, addend.map(|_| beta));
-        Ok(Lowered { op: OP, formula, tensors: addend.into_iter().collect(), dtype })
+        Ok(Lowered {
+            op: OP,
+            formula,
+            inputs: addend.into_iter().map(Input::from).collect(),
+            dtypes: [dtype].into(),
+        })
     }
 
     pub(super) fn resized(&self, trial: &Trial) -> Result<Self> {
@@ -194,7 +199,7 @@ fn integer_result(dtypes: [DType; 2], promoted: DType, depth: usize) -> DType {
 impl Multiplication<'_> {
     /// The box [batch…, M, N, K], with the accesses of the output and then of each input.
     fn domain(&self, out: &View) -> Domain {
-        let later = self.epilogue.tensors.iter().map(|tensor| tensor.access(&self.shape));
+        let later = self.epilogue.inputs.iter().map(|input| input.access(&self.shape));
         let mut domain = Domain::new(&self.shape, [out.access(&self.shape)].into_iter().chain(later));
         for side in [B, A].into_iter().filter(|&side| self.are_vectors[side]) {
             domain.insert(domain.rank() + side - 1);
@@ -211,8 +216,8 @@ impl Multiplication<'_> {
             } else {
                 [domain.shape[m + side], self.depth]
             });
-            for tensor in self.operands[side].tensors() {
-                let mut access = tensor.access(&shape);
+            for input in self.operands[side].inputs() {
+                let mut access = input.access(&shape);
                 if is_transposed {
                     access.strides.swap(m, n);
                 }
@@ -226,22 +231,22 @@ impl Multiplication<'_> {
 
     fn loader(&self, side: usize) -> Loader<'_> {
         let Source::Formula(lowered) = &self.operands[side] else { return Loader::Dense };
-        let (Lowered { formula, tensors, dtype, .. }, kind) = (&**lowered, self.accumulator);
+        let (formula, dtype, kind) = (&lowered.formula, lowered.dtype(), self.accumulator);
         if formula.is_copy() {
             return Loader::Dense;
         }
         let holds_kind = dtype.is_float() == kind.is_float() && dtype.size() <= kind.size();
         Loader::Formula {
             formula,
-            inputs: tensors.len(),
-            dtype: if holds_kind { *dtype } else { kind },
+            inputs: lowered.inputs.len(),
+            dtype: if holds_kind { dtype } else { kind },
             most_stored: 0,
         }
     }
 
     pub(super) fn product(&self, recorder: &Recorder, out: &View) -> Product<'_> {
-        let tensors = self.operand_tensors().chain(self.epilogue.tensors.iter().copied());
-        let inputs = tensors.map(|input| input.place(recorder));
+        let inputs = self.operands.iter().flat_map(Source::inputs).chain(&self.epilogue.inputs);
+        let inputs = inputs.map(|input| input.place(recorder));
         Product {
             places: SmallVec::from_iter([out.place].into_iter().chain(inputs)),
             domain: self.domain(out),
@@ -254,19 +259,16 @@ impl Multiplication<'_> {
     }
 
     pub(super) fn gpu(&self) -> &Gpu {
-        self.operands[A].tensors()[0].gpu()
-    }
-
-    fn operand_tensors(&self) -> impl Iterator<Item = &Tensor> {
-        self.operands.iter().flat_map(Source::tensors).map(|tensor| &**tensor)
+        self.operands[A].inputs()[0].tensor.gpu()
     }
 
     pub fn as_op(&self) -> Op<'_, 1, impl Record> {
-        let results = Ok([(self.shape.clone(), self.epilogue.dtype)]);
+        let results = Ok([(self.shape.clone(), self.epilogue.dtype())]);
         Op::new(OP, self.gpu(), results, |recorder, [out]| self.record(recorder, out))
-            .reading(self.operand_tensors(), InPlace::Unsafe)
-            .reading(self.epilogue.tensors.iter().copied(), InPlace::Safe)
-            .choosing(Some(self.epilogue.dtype))
+            .reading_inputs(self.operands[A].inputs(), InPlace::Unsafe)
+            .reading_inputs(self.operands[B].inputs(), InPlace::Unsafe)
+            .reading_inputs(&self.epilogue.inputs, InPlace::Safe)
+            .choosing(Some(self.epilogue.dtype()))
     }
 
     fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {

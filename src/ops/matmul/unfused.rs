@@ -27,6 +27,8 @@ pub(super) struct Demands {
     pub idle_instructions: u64,
     /// Its bindings beside the output and the formulas' inputs.
     pub other_bindings: usize,
+    /// Whether it knows which of the elements that it loads exist, and so can check a formula's indices.
+    pub checks_operands: bool,
 }
 
 impl Product<'_> {
@@ -74,7 +76,9 @@ impl Product<'_> {
         let is_unfit = |&site: &usize| {
             formulas[site].is_some_and(|formula| {
                 demands.copies[site] > formula.most_copies(false)
-                    || (site != EPILOGUE && is_slow(site, formula))
+                    || (site != EPILOGUE
+                        && (is_slow(site, formula)
+                            || (formula.formula.has_checks() && !demands.checks_operands)))
             })
         };
         let site = [A, B, EPILOGUE]

@@ -2,7 +2,7 @@
 
 use super::Normalize;
 use super::passes::Passes;
-use crate::formula::{Formula, Lowered};
+use crate::formula::{Formula, Input, Lowered};
 use crate::kernel::Source;
 use crate::ops::reduce::{Monoid, Rule};
 use crate::run::{InPlace, Op, Record, operands};
@@ -32,16 +32,16 @@ impl Normalize {
             }
         }
         let monoid = Monoid::new(rule, own, DType::F32);
-        let Lowered { formula, mut tensors, .. } = pending.read_as(DType::F32)?;
-        let inputs = tensors.len();
-        tensors.extend(options.into_iter().flatten());
-        let read = tensors.clone();
-        let op = Op::new(op, read[0].gpu(), Ok([(shape, dtype)]), move |recorder, [out]| {
-            let (domain, places) = operands(recorder, out, &tensors);
+        let Lowered { formula, inputs: mut all, .. } = pending.read_as(DType::F32)?;
+        let inputs = all.len();
+        all.extend(options.into_iter().flatten().map(Input::from));
+        let read = all.clone();
+        let op = Op::new(op, read[0].tensor.gpu(), Ok([(shape, dtype)]), move |recorder, [out]| {
+            let (domain, places) = operands(recorder, out, &all);
             Passes { monoid, prologue: &formula, epilogue: &self.epilogue(), places: &places, inputs }
                 .record(recorder, domain, axes)
         });
-        Ok(op.reading(read, InPlace::Safe).choosing(Some(dtype)))
+        Ok(op.reading_inputs(&read, InPlace::Safe).choosing(Some(dtype)))
     }
 
     /// Gives a result from an element, its line's statistics, and the weight and the bias.

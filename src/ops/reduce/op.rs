@@ -5,12 +5,12 @@ use smallvec::SmallVec;
 use super::Reduce;
 use super::fold::Fold;
 use super::monoid::{Monoid, Rule, writing_as};
-use crate::formula::Lowered;
+use crate::formula::{Input, Lowered};
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::{AxisSet, Domain, Shape, elements};
 use crate::ops::elementwise::fill;
 use crate::run::{InPlace, Op, Record};
-use crate::{DType, Error, Result, Scalar, Tensor};
+use crate::{DType, Error, Result, Scalar};
 
 impl Rule {
     /// The dtype that it gives unless another is chosen.
@@ -94,7 +94,7 @@ impl Reduce {
         let mut input = pending.read_as(if subtracts_first { element } else { monoid.kind })?;
         if subtracts_first {
             input.formula = input.formula.less_itself(element);
-            input.tensors.extend(input.tensors.clone());
+            input.inputs.extend(input.inputs.clone());
         }
         if monoid.input.is_float() && !input.formula.is_copy() {
             // A formula's floats are not rounded, and so may lie outside their dtype's range.
@@ -110,9 +110,9 @@ impl Reduction<'_> {
             if self.axes.contains(axis) { self.keeps_dims.then_some(1) } else { Some(len) }
         };
         let results = Ok([(self.shape.iter().enumerate().filter_map(len).collect(), self.dtype)]);
-        let (name, tensors) = (self.monoid.rule.name(), &self.input.tensors);
-        Op::new(name, tensors[0].gpu(), results, |recorder, [out]| self.record(recorder, out))
-            .reading(tensors.iter().copied(), InPlace::Unsafe)
+        let (name, inputs) = (self.monoid.rule.name(), &self.input.inputs);
+        Op::new(name, inputs[0].tensor.gpu(), results, |recorder, [out]| self.record(recorder, out))
+            .reading_inputs(inputs, InPlace::Unsafe)
             .choosing(Some(self.dtype))
     }
 
@@ -135,17 +135,17 @@ impl Reduction<'_> {
         if !self.keeps_dims {
             reduced().for_each(|axis| dst.strides.insert(axis, 0));
         }
-        let tensors = &self.input.tensors;
-        let access = |(index, tensor): (usize, &&Tensor)| {
-            let mut access = tensor.access(&self.shape);
-            if self.subtracts_first && index >= tensors.len() / 2 {
+        let inputs = &self.input.inputs;
+        let access = |(index, input): (usize, &Input)| {
+            let mut access = input.access(&self.shape);
+            if self.subtracts_first && index >= inputs.len() / 2 {
                 reduced().for_each(|axis| access.strides[axis] = 0);
             }
             access
         };
-        let accesses = std::iter::once(dst).chain(tensors.iter().enumerate().map(access));
-        let inputs: SmallVec<[Place; 3]> = tensors.iter().map(|tensor| tensor.place(recorder)).collect();
+        let accesses = std::iter::once(dst).chain(inputs.iter().enumerate().map(access));
+        let places: SmallVec<[Place; 3]> = inputs.iter().map(|input| input.place(recorder)).collect();
         let domain = Domain::new(&self.shape, accesses);
-        Fold::new(self.monoid, &self.input.formula, &inputs, out.place).record(recorder, domain, self.axes)
+        Fold::new(self.monoid, &self.input.formula, &places, out.place).record(recorder, domain, self.axes)
     }
 }

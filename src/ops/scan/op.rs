@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::Scan;
 use super::passes::Lines;
-use crate::formula::broadcast_together;
+use crate::formula::{Input, broadcast_together};
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::Domain;
 use crate::ops::elementwise::{copy_view, through_temporary};
@@ -89,7 +89,10 @@ impl Scan {
 
     fn results(&self, chosen: Option<DType>) -> Results {
         let (op, mut input) = (self.name(), self.x.dtype);
-        let shape = broadcast_together(&self.arguments(), op)?;
+        let shape = broadcast_together(
+            &SmallVec::<[Input; 2]>::from_iter(self.arguments().into_iter().map(Input::from)),
+            op,
+        )?;
         self.axis(&shape)?;
         if let Some(terms) = &self.terms {
             if let Some(dtype) = [input, terms.dtype].into_iter().find(|dtype| !dtype.is_float()) {

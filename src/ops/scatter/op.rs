@@ -127,7 +127,7 @@ impl Scatter {
     fn results(&self, chosen: Option<DType>) -> Results {
         let (op, target) = (self.name(), &self.target);
         let (axis, indices) = self.broadcast_indices()?;
-        self.indices.check_holds_indices(op)?;
+        self.indices.dtype.check_holds_indices(op)?;
         match self.values.tensor() {
             Ok(values) => self.check_values(values, axis, &indices.shape)?,
             Err(scalar) => self.scalar_bits(scalar).map(drop)?,

@@ -7,7 +7,7 @@ use crate::formula::Formula;
 use crate::kernel::{Binding, Count, Launch, Recorder, Source, View, kernel};
 use crate::layout::{Domain, Shape};
 use crate::ops::elementwise::{apply, fill};
-use crate::ops::index::{IndexParams, Outside, check_indices, gather};
+use crate::ops::index::{IndexParams, Outside, gather};
 use crate::ops::reduce::Rule;
 use crate::ops::scan::scan_in_place;
 use crate::ops::sort::{Order, Sorting};
@@ -70,7 +70,7 @@ impl Put<'_> {
             launch.bind(Binding::output("dst", keys.place, domain, 0));
             launch.bind(Binding::input("indices", indices.place, domain, 1));
             if self.checks {
-                check_indices(recorder, &mut launch, indices.place, len);
+                launch.bind(Binding::report(recorder.report(recorder.op)));
             }
             launch.walk(domain, (0..domain.rank()).rev());
             launch.size(items.div_ceil(256), 16 * items);

@@ -1,7 +1,5 @@
 //! The public sorts.
 
-use std::sync::Arc;
-
 use super::order::Order;
 use super::sorting::Sorting;
 use crate::kernel::{Recorder, View};
@@ -9,7 +7,7 @@ use crate::run::{
     Explanation, InPlace, Op, Pipelines, Record, Results, Targets, Trial, explain, planning_methods, run,
     run_into, run_one,
 };
-use crate::{DType, Error, Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 /// A stable sort along one axis, with options. It gives the values, and their indices as i64.
 ///
@@ -17,7 +15,7 @@ use crate::{DType, Error, Result, Tensor};
 /// 0, and every value keeps its bits. `docs/reliability.md` has the scratch that it takes.
 ///
 /// # Errors
-/// Running it gives [`Error::Axis`] for an axis that does not exist, and [`Error::OutOfRange`] if the axis
+/// Running it gives [`Error::Axis`](crate::Error::Axis) for an axis that does not exist, and [`Error::OutOfRange`](crate::Error::OutOfRange) if the axis
 /// is shorter than what [`first`](Self::first) asks for.
 ///
 /// ```
@@ -59,7 +57,7 @@ impl Sort {
     /// Queues the op, and returns the values and the indices as new row-major tensors.
     ///
     /// # Errors
-    /// Those of the op, and [`Error::OutOfMemory`].
+    /// Those of the op, and [`Error::OutOfMemory`](crate::Error::OutOfMemory).
     pub fn run(&self) -> Result<(Tensor, Tensor)> {
         run(&self.as_op()).map(Into::into)
     }
@@ -68,32 +66,24 @@ impl Sort {
     /// the input, which counts as read first.
     ///
     /// # Errors
-    /// Those of the op, [`Error::ShapeMismatch`] or [`Error::DTypeMismatch`] for other views,
-    /// [`Error::SelfOverlap`] for a broadcast one, and [`Error::OutputsOverlap`].
+    /// Those of the op, [`Error::ShapeMismatch`](crate::Error::ShapeMismatch) or [`Error::DTypeMismatch`](crate::Error::DTypeMismatch) for other views,
+    /// [`Error::SelfOverlap`](crate::Error::SelfOverlap) for a broadcast one, and [`Error::OutputsOverlap`](crate::Error::OutputsOverlap).
     pub fn run_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
-        run_into(&self.as_op(), self.disjoint([values, indices])?)
+        run_into(&self.as_op(), [values, indices])
     }
 
     planning_methods!(values, indices);
 
     fn plan_only(&self, targets: Targets<2>, wanted: Pipelines) -> Result<Explanation> {
-        explain(&self.as_op(), targets.map(|targets| self.disjoint(targets)).transpose()?, wanted)
+        explain(&self.as_op(), targets, wanted)
     }
 
     pub(crate) fn plan_in(&self, trial: &Trial, targets: Targets<2>) -> Result<()> {
         let own = Self { x: trial.broadcast(&self.x)?, ..*self };
         let op = own.as_op();
-        trial.plan(&op, targets.map(|targets| self.disjoint(targets)).transpose()?)?;
+        trial.plan(&op, targets)?;
         let (None, Some(input)) = (targets, trial.input_to_write(&op)) else { return Ok(()) };
         trial.plan_in_place(&op, &input)
-    }
-
-    fn disjoint<'a>(&self, [values, indices]: [&'a Tensor; 2]) -> Result<[&'a Tensor; 2]> {
-        let sizes = [values, indices].map(|output| output.dtype.bytes());
-        if Arc::ptr_eq(&values.storage, &indices.storage) && values.layout.may_meet(&indices.layout, sizes) {
-            return Err(Error::OutputsOverlap { op: self.name });
-        }
-        Ok([values, indices])
     }
 
     fn record_into(&self, recorder: &Recorder, values: Option<&View>, indices: Option<&View>) -> Result<()> {

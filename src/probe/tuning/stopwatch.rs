@@ -78,12 +78,12 @@ impl<'a> Stopwatch<'a> {
     /// The nanoseconds that one more dispatch adds. A whole call would count its planning too.
     pub fn time_dispatch(&self) -> Result<f64> {
         let sum = self.random(&[1 << 18], DType::F32)?.expr() + 1;
-        let add = sum.lowered(None)?;
+        let add = sum.lowered(&[])?;
         // With a pass cost of 1, each workgroup has a dispatch to itself.
         let recorder =
             || Recorder::new(self.op, Profile { pass_cost: 1, ..self.profile.clone() }, self.known);
         let counting = recorder();
-        record(&add.as_op(), &counting, None)?;
+        record(&add.as_op::<1>(), &counting, None)?;
         let dispatches = counting.finish().commands.iter().map(|command| command.groups).sum::<u32>();
         Ok(self.time(|| run_untested(&add.as_op(), recorder()))? / f64::from(dispatches))
     }

@@ -92,3 +92,8 @@ pub async fn another_devices_queue_is_refused() {
     let ((adapter, device, _), (_, _, queue)) = (request_device().await, request_device().await);
     assert_refused!(Gpu::from_wgpu(&adapter, device, queue), ForeignQueue);
 }
+
+pub async fn check_bad_index_in_a_formula(draw: &mut crate::Draw) {
+    crate::gathers_and_loops::check_bad_index(draw.gpu(), draw).await;
+    assert!(matches!(draw.gpu().sync_async().await, Err(Error::Index { .. })));
+}

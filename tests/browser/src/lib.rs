@@ -12,7 +12,7 @@ mod support;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
-use crate::properties::{elementwise, formula, fused_matmul, generators, index, matmul, reduce, scan, sort};
+use crate::properties::{elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, reduce, scan, sort};
 use crate::support::devices;
 use crate::support::draw::Draw;
 
@@ -58,6 +58,11 @@ cases! {
         elementwise::check_integer_ties,
         formula::check_formula,
         fused_matmul::check_any_fused_product,
+        gathers_and_loops::check_lookup,
+        gathers_and_loops::check_loop,
+        gathers_and_loops::check_long_loop,
+        gathers_and_loops::check_several_results,
+        faults::check_bad_index_in_a_formula,
         generators::check_random,
         generators::check_arange,
         index::check_take,
@@ -70,6 +75,7 @@ cases! {
         reduce::check_normalisation,
         scan::check_scan,
         sort::check_sort,
+        sort::check_search,
     ],
     single: [
         size::first_small_scans,

@@ -7,6 +7,7 @@ use widetile::DType::{self, *};
 use widetile::Expr;
 
 use super::Target;
+use super::gathers_and_loops::{lookup, loop_result};
 use crate::support::assert_refused;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::functions::{FUNCTIONS, Function};
@@ -238,7 +239,7 @@ pub fn leaf(draw: &mut Draw, shape: &[usize], full: &[usize], usual: DType) -> (
     (Node::given(placed.tensor.expr(), dtype, shape, array.spread(full)), placed)
 }
 
-/// `first`, and exact steps after it: so many that each take a new tensor, and so many that take none.
+/// `first`, and exact steps after it: so many that each take a new tensor, lookup or loop, and so many that take none.
 pub fn chain(
     draw: &mut Draw,
     first: Node,
@@ -250,7 +251,11 @@ pub fn chain(
     while tensors + steps > 0 {
         let fresh = (draw.rng.usize(..tensors + steps) < tensors).then(|| {
             let shape = draw.within(full);
-            leaf(draw, &shape, full, usual).0
+            match draw.rng.u32(..12) {
+                0 | 1 => lookup(draw, full, usual, false),
+                2 => loop_result(draw, full, usual),
+                _ => leaf(draw, &shape, full, usual).0,
+            }
         });
         *(if fresh.is_some() { &mut tensors } else { &mut steps }) -= 1;
         let node = grow(draw, &nodes, fresh.as_ref(), full.iter().product(), None);

@@ -5,6 +5,7 @@
 pub mod elementwise;
 pub mod formula;
 pub mod fused_matmul;
+pub mod gathers_and_loops;
 pub mod generators;
 pub mod index;
 pub mod matmul;

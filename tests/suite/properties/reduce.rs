@@ -30,16 +30,22 @@ fn axes(draw: &mut Draw, shape: &[usize]) -> (Vec<usize>, Vec<isize>) {
     (axes, named)
 }
 
-/// `x`, or sometimes `x` plus others that broadcast to it, which may be more than a kernel can bind.
+/// `x`, or sometimes `x` plus tensors and lookups that broadcast to it, which may be more than a kernel can bind.
 /// Its values are those of a formula: integers wrap, and floats stay in f32.
 fn input(draw: &mut Draw, mut x: Array) -> (Placed, Expr, Array) {
     let placed = draw.place(&x);
     let mut formula = placed.tensor.expr();
     for _ in 0..draw.pick(&[0, 0, 0, 0, 1, 1, 2, 8]) {
-        let shape = draw.within(&x.shape);
-        let other = Array::from_fn(&shape, x.dtype, |_| draw.number(x.dtype, DType::F32));
-        formula = formula + draw.place(&other).tensor;
-        for (value, term) in x.values.iter_mut().zip(other.spread(&x.shape)) {
+        let (other, terms) = if draw.one_in(3) {
+            let found = super::gathers_and_loops::lookup(draw, &x.shape, x.dtype, false);
+            (found.expr, found.values)
+        } else {
+            let shape = draw.within(&x.shape);
+            let other = Array::from_fn(&shape, x.dtype, |_| draw.number(x.dtype, DType::F32));
+            (draw.place(&other).tensor.expr(), other.spread(&x.shape))
+        };
+        formula = formula + other;
+        for (value, term) in x.values.iter_mut().zip(terms) {
             *value = match term {
                 Number::Real(term) => Number::Real(value.real() + term).cast(DType::F32),
                 Number::Whole(term) => Number::Whole(value.whole() + term).cast(x.dtype),

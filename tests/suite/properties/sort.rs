@@ -1,10 +1,10 @@
-use widetile::DType::I64;
+use widetile::DType::{F32, I64};
 use widetile::ops::Sort;
 
 use super::Target;
 use crate::support::draw::{Draw, for_seeds};
 use crate::support::indexing::{argsort, exactly, take_along};
-use crate::support::numbers::Number;
+use crate::support::numbers::{Expected, Number};
 use crate::support::reference::Array;
 
 #[test]
@@ -58,4 +58,30 @@ pub async fn check_sort(draw: &mut Draw) {
     let (found, indices) = op.run().unwrap();
     Target::New(None).check(Ok(Some(indices)), shape, I64, &exactly(&order)).await;
     Target::New(None).check(Ok(Some(found)), shape, dtype, &values).await;
+}
+
+#[test]
+fn searches() {
+    for_seeds(12, check_search);
+}
+
+pub async fn check_search(draw: &mut Draw) {
+    let (shape, dtype, len) = (draw.shape(), draw.dtype(), draw.edge(257) * draw.pick(&[0, 1, 1, 1, 40]));
+    let (x, other) = (draw.array(&[len], dtype, F32), draw.dtype_near(dtype));
+    let sorted = take_along(&x, 0, &argsort(&x, 0, false, len));
+    let mut values = draw.array(&shape, other, F32);
+    for value in values.values.iter_mut().step_by(3).filter(|_| len > 0) {
+        *value = draw.pick(&sorted.values).cast(other);
+    }
+    let ([edges, placed], is_right) =
+        ([&sorted, &values].map(|array| draw.place(array).tensor), draw.rng.bool());
+    let count = |value: &Number| {
+        let key = |number: &Number| if number.real().is_nan() { (1, 0.0) } else { (0, number.real()) };
+        let is_before = |edge: &Number| key(edge) < key(value) || (is_right && key(edge) == key(value));
+        Expected::exactly(Number::Whole(sorted.values.partition_point(is_before) as i128))
+    };
+    let made = if is_right { edges.search_sorted_right(&placed) } else { edges.search_sorted(&placed) };
+    Target::New(None)
+        .check(made.map(Some), &shape, I64, &Vec::from_iter(values.values.iter().map(count)))
+        .await;
 }

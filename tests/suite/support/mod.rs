@@ -52,6 +52,11 @@ pub fn kernels(explanation: Result<widetile::ops::Explanation>) -> Vec<String> {
     explanation.unwrap().kernels.into_iter().map(|kernel| kernel.name).collect()
 }
 
+/// How many dispatches a call would take.
+pub fn dispatches(explanation: Result<widetile::ops::Explanation>) -> u64 {
+    explanation.unwrap().kernels.iter().map(|kernel| kernel.dispatches).sum()
+}
+
 /// Whether a product of these dtypes has cooperative matrices that passed their self-test on `gpu`.
 pub fn has_matrices(gpu: &Gpu, dtypes: [DType; 2]) -> bool {
     // A browser has none, and refuses this call.
