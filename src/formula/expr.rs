@@ -17,6 +17,9 @@ use crate::{DType, Result, Scalar, Tensor};
 /// `mul` that ends in [`run_into`](Self::run_into), which is exact until it is stored. Floats stay in f32 from
 /// step to step, and are rounded only at a [`cast`](Self::cast), at a comparison and at the end.
 ///
+/// A formula can also gather with [`Tensor::at`], loop with [`repeat`](Self::repeat), and run beside others in
+/// [`Formulas`](crate::ops::Formulas).
+///
 /// Clones are cheap, and a part that is cloned is still computed once. Scalars travel as data, so a new
 /// value builds no new pipeline. The operators are `+ - * / & | ^ << >>`, and unary `-` and `!`. A scalar on
 /// their left is an `f32`, an `i64` or a `bool`.
