@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use foldhash::{HashMap, HashSet};
 
-use super::part::{Feed, Part, PartBuilder, Sink, Slot};
+use super::part::{Feed, Part, PartBuilder, Sink, SpillSlot};
 use super::room::{Footprint, MAX_INSTRUCTIONS, MAX_THREAD_WORK, Room};
 use super::steps::Formula;
 use crate::DType;
@@ -58,8 +58,8 @@ pub(super) struct Cutter<'a> {
     /// For each step, the last that uses it.
     last_use: Vec<usize>,
     /// The slot of each value that is spilled now.
-    pub slots: HashMap<usize, Slot>,
-    free_slots: Vec<Slot>,
+    pub slots: HashMap<usize, SpillSlot>,
+    free_slots: Vec<SpillSlot>,
     /// How many slots there are of 4 bytes, and of 8.
     slot_counts: [u32; 2],
     parts: Vec<Part>,
@@ -122,7 +122,7 @@ impl<'a> Cutter<'a> {
             let first = (0..steps.start).rev().take_while(is_variable).last().unwrap_or(steps.start);
             let whole = Unit::Steps {
                 steps: first..steps.end,
-                loop_work: limit * self.whole.pass_work(steps.clone()),
+                loop_work: limit * self.whole.iteration_work(steps.clone()),
             };
             let mut alone = Tally::default();
             self.add(&mut alone, &whole);
@@ -212,23 +212,23 @@ impl<'a> Cutter<'a> {
         self.parts.push(part);
     }
 
-    /// A part that updates the loop's variables in their slots, and runs many times. Each run is as many passes as a
-    /// thread may make, or a single pass if one kernel cannot hold even that. An element that has stopped stays as it is.
+    /// A part that updates the loop's variables in their slots, and runs many times. Each run is as many iterations as a
+    /// thread may make, or a single iteration if one kernel cannot hold even that. An element that has stopped stays as it is.
     fn add_long_loop(&mut self, steps: Range<usize>, limit: u64) {
-        let most = (MAX_THREAD_WORK / self.whole.pass_work(steps.clone())).max(1);
+        let most = (MAX_THREAD_WORK / self.whole.iteration_work(steps.clone())).max(1);
         let fits = |part: &Part| {
             let binding =
                 |feed: &Feed| if let Feed::Input(input) = *feed { Some(self.bindings[input]) } else { None };
-            let tables = HashSet::from_iter(part.feeds.iter().filter_map(binding)).len();
-            self.room.with_instructions(MAX_INSTRUCTIONS).holds_elementwise(&part.formula, tables)
+            let input_bindings = HashSet::from_iter(part.feeds.iter().filter_map(binding)).len();
+            self.room.with_instructions(MAX_INSTRUCTIONS).holds_elementwise(&part.formula, input_bindings)
         };
-        let resumed = |passes: u64, runs: u64| Part {
+        let resumed = |iterations: u64, runs: u64| Part {
             runs,
-            ..PartBuilder::new(self).resumed_loop(steps.clone(), passes)
+            ..PartBuilder::new(self).resumed_loop(steps.clone(), iterations)
         };
         let parts = match resumed(most, limit / most) {
             whole if fits(&whole) => vec![whole, resumed(limit % most, (limit % most).min(1))],
-            _ => vec![Part { runs: limit, ..PartBuilder::new(self).single_pass(steps.clone()) }],
+            _ => vec![Part { runs: limit, ..PartBuilder::new(self).single_iteration(steps.clone()) }],
         };
         self.parts.extend(parts.into_iter().filter(|part| part.runs > 0));
         self.free_slots_before(steps.end);
@@ -240,13 +240,13 @@ impl<'a> Cutter<'a> {
         self.free_slots.sort_unstable();
     }
 
-    fn spill(&mut self, step: usize) -> Slot {
+    fn spill(&mut self, step: usize) -> SpillSlot {
         let is_wide = self.whole.steps[step].kind == DType::U64;
         let slot = match self.free_slots.iter().position(|slot| slot.is_wide == is_wide) {
             Some(free) => self.free_slots.remove(free),
             None => {
                 let count = &mut self.slot_counts[usize::from(is_wide)];
-                Slot { is_wide, index: std::mem::replace(count, *count + 1) }
+                SpillSlot { is_wide, index: std::mem::replace(count, *count + 1) }
             }
         };
         self.slots.insert(step, slot);

@@ -168,9 +168,18 @@ impl Expr {
 
     /// The same bits as a `dtype` of the same size, as by [`Tensor::bitcast`]. A float is first rounded to its own dtype.
     pub fn bitcast(self, dtype: DType) -> Self {
-        match self.as_tensor() {
-            // A 16-bit NaN would not keep its bits on the way through f32.
-            Some(tensor) if tensor.dtype.size() == dtype.size() => Tensor { dtype, ..tensor.clone() }.into(),
+        // A 16-bit NaN would not keep its bits on the way through f32, so it is read as `dtype` to begin with.
+        let view = |tensor: &Tensor| {
+            (tensor.dtype.size() == dtype.size()).then(|| Tensor { dtype, ..tensor.clone() })
+        };
+        match &self.0 {
+            Tree::Leaf(Leaf::Tensor(tensor)) if let Some(view) = view(tensor) => view.into(),
+            Tree::Node(node)
+                if let Operation::Lookup { table, has_fill: false } = &node.operation
+                    && let Some(view) = view(table) =>
+            {
+                view.at(node.arguments.iter().cloned().map(Self))
+            }
             _ => Self::node(Operation::Bitcast(dtype), [self]),
         }
     }
@@ -190,7 +199,14 @@ impl Expr {
 
     /// The formula that has each of `formulas` as a result.
     pub(crate) fn together(formulas: impl IntoIterator<Item = Self>) -> Self {
-        Self::node(Operation::Results, formulas)
+        // A 16-bit float that is only copied goes as bits, as it would alone.
+        let as_bits = |formula: Self| match formula.as_tensor().map(Tensor::dtype) {
+            Some(dtype @ (DType::F16 | DType::BF16)) => {
+                Self::node(Operation::Bitcast(dtype), [formula.bitcast(DType::U16)])
+            }
+            _ => formula,
+        };
+        Self::node(Operation::Results, formulas.into_iter().map(as_bits))
     }
 
     /// The epilogue that is `earlier`, if there is one, and then `next`.

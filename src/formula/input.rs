@@ -6,7 +6,8 @@ use crate::{Error, Result, Tensor};
 
 pub(super) const BROADCAST_RULE: &str = "they must broadcast together";
 
-/// To a planner a table is a broadcast scalar, whose binding reaches further than that one element.
+/// A tensor, or one window of a table. A table is an operand whose strides are all 0, so that planners never cut it.
+/// Its binding also covers the `table_extent` elements that follow.
 #[derive(Clone, Copy)]
 pub(crate) struct Input<'a> {
     pub tensor: &'a Tensor,

@@ -334,7 +334,8 @@ impl<'a> Lowering<'a> {
         if from.size() != to.size() {
             return Err(Error::DTypeSize { op: "bitcast", from, to });
         }
-        let value = self.value(term, from)?;
+        // `storing_bits` may store this value directly, so it must not be an input that is read too late.
+        let value = self.value(term, from).map(|value| self.formula.copy(value))?;
         Ok(Term::exact(self.formula.push(Source::Through(from, to), &[value], to.accumulator()), to))
     }
 }

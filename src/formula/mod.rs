@@ -29,7 +29,7 @@ pub use expr::{Expr, Operand};
 pub(crate) use fused::Fused;
 pub(crate) use input::{Input, broadcast_together};
 pub(crate) use lower::{Lowered, Pending, one_step};
-pub(crate) use part::{Feed, Part, Sink, Slot};
+pub(crate) use part::{Feed, Part, Sink, SpillSlot};
 pub(crate) use parts::Parts;
 pub(crate) use room::Room;
 pub(crate) use rules::Function;

@@ -12,7 +12,7 @@ use crate::kernel::Source;
 
 /// A value in scratch for each element. Slots of 4 bytes and of 8 are numbered apart.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct Slot {
+pub(crate) struct SpillSlot {
     pub is_wide: bool,
     pub index: u32,
 }
@@ -22,7 +22,7 @@ pub(crate) struct Slot {
 pub(crate) enum Feed {
     /// This input of the whole formula.
     Input(usize),
-    Slot(Slot),
+    Slot(SpillSlot),
 }
 
 /// Where a result of a part goes.
@@ -30,7 +30,7 @@ pub(crate) enum Feed {
 pub(crate) enum Sink {
     /// This result of the whole formula.
     Result(usize),
-    Slot(Slot),
+    Slot(SpillSlot),
 }
 
 pub(crate) struct Part {
@@ -106,11 +106,11 @@ impl<'a> PartBuilder<'a> {
         Part { sinks, ..self.finish(values) }
     }
 
-    /// So many `passes` of the loop that has these `steps`, from the state in its slots.
-    pub fn resumed_loop(mut self, steps: Range<usize>, passes: u64) -> Part {
+    /// So many `iterations` of the loop that has these `steps`, from the state in its slots.
+    pub fn resumed_loop(mut self, steps: Range<usize>, iterations: u64) -> Part {
         let assignments = self.assignments(steps.clone());
         let starts = Vec::from_iter(assignments.iter().map(|&[variable, _]| self.value(variable)));
-        let limit = self.part.formula.scalar(passes, DType::U32);
+        let limit = self.part.formula.scalar(iterations, DType::U32);
         assignments.iter().zip(starts).for_each(|(&[variable, _], start)| self.push(variable, &[start]));
         self.push(steps.start, &[limit]);
         self.cutter.computed(steps.start + 1..steps.end).for_each(|step| self.compute(step));
@@ -118,8 +118,8 @@ impl<'a> PartBuilder<'a> {
         self.updating(&assignments, &values)
     }
 
-    /// One pass of the loop that has these `steps`, predicated and with no loop, so that it can be cut in its turn.
-    pub fn single_pass(mut self, steps: Range<usize>) -> Part {
+    /// One iteration of the loop that has these `steps`, predicated and with no loop, so that it can be cut in its turn.
+    pub fn single_iteration(mut self, steps: Range<usize>) -> Part {
         let select = |builder: &mut Self, arguments: [u32; 3]| {
             let kind = builder.part.formula.steps[arguments[1] as usize].kind;
             builder.part.formula.push(

@@ -89,9 +89,9 @@ pub(super) fn nodes_for_loop_bodies(nodes: &[&Node], op: &'static str) -> Result
             }
             _ => varies_with.extend(outermost.map(|id| (node.id(), id))),
         }
-        let is_own =
+        let must_wait =
             matches!(node.operation, Operation::Variable(..) | Operation::Lookup { has_fill: false, .. });
-        if is_own || node.inner_arguments().any(|argument| in_bodies.contains(&argument.id())) {
+        if must_wait || node.inner_arguments().any(|argument| in_bodies.contains(&argument.id())) {
             in_bodies.insert(node.id());
         }
     }

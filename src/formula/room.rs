@@ -9,12 +9,12 @@ use crate::kernel::{MAX_INPUTS, MAX_SCALAR_WORDS, Source, Step, most_axes};
 /// The most instructions in a kernel, counting each copy of its formula. Past this, the time to build one grows far
 /// faster than its length.
 pub(super) const MAX_INSTRUCTIONS: u32 = 3072;
-/// The most work that one thread does, in instructions. A workgroup then takes a sixteenth of the shortest pass.
+/// The most work that one thread does, in instructions. A workgroup then takes a sixteenth of the shortest GPU pass.
 pub(super) const MAX_THREAD_WORK: u64 = 1 << 22;
-/// What each pass of a loop counts as at least. lavapipe 22.3 silently ends a thread's loops once they have made
-/// 65,535 passes between them, and this keeps them under 53,000.
-const PASS_WORK: u64 = 80;
-/// Each function that has a loop of its own costs at least this, and makes at most one pass for every 4 instructions.
+/// What each iteration of a loop counts as at least. lavapipe 22.3 silently ends a thread's loops once they have made
+/// 65,535 iterations between them, and this keeps them under 53,000.
+const ITERATION_WORK: u64 = 80;
+/// Each function that has a loop of its own costs at least this, and makes at most one iteration for every 4 instructions.
 const MIN_LOOPING_COST: u32 = 140;
 /// A table of up to this many bytes stays in the cache.
 const CACHED_TABLE_BYTES: u64 = 1 << 20;
@@ -40,11 +40,11 @@ impl Formula {
         self.steps[steps].iter().map(work).sum()
     }
 
-    /// What one pass through the loop that has these `steps` counts as against `MAX_THREAD_WORK`.
-    pub(super) fn pass_work(&self, steps: Range<usize>) -> u64 {
+    /// What one iteration through the loop that has these `steps` counts as against `MAX_THREAD_WORK`.
+    pub(super) fn iteration_work(&self, steps: Range<usize>) -> u64 {
         let looping =
             self.steps[steps.clone()].iter().map(Step::cost).filter(|&cost| cost >= MIN_LOOPING_COST);
-        self.work_of(steps).max(PASS_WORK * u64::from(1 + looping.sum::<u32>() / 4))
+        self.work_of(steps).max(ITERATION_WORK * u64::from(1 + looping.sum::<u32>() / 4))
     }
 }
 
@@ -136,7 +136,8 @@ impl Room {
         let mut footprint = Footprint::default();
         formula.steps.iter().for_each(|step| footprint.add(step));
         footprint.operands += formula.more_results;
-        footprint.loop_work = formula.loops().map(|(steps, limit)| limit * formula.pass_work(steps)).sum();
+        footprint.loop_work =
+            formula.loops().map(|(steps, limit)| limit * formula.iteration_work(steps)).sum();
         self.admits(&Footprint { bindings, ..footprint })
     }
 

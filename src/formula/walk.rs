@@ -54,6 +54,7 @@ impl Needs {
         }
         for node in nodes.iter().rev() {
             let Self { own, exact } = needs.entry(node.id()).or_default().clone();
+            // A loop's later arguments are in its body, and so are those of a node that nothing outside needs.
             let starts = if let Operation::Repeat { .. } = node.operation {
                 node.arguments.len() / 2
             } else {
@@ -64,6 +65,7 @@ impl Needs {
                 let (need, is_in_body) =
                     (needs.entry(argument.id()).or_default(), nth >= starts || (!own && exact.is_empty()));
                 exact.iter().for_each(|&dtype| need.add(argument, Some(dtype)));
+                // A loop's body computes the nodes of `in_bodies` itself, and needs any other to be ready.
                 need.own |= if is_in_body { !in_bodies.contains(&argument.id()) } else { own };
             }
         }

@@ -29,7 +29,7 @@ impl<'a> Binding<'a> {
         let slot = Slot {
             name,
             role: Role::Input,
-            host: None,
+            owner: None,
             cell: Cell::Word,
             dtype: Some(place.dtype),
             kind: DType::U32,

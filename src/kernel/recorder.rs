@@ -28,6 +28,8 @@ pub(crate) type Recording = plan::Recording<Box<Kernel>, Arc<Storage>>;
 const WORDS_PER_OPERAND: usize = 16;
 /// The first buffers are found by linear search, which beats a hash map for the few that most calls have.
 const LINEAR_SEARCH_BUFFERS: usize = 32;
+/// The most launches in one call's repeated runs. They cost nothing to plan, and some minutes to queue.
+const MAX_REPEATED_LAUNCHES: u64 = 1 << 27;
 
 pub(crate) struct Recorder {
     /// The public name, for errors.
@@ -39,6 +41,8 @@ pub(crate) struct Recorder {
     pub spare_bytes: u64,
     /// How much of the `PLANNING_BUDGET` its launches have taken.
     spent: cell::Cell<u64>,
+    /// How many launches its repeated runs come to.
+    repeated: cell::Cell<u64>,
     known: Known,
     assumed: RefCell<Known>,
     recording: RefCell<Recording>,
@@ -57,9 +61,20 @@ struct Located<'a> {
 
 impl Recorder {
     pub fn new(op: &'static str, profile: Profile, known: Known) -> Self {
-        let (spent, assumed, recording, later_buffers) = Default::default();
+        let (spent, repeated, assumed, recording, later_buffers) = Default::default();
         let (most_launches, spare_bytes) = (MAX_PIECES, u64::MAX);
-        Self { op, profile, most_launches, spare_bytes, spent, known, assumed, recording, later_buffers }
+        Self {
+            op,
+            profile,
+            most_launches,
+            spare_bytes,
+            spent,
+            repeated,
+            known,
+            assumed,
+            recording,
+            later_buffers,
+        }
     }
 
     pub fn finish(self) -> Recording {
@@ -166,6 +181,23 @@ impl Recorder {
         len.saturating_mul(dtype.bytes()) <= self.profile.scratch()
     }
 
+    /// Has what `record` launches run so many `times` in a row. It must repeat nothing itself.
+    pub fn repeating(&self, times: u64, record: impl FnOnce() -> Result<()>) -> Result<()> {
+        let first = self.recording.borrow().commands.len();
+        record()?;
+        let recording = &mut *self.recording.borrow_mut();
+        if times > 1 {
+            let run = first..recording.commands.len();
+            self.repeated.set(self.repeated.get() + times * run.len() as u64);
+            recording.repeats.push((run, times));
+        }
+        if self.repeated.get() > MAX_REPEATED_LAUNCHES {
+            Err(self.too_many_pieces(MAX_REPEATED_LAUNCHES))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn launch(&self, mut launch: Launch) -> Result<()> {
         launch.kernel.variant.native_f16 = launch.converts_f16() && self.may_use(Feature::F16Conversions);
         if launch.kernel.variant.steps.iter().any(Step::is_check) {
@@ -218,10 +250,10 @@ impl Recorder {
             let in_place = (0..index)
                 .filter(is_written)
                 .find(|&output| is_input && this.is_in_place_of(&located[output]));
-            let host =
+            let owner =
                 in_place.unwrap_or_else(|| shared.join(&self.profile, this.place, &this.window, index));
             if (0..index).any(|other| is_written(&other)) {
-                if host == index && !self.profile.may_bind_twice {
+                if owner == index && !self.profile.may_bind_twice {
                     return Err(self.broke("a written buffer is bound twice only where that is allowed"));
                 }
                 if is_input {
@@ -231,12 +263,12 @@ impl Recorder {
             if let Some(output) = in_place {
                 slot.cell = slots[output].cell;
             }
-            slot.host = (host != index).then_some(host as u8);
+            slot.owner = (owner != index).then_some(owner as u8);
             slots.push(slot);
             located.push(this);
         }
-        for (host, window) in shared.windows() {
-            let is_member = |index: usize, slot: &Slot| slot.host.map_or(index, usize::from) == host;
+        for (owner, window) in shared.windows() {
+            let is_member = |index: usize, slot: &Slot| slot.owner.map_or(index, usize::from) == owner;
             let members = Vec::from_iter((0..slots.len()).filter(|&index| is_member(index, &slots[index])));
             let cell = Cell::serving(members.iter().map(|&member| slots[member].cell));
             for member in members {
@@ -272,7 +304,8 @@ impl Located<'_> {
         self.place.buffer == other.place.buffer && self.window.page == other.window.page
     }
 
-    /// Whether it is exactly that `output`, and so can be read through its binding. Places that share one need no more.
+    /// Whether it is exactly that `output`, and so can be read through its binding. An output that shares
+    /// its binding is left out, since its inputs share that too, wherever they lie.
     fn is_in_place_of(&self, output: &Self) -> bool {
         self.access == output.access
             && self.place.dtype.size() == output.place.dtype.size()

@@ -130,7 +130,7 @@ fn describe_operand(variant: &Variant, index: usize) -> Value {
         .find(|&input| input_name(input) == slot.name);
     context! {
         name => slot.name,
-        buffer => slot.host.map_or(slot.name, |host| variant.slots[usize::from(host)].name),
+        buffer => slot.owner.map_or(slot.name, |owner| variant.slots[usize::from(owner)].name),
         bound => slot.is_bound(),
         binding => variant.slots[..index].iter().filter(|slot| slot.is_bound()).count(),
         output => slot.role == Role::Output,

@@ -6,6 +6,7 @@
 use smallvec::SmallVec;
 
 use super::place::Place;
+use super::steps::MAX_INPUTS;
 use crate::device::Profile;
 use crate::layout::Domain;
 use crate::plan::Window;
@@ -19,7 +20,7 @@ struct SharedBinding {
     /// The window that holds all its operands.
     window: Window,
     /// The first of them.
-    host: usize,
+    owner: usize,
 }
 
 impl SharedBindings {
@@ -36,22 +37,22 @@ impl SharedBindings {
         if !place.shares_binding {
             return operand;
         }
-        for shared in
-            self.0.iter_mut().filter(|it| (it.buffer, it.window.page) == (place.buffer, window.page))
-        {
+        // A table may have thousands of windows, and no kernel has more bindings than this.
+        let recent = self.0.iter_mut().rev().take(MAX_INPUTS + 2);
+        for shared in recent.filter(|it| (it.buffer, it.window.page) == (place.buffer, window.page)) {
             let bytes = &mut shared.window.bytes;
             let both = bytes.start.min(window.bytes.start)..bytes.end.max(window.bytes.end);
             if both.end - both.start <= profile.window {
                 *bytes = both;
-                return shared.host;
+                return shared.owner;
             }
         }
-        self.0.push(SharedBinding { buffer: place.buffer, window: window.clone(), host: operand });
+        self.0.push(SharedBinding { buffer: place.buffer, window: window.clone(), owner: operand });
         operand
     }
 
     /// Each binding's first operand, and the window that holds them all.
     pub(super) fn windows(&self) -> impl Iterator<Item = (usize, &Window)> {
-        self.0.iter().map(|shared| (shared.host, &shared.window))
+        self.0.iter().map(|shared| (shared.owner, &shared.window))
     }
 }

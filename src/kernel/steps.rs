@@ -30,7 +30,8 @@ pub(crate) enum Source {
     Scalar,
     /// The argument, as it is at this point.
     Copy,
-    /// The argument, as it would be once stored as the first dtype and read back as the second, which has the same size.
+    /// The argument, as it would be once stored as the first dtype and read back as the second, which has the same
+    /// size. So it is a cast where the two are the same, and otherwise a bitcast.
     Through(DType, DType),
     /// The WGSL function `{name}_{class}`, which takes about `cost` instructions.
     Call {
@@ -46,7 +47,7 @@ pub(crate) enum Source {
     },
     /// A part of a loop's state, which starts as the argument.
     Variable,
-    /// The start of a loop. The argument is the most passes that it makes.
+    /// The start of a loop. The argument is the most iterations that it makes.
     Loop,
     /// Leaves the loop unless the argument is true.
     While,

@@ -50,8 +50,9 @@ impl Cell {
         }
     }
 
-    /// The widest cell for one binding of operands that would each take one of `cells`. Among several, no output is
-    /// narrower than a word.
+    /// The cell of a binding that operands share, which would each have taken one of `cells`. Wide accesses can be made
+    /// of narrow cells, so it is the narrowest. Half words serve only one another, and an input can do without them.
+    /// Outputs share only in scratch of whole words, where they are all atomic or none is.
     pub(super) fn serving(cells: impl Iterator<Item = Self> + Clone) -> Self {
         if cells.clone().all(|cell| cell == Self::Half) {
             return Self::Half;
@@ -75,7 +76,7 @@ pub(crate) struct Slot {
     pub name: &'static str,
     pub role: Role,
     /// The earlier slot whose binding it uses, if it has none of its own; see `kernel/sharing.rs`.
-    pub host: Option<u8>,
+    pub owner: Option<u8>,
     pub cell: Cell,
     /// `None` in a general kernel, which takes the dtype as data.
     pub dtype: Option<DType>,
@@ -92,7 +93,7 @@ pub(crate) struct Slot {
 
 impl Slot {
     pub fn is_bound(&self) -> bool {
-        self.host.is_none()
+        self.owner.is_none()
     }
 }
 

@@ -56,6 +56,8 @@ pub(crate) struct Recording<K, S> {
     pub kernels: SmallVec<[K; 2]>,
     pub buffers: SmallVec<[Buffer<S>; 4]>,
     pub commands: SmallVec<[Command; 1]>,
+    /// The runs of commands that are given more than once, in order, and how often each is. They do not nest.
+    pub repeats: Vec<(Range<usize>, u64)>,
     params: SmallVec<[u32; 32]>,
     operands: SmallVec<[Operand; 4]>,
 }
@@ -71,8 +73,8 @@ pub(crate) struct ScratchSlots {
 
 impl<K, S> Default for Recording<K, S> {
     fn default() -> Self {
-        let (kernels, buffers, commands, params, operands) = Default::default();
-        Self { kernels, buffers, commands, params, operands }
+        let (kernels, buffers, commands, repeats, params, operands) = Default::default();
+        Self { kernels, buffers, commands, repeats, params, operands }
     }
 }
 
@@ -88,6 +90,15 @@ impl<K, S> Recording<K, S> {
         self.operands.extend(operands.iter().cloned());
         let operands = last(self.operands.len(), operands.len());
         self.commands.push(Command { kernel, groups, cost, params, operands });
+    }
+
+    /// All the commands in order, as runs that are each given so many times in a row.
+    pub fn runs(&self) -> impl Iterator<Item = (&[Command], u64)> {
+        let (end, mut done) = (self.commands.len(), 0);
+        self.repeats.iter().cloned().chain([(end..end, 1)]).flat_map(move |(run, times)| {
+            let before = std::mem::replace(&mut done, run.end)..run.start;
+            [(&self.commands[before], 1), (&self.commands[run], times)]
+        })
     }
 
     pub fn params(&self, command: &Command) -> &[u32] {
@@ -109,7 +120,15 @@ impl<K, S> Recording<K, S> {
                 .flat_map(|(at, command)| self.operands(command).iter().map(move |used| (at, used.buffer)))
         };
         let mut last_use = vec![0; self.buffers.len()];
-        uses().for_each(|(at, buffer)| last_use[buffer as usize] = at);
+        let mut first_use = vec![usize::MAX; self.buffers.len()];
+        for (at, buffer) in uses().map(|(at, buffer)| (at, buffer as usize)) {
+            first_use[buffer] = first_use[buffer].min(at);
+            // What was there before a repeated run is needed until that has ended.
+            let run = self.repeats.get(self.repeats.partition_point(|(run, _)| run.end <= at));
+            last_use[buffer] = run
+                .filter(|(run, _)| (first_use[buffer] + 1..=at).contains(&run.start))
+                .map_or(at, |(run, _)| run.end - 1);
+        }
 
         let (mut sizes, mut of_buffer) = (Vec::<u64>::new(), vec![None; self.buffers.len()]);
         let mut busy_until = Vec::new();

@@ -26,7 +26,8 @@ impl Call<'_> {
             Buffer::Report(_) => None,
         };
         let first_bad_index = LazyCell::new(Arc::default);
-        recording.commands.iter().try_for_each(|command| {
+        let mut commands = recording.runs().flat_map(|(run, times)| (0..times).flat_map(move |_| run));
+        commands.try_for_each(|command| {
             let operands = recording.operands(command);
             let report = operands.last().and_then(|last| {
                 let &Buffer::Report(op) = buffer_of(last) else { return None };

@@ -63,11 +63,12 @@ pub(crate) fn explain<const N: usize>(
         dispatches: 0,
     };
     let mut kernels = Vec::from_iter(recording.kernels.iter().map(|kernel| unused(kernel)));
-    for command in &recording.commands {
+    for (command, times) in recording.runs().flat_map(|(run, times)| run.iter().zip(std::iter::repeat(times)))
+    {
         let used = &mut kernels[command.kernel];
-        used.pieces += 1;
+        used.pieces += times;
         used.dispatches +=
-            grids(command.groups, command.cost, profile.grid_side, profile.pass_cost).len() as u64;
+            times * grids(command.groups, command.cost, profile.grid_side, profile.pass_cost).len() as u64;
     }
     Ok(Explanation { kernels })
 }

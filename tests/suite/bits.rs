@@ -1,6 +1,7 @@
 //! `bitcast`, `count_ones` and `view_dtype`.
 
 use widetile::DType::*;
+use widetile::ops::Formulas;
 use widetile::{Expr, Tensor};
 
 use crate::support::devices::{Profile, gpus};
@@ -27,6 +28,9 @@ fn a_bitcast_keeps_every_bit_of_a_nan_or_a_subnormal() {
                 (integers.expr() | 0).bitcast(float).run(),
             ];
             let made = made.map(Result::unwrap);
+            let gathered = floats.at([Tensor::arange(gpu, 0, shape[0], 1, I32).unwrap()]).bitcast(integer);
+            let together = Formulas::new([gathered, integers.expr().bitcast(float)]).run().unwrap();
+            assert!(together.iter().all(|made| made.to_bytes().unwrap() == bytes), "{float}");
             assert_eq!(made.each_ref().map(Tensor::dtype), [integer, float, integer, float]);
             assert!(made.iter().all(|made| made.to_bytes().unwrap() == bytes), "{float}");
         }

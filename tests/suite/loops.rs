@@ -37,6 +37,35 @@ fn nor_is_one_whose_functions_loop() {
 }
 
 #[test]
+fn nor_is_one_whose_step_is_too_much_for_a_kernel() {
+    let tables = [1, 10, 100, 1000].map(|term| Tensor::full(four_bindings(), &[2], term, I64).unwrap());
+    let sum = |limit| {
+        let step = |[sum]: [Expr; 1]| {
+            (true.into(), [tables.iter().fold(sum, |sum, table| table.at([&sum & 1]) + sum)])
+        };
+        Expr::repeat(limit, [0.into()], step)[0].clone()
+    };
+    assert_eq!(sum(3000).run().unwrap().item::<i64>().unwrap(), 3000 * 1111);
+    assert!(dispatches(sum(1 << 20).explain()) > 1 << 20);
+    assert_refused!(sum(1 << 30).run(), TooManyPieces);
+}
+
+#[test]
+fn all_sizes_of_a_long_loop_and_its_table_can_be_warmed_up() {
+    let gpu = Profile::Plain.open();
+    let walk = |len: usize| {
+        let (table, start) =
+            (Tensor::zeros(&gpu, &[len], I32).unwrap(), Tensor::zeros(&gpu, &[len], I32).unwrap());
+        Expr::repeat(1 << 20, [start.expr()], |[at]| (at.clone().ne(0), [table.at([at])]))[0].clone()
+    };
+    let others = [1, 70_000, 70_001, 1 << 20].map(walk);
+    walk(5).warm_up_all_sizes().unwrap();
+    let built = gpu.pipeline_count();
+    others.iter().for_each(|other| other.warm_up().unwrap());
+    assert_eq!(gpu.pipeline_count(), built);
+}
+
+#[test]
 fn loops_follow_one_another_and_feed_other_ops() {
     for gpu in [Profile::Native.gpu(), four_bindings()] {
         let starts = Tensor::arange(gpu, 0, 6000, 1, I32).unwrap().reshape(&[60, 100]).unwrap();

@@ -110,6 +110,40 @@ fn a_27_point_stencil_is_one_dispatch() {
 }
 
 #[test]
+fn a_bitcast_reads_its_input_first_too() {
+    let x = tensor(four_bindings(), &[0x3c00], &[1], U16);
+    let [a, b, c, half] = [U16, U16, U16, F16].map(|dtype| Tensor::zeros(x.gpu(), &[1], dtype).unwrap());
+    let all = Formulas::new([
+        x.expr() + 1,
+        x.expr() + 2,
+        x.expr() + 3,
+        x.expr() + 4,
+        x.expr().cast(U16).bitcast(F16),
+    ]);
+    all.run_into([&x, &a, &b, &c, &half]).unwrap();
+    assert_eq!([&x, &c, &half].map(reals), [[15_361.0], [15_364.0], [1.0]]);
+}
+
+/// Which views can share depends on the order in which they are taken, and on whether the output is among them.
+#[test]
+fn views_a_few_windows_apart_in_place() {
+    let mut random = fastrand::Rng::with_seed(1);
+    let fixed = [0, 2048, 5120, 128, 8192];
+    for starts in [fixed]
+        .into_iter()
+        .chain((0..20).map(|_| [0, 1, 2, 3, 4].map(|nth| 64 * (5 * random.usize(..50) + nth))))
+    {
+        let (all, other) = (counting(four_bindings(), &[16_384]), counting(four_bindings(), &[64]));
+        let views = starts.map(|start| all.narrow(0, start, 64).unwrap());
+        (views.iter().map(Tensor::expr).reduce(Expr::add).unwrap() + other).run_into(&views[0]).unwrap();
+        assert!(
+            reals(&views[0]).into_iter().eq((0..64).map(|at| (starts.iter().sum::<usize>() + 6 * at) as f64)),
+            "{starts:?}"
+        );
+    }
+}
+
+#[test]
 fn refusals() {
     let gpu = Profile::Native.gpu();
     let (x, out) = (counting(gpu, &[4]), counting(gpu, &[6]));

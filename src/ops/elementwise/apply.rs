@@ -1,5 +1,6 @@
 //! Applies a formula to every element: in one kernel if it fits, and otherwise in parts.
 
+use foldhash::HashSet;
 use smallvec::SmallVec;
 
 use super::map::Map;
@@ -48,43 +49,46 @@ impl Map<'_> {
         // Views of one tensor can share a binding, but only a single piece shows which lie close enough.
         let sharing =
             Vec::from_iter(self.fused.inputs.iter().map(|&place| Place { shares_binding: true, ..place }));
-        let is_repeated =
-            |input: usize| sharing[..input].iter().any(|other| other.buffer == sharing[input].buffer);
-        if !is_one_piece && (0..sharing.len()).any(is_repeated) {
+        let mut buffers = HashSet::default();
+        if !is_one_piece && !sharing.iter().all(|place| buffers.insert(place.buffer)) {
             return split(domain, &spaces).try_for_each(|piece| self.apply(recorder, piece.domain));
         }
         let shared = Map { more_outputs: self.more_outputs, ..Map::new(formula, self.dst, &sharing) };
-        if is_one_piece && room.holds_elementwise(formula, shared.bindings(recorder, &domain) - 1) {
+        let (count, owners) = shared.bindings(recorder, &domain);
+        if is_one_piece && room.holds_elementwise(formula, count - 1) {
             return shared.launch_piece(recorder, domain);
         }
-        let mut bindings = SharedBindings::default();
-        let hosts =
-            (1..).zip(&sharing).map(|(operand, &place)| bindings.plan(profile, place, &domain, operand));
-        self.record_parts(
-            recorder,
-            &Parts::of(formula, room, hosts.collect(), self.fused.inputs, &domain),
-            &domain,
-        )
+        // The cutter counts by the same owners, and never fewer bindings, so each part is smaller than this formula.
+        self.record_parts(recorder, &Parts::of(formula, room, owners, self.fused.inputs, &domain), &domain)
     }
 
-    /// Whether this input is an output too, and so is read through that output's binding.
+    /// Whether this input is an output too, and so is read through that output's own binding.
     fn is_in_place(&self, domain: &Domain, operand: usize) -> bool {
         let input = self.fused.inputs[operand - 1];
         self.outputs().any(|(output, place)| {
-            (place.buffer, place.dtype.size()) == (input.buffer, input.dtype.size())
+            !place.shares_binding
+                && (place.buffer, place.dtype.size()) == (input.buffer, input.dtype.size())
                 && domain.accesses[output] == domain.accesses[operand]
         })
     }
 
-    /// How many bindings its operands take in a single piece.
-    fn bindings(&self, recorder: &Recorder, domain: &Domain) -> usize {
-        let inputs = (1..)
-            .zip(self.fused.inputs.iter().copied())
-            .filter(|&(operand, _)| !self.is_in_place(domain, operand));
-        let mut shared = SharedBindings::default();
-        let is_host = |&(operand, place): &(usize, Place)| {
-            shared.plan(&recorder.profile, place, domain, operand) == operand
+    /// How many bindings its operands take in a single piece, and for each input the operand whose binding it shares.
+    fn bindings(&self, recorder: &Recorder, domain: &Domain) -> (usize, Vec<usize>) {
+        let (mut shared, mut count) = (SharedBindings::default(), 0);
+        let mut owner_of = |operand: usize, place: Place| {
+            let owner = shared.plan(&recorder.profile, place, domain, operand);
+            count += usize::from(owner == operand);
+            owner
         };
-        self.outputs().chain(inputs).filter(is_host).count()
+        self.outputs().for_each(|(operand, place)| _ = owner_of(operand, place));
+        let inputs = (1..).zip(self.fused.inputs);
+        let owners = inputs
+            .map(
+                |(operand, &place)| {
+                    if self.is_in_place(domain, operand) { operand } else { owner_of(operand, place) }
+                },
+            )
+            .collect();
+        (count, owners)
     }
 }

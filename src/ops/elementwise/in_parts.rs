@@ -1,7 +1,7 @@
 //! Runs the parts of a formula that has been cut, with the values between them in one buffer of scratch.
 
 use super::map::Map;
-use crate::formula::{Feed, Part, Parts, Sink, Slot};
+use crate::formula::{Feed, Part, Parts, Sink, SpillSlot};
 use crate::kernel::{Place, Recorder};
 use crate::layout::{Access, Domain};
 use crate::{DType, Result};
@@ -12,7 +12,7 @@ const SLOT_ALIGN: u64 = 8;
 impl Map<'_> {
     pub(super) fn record_parts(&self, recorder: &Recorder, parts: &Parts, domain: &Domain) -> Result<()> {
         let pieces = scratch_bytes(parts, domain).div_ceil(recorder.profile.scratch());
-        recorder.admit_count(pieces.saturating_mul(parts.parts.iter().map(|part| part.runs).sum()))?;
+        recorder.admit_count(pieces.saturating_mul(parts.parts.len() as u64))?;
         self.record_parts_of_piece(recorder, parts, domain)
     }
 
@@ -28,7 +28,7 @@ impl Map<'_> {
         let (scratch, len) =
             (Place { shares_binding: true, ..recorder.scratch(bytes, DType::U8) }, slot_len(domain));
         let dense = Access::dense(&domain.shape, |_| true);
-        let in_slot = |Slot { is_wide, index }: Slot, dtype: DType| {
+        let in_slot = |SpillSlot { is_wide, index }: SpillSlot, dtype: DType| {
             // The wide slots come first, and each takes the room of two others.
             let before = u64::from(index) + if is_wide { 0 } else { 2 * parts.slots[1] };
             (Place { dtype, ..scratch }, Access { offset: before * len, ..dense.clone() })
@@ -47,7 +47,7 @@ impl Map<'_> {
             let (places, accesses): (Vec<_>, Vec<_>) =
                 written.next().into_iter().chain(read).chain(written).unzip();
             let (map, own) = (Map::of_operands(formula, &places), Domain::new(&domain.shape, accesses));
-            (0..*runs).try_for_each(|_| map.apply(recorder, own.clone()))?;
+            recorder.repeating(*runs, || map.apply(recorder, own))?;
         }
         Ok(())
     }

@@ -95,5 +95,5 @@ pub async fn another_devices_queue_is_refused() {
 
 pub async fn check_bad_index_in_a_formula(draw: &mut crate::Draw) {
     crate::gathers_and_loops::check_bad_index(draw.gpu(), draw).await;
-    assert!(matches!(draw.gpu().sync_async().await, Err(Error::Index { .. })));
+    assert!(matches!(draw.gpu().sync_async().await, Err(widetile::Error::Index { .. })));
 }
