@@ -63,6 +63,7 @@ fn order(gpu: &Gpu) -> Result<bool> {
         ((&x + 1e8) - 1e8, [0.0, f32::INFINITY]),
         (x.clone() - &x, [0.0, f32::NAN]),
         (&x * &x - x.clone().square(), [0.0, f32::NAN]),
+        (x.clone().mul(1.7) - &x, [0.1 * 1.7 - 0.1, f32::NAN]),
         (&x * 1e-30 * 1e30 * 1e30, [0.1 * 1e-30 * 1e30 * 1e30, f32::INFINITY]),
         (x.clone().cast(F16).cast(F32) * 2, [1638.0 / 8192.0, f32::INFINITY]),
     ];

@@ -101,6 +101,8 @@ pub(crate) struct Profile {
     pub int64: bool,
     /// Whether the device's own f16 conversions may be tried.
     pub f16_conversions: bool,
+    /// Whether its compiler may take a common factor out of nested fused multiply-adds, as Mesa 22.3 does.
+    pub factors_fma: bool,
     pub matrices: Option<Matrices>,
 }
 
@@ -135,6 +137,9 @@ impl Profile {
             half_words: features.contains(Features::SHADER_I16),
             int64: features.contains(Features::SHADER_INT64),
             f16_conversions: true,
+            // A browser does not say which driver it runs on.
+            factors_fma: info.backend == Backend::BrowserWebGpu
+                || (info.driver_info.contains("Mesa") && class != Class::Apple),
             matrices: features.contains(MATRIX_FEATURES).then(|| matrices(adapter)).flatten(),
         })
     }

@@ -140,6 +140,7 @@ impl<'a> Launch<'a> {
             accumulator,
             nans: Nans::Any,
             native_f16: false,
+            factors_fma: false,
             quads: 1,
             slots: SmallVec::new(),
         };

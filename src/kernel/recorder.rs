@@ -200,6 +200,7 @@ impl Recorder {
 
     pub fn launch(&self, mut launch: Launch) -> Result<()> {
         launch.kernel.variant.native_f16 = launch.converts_f16() && self.may_use(Feature::F16Conversions);
+        launch.kernel.variant.factors_fma = self.profile.factors_fma;
         if launch.kernel.variant.steps.iter().any(Step::is_check) {
             launch.bind(Binding::report(self.report("at")));
         }

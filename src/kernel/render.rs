@@ -95,6 +95,7 @@ pub(crate) fn render_in(environment: &Environment, kernel: &Kernel) -> Result<St
         ("most_axes", most_axes(variant.slots.len(), fields.len(), 4 * quads).min(MAX_RANK + 1).into()),
         ("nans", format!("{:?}", variant.nans).into()),
         ("native_f16", variant.native_f16.into()),
+        ("factors_fma", variant.factors_fma.into()),
         ("half_words", variant.slots.iter().any(|slot| slot.cell == Cell::Half).into()),
         ("dtypes", DType::ALL.into_iter().filter(is_used).map(describe_dtype).collect()),
         ("options", options.clone().map(|(name, value)| context! { name, value }).collect()),

@@ -147,6 +147,8 @@ pub(crate) struct Variant {
     pub nans: Nans,
     /// Whether f16 is converted by the device's instructions, and not by integer code.
     pub native_f16: bool,
+    /// See `Profile::factors_fma`.
+    pub(super) factors_fma: bool,
     /// How many fours of operands have a stride along each axis.
     pub(super) quads: u32,
     pub(super) slots: SmallVec<[Slot; 4]>,

@@ -33,6 +33,7 @@ const APPLE: Profile = Profile {
     half_words: true,
     int64: true,
     f16_conversions: true,
+    factors_fma: false,
     matrices: Some(Matrices { side: 8, subgroup: 32, f16: true, f32: true }),
 };
 
@@ -171,6 +172,7 @@ fn every_template_branch_becomes_msl() {
             class: Class::Discrete,
             matrices: f16_only,
             f16_conversions: false,
+            factors_fma: true,
             half_words: false,
             int64: false,
             ..APPLE

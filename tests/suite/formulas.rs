@@ -42,6 +42,22 @@ fn floats_stay_in_f32_and_integers_wrap_at_each_step() {
     assert_eq!(reals(&((&x + 1e8) - 1e8 + (&x * &x - x.square())).run().unwrap()), [0.0; 1 << 16]);
 }
 
+/// Mesa 22.3 takes a common factor out of two nested fused multiply-adds, which is what these steps are.
+#[test]
+fn steps_are_not_factored_or_regrouped() {
+    let (gpu, mut random) = (Profile::Plain.gpu(), fastrand::Rng::with_seed(1));
+    let values = [(); 3].map(|()| Vec::from_iter((0..100).map(|_| random.f32() * 3.0)));
+    let [a, b, c] = values.each_ref().map(|values| Tensor::from_slice(gpu, values, &[100]).unwrap().expr());
+    macro_rules! check {
+        (|$a:ident, $b:ident, $c:ident| $($formula:expr),*) => {$({
+            let found = { let ($a, $b, $c) = (&a, &b, &c); ($formula + 0 * $a * $b * $c).run().unwrap() };
+            let expected = |at: usize| { let [$a, $b, $c] = values.each_ref().map(|values| values[at]); $formula + 0.0 * $a * $b * $c };
+            assert!(found.to_vec::<f32>().unwrap().into_iter().eq((0..100).map(expected)), stringify!($formula));
+        })*};
+    }
+    check!(|a, b, c| a - b - c, a + (b + c), a * b - b, b + a * b, a * b + a * c, a * (b * c), a + (a + b));
+}
+
 #[test]
 fn one_buffer_as_two_inputs_and_the_output() {
     for gpu in gpus() {
