@@ -50,6 +50,18 @@ fn nor_is_one_whose_step_is_too_much_for_a_kernel() {
     assert_refused!(sum(1 << 30).run(), TooManyPieces);
 }
 
+/// The state then shares one binding of scratch, beside a start that is read in many pieces.
+#[test]
+fn a_state_of_more_parts_than_bindings() {
+    let x = Tensor::arange(four_bindings(), 0, 100_000, 1, I32).unwrap().step(0, 50).unwrap();
+    let state =
+        Expr::repeat(3, [(); 5].map(|()| x.expr()), |[a, b, c, d, e]| (true.into(), [b + 1, c, d, e, a * 2]));
+    let made = Formulas::new(state).run().unwrap().map(|part| part.to_vec::<i32>().unwrap());
+    for (part, [factor, term]) in made.into_iter().zip([[1, 1], [1, 0], [2, 0], [2, 2], [2, 2]]) {
+        assert!(part.into_iter().eq((0..2000).map(|at| 50 * at * factor + term)));
+    }
+}
+
 #[test]
 fn all_sizes_of_a_long_loop_and_its_table_can_be_warmed_up() {
     let gpu = Profile::Plain.open();

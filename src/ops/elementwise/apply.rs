@@ -50,7 +50,7 @@ impl Map<'_> {
         let sharing =
             Vec::from_iter(self.fused.inputs.iter().map(|&place| Place { shares_binding: true, ..place }));
         let mut buffers = HashSet::default();
-        if !is_one_piece && !sharing.iter().all(|place| buffers.insert(place.buffer)) {
+        if !is_one_piece && !self.places().all(|place| buffers.insert(place.buffer)) {
             return split(domain, &spaces).try_for_each(|piece| self.apply(recorder, piece.domain));
         }
         let shared = Map { more_outputs: self.more_outputs, ..Map::new(formula, self.dst, &sharing) };
