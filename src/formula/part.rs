@@ -51,7 +51,11 @@ pub(super) struct PartBuilder<'a> {
 impl<'a> PartBuilder<'a> {
     pub fn new(cutter: &'a Cutter) -> Self {
         let (feeds, sinks, moved) = Default::default();
-        let formula = Formula { lookup_work: cutter.whole.lookup_work, ..Formula::default() };
+        let formula = Formula {
+            lookup_work: cutter.whole.lookup_work,
+            cuts: cutter.whole.cuts + 1,
+            ..Formula::default()
+        };
         Self { cutter, part: Part { formula, feeds, sinks, runs: 1 }, moved }
     }
 

@@ -23,6 +23,8 @@ pub(crate) struct Formula {
     pub(super) scalars: SmallVec<[u64; 2]>,
     /// For a part of a longer formula: how often a kernel may write it out, so that all the parts stay quick to build.
     pub(super) most_copies: Option<u32>,
+    /// How many cuts it is the product of. A part may be cut in its turn.
+    pub cuts: u8,
     /// How it was last cut. Work of many pieces asks again for each.
     pub(super) parts: RefCell<Option<Rc<Parts>>>,
 }

@@ -11,6 +11,10 @@ use crate::kernel::{Place, Recorder, SharedBindings};
 use crate::layout::Domain;
 use crate::plan::{Space, fits, split};
 
+/// A part is cut again if it is one iteration of a loop, or if its views share bindings in another way. That ends
+/// well before this depth.
+const MAX_CUTS: u8 = 16;
+
 /// `domain` has the access of `dst`, and then one for each of `inputs`.
 pub(crate) fn apply(
     recorder: &Recorder,
@@ -59,6 +63,9 @@ impl Map<'_> {
             return shared.launch_piece(recorder, domain);
         }
         // The cutter counts by the same owners, and never fewer bindings, so each part is smaller than this formula.
+        if formula.cuts > MAX_CUTS {
+            return Err(recorder.broke("cutting a formula makes it smaller"));
+        }
         self.record_parts(recorder, &Parts::of(formula, room, owners, self.fused.inputs, &domain), &domain)
     }
 
