@@ -18,13 +18,11 @@ const ANY_DTYPE_INSTRUCTIONS: u32 = 100;
 pub(crate) struct Fused<'a> {
     pub formula: &'a Formula,
     pub inputs: &'a [Place],
-    /// About how many instructions one result takes.
-    instructions: u32,
 }
 
 impl<'a> Fused<'a> {
     pub fn new(formula: &'a Formula, inputs: &'a [Place]) -> Self {
-        Self { formula, inputs, instructions: formula.instructions() }
+        Self { formula, inputs }
     }
 
     /// Puts it in `launch` under `name`, on vectors of `lanes`. `read` says how each input is fetched.
@@ -55,7 +53,7 @@ impl<'a> Fused<'a> {
             return 1;
         }
         let decoding = if is_general { ANY_DTYPE_INSTRUCTIONS * self.inputs.len() as u32 } else { 0 };
-        let most = MAX_INSTRUCTIONS / (self.instructions + decoding).max(1);
+        let most = MAX_INSTRUCTIONS / (self.formula.instructions() + decoding).max(1);
         most.min(self.formula.most_copies.unwrap_or(u32::MAX)).max(1)
     }
 

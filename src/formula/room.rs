@@ -27,6 +27,9 @@ pub(super) fn lookup_work(bytes: u64) -> u64 {
 impl Formula {
     /// The most instructions that one element can take to run. A loop counts at its limit.
     pub(super) fn work(&self) -> u64 {
+        if !self.has_loops && self.lookup_work == 0 {
+            return self.instructions.into();
+        }
         let looped = self.loops().map(|(steps, limit)| limit * self.work_of(steps));
         self.work_of(0..self.steps.len()) + looped.sum::<u64>()
     }

@@ -17,6 +17,9 @@ pub(crate) struct Formula {
     pub steps: SmallVec<[Step; 4]>,
     /// How many results it has after the first.
     pub(super) more_results: usize,
+    /// What its steps come to, which every call asks: their instructions, and whether one is a loop.
+    pub(super) instructions: u32,
+    pub(super) has_loops: bool,
     /// What each lookup counts as, in instructions, which follows the size of its largest table.
     pub(super) lookup_work: u64,
     /// The bits of each scalar in turn, as its kind.
@@ -82,7 +85,10 @@ impl Formula {
 
     pub fn push(&mut self, source: Source, arguments: &[u32], kind: DType) -> u32 {
         self.parts.take();
-        self.steps.push(Step::new(source, arguments, kind));
+        let step = Step::new(source, arguments, kind);
+        self.instructions += step.cost();
+        self.has_loops |= source == Source::Loop;
+        self.steps.push(step);
         self.steps.len() as u32 - 1
     }
 
@@ -150,12 +156,13 @@ impl Formula {
 
     /// About how many instructions one result takes.
     pub fn instructions(&self) -> u32 {
-        self.steps.iter().map(Step::cost).sum()
+        self.instructions
     }
 
     /// The steps of each loop, from `Loop` to `End`, and its limit.
     pub(super) fn loops(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
-        let those = |source| (0..self.steps.len()).filter(move |&step| self.steps[step].source == source);
+        let searched = if self.has_loops { self.steps.len() } else { 0 };
+        let those = |source| (0..searched).filter(move |&step| self.steps[step].source == source);
         let scalars_before = |step: u32| {
             self.steps[..step as usize].iter().filter(|earlier| earlier.source == Source::Scalar).count()
         };
@@ -185,7 +192,7 @@ impl Formula {
     }
 
     pub fn has_loops(&self) -> bool {
-        self.steps.iter().any(|step| step.source == Source::Loop)
+        self.has_loops
     }
 
     pub fn has_checks(&self) -> bool {

@@ -245,26 +245,25 @@ impl Recorder {
         for (index, binding) in launch.bindings.iter_mut().enumerate() {
             binding.slot.cell = binding.choose_cell(self.profile.half_words);
             let (this, mut slot) = (self.window_for(binding)?, binding.slot);
-            let is_written =
-                |&other: &usize| slots[other].role == Role::Output && this.shares_page_with(&located[other]);
-            let is_input = slot.role != Role::Output;
-            let in_place = (0..index)
-                .filter(is_written)
-                .find(|&output| is_input && this.is_in_place_of(&located[output]));
-            let owner =
-                in_place.unwrap_or_else(|| shared.join(&self.profile, this.place, &this.window, index));
-            if (0..index).any(|other| is_written(&other)) {
-                if owner == index && !self.profile.may_bind_twice {
-                    return Err(self.broke("a written buffer is bound twice only where that is allowed"));
-                }
-                if is_input {
-                    slot.role = Role::InputBesideOutput;
+            let (is_input, mut is_written) = (slot.role != Role::Output, false);
+            for (output, (other, earlier)) in (0..).zip(slots.iter().zip(&located[..])) {
+                if other.role == Role::Output && this.shares_page_with(earlier) {
+                    is_written = true;
+                    if is_input && this.is_in_place_of(earlier) {
+                        (slot.owner, slot.cell) = (Some(output), other.cell);
+                    }
                 }
             }
-            if let Some(output) = in_place {
-                slot.cell = slots[output].cell;
+            if slot.owner.is_none() && this.place.shares_binding {
+                let owner = shared.join(&self.profile, this.place, &this.window, index);
+                slot.owner = (owner != index).then_some(owner as u8);
             }
-            slot.owner = (owner != index).then_some(owner as u8);
+            if is_written && slot.is_bound() && !self.profile.may_bind_twice {
+                return Err(self.broke("a written buffer is bound twice only where that is allowed"));
+            }
+            if is_written && is_input {
+                slot.role = Role::InputBesideOutput;
+            }
             slots.push(slot);
             located.push(this);
         }

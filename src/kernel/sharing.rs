@@ -27,16 +27,13 @@ impl SharedBindings {
     /// The operand whose binding this `operand` of `domain` would use. That is itself, if it needs a new one.
     pub fn plan(&mut self, profile: &Profile, place: Place, domain: &Domain, operand: usize) -> usize {
         match place.paged_space(profile).window_of(place.reach(domain, operand)) {
-            Some(window) => self.join(profile, place, &window, operand),
-            None => operand,
+            Some(window) if place.shares_binding => self.join(profile, place, &window, operand),
+            _ => operand,
         }
     }
 
-    /// [`Self::plan`], for an operand whose window is known.
+    /// [`Self::plan`], for an operand that asks to share and whose window is known.
     pub(super) fn join(&mut self, profile: &Profile, place: Place, window: &Window, operand: usize) -> usize {
-        if !place.shares_binding {
-            return operand;
-        }
         // A table may have thousands of windows, and no kernel has more bindings than this.
         let recent = self.0.iter_mut().rev().take(MAX_INPUTS + 2);
         for shared in recent.filter(|it| (it.buffer, it.window.page) == (place.buffer, window.page)) {

@@ -43,7 +43,12 @@ impl Map<'_> {
         let room = Room::new(profile, domain.rank());
         let bound_inputs =
             || (1..=self.fused.inputs.len()).filter(|&operand| !self.is_in_place(&domain, operand));
-        if room.holds_elementwise(formula, bound_inputs().count() + self.more_outputs.len()) {
+        let holds =
+            |bound_inputs: usize| room.holds_elementwise(formula, bound_inputs + self.more_outputs.len());
+        if holds(self.fused.inputs.len()) || holds(bound_inputs().count()) {
+            if is_one_piece && profile.is_small(domain.elements()) {
+                return self.launch_piece(recorder, domain);
+            }
             return match self.row_groups(recorder, &domain) {
                 Some(groups) => self.record_replicated(recorder, &groups),
                 None => self.record(recorder, domain, (!is_one_piece).then_some(&spaces)),

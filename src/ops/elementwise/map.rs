@@ -125,13 +125,14 @@ impl<'a> Map<'a> {
 
     /// `domain` is simplified, and is a single piece.
     pub fn launch_piece(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
-        let (inner, lanes) = (domain.rank() - 1, self.lanes());
-        let unroll = |lanes, wanted| if wanted * lanes <= self.most_results() { wanted } else { 1 };
-        let launch = if recorder.profile.is_general(domain.elements(), self.is_common()) {
+        if recorder.profile.is_general(domain.elements(), self.is_common()) {
             let mut launch = self.aligned(&domain, 1, 1);
             launch.generalise();
-            launch
-        } else if let Some(transpose) = self.transpose(recorder, &domain) {
+            return recorder.launch(launch);
+        }
+        let (inner, lanes) = (domain.rank() - 1, self.lanes());
+        let unroll = |lanes, wanted| if wanted * lanes <= self.most_results() { wanted } else { 1 };
+        let launch = if let Some(transpose) = self.transpose(recorder, &domain) {
             self.transposed(&domain, transpose)
         } else if lanes == 1 {
             self.aligned(&domain, 1, 1)
