@@ -9,8 +9,7 @@ const LEN: usize = 1 << 17;
 
 pub fn check(gpu: &Gpu) -> Result<bool> {
     println!("\ngathers, loops and bits");
-    let mut are_right = true;
-    for (name, holds) in [
+    Ok(crate::tell([
         ("lookups", lookups(gpu)?),
         ("a bad index", bad_index(gpu)?),
         ("a loop of 2^20 steps", long_loop(gpu)?),
@@ -18,11 +17,7 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
         ("views that share a binding", shared_binding(gpu)?),
         ("search_sorted", search(gpu)?),
         ("bitcast and count_ones", bits(gpu)?),
-    ] {
-        println!("  {name}: {}", if holds { "right" } else { "WRONG" });
-        are_right &= holds;
-    }
-    Ok(are_right)
+    ]))
 }
 
 fn counting(gpu: &Gpu, len: usize) -> Result<Tensor> {

@@ -15,16 +15,13 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
         is_right &= accuracy(gpu, function)?;
     }
     println!("\nformulas and generators");
-    for (name, holds) in [
+    is_right &= crate::tell([
         ("order of steps", order(gpu)?),
         ("integers", integers(gpu)?),
         ("uniform", uniform(gpu)?),
         ("normal", normal(gpu)?),
         ("arange", arange(gpu)?),
-    ] {
-        println!("  {name}: {}", if holds { "right" } else { "WRONG" });
-        is_right &= holds;
-    }
+    ]);
     Ok(is_right)
 }
 

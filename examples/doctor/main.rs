@@ -184,3 +184,11 @@ fn rate(gpu: &Gpu, work: usize, call: impl Fn() -> Result<Tensor>) -> Result<f64
     }
     Ok((work * calls) as f64 / start.elapsed().as_secs_f64() / 1e9)
 }
+
+/// Prints a line for each check, and returns whether all hold.
+fn tell<const N: usize>(checks: [(&str, bool); N]) -> bool {
+    for (name, holds) in checks {
+        println!("  {name}: {}", if holds { "right" } else { "WRONG" });
+    }
+    checks.iter().all(|&(_, holds)| holds)
+}

@@ -169,8 +169,9 @@ impl<'a> Cutter<'a> {
         }
     }
 
-    /// How many of `units` the next part takes. Of the longer runs that fit, it is the one that leaves the fewest values
-    /// live. In a formula that repeats itself, that is the same point each time, and so the parts share a kernel.
+    /// How many of `units` the next part takes. Of the longer runs that fit, it is the one that leaves the fewest
+    /// values live. In a formula that repeats itself, that is the same point each time, and so the parts share a
+    /// kernel.
     fn best_cut(&self, units: &[Unit]) -> usize {
         let (mut tally, mut cuts) = (Tally::default(), Vec::new());
         for (count, unit) in (1..).zip(units).take_while(|(_, unit)| matches!(unit, Unit::Steps { .. })) {
@@ -212,8 +213,9 @@ impl<'a> Cutter<'a> {
         self.parts.push(part);
     }
 
-    /// A part that updates the loop's variables in their slots, and runs many times. Each run is as many iterations as a
-    /// thread may make, or a single iteration if one kernel cannot hold even that. An element that has stopped stays as it is.
+    /// A part that updates the loop's variables in their slots, and runs many times. Each run is as many iterations as
+    /// a thread may make, or a single iteration if one kernel cannot hold even that. An element that has stopped stays
+    /// as it is.
     fn add_long_loop(&mut self, steps: Range<usize>, limit: u64) {
         let most = (MAX_THREAD_WORK / self.whole.iteration_work(steps.clone())).max(1);
         let fits = |part: &Part| {

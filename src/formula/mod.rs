@@ -1,9 +1,9 @@
 //! The formula language, which every op family reads. It has no kernels and no ops.
 //!
-//! `table` lists the functions, and `rules` gives their dtypes. `walk` takes an `Expr`'s nodes in `order`, and `lower`
-//! turns each into `steps`. They leave comparisons to `compare`, a chosen dtype to `exact`, gathers to `lookup` and
-//! loops to `repeat`. `fused` puts the steps into a kernel, and `room` says whether they fit. If not, `cut` divides
-//! them, each `part` is a formula of its own, and `parts` chooses how long those are.
+//! `table` lists the functions, and `rules` gives their dtypes. `walk` takes an `Expr`'s nodes in `order`, as its
+//! results' `needs` say, and `lower` turns each into `steps`. They leave comparisons to `compare`, a chosen dtype to
+//! `exact`, gathers to `lookup` and loops to `repeat`. `fused` puts the steps into a kernel, and `room` says whether
+//! they fit. If not, `cut` divides them, each `part` is a formula of its own, and `parts` chooses how long those are.
 
 mod compare;
 mod cut;
@@ -14,6 +14,7 @@ mod input;
 mod lookup;
 mod lower;
 mod methods;
+mod needs;
 mod operators;
 mod order;
 mod part;

@@ -14,7 +14,8 @@ pub(super) const MAX_THREAD_WORK: u64 = 1 << 22;
 /// What each iteration of a loop counts as at least. lavapipe 22.3 silently ends a thread's loops once they have made
 /// 65,535 iterations between them, and this keeps them under 53,000.
 const ITERATION_WORK: u64 = 80;
-/// Each function that has a loop of its own costs at least this, and makes at most one iteration for every 4 instructions.
+/// Each function that has a loop of its own costs at least this, and makes at most one iteration for every 4
+/// instructions.
 const MIN_LOOPING_COST: u32 = 140;
 /// A table of up to this many bytes stays in the cache.
 const CACHED_TABLE_BYTES: u64 = 1 << 20;

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use super::exact::{Exact, exact_dtype, is_exact_anyway};
+use super::exact::{Exact, is_exact_anyway};
 use super::expr::{Leaf, Node, Operation, Tree};
 use super::input::{BROADCAST_RULE, broadcast_together};
 use super::lookup::Table;
 use super::lower::{Lowering, Term};
+use super::needs::{Needs, Root};
 use super::repeat::{LoopId, nodes_for_loop_bodies};
 use crate::layout::{Layout, Shape, broadcast_shapes};
 use crate::{DType, Error, Result, Tensor};
@@ -19,58 +20,6 @@ pub(super) type ViewKey<'a> = (usize, &'a Layout, DType);
 
 pub(super) fn view_key(tensor: &Tensor) -> ViewKey<'_> {
     (Arc::as_ptr(&tensor.storage).addr(), &tensor.layout, tensor.dtype)
-}
-
-/// How a node is needed outside loops. One that is shared may be needed in several ways, and is computed in each.
-#[derive(Clone, Default)]
-struct Needs {
-    /// In its own dtype.
-    own: bool,
-    /// As a part of the exact trees that end in results of these dtypes.
-    exact: SmallVec<[DType; 1]>,
-}
-
-impl Needs {
-    /// Notes that `node` is needed, by an exact tree of this dtype if there is one.
-    fn add(&mut self, node: &Node, exact: Option<DType>) {
-        match exact.filter(|_| node.operation.wrapping().is_some()) {
-            Some(dtype) if self.exact.contains(&dtype) => {}
-            Some(dtype) => self.exact.push(dtype),
-            None => self.own = true,
-        }
-    }
-
-    /// For `nodes` in order. A loop computes those of `in_bodies` itself.
-    fn of_each(
-        nodes: &[&Node],
-        results: &[(&Tree, Option<DType>)],
-        in_bodies: &HashSet<*const Node>,
-    ) -> HashMap<*const Node, Self> {
-        let mut needs = HashMap::<_, Self>::default();
-        for &(tree, chosen) in results {
-            if let Tree::Node(node) = tree {
-                needs.entry(node.id()).or_default().add(node, exact_dtype(chosen));
-            }
-        }
-        for node in nodes.iter().rev() {
-            let Self { own, exact } = needs.entry(node.id()).or_default().clone();
-            // A loop's later arguments are in its body, and so are those of a node that nothing outside needs.
-            let starts = if let Operation::Repeat { .. } = node.operation {
-                node.arguments.len() / 2
-            } else {
-                usize::MAX
-            };
-            for (nth, tree) in node.arguments.iter().enumerate() {
-                let Tree::Node(argument) = tree else { continue };
-                let (need, is_in_body) =
-                    (needs.entry(argument.id()).or_default(), nth >= starts || (!own && exact.is_empty()));
-                exact.iter().for_each(|&dtype| need.add(argument, Some(dtype)));
-                // A loop's body computes the nodes of `in_bodies` itself, and needs any other to be ready.
-                need.own |= if is_in_body { !in_bodies.contains(&argument.id()) } else { own };
-            }
-        }
-        needs
-    }
 }
 
 /// What has been lowered so far.
@@ -88,47 +37,43 @@ pub(super) struct Walk<'l, 'a> {
 }
 
 impl<'a> Lowering<'a> {
-    /// The value of each result of `root`. `chosen` has their dtypes, if the caller chose them.
-    pub(super) fn walk(&mut self, root: &'a Tree, chosen: &[DType]) -> Result<SmallVec<[Term<'a>; 1]>> {
-        let Tree::Node(node) = root else { return Ok([self.leaf(root)?].into()) };
-        let mut nodes = node.scheduled(self.op)?;
-        let (in_bodies, all) = (nodes_for_loop_bodies(&nodes, self.op)?, nodes.len());
-        let trees = if let Operation::Results = node.operation {
-            &node.arguments
-        } else {
-            std::slice::from_ref(root)
-        };
-        let results = SmallVec::<[_; 1]>::from_iter(
-            trees.iter().zip(0..).map(|(tree, nth)| (tree, chosen.get(nth).copied())),
-        );
-        nodes.truncate(all - usize::from(matches!(node.operation, Operation::Results)));
-        // Most formulas have no exact tree and no loop, and need every node in its own dtype.
-        let is_exact = |&(tree, chosen): &(&Tree, _)| matches!(tree, Tree::Node(node) if node.operation.wrapping().and(exact_dtype(chosen)).is_some());
-        let needs = (results.iter().any(is_exact) || !in_bodies.is_empty())
-            .then(|| Needs::of_each(&nodes, &results, &in_bodies));
+    /// The value of each result of `whole`. `chosen` has their dtypes, if the caller chose them.
+    pub(super) fn walk(&mut self, whole: &'a Tree, chosen: &[DType]) -> Result<SmallVec<[Term<'a>; 1]>> {
+        let Tree::Node(last) = whole else { return Ok([self.leaf(whole)?].into()) };
+        let mut nodes = last.scheduled(self.op)?;
+        let in_bodies = nodes_for_loop_bodies(&nodes, self.op)?;
+        let mut trees = std::slice::from_ref(whole);
+        if let Operation::Results = last.operation {
+            trees = &last.arguments;
+            nodes.pop();
+        }
+        let root = |(nth, tree)| Root { tree, chosen: chosen.get::<usize>(nth).copied() };
+        let roots = SmallVec::<[Root; 1]>::from_iter(trees.iter().enumerate().map(root));
+        let needs = Needs::of_each(&nodes, &roots, &in_bodies);
 
         let (own, exact, read, tables, states) = Default::default();
         let mut walk = Walk { lowering: self, own, exact, read, tables, states, current_loop: None };
         for &node in &nodes {
             let need = needs.as_ref().map(|needs| &needs[&node.id()]);
             if need.is_none_or(|need| need.own) {
-                let is_it = |tree: &Tree| matches!(tree, Tree::Node(result) if result.id() == node.id());
+                // A chosen dtype reaches `add`, `sub` and `mul` through their exact tree instead.
+                let root = roots.iter().find(|root| root.node().map(Node::id) == Some(node.id()));
                 walk.lower(
                     node,
-                    results.iter().find(|(tree, _)| is_it(tree)).and_then(|&(_, chosen)| chosen),
+                    root.filter(|root| root.exact_dtype().is_none()).and_then(|root| root.chosen),
                 )?;
             }
-            need.iter()
-                .flat_map(|need| &need.exact)
-                .try_for_each(|&dtype| walk.lower_exactly(node, dtype))?;
+            for &dtype in need.iter().flat_map(|need| &need.exact) {
+                walk.lower_exactly(node, dtype)?;
+            }
         }
-        let terms = results.iter().map(|&(tree, chosen)| {
-            let value = walk.exact_term(tree, chosen)?;
+        let terms = roots.iter().map(|root| {
+            let value = walk.exact_term(root.tree, root.chosen)?;
             walk.lowering.exact_value(value)
         });
         let terms = terms.collect::<Result<_>>()?;
         if broadcast_together(&self.inputs, self.op).is_err() {
-            check_each_shape(&node.in_order(self.op)?)?;
+            check_each_shape(&last.in_order(self.op)?)?;
         }
         Ok(terms)
     }
@@ -180,12 +125,7 @@ impl<'a> Walk<'_, 'a> {
                     Operation::Lookup { table, has_fill } => {
                         self.lookup(operation.name(), table, &terms, *has_fill)?
                     }
-                    // A chosen dtype reaches `add`, `sub` and `mul` through their exact tree.
-                    _ => self.lowering.operation(
-                        operation,
-                        &terms,
-                        chosen.filter(|&dtype| operation.wrapping().and(exact_dtype(Some(dtype))).is_none()),
-                    )?,
+                    _ => self.lowering.operation(operation, &terms, chosen)?,
                 }
             }
         };

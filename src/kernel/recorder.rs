@@ -238,7 +238,8 @@ impl Recorder {
         Ok(())
     }
 
-    /// Finds each operand's window, and fills in the variant's slots, noting those that alias an output or share a binding.
+    /// Finds each operand's window, and fills in the variant's slots, noting those that alias an output or share a
+    /// binding.
     fn locate<'a>(&self, launch: &mut Launch<'a>) -> Result<SmallVec<[Located<'a>; 4]>> {
         let (mut located, slots) = (SmallVec::<[Located; 4]>::new(), &mut launch.kernel.variant.slots);
         let mut shared = SharedBindings::default();

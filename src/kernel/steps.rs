@@ -39,9 +39,11 @@ pub(crate) enum Source {
         class: DType,
         cost: u16,
     },
-    /// An element of the input that is the first argument, at the offset that is the second. Any offset is safe to read.
+    /// An element of the input that is the first argument, at the offset that is the second. Any offset is safe to
+    /// read.
     Lookup,
-    /// The first argument, a bool. Where it is false, the second is reported as a bad index of an axis as long as the third.
+    /// The first argument, a bool. Where it is false, the second is reported as a bad index of an axis as long as the
+    /// third.
     Check {
         is_signed: bool,
     },

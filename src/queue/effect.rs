@@ -40,7 +40,8 @@ impl Effect {
     }
 
     /// Spreads the faults of completed work's inputs to its outputs. `found` is the index that it found out of range,
-    /// if any, and the length of its axis. That fault is returned if it is the call's first, and no input was already spoiled.
+    /// if any, and the length of its axis. That fault is returned if it is the call's first, and no input was already
+    /// spoiled.
     pub fn finish(&self, found: Option<(i128, u64)>) -> Option<Fault> {
         let mut is_first_cause = true;
         for fault in self.reads.iter().filter_map(|contents| contents.fault_at(self.queued)) {

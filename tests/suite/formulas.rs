@@ -51,7 +51,10 @@ fn steps_are_not_factored_or_regrouped() {
     macro_rules! check {
         (|$a:ident, $b:ident, $c:ident| $($formula:expr),*) => {$({
             let found = { let ($a, $b, $c) = (&a, &b, &c); ($formula + 0 * $a * $b * $c).run().unwrap() };
-            let expected = |at: usize| { let [$a, $b, $c] = values.each_ref().map(|values| values[at]); $formula + 0.0 * $a * $b * $c };
+            let expected = |at: usize| {
+                let [$a, $b, $c] = values.each_ref().map(|values| values[at]);
+                $formula + 0.0 * $a * $b * $c
+            };
             assert!(found.to_vec::<f32>().unwrap().into_iter().eq((0..100).map(expected)), stringify!($formula));
         })*};
     }

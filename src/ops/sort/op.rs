@@ -15,8 +15,8 @@ use crate::{DType, Result, Tensor};
 /// 0, and every value keeps its bits. `docs/reliability.md` has the scratch that it takes.
 ///
 /// # Errors
-/// Running it gives [`Error::Axis`](crate::Error::Axis) for an axis that does not exist, and [`Error::OutOfRange`](crate::Error::OutOfRange) if the axis
-/// is shorter than what [`first`](Self::first) asks for.
+/// Running it gives [`Error::Axis`](crate::Error::Axis) for an axis that does not exist, and
+/// [`Error::OutOfRange`](crate::Error::OutOfRange) if the axis is shorter than what [`first`](Self::first) asks for.
 ///
 /// ```
 /// use widetile::{Gpu, Tensor, ops::Sort};
@@ -66,8 +66,10 @@ impl Sort {
     /// the input, which counts as read first.
     ///
     /// # Errors
-    /// Those of the op, [`Error::ShapeMismatch`](crate::Error::ShapeMismatch) or [`Error::DTypeMismatch`](crate::Error::DTypeMismatch) for other views,
-    /// [`Error::SelfOverlap`](crate::Error::SelfOverlap) for a broadcast one, and [`Error::OutputsOverlap`](crate::Error::OutputsOverlap).
+    /// Those of the op, [`Error::ShapeMismatch`](crate::Error::ShapeMismatch) or
+    /// [`Error::DTypeMismatch`](crate::Error::DTypeMismatch) for other views,
+    /// [`Error::SelfOverlap`](crate::Error::SelfOverlap) for a broadcast one, and
+    /// [`Error::OutputsOverlap`](crate::Error::OutputsOverlap).
     pub fn run_into(&self, values: &Tensor, indices: &Tensor) -> Result<()> {
         run_into(&self.as_op(), [values, indices])
     }
