@@ -252,6 +252,7 @@ impl Recorder {
                     is_written = true;
                     if is_input && this.is_in_place_of(earlier) {
                         (slot.owner, slot.cell) = (Some(output), other.cell);
+                        break;
                     }
                 }
             }
