@@ -12,7 +12,9 @@ mod support;
 
 use wasm_bindgen::prelude::wasm_bindgen;
 
-use crate::properties::{elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, reduce, scan, sort};
+use crate::properties::{
+    elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, reduce, scan, sort,
+};
 use crate::support::devices;
 use crate::support::draw::Draw;
 
