@@ -6,10 +6,9 @@
 mod common;
 
 use std::error::Error;
-use std::process::Command;
 use std::time::Duration;
 
-use common::{seconds, wake};
+use common::{run_python, seconds, wake};
 use serde_json::{Value, json};
 use widetile::DType::*;
 use widetile::ops::Formulas;
@@ -19,10 +18,7 @@ const FILL: Duration = Duration::from_millis(50);
 const SIDE: usize = 4096;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let rows = measure()?.to_string();
-    let python = Command::new("python3").args(["-c", include_str!("formulas.py"), &rows]).status();
-    let status = python.map_err(|error| format!("python3 could not be started: {error}"))?;
-    if status.success() { Ok(()) } else { Err("formulas.py failed".into()) }
+    run_python(include_str!("formulas.py"), &measure()?)
 }
 
 /// The seconds of each row, under the names that `formulas.py` uses.

@@ -12,10 +12,9 @@ mod search;
 
 use std::cell::Cell;
 use std::error::Error;
-use std::process::Command;
 use std::time::Duration;
 
-use common::{seconds, wake};
+use common::{run_python, seconds, wake};
 use model::{Config, Gpt2};
 use serde_json::{Value, json};
 use widetile::{DType, Gpu, Tensor};
@@ -27,10 +26,7 @@ const SMALL: Config =
 const RUN: usize = 64;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let rows = measure()?.to_string();
-    let python = Command::new("python3").args(["-c", include_str!("programs.py"), &rows]).status();
-    let status = python.map_err(|error| format!("python3 could not be started: {error}"))?;
-    if status.success() { Ok(()) } else { Err("programs.py failed".into()) }
+    run_python(include_str!("programs.py"), &measure()?)
 }
 
 fn measure() -> widetile::Result<Value> {

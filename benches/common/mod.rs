@@ -4,6 +4,8 @@ pub mod case;
 pub mod indexing;
 pub mod rows;
 
+use std::error::Error;
+use std::process::Command;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
@@ -49,4 +51,12 @@ pub fn on_all_cores<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
             scope.spawn(|| std::iter::from_fn(next).for_each(&work));
         }
     });
+}
+
+/// Runs a Python `script`, whose argument is our `figures`.
+#[allow(dead_code, reason = "the comparison has too many figures for an argument")]
+pub fn run_python(script: &str, figures: &serde_json::Value) -> Result<(), Box<dyn Error>> {
+    let python = Command::new("python3").args(["-c", script, &figures.to_string()]).status();
+    let status = python.map_err(|error| format!("python3 could not be started: {error}"))?;
+    if status.success() { Ok(()) } else { Err("PyTorch's half failed".into()) }
 }

@@ -14,9 +14,9 @@ use super::steps::Formula;
 use crate::DType;
 use crate::kernel::{Source, Step};
 
-/// The parts in the order that they must run. Each step is computed in just one. Inputs that have the same number in
-/// `bindings` can share a binding.
-pub(super) fn cut(whole: &Formula, room: Room, bindings: &[usize]) -> Vec<Part> {
+/// The parts in the order that they must run, and how many slots they use of 4 bytes and of 8.
+/// Each step is computed in just one. Inputs that have the same number in `bindings` can share a binding.
+pub(super) fn cut(whole: &Formula, room: Room, bindings: &[usize]) -> (Vec<Part>, [u32; 2]) {
     let mut cutter = Cutter::new(whole, room, bindings);
     let (units, mut next) = (cutter.units(), 0);
     while let Some(unit) = units.get(next) {
@@ -30,7 +30,7 @@ pub(super) fn cut(whole: &Formula, room: Room, bindings: &[usize]) -> Vec<Part> 
         };
         next += taken;
     }
-    cutter.parts
+    (cutter.parts, cutter.slot_counts)
 }
 
 /// What cannot be cut.
@@ -313,7 +313,7 @@ mod tests {
             };
             let bindings = Vec::from_iter(whole.input_kinds().map(|_| random.usize(..20)));
             let (parts, mut slots, mut results) =
-                (cut(&whole, room, &bindings), HashMap::default(), vec![0; unused.len()]);
+                (cut(&whole, room, &bindings).0, HashMap::default(), vec![0; unused.len()]);
             for Part { formula, feeds, sinks, .. } in &parts {
                 let read = feeds
                     .iter()

@@ -49,11 +49,11 @@ impl<'a> Fused<'a> {
     /// How many times a kernel may write it out. In a general kernel each input brings the code for every dtype.
     pub fn most_copies(&self, is_general: bool) -> u32 {
         // One element's loops may take all the work that a thread is allowed.
-        if self.formula.has_loops() {
+        if self.formula.has_loops {
             return 1;
         }
         let decoding = if is_general { ANY_DTYPE_INSTRUCTIONS * self.inputs.len() as u32 } else { 0 };
-        let most = MAX_INSTRUCTIONS / (self.formula.instructions() + decoding).max(1);
+        let most = MAX_INSTRUCTIONS / (self.formula.instructions + decoding).max(1);
         most.min(self.formula.most_copies.unwrap_or(u32::MAX)).max(1)
     }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashSet;
 
 use super::cut::cut;
-use super::part::{Feed, Part, Sink};
+use super::part::{Feed, Part};
 use super::room::{MAX_INSTRUCTIONS, Room};
 use super::steps::Formula;
 use crate::kernel::Place;
@@ -43,22 +43,15 @@ impl Parts {
         if let Some(known) = formula.parts.borrow().as_ref().filter(|known| known.cut_for == cut_for) {
             return known.clone();
         }
-        let (mut parts, mut build_cost) = (Vec::new(), u32::MAX);
+        let (mut parts, mut slots, mut build_cost) = (Vec::new(), [0; 2], u32::MAX);
         for length in PART_LENGTHS {
             if build_cost > BUILD_BUDGET {
-                parts = cut(formula, room.with_instructions(length), &cut_for.1);
+                (parts, slots) = cut(formula, room.with_instructions(length), &cut_for.1);
                 build_cost = cost_to_build(&parts, inputs, domain);
             }
         }
         parts.iter_mut().for_each(|part| part.formula.most_copies = Some(BUILD_BUDGET / build_cost));
-        let mut slots = [0; 2];
-        for sink in parts.iter().flat_map(|part| &part.sinks) {
-            if let Sink::Slot(slot) = sink {
-                let count = &mut slots[usize::from(slot.is_wide)];
-                *count = u64::from(slot.index + 1).max(*count);
-            }
-        }
-        let own = Rc::new(Self { parts, cut_for, slots });
+        let own = Rc::new(Self { parts, cut_for, slots: slots.map(u64::from) });
         formula.parts.replace(Some(own.clone()));
         own
     }
@@ -79,7 +72,7 @@ fn cost_to_build(parts: &[Part], inputs: &[Place], domain: &Domain) -> u32 {
         .map(|part| {
             KERNEL_OVERHEAD
                 + INPUT_OVERHEAD * (part.feeds.len() + part.formula.more_results) as u32
-                + part.formula.instructions()
+                + part.formula.instructions
         })
         .sum()
 }

@@ -17,7 +17,7 @@ pub(crate) struct Formula {
     pub steps: SmallVec<[Step; 4]>,
     /// How many results it has after the first.
     pub(super) more_results: usize,
-    /// What its steps come to, which every call asks: their instructions, and whether one is a loop.
+    /// About how many instructions one result takes. Every call asks this, so `push` keeps count.
     pub(super) instructions: u32,
     pub(super) has_loops: bool,
     /// What each lookup counts as, in instructions, which follows the size of its largest table.
@@ -154,11 +154,6 @@ impl Formula {
         self.steps.len() == 1
     }
 
-    /// About how many instructions one result takes.
-    pub fn instructions(&self) -> u32 {
-        self.instructions
-    }
-
     /// The steps of each loop, from `Loop` to `End`, and its limit.
     pub(super) fn loops(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
         let searched = if self.has_loops { self.steps.len() } else { 0 };
@@ -189,10 +184,6 @@ impl Formula {
             }
         }
         formula
-    }
-
-    pub fn has_loops(&self) -> bool {
-        self.has_loops
     }
 
     pub fn has_checks(&self) -> bool {

@@ -110,6 +110,14 @@ impl Place {
         reach.start..reach.end + u64::from(self.table_extent)
     }
 
+    /// Whether this input, under its `access`, is exactly that `output`, and so is read through the output's binding.
+    /// An output that shares its binding is left out, since its inputs share that too, wherever they lie.
+    pub fn is_in_place(&self, access: &Access, output: &Self, output_access: &Access) -> bool {
+        (self.buffer, self.dtype.size()) == (output.buffer, output.dtype.size())
+            && !output.shares_binding
+            && access == output_access
+    }
+
     /// The same bytes, as the unsigned dtype that moves them unchanged.
     pub fn as_bits(self) -> Self {
         Self { dtype: self.dtype.as_bits(), ..self }

@@ -250,7 +250,7 @@ impl Recorder {
             for (output, (other, earlier)) in (0..).zip(slots.iter().zip(&located[..])) {
                 if other.role == Role::Output && this.shares_page_with(earlier) {
                     is_written = true;
-                    if is_input && this.is_in_place_of(earlier) {
+                    if is_input && this.place.is_in_place(this.access, &earlier.place, earlier.access) {
                         (slot.owner, slot.cell) = (Some(output), other.cell);
                         break;
                     }
@@ -304,14 +304,6 @@ impl Recorder {
 impl Located<'_> {
     fn shares_page_with(&self, other: &Self) -> bool {
         self.place.buffer == other.place.buffer && self.window.page == other.window.page
-    }
-
-    /// Whether it is exactly that `output`, and so can be read through its binding. An output that shares
-    /// its binding is left out, since its inputs share that too, wherever they lie.
-    fn is_in_place_of(&self, output: &Self) -> bool {
-        self.access == output.access
-            && self.place.dtype.size() == output.place.dtype.size()
-            && !output.place.shares_binding
     }
 
     fn operand(&self, slot: &Slot, origin_word: usize) -> Operand {

@@ -42,10 +42,8 @@ impl Map<'_> {
 
         let room = Room::new(profile, domain.rank());
         let bound_inputs =
-            || (1..=self.fused.inputs.len()).filter(|&operand| !self.is_in_place(&domain, operand));
-        let holds =
-            |bound_inputs: usize| room.holds_elementwise(formula, bound_inputs + self.more_outputs.len());
-        if holds(self.fused.inputs.len()) || holds(bound_inputs().count()) {
+            (1..=self.fused.inputs.len()).filter(|&operand| !self.is_in_place(&domain, operand));
+        if room.holds_elementwise(formula, bound_inputs.count() + self.more_outputs.len()) {
             if is_one_piece && profile.is_small(domain.elements()) {
                 return self.launch_piece(recorder, domain);
             }
@@ -76,12 +74,8 @@ impl Map<'_> {
 
     /// Whether this input is an output too, and so is read through that output's own binding.
     fn is_in_place(&self, domain: &Domain, operand: usize) -> bool {
-        let input = self.fused.inputs[operand - 1];
-        self.outputs().any(|(output, place)| {
-            !place.shares_binding
-                && (place.buffer, place.dtype.size()) == (input.buffer, input.dtype.size())
-                && domain.accesses[output] == domain.accesses[operand]
-        })
+        let (input, access) = (self.fused.inputs[operand - 1], &domain.accesses[operand]);
+        self.outputs().any(|(output, place)| input.is_in_place(access, &place, &domain.accesses[output]))
     }
 
     /// How many bindings its operands take in a single piece, and for each input the operand whose binding it shares.
