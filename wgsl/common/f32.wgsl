@@ -102,8 +102,8 @@ fn encode_f32_to_{{ dtype.name }}(value: f32) -> Raw {
 fn decode_{{ dtype.name }}_to_f32(raw: Raw) -> f32 { return {{ "u32_to_f32" if dtype.size == 4 else "f32" }}(widen_{{ dtype.name }}(raw).x); }
 
 fn encode_f32_to_{{ dtype.name }}(value: f32) -> Raw {
-    let whole = min(truncate_32(magnitude_bits(value)), {{ 256 ** dtype.size - 1 }}u);
-    return vec2(select(whole, 0u, is_negative(value)), 0u);
+    // With its sign bit, a negative value passes for a NaN, and so gives 0.
+    return vec2(min(truncate_32(bitcast<u32>(value)), {{ 256 ** dtype.size - 1 }}u), 0u);
 }
 //% endif
 //% endfor

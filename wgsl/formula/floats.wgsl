@@ -63,16 +63,28 @@ fn sign_f32(x: f32) -> f32 {
     return replaced(replaced(with_sign_of(1f, x), magnitude_bits(x) == 0u, 0u), has_nan_bits(x), bits_of(x));
 }
 
+// From here the way between the ends of a lerp could overflow where the result does not. It is 2^100.
+const HUGE_BITS = 0x71800000u;
+
+fn weight_from_nearer_end(c: f32) -> f32 { return select(c - 1f, c, c < 0.5f); }
+fn lerp_from_nearer_end(a: f32, b: f32, c: f32) -> f32 { return fma(weight_from_nearer_end(c), b - a, select(b, a, c < 0.5f)); }
+
+// The branch spares most calls a dozen selects.
 fn lerp_f32(a: f32, b: f32, c: f32) -> f32 {
-    // From 2^100 the ends are halved, or the way between them could overflow where the result does not.
+    var between = lerp_from_nearer_end(a, b, c);
+    if (bits_of(abs(a) + abs(b)) >= opaque_bits(HUGE_BITS)) | (magnitude_bits(weight_from_nearer_end(c)) == 0u) {
+        between = lerp_at_extremes(a, b, c);
+    }
+    return between;
+}
+
+// For a weight of 0 or 1, and ends that are huge or not finite.
+fn lerp_at_extremes(a: f32, b: f32, c: f32) -> f32 {
     let larger = max(magnitude_bits(a), magnitude_bits(b));
-    let is_huge = larger >= 0x71800000u;
+    let is_huge = larger >= HUGE_BITS;
     let scale = select(1f, 0.5f, is_huge);
     // Fast math would otherwise be free to subtract first and halve afterwards.
-    let start = opaque(a * scale);
-    let end = b * scale;
-    let is_nearer_start = c < 0.5f;
-    let scaled = fma(select(c - 1f, c, is_nearer_start), end - start, select(end, start, is_nearer_start));
+    let scaled = lerp_from_nearer_end(opaque(a * scale), b * scale, c);
     let between = replaced(scaled * select(1f, 2f, is_huge), larger == infinity_bits(), bits_of(opaque(1f - c) * a + c * b));
     return replaced(replaced(between, bits_of(c) == ONE_BITS, bits_of(b)), magnitude_bits(c) == 0u, bits_of(a));
 }
@@ -94,8 +106,9 @@ fn is_nan_f32(x: f32) -> u32 { return u32(has_nan_bits(x)); }
 fn is_finite_f32(x: f32) -> u32 { return u32(magnitude_bits(x) < infinity_bits()); }
 
 fn if_else_f32(mask: u32, yes: f32, no: f32) -> f32 { return replaced(no, mask != 0u, bits_of(yes)); }
-// Here -0 is below 0.
-fn precedes(a: f32, b: f32) -> bool { return ordered_bits(a) - i32(is_negative(a)) < ordered_bits(b) - i32(is_negative(b)); }
+// As `ordered_bits`, but here -0 is below 0.
+fn totally_ordered_bits(x: f32) -> i32 { return bitcast<i32>(x) ^ ((bitcast<i32>(x) >> 31u) & 0x7fffffff); }
+fn precedes(a: f32, b: f32) -> bool { return totally_ordered_bits(a) < totally_ordered_bits(b); }
 fn minimum_f32(a: f32, b: f32) -> f32 { return replaced(a, has_nan_bits(b) | (precedes(b, a) & !has_nan_bits(a)), bits_of(b)); }
 fn maximum_f32(a: f32, b: f32) -> f32 { return replaced(a, has_nan_bits(b) | (precedes(a, b) & !has_nan_bits(a)), bits_of(b)); }
 fn clamp_f32(x: f32, low: f32, high: f32) -> f32 { return minimum_f32(maximum_f32(x, low), high); }
