@@ -32,7 +32,7 @@ pub(crate) use input::{Input, broadcast_together};
 pub(crate) use lower::{Lowered, Pending, one_step};
 pub(crate) use part::{Feed, Part, Sink, SpillSlot};
 pub(crate) use parts::Parts;
-pub(crate) use room::Room;
+pub(crate) use room::{CACHED_TABLE_BYTES, Room};
 pub(crate) use rules::Function;
 pub(crate) use steps::Formula;
 pub(crate) use table::{function, with_table};

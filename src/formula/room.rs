@@ -18,7 +18,7 @@ const ITERATION_WORK: u64 = 80;
 /// instructions.
 const MIN_LOOPING_COST: u32 = 140;
 /// A table of up to this many bytes stays in the cache.
-const CACHED_TABLE_BYTES: u64 = 1 << 20;
+pub(crate) const CACHED_TABLE_BYTES: u64 = 1 << 20;
 
 /// What a lookup in a table of so many `bytes` counts as, in instructions. Outside the cache it moves a whole sector.
 pub(super) fn lookup_work(bytes: u64) -> u64 {

@@ -45,6 +45,21 @@ fn empty_long_and_many_windows() {
     assert_eq!(zeros.search_sorted(&counting(gpu, &[3, 0])).unwrap().shape(), [3, 0]);
 }
 
+/// Runs of equal elements cross the blocks that the sample stands for, and the last block is short or whole.
+#[test]
+fn many_values_in_more_than_the_cache_holds() {
+    let gpu = Profile::Native.gpu();
+    for len in [300_007, 1 << 19] {
+        let sorted = Vec::from_iter((0..len).map(|index| index / 7 * 2));
+        let values = Vec::from_iter((0..len).map(|index| index % (sorted[len as usize - 1] + 4) - 1));
+        let [ours, theirs] =
+            [&sorted, &values].map(|all| Tensor::from_slice(gpu, all, &[all.len()]).unwrap());
+        let count =
+            |side| Vec::from_iter(values.iter().map(|v| sorted.partition_point(|&s| s < v + side) as i64));
+        assert!(both_sides(&ours, &theirs) == [count(0), count(1)], "{len}");
+    }
+}
+
 #[test]
 fn refusals() {
     let x = counting(Profile::Native.gpu(), &[2, 2]);
