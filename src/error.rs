@@ -276,6 +276,27 @@ pub enum Error {
     #[non_exhaustive]
     InCallback { op: &'static str },
 
+    /// The call would read, wait or record inside [`Gpu::record`](crate::Gpu::record), where nothing runs.
+    #[error(
+        "{op}: cannot read, wait or record inside Gpu::record, where nothing runs; call it after the program's run()"
+    )]
+    #[non_exhaustive]
+    InRecord { op: &'static str },
+
+    /// The tensor was made inside [`Gpu::record`](crate::Gpu::record), and its program has not run or was never
+    /// finished.
+    #[error("{op}: the tensor was made inside Gpu::record, and has no values until its program has run")]
+    #[non_exhaustive]
+    NotRun { op: &'static str },
+
+    /// The device cannot time its work.
+    #[error(
+        "{op}: the device has no timestamps. One that you open yourself needs Features::TIMESTAMP_QUERY, where its \
+         adapter offers that"
+    )]
+    #[non_exhaustive]
+    NoTimestamps { op: &'static str },
+
     /// A caller's buffer lacks the usage flag named by `missing`.
     #[error("{op}: the buffer was created without BufferUsages::{missing}")]
     #[non_exhaustive]
@@ -321,7 +342,8 @@ macro_rules! op_of {
             DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor EscapedArgument
             EscapedVariable NestedLoop StateDType LoopLimit DTypeSize NoParts FormulaSize UnusedOption
             ScalarValue Negative SelfOverlap OutputsOverlap DifferentGpus OutOfMemory HostMemory DeviceLost
-            WorkFailed Compile CannotWait InCallback BufferUsage BufferLayout File Tuning Internal
+            WorkFailed Compile CannotWait InCallback InRecord NotRun NoTimestamps BufferUsage BufferLayout File Tuning
+            Internal
         }
     };
     ($error:expr; $($variant:ident)*) => {

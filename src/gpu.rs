@@ -44,6 +44,7 @@ impl Gpu {
     /// or else [`Index`](crate::Error::Index) if any has met a bad index, and
     /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn sync(&self) -> Result<()> {
+        self.engine.check_not_recording("sync")?;
         self.engine.block_until(self.engine.submit("sync")?, "sync")?;
         self.report_failure("sync")
     }
@@ -54,6 +55,7 @@ impl Gpu {
     /// As [`sync`](Self::sync).
     pub async fn sync_async(&self) -> Result<()> {
         const OP: &str = "sync_async";
+        self.engine.check_not_recording(OP)?;
         self.engine.until(self.engine.submit(OP)?, OP).await?;
         self.report_failure(OP)
     }
@@ -105,6 +107,7 @@ impl Gpu {
     /// # Errors
     /// [`DeviceLost`](crate::Error::DeviceLost).
     pub fn trim(&self) -> Result<()> {
+        self.engine.check_not_recording("trim")?;
         self.engine.trim("trim")
     }
 

@@ -13,7 +13,8 @@
 //! ```
 //!
 //! Start at [`Gpu`] and [`Tensor`]. An [`Expr`] fuses elementwise steps into one pass. The builders in
-//! [`ops`] take options, and write into views. Shapes follow NumPy; `docs/semantics.md` has every rule.
+//! [`ops`] take options, and write into views. A [`Program`] runs a whole recorded step with one call.
+//! Shapes follow NumPy; `docs/semantics.md` has every rule.
 //!
 //! | Feature | Adds |
 //! |---|---|
@@ -59,6 +60,7 @@ pub use ndarray;
 pub use ops::matmul::tuning;
 pub use ops::transfer::Readback;
 pub use probe::Tuning;
+pub use run::Program;
 pub use tensor::{Buffers, Tensor};
 pub use wgpu;
 

@@ -4,9 +4,9 @@ use wgpu::{DeviceType, Features};
 
 use super::profile;
 
-/// The features and limits that give full speed.
+/// The features and limits that give full speed, and timestamps for `Program::profile`.
 pub(crate) fn descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
-    let mut wanted = Features::SHADER_I16 | Features::SHADER_INT64;
+    let mut wanted = Features::SHADER_I16 | Features::SHADER_INT64 | Features::TIMESTAMP_QUERY;
     if profile::matrices(adapter).is_some() {
         wanted |= profile::MATRIX_FEATURES | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE;
     }

@@ -10,8 +10,13 @@ use crate::Error;
 pub(crate) enum Fault {
     Lost,
     OutOfMemory,
-    Compile { kernel: Arc<str>, cause: Arc<str> },
+    Compile {
+        kernel: Arc<str>,
+        cause: Arc<str>,
+    },
     Index(Arc<BadIndex>),
+    /// What is wrong with a program's output before its first run.
+    NotRun,
     Other(Arc<str>),
 }
 
@@ -41,6 +46,7 @@ impl Fault {
                 Error::Compile { op, kernel: kernel.to_string(), cause: cause.to_string() }
             }
             Self::Index(bad) => bad.report(),
+            Self::NotRun => Error::NotRun { op },
             Self::Other(cause) => Error::WorkFailed { op, cause: cause.to_string() },
         }
     }

@@ -2,15 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, Weak};
-
-use smallvec::SmallVec;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use super::health::Health;
 use super::page::Page;
 use super::pool::{Allocation, Pool};
 use crate::Result;
-use crate::device::{Moment, WIDEST_ACCESS};
+use crate::device::{Fault, Moment, WIDEST_ACCESS};
 use crate::lock::lock;
 use crate::plan::Space;
 
@@ -36,15 +34,14 @@ pub(crate) struct SharedBuffer {
 /// A list of pages. All but the last have one size, so a tensor may be larger than any buffer.
 pub(crate) struct Storage {
     memory: Arc<Memory>,
-    pub pages: SmallVec<[Arc<Page>; 1]>,
+    /// It is unset only in a [deferred](Self::deferred) storage.
+    allocation: OnceLock<Allocation>,
     pub page_size: u64,
     /// The bytes that views may address. Our own last page is padded beyond them.
     pub bytes: u64,
     pub health: Health,
     /// Whether the widest access around any element stays in its buffer. Only a caller's buffer can lack the padding.
     pub is_padded: bool,
-    /// The bytes that count against the budget.
-    charged: u64,
     /// Whether a caller holds these buffers too. They then never enter the pool.
     is_shared: AtomicBool,
 }
@@ -52,32 +49,51 @@ pub(crate) struct Storage {
 impl Storage {
     /// With an empty `allocation` it can be planned on, but not run on.
     pub fn new(memory: &Arc<Memory>, bytes: u64, allocation: Allocation) -> Arc<Self> {
+        Self::own(memory, bytes, allocation.into())
+    }
+
+    /// A storage that is made inside `Gpu::record`. It gets pages only if it outlives that.
+    pub fn deferred(memory: &Arc<Memory>, bytes: u64) -> Arc<Self> {
+        let storage = Self::own(memory, bytes, OnceLock::new());
+        storage.health.contents().spoil(&Fault::NotRun);
+        storage
+    }
+
+    fn own(memory: &Arc<Memory>, bytes: u64, allocation: OnceLock<Allocation>) -> Arc<Self> {
         Arc::new(Self {
             memory: memory.clone(),
-            pages: allocation.pages,
+            allocation,
             page_size: memory.pool.page_size,
             bytes,
             health: Health::new(bytes),
             is_padded: true,
-            charged: allocation.charged,
             is_shared: false.into(),
         })
     }
 
+    pub fn is_deferred(&self) -> bool {
+        self.allocation.get().is_none()
+    }
+
+    /// Gives a deferred storage the pages that `allocate` returns.
+    pub fn materialise(&self, allocate: impl FnOnce() -> Result<Allocation>) -> Result<()> {
+        if self.is_deferred() {
+            let allocation = allocate()?;
+            self.allocation.get_or_init(|| allocation);
+        }
+        Ok(())
+    }
+
+    pub fn pages(&self) -> &[Arc<Page>] {
+        self.allocation.get().map_or(&[], |allocation| &allocation.pages)
+    }
+
     /// A storage like this one but of `bytes` and with no pages, so that it can only be planned on.
     pub fn imagined(&self, bytes: u64) -> Arc<Self> {
-        let (memory, health, pages) = (self.memory.clone(), self.health.clone(), SmallVec::new());
+        let (memory, health) = (self.memory.clone(), self.health.clone());
+        let allocation = Allocation::default().into();
         let is_padded = self.page_size != Space::UNPAGED || bytes.is_multiple_of(WIDEST_ACCESS);
-        Arc::new(Self {
-            memory,
-            pages,
-            bytes,
-            health,
-            is_padded,
-            charged: 0,
-            is_shared: false.into(),
-            ..*self
-        })
+        Arc::new(Self { memory, allocation, bytes, health, is_padded, is_shared: false.into(), ..*self })
     }
 
     /// The storage for a caller's buffer.
@@ -89,12 +105,12 @@ impl Storage {
         }
         let storage = Arc::new(Self {
             memory: memory.clone(),
-            pages: [Page::foreign(buffer.clone())].into(),
+            allocation: Allocation { pages: [Page::foreign(buffer.clone())].into(), ..Default::default() }
+                .into(),
             page_size: Space::UNPAGED,
             bytes: buffer.size(),
             health: known.map_or_else(|| Health::new(buffer.size() / 4 * 4), |known| known.health.clone()),
             is_padded: buffer.size().is_multiple_of(WIDEST_ACCESS),
-            charged: 0,
             is_shared: true.into(),
         });
         storage.register(&mut buffers);
@@ -111,11 +127,11 @@ impl Storage {
 
     #[allow(clippy::mutable_key_type, reason = "a buffer hashes by its identity")]
     fn register(self: &Arc<Self>, buffers: &mut SharedBuffers) {
-        for page in &self.pages {
+        for page in self.pages() {
             let new = || SharedBuffer { health: self.health.clone(), storage: Weak::new(), references: 0 };
             let entry = buffers.entry(page.buffer.clone()).or_insert_with(new);
             entry.references += 1;
-            if self.pages.len() == 1 {
+            if self.pages().len() == 1 {
                 entry.storage = Arc::downgrade(self);
             }
         }
@@ -123,7 +139,7 @@ impl Storage {
 
     #[allow(clippy::mutable_key_type, reason = "a buffer hashes by its identity")]
     fn unregister(&self, buffers: &mut SharedBuffers) {
-        for page in &self.pages {
+        for page in self.pages() {
             match buffers.get_mut(&page.buffer) {
                 Some(entry) if entry.references > 1 => entry.references -= 1,
                 _ => drop(buffers.remove(&page.buffer)),
@@ -152,7 +168,7 @@ impl Storage {
 
     /// Whether its buffers have `usage`. A caller's buffer must be bindable, but it need not allow copies.
     pub fn allows(&self, usage: wgpu::BufferUsages) -> bool {
-        self.pages.last().is_none_or(|page| page.buffer.usage().contains(usage))
+        self.pages().last().is_none_or(|page| page.buffer.usage().contains(usage))
     }
 }
 
@@ -163,6 +179,8 @@ impl Drop for Storage {
             self.unregister(&mut lock(shared_buffers));
             pool.bind_groups.forget();
         }
-        pool.release(self.charged, self.pages.drain(..).filter(|_| !is_shared));
+        if let Some(Allocation { charged, pages, .. }) = self.allocation.take() {
+            pool.release(charged, pages.into_iter().filter(|_| !is_shared));
+        }
     }
 }

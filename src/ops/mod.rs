@@ -24,4 +24,4 @@ pub use scatter::Scatter;
 pub use sort::Sort;
 
 pub use crate::probe::{OpKind, SelfTest};
-pub use crate::run::{Explanation, KernelUse};
+pub use crate::run::{CallUse, Explanation, KernelTime, KernelUse, ProgramExplanation, ProgramProfile};

@@ -6,6 +6,7 @@
 
 mod grid;
 mod recording;
+mod slots;
 mod space;
 mod split;
 #[cfg(test)]
@@ -14,6 +15,7 @@ mod tile_range;
 
 pub(crate) use grid::{Grid, grids};
 pub(crate) use recording::{Buffer, Command, Operand, Recording};
+pub(crate) use slots::{Lifetime, ScratchSlots};
 pub(crate) use space::{Space, Window};
 pub(crate) use split::{
     MAX_PIECES, MIN_PLANNING_COST, PLANNING_BUDGET, Piece, Pieces, cut_for_windows, fits, split,

@@ -7,12 +7,11 @@ use std::ops::Range;
 
 use smallvec::SmallVec;
 
+use super::slots::{Lifetime, ScratchSlots};
 use super::space::Window;
 
 /// How many earlier commands are searched for equal parameters. A long plan repeats only a few launches.
 const PARAMS_LOOKBACK: usize = 8;
-/// A buffer does not reuse a scratch slot of more than this many times its size, which a larger buffer may need.
-const MAX_SLOT_RATIO: u64 = 4;
 
 pub(crate) enum Buffer<S> {
     /// A storage that exists already.
@@ -62,15 +61,6 @@ pub(crate) struct Recording<K, S> {
     operands: SmallVec<[Operand; 4]>,
 }
 
-/// Where the scratch lies. Buffers that are never needed at once share a slot.
-#[derive(Default)]
-pub(crate) struct ScratchSlots {
-    /// The bytes of each slot.
-    pub sizes: Vec<u64>,
-    /// The slot of each buffer, where that is scratch.
-    pub of_buffer: Vec<usize>,
-}
-
 impl<K, S> Default for Recording<K, S> {
     fn default() -> Self {
         let (kernels, buffers, commands, repeats, params, operands) = Default::default();
@@ -92,13 +82,25 @@ impl<K, S> Recording<K, S> {
         self.commands.push(Command { kernel, groups, cost, params, operands });
     }
 
-    /// All the commands in order, as runs that are each given so many times in a row.
-    pub fn runs(&self) -> impl Iterator<Item = (&[Command], u64)> {
+    /// All the commands in order, as ranges that are each given so many times in a row.
+    pub fn runs(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
         let (end, mut done) = (self.commands.len(), 0);
         self.repeats.iter().cloned().chain([(end..end, 1)]).flat_map(move |(run, times)| {
             let before = std::mem::replace(&mut done, run.end)..run.start;
-            [(&self.commands[before], 1), (&self.commands[run], times)]
+            [(before, 1), (run, times)]
         })
+    }
+
+    /// The index of each command in the order in which they run, repeats included.
+    pub fn order(&self) -> impl Iterator<Item = usize> {
+        self.runs().flat_map(|(run, times)| (0..times).flat_map(move |_| run.clone()))
+    }
+
+    /// If `command` checks indices: the op that was given them, and the parameter that is to hold the report's offset.
+    pub fn report(&self, command: &Command) -> Option<(&'static str, u16)> {
+        let last = self.operands(command).last()?;
+        let Buffer::Report(op) = self.buffers[last.buffer as usize] else { return None };
+        Some((op, last.origin_word))
     }
 
     pub fn params(&self, command: &Command) -> &[u32] {
@@ -109,44 +111,22 @@ impl<K, S> Recording<K, S> {
         &self.operands[command.operands.start as usize..command.operands.end as usize]
     }
 
-    /// Gives each scratch buffer the smallest idle slot that holds it, or else enlarges the largest idle one.
+    /// Where each scratch buffer lies.
     pub fn scratch_slots(&self) -> ScratchSlots {
         if !self.buffers.iter().any(|buffer| matches!(buffer, Buffer::Scratch(_))) {
             return ScratchSlots::default();
         }
-        let uses = || {
-            let numbered = self.commands.iter().enumerate();
-            numbered
-                .flat_map(|(at, command)| self.operands(command).iter().map(move |used| (at, used.buffer)))
-        };
-        let mut last_use = vec![0; self.buffers.len()];
-        let mut first_use = vec![usize::MAX; self.buffers.len()];
-        for (at, buffer) in uses().map(|(at, buffer)| (at, buffer as usize)) {
-            first_use[buffer] = first_use[buffer].min(at);
-            // What was there before a repeated run is needed until that has ended.
+        let mut lifetimes = vec![None; self.buffers.len()];
+        for (at, command) in self.commands.iter().enumerate() {
             let run = self.repeats.get(self.repeats.partition_point(|(run, _)| run.end <= at));
-            last_use[buffer] = run
-                .filter(|(run, _)| (first_use[buffer] + 1..=at).contains(&run.start))
-                .map_or(at, |(run, _)| run.end - 1);
+            for buffer in self.operands(command).iter().map(|operand| operand.buffer as usize) {
+                let Buffer::Scratch(bytes) = self.buffers[buffer] else { continue };
+                let lifetime = lifetimes[buffer].get_or_insert(Lifetime { bytes, first: at, last: at });
+                // What was there before a repeated run is needed until that has ended.
+                let around = run.filter(|(run, _)| (lifetime.first + 1..=at).contains(&run.start));
+                lifetime.last = around.map_or(at, |(run, _)| run.end - 1);
+            }
         }
-
-        let (mut sizes, mut of_buffer) = (Vec::<u64>::new(), vec![None; self.buffers.len()]);
-        let mut busy_until = Vec::new();
-        for (at, buffer) in uses().map(|(at, buffer)| (at, buffer as usize)) {
-            let (&Buffer::Scratch(bytes), None) = (&self.buffers[buffer], of_buffer[buffer]) else {
-                continue;
-            };
-            let idle = (0..sizes.len())
-                .filter(|&slot| busy_until[slot] < at && sizes[slot] / MAX_SLOT_RATIO <= bytes);
-            let best = idle.min_by_key(|&slot| (sizes[slot] < bytes, sizes[slot].abs_diff(bytes)));
-            let slot = best.unwrap_or_else(|| {
-                sizes.push(0);
-                busy_until.push(0);
-                sizes.len() - 1
-            });
-            (sizes[slot], busy_until[slot]) = (sizes[slot].max(bytes), last_use[buffer]);
-            of_buffer[buffer] = Some(slot);
-        }
-        ScratchSlots { sizes, of_buffer: of_buffer.into_iter().map(Option::unwrap_or_default).collect() }
+        ScratchSlots::assign(&lifetimes)
     }
 }

@@ -22,6 +22,7 @@ pub struct SelfTest {
 
 /// Waits for the test of `feature`, and says whether it may be used.
 pub(crate) fn self_test(gpu: &Gpu, feature: Feature) -> bool {
+    let _paused = gpu.engine.pause_recording();
     pollster::block_on(test(gpu, feature)).unwrap_or(false)
 }
 
@@ -87,6 +88,7 @@ impl Gpu {
     /// [`Error::OutOfMemory`] and [`Error::DeviceLost`].
     pub fn self_tests(&self) -> Result<Vec<SelfTest>> {
         check_can_block(OP)?;
+        let _paused = self.engine.pause_recording();
         pollster::block_on(run_all(self)).map_err(|error| error.renamed(OP))
     }
 }

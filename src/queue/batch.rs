@@ -17,12 +17,23 @@ pub(crate) const RETURNED_BYTES: u64 = 4 << 10;
 /// The bytes that the mark and each report take.
 pub(crate) const REPORT_BYTES: u64 = 16;
 
+#[derive(Clone)]
 pub(crate) struct Dispatch {
     pub pipeline: Arc<Pipeline>,
     pub spans: SmallVec<[Span; 4]>,
     pub grid: [u32; 2],
     /// If the dispatch checks indices, the word of its parameters that receives the offset of its report.
     pub report_word: Option<u16>,
+    /// The bind group of `spans`, if it was made beforehand. Otherwise it comes from the cache.
+    pub group: Option<wgpu::BindGroup>,
+    /// If the dispatch is timed, where its start is written. Its end follows that.
+    pub timestamps: Option<(wgpu::QuerySet, u32)>,
+}
+
+impl Dispatch {
+    pub fn new(pipeline: Arc<Pipeline>, spans: SmallVec<[Span; 4]>, grid: [u32; 2]) -> Self {
+        Self { pipeline, spans, grid, report_word: None, group: None, timestamps: None }
+    }
 }
 
 pub(crate) enum Work<'a> {
@@ -84,8 +95,13 @@ impl Batch {
             // A clear may run before the rest of the batch, none of which touches its bytes.
             Work::Clear(_) => true,
             Work::Upload(..) => can_stage && self.dispatches.is_empty() && self.downloads.is_empty(),
-            Work::Dispatch(..) => {
+            Work::Dispatch(dispatch, _) => {
+                // Apple's GPUs take timestamps only at the ends of a pass, so a timed dispatch has a pass to itself.
+                let can_follow = |(first, _): &(Dispatch, u32)| {
+                    first.timestamps.is_none() && dispatch.timestamps.is_none()
+                };
                 self.downloads.is_empty()
+                    && self.dispatches.first().is_none_or(can_follow)
                     && self.next_offset(alignment) as u64 + MAX_PARAMS_BYTES <= UNIFORM_BYTES
                     && self.returned_bytes() < RETURNED_BYTES
             }

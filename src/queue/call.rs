@@ -24,9 +24,17 @@ pub(crate) enum Output<'a> {
 }
 
 impl Output<'_> {
-    fn storage(&self) -> &Storage {
+    pub(super) fn storage(&self) -> &Arc<Storage> {
         let (Self::New(storage) | Self::Target { storage, .. }) = self;
         storage
+    }
+
+    /// Whether nothing is left of what the storage held before the call.
+    pub(super) fn is_whole(&self) -> bool {
+        match *self {
+            Self::New(_) => true,
+            Self::Target { storage, fresh_bytes } => fresh_bytes == storage.health.bytes(),
+        }
     }
 }
 
@@ -56,13 +64,20 @@ impl<'a> Call<'a> {
 
     /// New, uninitialised storage.
     pub fn storage(&self, bytes: u64) -> Result<Arc<Storage>> {
+        if self.engine.is_recording() {
+            return self.check_possible(bytes).and_then(|()| self.deferred_storage(bytes));
+        }
         Ok(Storage::new(&self.engine.memory, bytes, self.allocate(bytes, false)?))
     }
 
     /// Refuses a storage that is larger than the whole budget, with the allocator's own error, before it is planned
     /// on.
     pub fn check_possible(&self, bytes: u64) -> Result<()> {
-        if bytes > self.engine.memory.pool.largest_tensor() { self.storage(bytes).map(drop) } else { Ok(()) }
+        if bytes > self.engine.memory.pool.largest_tensor() {
+            self.allocate(bytes, false).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn allocate(&self, bytes: u64, map: bool) -> Result<Allocation> {
@@ -76,17 +91,20 @@ impl<'a> Call<'a> {
     /// spoiled. Work on a caller's buffer is submitted before this returns.
     pub fn writing(&self, outputs: &[Output], work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.engine.device.check_usable(self.op)?;
+        if outputs.iter().any(|output| output.storage().is_deferred()) {
+            return Err(Fault::NotRun.during(self.op));
+        }
         let prepare = |output: &Output| {
             let (health, mut replaced) = (&output.storage().health, None);
-            if let Output::Target { storage, fresh_bytes } = *output {
+            if let Output::Target { storage, .. } = *output {
                 self.targets.borrow_mut().push(storage.clone());
-                replaced = (fresh_bytes == health.bytes()).then(|| health.replace(Contents::default()));
+                replaced = output.is_whole().then(|| health.replace(Contents::default()));
             }
             let contents = health.contents();
             (contents.writes(), contents, replaced)
         };
         let before: SmallVec<[_; 2]> = outputs.iter().map(prepare).collect();
-        let mut outcome = work();
+        let outcome = work();
         if let Err(error) = &outcome {
             for (output, (writes, contents, replaced)) in outputs.iter().zip(&before) {
                 if contents.writes() != *writes {
@@ -96,16 +114,25 @@ impl<'a> Call<'a> {
                 }
             }
         }
-        if self.touched_shared.take() {
-            self.engine.queue.submit();
-            // A bad index is left to a later call, since an error here would say that this one changed nothing.
-            let mut faults = before.iter().filter_map(|(_, contents, _)| contents.lasting_fault());
-            let failure = faults.find(|fault| !matches!(fault, Fault::Index(_)));
-            outcome = outcome
-                .and_then(|()| self.engine.device.check_usable(self.op))
-                .and_then(|()| failure.map_or(Ok(()), |fault| Err(fault.during(self.op))));
+        outcome.and(self.submit_if_shared(before.iter().map(|(_, contents, _)| contents.clone())))
+    }
+
+    /// Submits the work if any of it is on a caller's buffer, and returns what that has spoiled of the `written`.
+    pub(super) fn submit_if_shared(&self, written: impl Iterator<Item = Contents>) -> Result<()> {
+        if !self.touched_shared.take() {
+            return Ok(());
         }
-        outcome
+        self.engine.queue.submit();
+        self.check_not_failed(written)
+    }
+
+    /// A bad index is left to a later call, since an error here would say that this one changed nothing.
+    pub(super) fn check_not_failed(&self, written: impl Iterator<Item = Contents>) -> Result<()> {
+        self.engine.device.check_usable(self.op)?;
+        let mut faults = written.filter_map(|contents| contents.lasting_fault().cloned());
+        faults
+            .find(|fault| !matches!(fault, Fault::Index(_)))
+            .map_or(Ok(()), |fault| Err(fault.during(self.op)))
     }
 
     /// The record of a write to `storage` by this call's work.

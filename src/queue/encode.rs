@@ -52,10 +52,13 @@ impl Encoder {
         let layout = &pipelines.uniforms_layout;
         let uniforms_group =
             device.guarded(|| bind_group(&device, layout, [(&uniforms.buffer, 0, MAX_PARAMS_BYTES)]))?;
+        let pipeline = pipelines.marker()?;
+        let group =
+            device.guarded(|| bind_group(&device, &pipeline.layout, [(&mark.buffer, 0, RETURNED_BYTES)]))?;
         let spans = smallvec![Span { page: mark, offset: 0, size: RETURNED_BYTES }];
         Ok(Self {
             alignment: device.raw.limits().min_uniform_buffer_offset_alignment as usize,
-            marker: Dispatch { pipeline: pipelines.marker()?, spans, grid: [1, 1], report_word: None },
+            marker: Dispatch { group: Some(group), ..Dispatch::new(pipeline, spans, [1, 1]) },
             device,
             staging,
             uniforms,
@@ -75,8 +78,7 @@ impl Encoder {
 
     /// A dispatch that binds `span` and runs nothing. wgpu then fills what it knows was never written.
     pub fn touch(&self, span: Span) -> Dispatch {
-        let pipeline = self.marker.pipeline.clone();
-        Dispatch { pipeline, spans: smallvec![span], grid: [0, 0], report_word: None }
+        Dispatch::new(self.marker.pipeline.clone(), smallvec![span], [0, 0])
     }
 
     /// The buffer that a dispatch binds in order to report a bad index.
@@ -150,11 +152,18 @@ impl Encoder {
 
     fn encode_pass(&self, encoder: &mut wgpu::CommandEncoder, batch: &Batch) {
         let mut cached = self.bind_groups.for_pass();
-        let mut pass = encoder.begin_compute_pass(&Default::default());
+        let timestamps = batch.dispatches.first().and_then(|(first, _)| first.timestamps.as_ref());
+        let timestamp_writes = timestamps.map(|(query_set, start)| wgpu::ComputePassTimestampWrites {
+            query_set,
+            beginning_of_pass_write_index: Some(*start),
+            end_of_pass_write_index: Some(start + 1),
+        });
+        let mut pass =
+            encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
         let dispatches = batch.dispatches.iter().map(|(dispatch, offset)| (dispatch, *offset));
         let mut last: Option<&Dispatch> = None;
         for (dispatch, offset) in dispatches.chain([(&self.marker, 0)]) {
-            let Dispatch { pipeline, spans, grid, .. } = dispatch;
+            let Dispatch { pipeline, spans, grid, group, .. } = dispatch;
             // The dispatches of one launch differ only in their parameters, and so do a loop's calls.
             let same_pipeline = last.filter(|last| Arc::ptr_eq(&last.pipeline, pipeline));
             if same_pipeline.is_none() {
@@ -164,7 +173,10 @@ impl Encoder {
             let same_spans =
                 |last: &Dispatch| last.spans.iter().map(Span::key).eq(spans.iter().map(Span::key));
             if !same_pipeline.is_some_and(same_spans) {
-                let group = cached.get(&self.device, &pipeline.layout, pipeline.writable, spans);
+                let group = match group {
+                    Some(group) => group,
+                    None => cached.get(&self.device, &pipeline.layout, pipeline.writable, spans),
+                };
                 pass.set_bind_group(1, group, &[]);
             }
             pass.dispatch_workgroups(grid[0], grid[1], 1);

@@ -23,6 +23,8 @@ pub(crate) struct Engine {
     pub verdicts: Verdicts,
     pub portable: AtomicBool,
     pub(super) staging: Arc<StagingPool>,
+    /// Held while a program's run is queued, so that runs from several threads take turns.
+    pub(super) run_turn: Mutex<()>,
     profile: Mutex<Profile>,
 }
 
@@ -40,6 +42,7 @@ impl Engine {
             memory: Arc::new(Memory { pool, shared_buffers: Default::default() }),
             verdicts: Verdicts::default(),
             portable: false.into(),
+            run_turn: Mutex::default(),
             device,
             pipelines,
             staging,
@@ -71,9 +74,10 @@ impl Engine {
 
     /// Readies `storage` to be given to a caller, and submits the work on it.
     pub fn share(&self, storage: &Arc<Storage>, op: &'static str) -> Result<()> {
+        self.check_not_recording(op)?;
         storage.check(op)?;
         // Zero-filling the pages later would wipe what the caller had written to them.
-        storage.pages.iter().for_each(|page| self.queue.fill_whole(page));
+        storage.pages().iter().for_each(|page| self.queue.fill_whole(page));
         storage.share();
         self.queue.submit();
         storage.check(op)

@@ -27,6 +27,8 @@ const MIN_COST: u64 = 1 << 22;
 const FIRST_THRESHOLD: u64 = 24 * MIN_COST;
 /// From this cost on, each batch is twice the last. Six batches of small work reach it.
 const DOUBLING_THRESHOLD: u64 = 44 * MIN_COST;
+/// Work on a caller's buffer is submitted when its call or its run ends. Up to this many dispatches wait for that.
+const MAX_HELD_DISPATCHES: usize = 128;
 
 /// The cost at which to submit the batch that follows one of `cost`. Batches grow, since each submission costs some
 /// 30 µs. They grow slowly at first, because a device that keeps up is idle while each batch is gathered, and a step
@@ -161,7 +163,8 @@ impl Queue {
         state.effects.push(effect);
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
-        if state.cost >= state.threshold {
+        let is_held = owner.is_some() && state.batch.dispatches.len() <= MAX_HELD_DISPATCHES;
+        if state.cost >= state.threshold && !is_held {
             state.threshold = next_threshold(state.cost).min(state.pass_cost);
             self.submit_locked(state);
         }

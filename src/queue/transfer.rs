@@ -109,7 +109,7 @@ impl Call<'_> {
 fn span(storage: &Storage, bytes: Range<u64>) -> Span {
     let start = bytes.start / WORD * WORD;
     Span {
-        page: storage.pages[(start / storage.page_size) as usize].clone(),
+        page: storage.pages()[(start / storage.page_size) as usize].clone(),
         offset: start % storage.page_size,
         size: bytes.end.next_multiple_of(WORD) - start,
     }

@@ -68,12 +68,14 @@ impl Engine {
         op: &'static str,
         work: impl FnOnce() -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.check_not_recording(op)?;
         self.helper.run(op, work).await
     }
 
     /// A browser has no helper thread, so `work` runs in place, and any blocking wait in it is an error.
     #[cfg(target_family = "wasm")]
-    pub async fn on_helper<T>(&self, _op: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub async fn on_helper<T>(&self, op: &'static str, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        self.check_not_recording(op)?;
         work()
     }
 

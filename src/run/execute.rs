@@ -1,5 +1,6 @@
 //! Planning an op for its device, and running or warming up what was planned.
 
+use std::mem::take;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -15,7 +16,7 @@ use crate::{Gpu, Result, Tensor};
 pub(crate) struct Planned<const N: usize> {
     pub recording: Recording,
     pipelines: SmallVec<[Arc<Pipeline>; 2]>,
-    outputs: [View; N],
+    pub outputs: [View; N],
 }
 
 /// Whether planning goes on to build the pipelines.
@@ -35,13 +36,13 @@ pub(crate) fn run_one(op: &Op) -> Result<Tensor> {
 }
 
 pub(crate) fn run_into<const N: usize>(op: &Op<N>, targets: [&Tensor; N]) -> Result<()> {
-    let planned = plan(op, Some(targets), Pipelines::Build)?;
+    let mut planned = plan(op, Some(targets), Pipelines::Build)?;
     planned.run_on(&op.gpu.call(op.name), targets.map(|target| as_target(op, target)))
 }
 
 /// [`run_into`], where the second output is a result that this call has just made.
 pub(crate) fn run_into_first(op: &Op<2>, target: &Tensor, result: &Tensor) -> Result<()> {
-    let planned = plan(op, Some([target, result]), Pipelines::Build)?;
+    let mut planned = plan(op, Some([target, result]), Pipelines::Build)?;
     planned.run_on(&op.gpu.call(op.name), [as_target(op, target), Output::New(&result.storage)])
 }
 
@@ -152,7 +153,10 @@ impl<const N: usize> Planned<N> {
         Ok(results)
     }
 
-    fn run_on(&self, call: &Call, outputs: [Output; N]) -> Result<()> {
+    fn run_on(&mut self, call: &Call, outputs: [Output; N]) -> Result<()> {
+        if call.engine.is_recording() {
+            return call.add_to_program(take(&mut self.recording), take(&mut self.pipelines), &outputs);
+        }
         call.writing(&outputs, || call.run(&self.recording, &self.pipelines))
     }
 }

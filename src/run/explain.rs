@@ -2,13 +2,15 @@
 
 use std::fmt;
 
-use super::execute::{Pipelines, plan};
+use super::execute::{Pipelines, Planned, plan};
 use super::op::{Op, Targets};
 use crate::Result;
-use crate::kernel::Kernel;
-use crate::plan::grids;
+use crate::device::Profile;
+use crate::kernel::{Kernel, Recording};
+use crate::memory::Storage;
+use crate::plan::{Buffer, grids};
 
-/// The kernels that a call would use. It is for people: names and counts change between releases.
+/// The kernels and the scratch that a call would use. It is for people: names and counts change between releases.
 ///
 /// ```
 /// # use widetile::{DType, Gpu, Tensor, ops::Matmul};
@@ -24,6 +26,8 @@ use crate::plan::grids;
 pub struct Explanation {
     /// In the order of first use.
     pub kernels: Vec<KernelUse>,
+    /// The memory that it takes while it runs, beside its inputs and its results.
+    pub scratch_bytes: u64,
 }
 
 /// One kernel of an [`Explanation`].
@@ -40,12 +44,16 @@ pub struct KernelUse {
     pub dispatches: u64,
 }
 
+impl fmt::Display for KernelUse {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: pieces {}, dispatches {}", self.variant, self.pieces, self.dispatches)
+    }
+}
+
 impl fmt::Display for Explanation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = |used: &KernelUse| {
-            format!("{}: pieces {}, dispatches {}", used.variant, used.pieces, used.dispatches)
-        };
-        f.write_str(&self.kernels.iter().map(line).collect::<Vec<_>>().join("\n"))
+        self.kernels.iter().try_for_each(|used| writeln!(f, "{used}"))?;
+        write!(f, "scratch: {} bytes", self.scratch_bytes)
     }
 }
 
@@ -55,7 +63,17 @@ pub(crate) fn explain<const N: usize>(
     targets: Targets<N>,
     wanted: Pipelines,
 ) -> Result<Explanation> {
-    let (recording, profile) = (plan(op, targets, wanted)?.recording, op.gpu.engine.profile());
+    let (Planned { mut recording, outputs, .. }, engine) = (plan(op, targets, wanted)?, &op.gpu.engine);
+    // New results are planned as scratch, but do not count as it.
+    for place in outputs.map(|output| output.place) {
+        let result = Storage::new(&engine.memory, place.bytes, Default::default());
+        recording.buffers[place.buffer as usize] = Buffer::Given(result);
+    }
+    let kernels = kernel_uses(&recording, &engine.profile());
+    Ok(Explanation { kernels, scratch_bytes: recording.scratch_slots().bytes() })
+}
+
+pub(super) fn kernel_uses(recording: &Recording, profile: &Profile) -> Vec<KernelUse> {
     let unused = |Kernel { variant, .. }: &Kernel| KernelUse {
         name: variant.template.into(),
         variant: variant.to_string(),
@@ -63,12 +81,13 @@ pub(crate) fn explain<const N: usize>(
         dispatches: 0,
     };
     let mut kernels = Vec::from_iter(recording.kernels.iter().map(|kernel| unused(kernel)));
-    for (command, times) in recording.runs().flat_map(|(run, times)| run.iter().zip(std::iter::repeat(times)))
-    {
-        let used = &mut kernels[command.kernel];
-        used.pieces += times;
-        used.dispatches +=
-            times * grids(command.groups, command.cost, profile.grid_side, profile.pass_cost).len() as u64;
+    for (run, times) in recording.runs() {
+        for command in &recording.commands[run] {
+            let used = &mut kernels[command.kernel];
+            used.pieces += times;
+            used.dispatches += times
+                * grids(command.groups, command.cost, profile.grid_side, profile.pass_cost).len() as u64;
+        }
     }
-    Ok(Explanation { kernels })
+    kernels
 }

@@ -82,10 +82,13 @@ pub(crate) fn record<const N: usize>(
 ) -> Result<[View; N]> {
     op.gpu.engine.device.check_usable(recorder.op)?;
     // An input that is known to be spoiled is refused here, since the result might next be read by the
-    // caller's own shader, which would hear of no error.
+    // caller's own shader, which would hear of no error. A program checks its inputs at each run instead.
+    let runs_now = !op.gpu.engine.is_recording();
     for (input, _) in &op.inputs {
         check_device(op, input)?;
-        input.storage.check_unspoiled(recorder.op)?;
+        if runs_now {
+            input.storage.check_unspoiled(recorder.op)?;
+        }
     }
     match targets {
         Some(targets) => record_into(op, recorder, targets),

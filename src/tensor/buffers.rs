@@ -94,7 +94,7 @@ impl Tensor {
     pub fn buffers(&self) -> Result<Buffers> {
         self.gpu.engine.share(&self.storage, "buffers")?;
         Ok(Buffers {
-            pages: self.storage.pages.iter().map(|page| page.buffer.clone()).collect(),
+            pages: self.storage.pages().iter().map(|page| page.buffer.clone()).collect(),
             page_bytes: self.storage.page_size,
             offset: self.layout.offset * self.dtype.bytes(),
         })

@@ -112,6 +112,11 @@ impl Tensor {
         if self.dtype == expected { Ok(()) } else { Err(Error::dtypes(op, expected, self.dtype)) }
     }
 
+    pub(crate) fn check_readable(&self, op: &'static str) -> Result<()> {
+        self.gpu.engine.check_not_recording(op)?;
+        self.storage.check(op)
+    }
+
     pub(crate) fn check_writable(&self, op: &'static str) -> Result<()> {
         if self.layout.may_overlap_itself() {
             let (shape, strides) = (self.shape().to_vec(), self.strides().to_vec());

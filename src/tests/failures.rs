@@ -40,6 +40,22 @@ fn a_dropped_stage_spoils_what_it_wrote_and_all_that_follows_from_it() {
 }
 
 #[test]
+fn a_dropped_stage_spoils_one_run_of_a_program() {
+    let gpu = Gpu::for_test();
+    let x = Tensor::from_slice(&gpu, &[1.0f32, 2.0], &[2]).unwrap();
+    let (step, y) = gpu.record(|| (0..100).try_fold(x.clone(), |sum, _| sum.add(1))).unwrap();
+    gpu.sync().unwrap();
+    for stage in [Stage::CopiesIn, Stage::Pass, Stage::CopiesOut] {
+        // Only the first of the run's submissions fails, and that writes only temporaries.
+        gpu.engine.queue.drop_next(stage);
+        step.run().unwrap();
+        assert!(has_failed(&y) && matches!(gpu.sync(), Err(Error::WorkFailed { .. })), "{stage:?}");
+        step.run().unwrap();
+        assert_eq!(y.to_vec::<f32>().unwrap(), [101.0, 102.0]);
+    }
+}
+
+#[test]
 fn a_bad_index_does_not_hide_a_later_failure() {
     let gpu = Gpu::for_test();
     let x = Tensor::from_slice(&gpu, &[7u8], &[1]).unwrap();

@@ -42,7 +42,7 @@ fn pieces_take_turns_with_a_few_slots_of_scratch() {
         for used in recording.commands.iter().flat_map(|command| recording.operands(command)) {
             let buffer = used.buffer as usize;
             let Buffer::Scratch(bytes) = recording.buffers[buffer] else { continue };
-            let slot = slots.of_buffer[buffer];
+            let slot = slots.of_buffer(buffer).unwrap();
             assert!(bytes <= slots.sizes[slot] && (!seen[buffer] || owners[slot] == Some(buffer)));
             (owners[slot], seen[buffer]) = (Some(buffer), true);
         }

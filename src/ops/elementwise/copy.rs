@@ -45,7 +45,7 @@ pub(crate) fn fill(recorder: &Recorder, dst: &View, bits: u64) -> Result<()> {
     apply(recorder, &formula, place, &[], Domain::of_views(dst.shape(), [dst]))
 }
 
-fn cast<'a>(name: &'static str, src: &'a Tensor, dtype: DType) -> Op<'a, 1, impl Record> {
+pub(crate) fn cast<'a>(name: &'static str, src: &'a Tensor, dtype: DType) -> Op<'a, 1, impl Record> {
     let results = Ok([(src.layout.shape.clone(), dtype)]);
     Op::new(name, src.gpu(), results, |recorder, [out]| copy_view(recorder, out, &src.view(recorder)))
         .reading([src], InPlace::Safe)

@@ -16,5 +16,5 @@ mod transpose;
 
 pub(crate) use apply::apply;
 pub use builder::Elementwise;
-pub(crate) use copy::{copy, copy_view, fill, for_copying, through_temporary};
+pub(crate) use copy::{cast, copy, copy_view, fill, for_copying, through_temporary};
 pub use formulas::Formulas;

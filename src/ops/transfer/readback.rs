@@ -77,6 +77,7 @@ impl<T: Element> Readback<T> {
 
     /// Takes in what has arrived, and returns the batch to wait for next.
     fn advance(&mut self, op: &'static str) -> Result<Option<u64>> {
+        self.gpu.engine.check_not_recording(op)?;
         if let Some(error) = &self.failure {
             return Err(error.clone().renamed(op));
         }
@@ -130,7 +131,7 @@ impl Tensor {
     pub fn readback<T: Element>(&self) -> Result<Readback<T>> {
         const OP: &str = "readback";
         self.check_dtype(T::DTYPE, OP)?;
-        self.storage.check(OP)?;
+        self.check_readable(OP)?;
         self.gpu.engine.free_abandoned();
         self.start_readback(OP)
     }
@@ -155,7 +156,7 @@ impl Tensor {
     }
 
     async fn read_async<T: Element>(&self, op: &'static str) -> Result<Vec<T>> {
-        self.storage.check(op)?;
+        self.check_readable(op)?;
         if CAN_BLOCK && !self.is_requested_at_once(&self.gpu().call(op).non_blocking()) {
             let tensor = self.clone();
             return self.gpu.engine.on_helper(op, move || tensor.read_new(op)).await;

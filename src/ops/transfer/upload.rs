@@ -4,7 +4,9 @@ use wgpu::{BufferUsages, COPY_BUFFER_ALIGNMENT as WORD};
 
 use super::blocks::{check_length, copy_tensor, for_each_block};
 use crate::layout::Layout;
+use crate::ops::elementwise::cast;
 use crate::queue::Output;
+use crate::run::{run_into, run_one};
 use crate::{DType, Element, Gpu, Result, Tensor};
 
 /// # From the host
@@ -23,19 +25,22 @@ use crate::{DType, Element, Gpu, Result, Tensor};
 impl Tensor {
     /// A tensor of `shape` that holds `data`, with the matching dtype.
     pub fn from_slice<T: Element>(gpu: &Gpu, data: &[T], shape: &[usize]) -> Result<Self> {
-        let call = gpu.call("from_slice");
-        let layout = Layout::dense(shape, call.op)?;
-        check_length(call.op, shape, layout.elements(), data.len(), "elements")?;
-        let storage = call.upload_new(bytemuck::cast_slice(data))?;
-        Ok(Self { storage, gpu: gpu.clone(), layout, dtype: T::DTYPE })
+        const OP: &str = "from_slice";
+        let layout = Layout::dense(shape, OP)?;
+        check_length(OP, shape, layout.elements(), data.len(), "elements")?;
+        uploaded(gpu, OP, || Self::holding(gpu, OP, bytemuck::cast_slice(data), layout, T::DTYPE))
     }
 
     /// A tensor of `shape` and `dtype` that holds these little-endian `bytes`.
     pub fn from_bytes(gpu: &Gpu, bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
-        let call = gpu.call("from_bytes");
-        let layout = Layout::dense(shape, call.op)?;
-        check_length(call.op, shape, layout.elements() * dtype.bytes(), bytes.len(), "bytes")?;
-        Ok(Self { storage: call.upload_new(bytes)?, gpu: gpu.clone(), layout, dtype })
+        const OP: &str = "from_bytes";
+        let layout = Layout::dense(shape, OP)?;
+        check_length(OP, shape, layout.elements() * dtype.bytes(), bytes.len(), "bytes")?;
+        uploaded(gpu, OP, || Self::holding(gpu, OP, bytes, layout, dtype))
+    }
+
+    fn holding(gpu: &Gpu, op: &'static str, bytes: &[u8], layout: Layout, dtype: DType) -> Result<Self> {
+        Ok(Self { storage: gpu.call(op).upload_new(bytes)?, gpu: gpu.clone(), layout, dtype })
     }
 
     /// Writes `data` into this view. Nothing outside the view changes.
@@ -49,6 +54,14 @@ impl Tensor {
         check_length(call.op, self.shape(), self.elements(), data.len(), "elements")?;
         self.check_writable(call.op)?;
         let mut bytes: &[u8] = bytemuck::cast_slice(data);
+        let packed = |shape: &[usize], bytes| {
+            Self::holding(self.gpu(), call.op, bytes, Layout::dense(shape, call.op)?, self.dtype)
+        };
+        if let Some(paused) = call.engine.pause_recording() {
+            let constant = packed(self.shape(), bytes)?;
+            drop(paused);
+            return run_into(&cast(call.op, &constant, self.dtype), [self]);
+        }
         let start = self.layout.offset * self.dtype.bytes();
         let is_whole_words = start.is_multiple_of(WORD) && self.bytes().is_multiple_of(WORD);
         call.writing(&[Output::Target { storage: &self.storage, fresh_bytes: self.bytes() }], || {
@@ -58,10 +71,7 @@ impl Tensor {
             for_each_block(&call, self, |block| {
                 let (part, rest) = bytes.split_at(block.bytes() as usize);
                 bytes = rest;
-                let layout = Layout::dense(block.shape(), call.op)?;
-                let storage = call.upload_new(part)?;
-                let packed = Self { storage, gpu: self.gpu.clone(), layout, dtype: self.dtype };
-                copy_tensor(&call, &block, &packed)
+                copy_tensor(&call, &block, &packed(block.shape(), part)?)
             })
         })
     }
@@ -76,12 +86,23 @@ pub(crate) fn from_chunks(
     dtype: DType,
     mut next: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Tensor> {
-    let (call, tensor) = (gpu.call(op), Tensor::unwritten(gpu, shape, dtype, op)?);
-    let mut chunk = vec![0; tensor.bytes().min(call.chunk_bytes()) as usize];
-    for start in (0..tensor.bytes()).step_by(call.chunk_bytes() as usize) {
-        chunk.truncate((tensor.bytes() - start).min(call.chunk_bytes()) as usize);
-        next(&mut chunk)?;
-        call.upload(&tensor.storage, start, &chunk)?;
-    }
-    Ok(tensor)
+    uploaded(gpu, op, || {
+        let (call, tensor) = (gpu.call(op), Tensor::unwritten(gpu, shape, dtype, op)?);
+        let mut chunk = vec![0; tensor.bytes().min(call.chunk_bytes()) as usize];
+        for start in (0..tensor.bytes()).step_by(call.chunk_bytes() as usize) {
+            chunk.truncate((tensor.bytes() - start).min(call.chunk_bytes()) as usize);
+            next(&mut chunk)?;
+            call.upload(&tensor.storage, start, &chunk)?;
+        }
+        Ok(tensor)
+    })
+}
+
+/// The new tensor that `upload` makes. A program keeps host data on the device as a constant, and each run copies it,
+/// since later calls may write into the tensor.
+fn uploaded(gpu: &Gpu, op: &'static str, upload: impl FnOnce() -> Result<Tensor>) -> Result<Tensor> {
+    let Some(paused) = gpu.engine.pause_recording() else { return upload() };
+    let constant = upload()?;
+    drop(paused);
+    run_one(&cast(op, &constant, constant.dtype))
 }

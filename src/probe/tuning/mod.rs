@@ -55,6 +55,7 @@ impl Gpu {
     /// [`Error::Tuning`] if no tile was right, [`Error::CannotWait`] in a browser, and [`Error::DeviceLost`].
     pub fn tune(&self) -> Result<Tuning> {
         const OP: &str = "tune";
+        self.engine.check_not_recording(OP)?;
         check_can_block(OP)?;
         let mut candidates = candidates(&self.engine.profile());
         if self.adapter_info().device_type == wgpu::DeviceType::Cpu {

@@ -1,0 +1,194 @@
+//! A program's calls with their memory and their bind groups, ready to be queued again and again.
+//!
+//! wgpu's command buffers are used up by one submission, so each run must encode its dispatches anew. They enter the
+//! queue as any others do, and so have the same batches, completion marks and spreading of faults.
+
+use std::cell::LazyCell;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::batch::{Dispatch, Work};
+use super::call::Call;
+use super::capture::{Capture, CapturedCall, Value};
+use super::effect::{Effect, Report, Written};
+use crate::Result;
+use crate::lock::lock;
+use crate::memory::{BindGroups, Contents, Health, Storage};
+use crate::plan::{Lifetime, Operand, ScratchSlots};
+
+pub(crate) struct Replay {
+    pub calls: Vec<CapturedCall>,
+    values: Vec<Value>,
+    /// For each call, and each command of its recording.
+    launches: Vec<Vec<Launch>>,
+    /// The state of each value. Temporaries that share a slot do not share this.
+    healths: Vec<Health>,
+    /// The values that are not temporaries.
+    kept: Vec<Arc<Storage>>,
+    /// Those of them that a run reads before it has written them whole.
+    inputs: Vec<Arc<Storage>>,
+    /// Those of them that it writes.
+    written: Vec<Arc<Storage>>,
+    /// The slots that the temporaries share.
+    scratch: Vec<Arc<Storage>>,
+}
+
+/// One command, bound to memory. Each index is into the program's values.
+#[derive(Default)]
+struct Launch {
+    /// Each has its parameters and its cost.
+    dispatches: SmallVec<[(Dispatch, Box<[u32]>, u64); 1]>,
+    reads: SmallVec<[usize; 4]>,
+    writes: SmallVec<[usize; 2]>,
+}
+
+impl Replay {
+    /// Captures `calls`, and takes all the memory that a run needs.
+    pub fn record<T>(call: &Call, calls: impl FnOnce() -> Result<T>) -> Result<(Self, T)> {
+        let (Capture { calls, mut values, .. }, result) = call.capture(calls)?;
+        for value in &mut values {
+            if let Value::Temporary { storage, .. } = value
+                && let Some(output) = storage.upgrade()
+            {
+                output.materialise(|| call.allocate(output.bytes, false))?;
+                *value = Value::Kept(output);
+            }
+        }
+        let slots = ScratchSlots::assign(&lifetimes(&calls, &values));
+        let scratch = slots.sizes.iter().map(|&bytes| call.storage(bytes)).collect::<Result<Vec<_>>>()?;
+        let storage_of = |value: usize| match &values[value] {
+            Value::Kept(storage) => Some(&**storage),
+            Value::Temporary { .. } => slots.of_buffer(value).map(|slot| &*scratch[slot]),
+        };
+        // The device's own cache may be cleared at any time, so the program has one to itself.
+        let groups = BindGroups::default();
+        let bind_all = || calls.iter().map(|captured| bind(call, captured, storage_of, &groups)).collect();
+        let launches: Result<Vec<_>> =
+            call.engine.device.guarded(bind_all).map_err(|fault| fault.during(call.op))?;
+        let launches = launches?;
+
+        let [inputs, written] = inputs_and_written(&calls, &launches, values.len());
+        let kept_where = |is_wanted: &[bool]| {
+            let wanted = values.iter().zip(is_wanted).filter(|(_, is_wanted)| **is_wanted);
+            Vec::from_iter(wanted.filter_map(|(value, _)| value.kept().cloned()))
+        };
+        let (inputs, written) = (kept_where(&inputs), kept_where(&written));
+        let kept = values.iter().filter_map(Value::kept).cloned().collect();
+        let health_of = |value: &Value| value.kept().map_or_else(|| Health::new(0), |own| own.health.clone());
+        let healths = values.iter().map(health_of).collect();
+        Ok((Self { calls, values, launches, healths, kept, inputs, written, scratch }, result))
+    }
+
+    pub fn scratch_bytes(&self) -> u64 {
+        self.scratch.iter().map(|slot| slot.bytes).sum()
+    }
+
+    /// Queues one run, or adds it to the program that this thread is recording.
+    pub fn run(&self, call: &Call) -> Result<()> {
+        call.engine.device.check_usable(call.op)?;
+        if call.engine.is_recording() {
+            return call.add_all_to_program(&self.calls, &self.values);
+        }
+        self.run_with(call, |_, _, _| Ok(()))
+    }
+
+    /// Queues one run. `prepare` is first given each dispatch, after the indices of its call and its kernel.
+    pub(super) fn run_with(
+        &self,
+        call: &Call,
+        mut prepare: impl FnMut(usize, usize, &mut Dispatch) -> Result<()>,
+    ) -> Result<()> {
+        let _turn = lock(&call.engine.run_turn);
+        self.inputs.iter().try_for_each(|input| input.check_unspoiled(call.op))?;
+        // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
+        let is_shared = self.kept.iter().any(|storage| storage.is_shared());
+        for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
+            for &value in &captured.renewed {
+                self.healths[value].replace(Contents::default());
+            }
+            let (recording, first_bad_index) = (&captured.recording, LazyCell::new(Arc::default));
+            for (command, launch) in recording.order().map(|at| (&recording.commands[at], &launches[at])) {
+                for (dispatch, params, cost) in &launch.dispatches {
+                    let (mut dispatch, mut effect) = (dispatch.clone(), self.effect(captured, launch));
+                    effect.report = recording
+                        .report(command)
+                        .map(|(op, _)| Report { op, first: Arc::clone(&first_bad_index) });
+                    prepare(index, command.kernel, &mut dispatch)?;
+                    call.enqueue(Work::Dispatch(dispatch, params), *cost, effect, is_shared);
+                }
+            }
+        }
+        call.submit_if_shared(self.written())
+    }
+
+    /// The contents that the last run wrote, apart from its temporaries.
+    pub(super) fn written(&self) -> impl Iterator<Item = Contents> {
+        self.written.iter().map(|storage| storage.health.contents())
+    }
+
+    fn effect(&self, captured: &CapturedCall, launch: &Launch) -> Effect {
+        let mut effect = Effect::new();
+        for &value in &launch.reads {
+            effect.reads.push(self.healths[value].contents());
+        }
+        for value in &launch.writes {
+            let (contents, is_target) = (self.healths[*value].contents(), captured.targets.contains(value));
+            effect.writes.push(Written { contents, is_target });
+        }
+        effect
+    }
+}
+
+/// The first and the last call that needs each temporary.
+fn lifetimes(calls: &[CapturedCall], values: &[Value]) -> Vec<Option<Lifetime>> {
+    let mut lifetimes = vec![None; values.len()];
+    for (at, captured) in calls.iter().enumerate() {
+        for &value in captured.values.iter().flatten() {
+            if let Value::Temporary { bytes, .. } = values[value] {
+                lifetimes[value].get_or_insert(Lifetime { bytes, first: at, last: at }).last = at;
+            }
+        }
+    }
+    lifetimes
+}
+
+fn bind<'s>(
+    call: &Call,
+    captured: &'s CapturedCall,
+    storage_of: impl Fn(usize) -> Option<&'s Storage>,
+    groups: &BindGroups,
+) -> Result<Vec<Launch>> {
+    let (recording, mut groups) = (&*captured.recording, groups.for_pass());
+    let with_value = |operand: &'s Operand| Some((operand, captured.values[operand.buffer as usize]?));
+    let mut launches = Vec::new();
+    for command in &recording.commands {
+        let (operands, mut launch) =
+            (recording.operands(command).iter().filter_map(with_value), Launch::default());
+        for (operand, value) in operands.clone() {
+            if operand.is_output { launch.writes.push(value) } else { launch.reads.push(value) }
+        }
+        let operands = operands.filter_map(|(operand, value)| Some((operand, storage_of(value)?)));
+        call.bind(recording, command, &captured.pipelines, operands, |mut dispatch, params, cost| {
+            let Dispatch { pipeline, spans, .. } = &dispatch;
+            dispatch.group =
+                Some(groups.get(&call.engine.device, &pipeline.layout, pipeline.writable, spans).clone());
+            launch.dispatches.push((dispatch, params.into(), cost));
+        })?;
+        launches.push(launch);
+    }
+    Ok(launches)
+}
+
+/// For each of `count` values: whether it is read before it has been written whole, and whether it is written.
+fn inputs_and_written(calls: &[CapturedCall], launches: &[Vec<Launch>], count: usize) -> [Vec<bool>; 2] {
+    let [mut is_input, mut is_written, mut is_renewed] = [(); 3].map(|()| vec![false; count]);
+    for (captured, launches) in calls.iter().zip(launches) {
+        captured.renewed.iter().for_each(|&value| is_renewed[value] = true);
+        for launch in launches {
+            launch.reads.iter().for_each(|&value| is_input[value] |= !is_renewed[value]);
+            launch.writes.iter().for_each(|&value| is_written[value] = true);
+        }
+    }
+    [is_input, is_written]
+}
