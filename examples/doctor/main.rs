@@ -14,6 +14,7 @@ mod indexing;
 mod lines;
 #[path = "../tour/pattern.rs"]
 mod pattern;
+mod programs;
 mod reference;
 mod tune;
 
@@ -72,6 +73,7 @@ fn main() -> Result<ExitCode, String> {
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
     outcomes.push(formulas::check(&gpu));
+    outcomes.push(programs::check(&gpu));
     outcomes.push(lines::check(&gpu));
     outcomes.push(indexing::check(&gpu));
 

@@ -1,4 +1,4 @@
-//! Goes on with a text by GPT-2. Only the tokens' numbers come back from the GPU.
+//! Goes on with a text by GPT-2. Each token is one run of a recorded program, and only its number comes back.
 //!
 //! `cargo run --release --all-features --example gpt2 -- --tokens 8 "Alan Turing theorized that computers would one day become"`
 
@@ -17,7 +17,7 @@ use model::{Config, Gpt2};
 use serde::Deserialize;
 use tokenizers::{DecodeOptions, EncodeOptions};
 use widetile::interop::Safetensors;
-use widetile::{Gpu, Tensor};
+use widetile::{DType, Gpu, Tensor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -86,19 +86,28 @@ fn run(arguments: Arguments) -> Result<()> {
     if int8 {
         gpt2.quantise()?;
     }
-    let (mut tokens, mut past) = (Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0);
+    let (len, last) = (ids.len() + wanted, ids.len() as i32 - 1);
+    let position = Tensor::from_slice(&gpu, &[last], &[1])?;
+    // A program's seeds are fixed, so each position's random number is drawn beforehand.
+    let draws = Tensor::uniform(&gpu, &[len], seed.unwrap_or_else(|| fastrand::u64(..)), DType::F32)?;
+    let choose = |logits: &Tensor| match top_k {
+        Some(k) => {
+            model::sample(logits, k.get().min(config.vocabulary), temperature, &draws.take(0, &position)?)
+        }
+        None => model::greedy(logits),
+    };
+    let token = choose(&gpt2.logits(&Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0)?)?;
+    position.write(&[last + 1])?;
+    let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], len, choose))?;
+
     let (mut text, mut out) = (tokenizer.decode_stream(ids, DecodeOptions::default()), std::io::stdout());
-    let mut seeds = seed.map_or_else(fastrand::Rng::new, fastrand::Rng::with_seed);
     write!(out, "{prompt}")?;
-    for _ in 0..wanted {
+    for made in 0..wanted {
         out.flush()?;
-        let logits = gpt2.logits(&tokens, past)?;
-        past += tokens.shape()[0];
-        tokens = match top_k {
-            Some(k) => model::sample(&logits, k.get().min(config.vocabulary), temperature, seeds.u64(..))?,
-            None => model::greedy(&logits)?,
-        };
-        let id = tokens.item::<i64>()? as u32;
+        if made > 0 {
+            step.run()?;
+        }
+        let id = token.item::<i64>()? as u32;
         if id == end_of_text {
             break;
         }

@@ -2,7 +2,7 @@
 
 use std::f32::consts::FRAC_2_PI;
 
-use widetile::ops::{Matmul, Normalize};
+use widetile::ops::{Formulas, Matmul, Normalize, Scatter};
 use widetile::{DType, Expr, Result, Tensor};
 
 #[derive(Clone, Copy)]
@@ -110,10 +110,28 @@ impl Gpt2 {
     /// The logits of the token after `tokens`, which is 1-d. They follow the first `past` of those that
     /// earlier calls were given.
     pub fn logits(&self, tokens: &Tensor, past: usize) -> Result<Tensor> {
-        let (count, eps) = (tokens.elements() as usize, self.config.eps);
-        let x = (self.token_table.take(0, tokens)? + self.position_table.narrow(0, past, count)?)?;
+        let count = tokens.elements() as usize;
+        self.forward(tokens, &self.positions.narrow(0, past, count)?, past + count)
+    }
+
+    /// Replaces `token` by the one that `choose` picks to follow it, and moves its `position` on. Both have the shape
+    /// \[1\]. No shape depends on the position, so one recorded program serves a whole text of up to `len` tokens.
+    pub fn advance(
+        &self,
+        [token, position]: [&Tensor; 2],
+        len: usize,
+        choose: impl Fn(&Tensor) -> Result<Tensor>,
+    ) -> Result<()> {
+        let next = choose(&self.forward(token, position, len)?)?;
+        Formulas::new([next.expr(), position.expr() + 1]).run_into([token, position])
+    }
+
+    /// Attention looks at the first `len` places of the cache. Several tokens must take the last of those.
+    fn forward(&self, tokens: &Tensor, positions: &Tensor, len: usize) -> Result<Tensor> {
+        let (x, eps) =
+            ((self.token_table.take(0, tokens)? + self.position_table.take(0, positions)?)?, self.config.eps);
         for block in &self.blocks {
-            let heads = self.attention(block, &block.attention_norm.norm(&x, eps)?, past)?;
+            let heads = self.attention(block, &block.attention_norm.norm(&x, eps)?, positions, len)?;
             block.from_heads.linear(&heads).then(|y| y + &x).run_into(&x)?;
             let hidden = block.up.linear(&block.mlp_norm.norm(&x, eps)?).then(gelu).run()?;
             block.down.linear(&hidden).then(|y| y + &x).run_into(&x)?;
@@ -121,17 +139,20 @@ impl Gpt2 {
         self.token_table.matmul(&self.last_norm.norm(&x.select(0, -1)?, eps)?)
     }
 
-    fn attention(&self, block: &Block, x: &Tensor, past: usize) -> Result<Tensor> {
+    fn attention(&self, block: &Block, x: &Tensor, positions: &Tensor, len: usize) -> Result<Tensor> {
         let (count, Config { width, heads, .. }) = (x.shape()[0], self.config);
-        let (seen, depth) = (past + count, width / heads);
+        let depth = width / heads;
         let qkv = block.to_qkv.linear(x).run()?.reshape(&[count, 3, heads, depth])?.permute(&[1, 2, 0, 3])?;
-        block.cache.narrow(2, past, count)?.copy_from(&qkv.slice(0, 1..)?)?;
-        let cached = block.cache.narrow(2, 0, seen)?;
+        let (cached, new) = (block.cache.narrow(2, 0, len)?, qkv.slice(0, 1..)?);
+        if count == 1 {
+            Scatter::set(&cached, 2, positions, new).run_into(&cached)?;
+        } else {
+            cached.narrow(2, len - count, count)?.copy_from(&new)?;
+        }
         let (q, k, v) = (qkv.select(0, 0)?, cached.select(0, 0)?, cached.select(0, 1)?);
 
         let scores = Matmul::new(&q, &k.t()?).alpha(1.0 / (depth as f32).sqrt()).run()?;
-        let own_position = self.positions.narrow(0, past, count)?.unsqueeze(1)?;
-        let is_earlier = self.positions.narrow(0, 0, seen)?.expr().le(own_position);
+        let is_earlier = self.positions.narrow(0, 0, len)?.expr().le(positions.unsqueeze(1)?);
         let weights = Normalize::softmax(is_earlier.if_else(scores, f32::NEG_INFINITY), -1).run()?;
         weights.matmul(&v)?.transpose(0, 1)?.contiguous()?.reshape(&[count, width])
     }
@@ -147,11 +168,9 @@ pub fn greedy(logits: &Tensor) -> Result<Tensor> {
     logits.argmax(0)?.unsqueeze(0)
 }
 
-/// One of the `k` likeliest tokens, each with its probability at this `temperature`. The largest of the
-/// logits plus Gumbel noise is such a draw.
-pub fn sample(logits: &Tensor, k: usize, temperature: f32, seed: u64) -> Result<Tensor> {
+/// One of the `k` likeliest tokens, each with its probability at this `temperature`. `draw` has one value from 0 to 1.
+pub fn sample(logits: &Tensor, k: usize, temperature: f32, draw: &Tensor) -> Result<Tensor> {
     let (best, tokens) = logits.top_k(0, k)?;
-    let uniform = Tensor::uniform(logits.gpu(), &[k], seed, DType::F32)?;
-    let drawn = (best.expr() / temperature - (-uniform.expr().log()).log()).argmax(0).keep_dims().run()?;
-    tokens.take(0, &drawn)
+    let running = Normalize::softmax(best.expr() / temperature, 0).run()?.cumsum(0)?;
+    tokens.take(0, &running.slice(0, ..-1)?.search_sorted_right(draw)?)
 }

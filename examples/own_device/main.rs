@@ -1,14 +1,13 @@
 //! A frame loop on a device and buffers of your own. Your shader emits particles, a formula moves them,
-//! `compress_into` culls the dead, and their count feeds your indirect dispatch.
+//! `compress_into` culls the dead, and their count feeds your indirect dispatch. Those calls are one recorded program.
 //!
 //! `cargo run --release --example own_device`
 
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use widetile::ops::Compress;
 use widetile::wgpu::{self, BufferUsages};
-use widetile::{DType, Expr, Gpu, Tensor};
+use widetile::{DType, Gpu, Tensor};
 
 const FRAMES: usize = 1000;
 /// These two are as in particles.wgsl.
@@ -17,8 +16,10 @@ const LONGEST_LIFE: usize = 16;
 const MOST_BIRTHS: usize = 20 * GROUP;
 const CAPACITY: usize = LONGEST_LIFE * MOST_BIRTHS;
 const STEP: f32 = 1.0;
+/// The byte of `counts` that follows those which the shaders read.
+const BIRTHS_OFFSET: u64 = 16;
 
-/// The emitter swells and fades, so that the loop meets lengths from 64 to 20,000.
+/// The emitter swells and fades, so that from 64 to 20,000 particles are alive.
 fn births(frame: usize) -> usize {
     let swell = (frame as f32 / 40.0).sin().powi(2);
     ((swell * MOST_BIRTHS as f32) as usize).max(1).next_multiple_of(GROUP)
@@ -30,41 +31,23 @@ struct Scene {
     particles: Tensor,
     groups: Tensor,
     alive: Tensor,
+    /// How many this frame adds. A program's scalars are fixed, so what varies lies in a buffer.
+    births: Tensor,
     /// 0, 1, 2 and so on.
     slots: Tensor,
 }
 
 impl Scene {
-    /// A step of `particles`, and the view to write it into.
-    fn advance(particles: &Tensor) -> widetile::Result<(Expr, Tensor)> {
+    /// The host never learns the count, so every slot takes part.
+    fn update(&self) -> widetile::Result<()> {
+        let Self { particles, groups, alive, births, slots } = self;
         let (state, rates) = (particles.slice(1, ..4)?, particles.slice(1, 4..)?);
-        Ok((state.expr() + rates.expr() * STEP, state))
-    }
-
-    /// Slots past the count hold what earlier frames left there.
-    fn survives(&self, particles: &Tensor, births: usize) -> widetile::Result<Expr> {
-        let slots = self.slots.narrow(0, 0, particles.shape()[0])?;
-        Ok(slots.expr().lt(self.alive.expr() + births as u32) & particles.select(1, 3)?.expr().gt(0))
-    }
-
-    /// The host never learns the count. It knows that no more than `len` particles can be alive.
-    fn update(&self, len: usize, births: usize) -> widetile::Result<()> {
-        let particles = self.particles.narrow(0, 0, len)?;
-        let (step, state) = Self::advance(&particles)?;
-        step.run_into(&state)?;
-        let count = particles.compress_into(0, &self.survives(&particles, births)?.run()?, &particles)?;
-        self.alive.copy_from(&count)?;
-        (count.expr() + (GROUP as u32 - 1)).floor_div(GROUP as u32).run_into(&self.groups)
-    }
-
-    fn warm_up(&self) -> widetile::Result<()> {
-        let (step, state) = Self::advance(&self.particles)?;
-        step.warm_up_all_sizes_into(&state)?;
-        let survives = self.survives(&self.particles, 0)?;
-        survives.warm_up_all_sizes()?;
-        Compress::new(&self.particles, 0, &survives.run()?).warm_up_all_sizes_into(&self.particles)?;
-        // The counts have one size, so a frame with no births builds the rest.
-        self.update(1, 0)
+        (state.expr() + rates.expr() * STEP).run_into(&state)?;
+        // Slots past the count hold what earlier frames left there.
+        let survives = slots.expr().lt(alive.expr() + births) & particles.select(1, 3)?.expr().gt(0);
+        let count = particles.compress_into(0, &survives.run()?, particles)?;
+        alive.copy_from(&count)?;
+        (count.expr() + (GROUP as u32 - 1)).floor_div(GROUP as u32).run_into(groups)
     }
 }
 
@@ -81,43 +64,41 @@ fn main() -> Result<(), Box<dyn Error>> {
     };
     let (particles, drawn) =
         (buffer(32 * CAPACITY, BufferUsages::empty()), buffer(32, BufferUsages::empty()));
-    let counts = buffer(32, BufferUsages::INDIRECT);
+    let counts = buffer(32, BufferUsages::INDIRECT | BufferUsages::COPY_DST);
     let emit = Shader::new(&device, "emit", &[&particles, &counts]);
     let draw = Shader::new(&device, "draw", &[&particles, &counts, &drawn]);
 
-    let words = Tensor::from_buffer(&gpu, &counts, 0, &[4], &[1], DType::U32)?;
-    words.write(&[0u32, 1, 1, 0])?;
+    let words = Tensor::from_buffer(&gpu, &counts, 0, &[5], &[1], DType::U32)?;
+    words.write(&[0u32, 1, 1, 0, 0])?;
     let scene = Scene {
         particles: Tensor::from_buffer(&gpu, &particles, 0, &[CAPACITY, 8], &[8, 1], DType::F32)?,
         groups: words.select(0, 0)?,
         alive: words.select(0, 3)?,
+        births: words.select(0, 4)?,
         slots: Tensor::arange(&gpu, 0, CAPACITY as u32, 1, DType::U32)?,
     };
-    eprintln!("Building the pipelines for every length, on {gpu:?}.");
     let start = Instant::now();
-    scene.warm_up()?;
-    let (pipelines, in_use) = (gpu.pipeline_count(), gpu.memory().in_use);
-    println!("Warm-up built {pipelines} pipelines in {:.1?}.", start.elapsed());
+    let (update, ()) = gpu.record(|| scene.update())?;
+    println!("Recording took {:.1?} on {gpu:?}:\n{}\n", start.elapsed(), update.explain());
 
-    let (start, mut slowest, mut most_pooled) = (Instant::now(), Duration::ZERO, [0; 2]);
+    let before = (gpu.pipeline_count(), gpu.memory());
+    let (start, mut slowest) = (Instant::now(), Duration::ZERO);
     for frame in 0..FRAMES {
-        let frame_start = Instant::now();
-        emit.run(&device, &queue, |pass| pass.dispatch_workgroups((births(frame) / GROUP) as u32, 1, 1));
-        scene.update((frame.saturating_sub(LONGEST_LIFE - 1)..=frame).map(births).sum(), births(frame))?;
+        let (frame_start, births) = (Instant::now(), births(frame) as u32);
+        queue.write_buffer(&counts, BIRTHS_OFFSET, &births.to_le_bytes());
+        emit.run(&device, &queue, |pass| pass.dispatch_workgroups(births / GROUP as u32, 1, 1));
+        update.run()?;
         draw.run(&device, &queue, |pass| pass.dispatch_workgroups_indirect(&counts, 0));
         slowest = slowest.max(frame_start.elapsed());
-        if (gpu.pipeline_count(), gpu.memory().in_use) != (pipelines, in_use) {
-            return Err(format!("frame {frame} built a pipeline, or kept memory").into());
+        if (gpu.pipeline_count(), gpu.memory()) != before {
+            return Err(format!("frame {frame} built a pipeline, or took memory").into());
         }
-        let half = &mut most_pooled[2 * frame / FRAMES];
-        *half = gpu.memory().pooled.max(*half);
     }
     gpu.sync()?;
     println!(
-        "{FRAMES} frames took {:.1?}, the slowest {slowest:.1?}, and built no pipeline.",
+        "{FRAMES} frames took {:.1?}, the slowest {slowest:.1?}, and built no pipeline and took no memory.",
         start.elapsed()
     );
-    println!("Each left {in_use} bytes in use. The pool's most, in each half of the run: {most_pooled:?}.");
 
     let drawn = Tensor::from_buffer(&gpu, &drawn, 0, &[2], &[1], DType::U32)?.to_vec::<u32>()?;
     if drawn != expected() {

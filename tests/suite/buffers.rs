@@ -8,10 +8,10 @@ use widetile::{Gpu, Tensor};
 use crate::support::devices::{Profile, gpus};
 use crate::support::{assert_refused, counting, reals};
 
-const SHARED: BufferUsages =
+pub const SHARED: BufferUsages =
     BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
 
-fn buffer(gpu: &Gpu, size: u64, usage: BufferUsages) -> wgpu::Buffer {
+pub fn buffer(gpu: &Gpu, size: u64, usage: BufferUsages) -> wgpu::Buffer {
     gpu.device().create_buffer(&wgpu::BufferDescriptor {
         label: None,
         size,
@@ -21,7 +21,7 @@ fn buffer(gpu: &Gpu, size: u64, usage: BufferUsages) -> wgpu::Buffer {
 }
 
 /// Reads by wgpu alone, so that nothing flushes the library's batch.
-fn read(gpu: &Gpu, source: &wgpu::Buffer, len: u64) -> Vec<f32> {
+pub fn read(gpu: &Gpu, source: &wgpu::Buffer, len: u64) -> Vec<f32> {
     let staging = buffer(gpu, 4 * len, BufferUsages::MAP_READ | BufferUsages::COPY_DST);
     let mut encoder = gpu.device().create_command_encoder(&Default::default());
     encoder.copy_buffer_to_buffer(source, 0, &staging, 0, 4 * len);

@@ -7,10 +7,11 @@ use std::f64::consts::PI;
 
 use approx::assert_abs_diff_eq;
 use model::{Config, Gpt2};
+use widetile::DType::{F32, I32};
 use widetile::Tensor;
 
 use crate::support::devices::Profile;
-use crate::support::{assert_refused, reals};
+use crate::support::{assert_refused, reals, tensor};
 
 const TINY: Config = Config { vocabulary: 11, context: 7, width: 6, heads: 2, layers: 2, eps: 1e-5 };
 
@@ -95,6 +96,17 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
     }
     assert_refused!(gpt2.logits(&tokens, 1), OutOfRange);
 
+    // The cache now holds later tokens, which a step must not see.
+    let (token, position) = (Tensor::from_slice(gpu, &[5i64], &[1]).unwrap(), tensor(gpu, &[2], &[1], I32));
+    let (logits, mut chosen) = (Tensor::zeros(gpu, &[TINY.vocabulary], F32).unwrap(), vec![3, 10, 5]);
+    let choose = |own: &Tensor| logits.copy_from(own).and_then(|()| model::greedy(own));
+    let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], TINY.context, choose)).unwrap();
+    while chosen.len() <= TINY.context {
+        step.run().unwrap();
+        assert_abs_diff_eq!(reals(&logits)[..], expected_logits(&chosen)[..], epsilon = 1e-4);
+        chosen.push(token.item::<i64>().unwrap() as u8);
+    }
+
     // Each weight moves by up to 0.4% of its column's largest.
     gpt2.quantise().unwrap();
     let (logits, expected) = (reals(&gpt2.logits(&tokens, 0).unwrap()), expected_logits(&text));
@@ -107,11 +119,11 @@ fn draws_follow_the_probabilities_of_the_top_k() {
     // At a temperature of 2, the best three stand as 1 : 2 : 5.
     let logits = [4f32, 0.9, 25.0, 1.0, 0.5].map(f32::ln);
     let logits = Tensor::from_slice(Profile::Native.gpu(), &logits, &[5]).unwrap();
-    let mut counts = [0i32; 5];
-    for seed in 0..800 {
-        counts[model::sample(&logits, 3, 2.0, seed).unwrap().item::<i64>().unwrap() as usize] += 1;
+    let draws = Tensor::arange(logits.gpu(), 1.0 / 160.0, 1.0, 1.0 / 80.0, F32).unwrap();
+    let mut counts = [0; 5];
+    for token in model::sample(&logits, 3, 2.0, &draws).unwrap().to_vec::<i64>().unwrap() {
+        counts[token as usize] += 1;
     }
-    for (count, expected) in counts.into_iter().zip([200, 0, 500, 100, 0]) {
-        assert!((count - expected).pow(2) <= 9 * expected, "{counts:?}");
-    }
+    assert_eq!(counts, [20, 0, 50, 10, 0]);
+    assert_eq!(reals(&model::sample(&logits, 1, 2.0, &draws).unwrap()), [2.0; 80]);
 }

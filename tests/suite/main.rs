@@ -21,6 +21,7 @@ mod matmul;
 #[cfg(feature = "ndarray")]
 mod ndarray;
 mod normalize;
+mod programs;
 mod properties;
 mod random;
 mod reduce;

@@ -35,6 +35,24 @@ pub async fn a_bad_index_spoils_its_own_result() {
     gpu.sync_async().await.unwrap();
 }
 
+pub async fn a_program_reports_each_runs_faults() {
+    let gpu = Profile::Plain.open().await;
+    let (x, at) = (pair(&gpu), Tensor::from_slice(&gpu, &[2], &[1]).unwrap());
+    let (step, taken) = gpu.record(|| x.take(0, &at)?.add(1)).unwrap();
+    assert_refused!(taken.to_vec_async::<f32>().await, NotRun);
+    assert_refused!(gpu.record(|| x.readback::<f32>()), InRecord);
+    assert_refused!(step.profile(), CannotWait);
+    step.run().unwrap();
+    assert_refused!(taken.to_vec_async::<f32>().await, Index, "take: index 2");
+    at.write(&[1]).unwrap();
+    assert_eq!(values(step.run().map(|()| taken)).await, [3.0]);
+
+    refuse_next_buffer(gpu.device().as_webgpu().unwrap());
+    let (step, lost) = gpu.record(|| Tensor::ones(&gpu, &[1 << 12], F32)).unwrap();
+    step.run().unwrap();
+    assert_refused!(lost.to_bytes_async().await, WorkFailed, "1099511627776");
+}
+
 pub async fn a_rejected_kernel_is_named_with_the_compilers_message() {
     let gpu = Profile::Plain.open().await;
     let x = pair(&gpu);

@@ -13,7 +13,8 @@ mod support;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 use crate::properties::{
-    elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, reduce, scan, sort,
+    elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program, reduce, scan,
+    sort,
 };
 use crate::support::devices;
 use crate::support::draw::Draw;
@@ -73,6 +74,7 @@ cases! {
         index::check_join_of_windows,
         index::check_op_on_windows,
         matmul::check_any_product,
+        program::check_program,
         reduce::check_reduction,
         reduce::check_normalisation,
         scan::check_scan,
@@ -86,6 +88,7 @@ cases! {
         size::an_axis_stops_short_of_two_to_the_32,
         size::no_length_builds_a_pipeline_after_warming_up_all_sizes,
         faults::blocking_calls_are_refused,
+        faults::a_program_reports_each_runs_faults,
         faults::a_bad_index_spoils_its_own_result,
         faults::a_rejected_kernel_is_named_with_the_compilers_message,
         faults::warming_up_reports_a_rejected_kernel,

@@ -9,6 +9,7 @@ pub mod gathers_and_loops;
 pub mod generators;
 pub mod index;
 pub mod matmul;
+pub mod program;
 pub mod reduce;
 pub mod scan;
 pub mod sort;
