@@ -8,6 +8,7 @@ mod common;
 use std::error::Error;
 use std::time::Duration;
 
+use common::bare::{bind_group, pipeline};
 use common::{run_python, seconds, wake};
 use serde_json::{Value, json};
 use widetile::DType::*;
@@ -71,19 +72,8 @@ fn mandelbrot(gpu: &Gpu) -> Result<f64> {
 
 fn mandelbrot_in_wgsl(gpu: &Gpu) -> Result<f64> {
     let (device, counts) = (gpu.device(), Tensor::zeros(gpu, &[SIDE, SIDE], U32)?.buffers()?);
-    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-        label: None,
-        layout: None,
-        module: &device.create_shader_module(wgpu::include_wgsl!("mandelbrot.wgsl")),
-        entry_point: None,
-        compilation_options: Default::default(),
-        cache: None,
-    });
-    let group = device.create_bind_group(&wgpu::BindGroupDescriptor {
-        label: None,
-        layout: &pipeline.get_bind_group_layout(0),
-        entries: &[wgpu::BindGroupEntry { binding: 0, resource: counts.pages[0].as_entire_binding() }],
-    });
+    let pipeline = pipeline(device, wgpu::include_wgsl!("mandelbrot.wgsl"));
+    let group = bind_group(device, &pipeline, &[&counts.pages[0]]);
     // `sync` waits only for the library's own work, so a little of that follows each pass.
     let marker = Tensor::zeros(gpu, &[1], U32)?;
     seconds(gpu, FILL, || {

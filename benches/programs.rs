@@ -1,4 +1,4 @@
-//! Times the examples `gpt2` and `nearest` on random weights, here and in PyTorch.
+//! Times the examples `gpt2` and `nearest` on random weights, and a chain of small calls, here and in PyTorch.
 //!
 //! `cargo bench --bench programs` needs `python3` with torch and transformers.
 
@@ -14,16 +14,19 @@ use std::cell::Cell;
 use std::error::Error;
 use std::time::Duration;
 
+use common::bare::{bind_group, pipeline};
 use common::{run_python, seconds, wake};
 use model::{Config, Gpt2};
 use serde_json::{Value, json};
-use widetile::{DType, Gpu, Tensor};
+use widetile::{DType, Gpu, Tensor, wgpu};
 
 const FILL: Duration = Duration::from_millis(200);
 const SMALL: Config =
     Config { vocabulary: 50257, context: 1024, width: 768, heads: 12, layers: 12, eps: 1e-5 };
 /// How many tokens are generated in a row, so that the cache takes lengths of every alignment.
 const RUN: usize = 64;
+/// The dependent calls in a chain, and the values that each takes.
+const CHAIN: [usize; 2] = [1000, 4096];
 
 fn main() -> Result<(), Box<dyn Error>> {
     run_python(include_str!("programs.py"), &measure()?)
@@ -40,25 +43,75 @@ fn measure() -> widetile::Result<Value> {
     };
     let table = search::unit_rows(&normal(&[SMALL.vocabulary, SMALL.width])?)?;
 
-    let mut rows = Vec::new();
-    let mut row = |program: &str, size: usize, calls: usize, call: &dyn Fn() -> widetile::Result<()>| {
+    let mut rows = serde_json::Map::new();
+    let mut row = |name: String, calls: usize, call: &dyn Fn() -> widetile::Result<()>| {
         // The device idles while pipelines are built.
         call().and_then(|()| wake(&gpu))?;
-        rows.push(json!([program, size, seconds(&gpu, FILL, call)? / calls as f64]));
+        rows.insert(name, json!(seconds(&gpu, FILL, call)? / calls as f64));
         widetile::Result::Ok(())
     };
     for len in [512, 77] {
-        row("prompt", len, 1, &|| next(&prompt.narrow(0, 0, len)?, 0).map(drop))?;
+        row(format!("prompt {len}"), 1, &|| next(&prompt.narrow(0, 0, len)?, 0).map(drop))?;
     }
     for past in [16, 512, 950] {
-        let first = next(&prompt.narrow(0, 0, past)?, 0)?;
-        row("token", past, RUN, &|| {
-            (past..past + RUN).try_fold(first.clone(), |token, past| next(&token, past)).map(drop)
-        })?;
+        let (token, position) =
+            (next(&prompt.narrow(0, 0, past)?, 0)?, Tensor::zeros(&gpu, &[1], DType::I32)?);
+        let advance = || gpt2.advance([&token, &position], past + RUN, model::greedy);
+        let generate = |step: &dyn Fn() -> widetile::Result<()>| {
+            position.write(&[past as i32])?;
+            (0..RUN).try_for_each(|_| step().and_then(|()| token.item::<i64>().map(drop)))
+        };
+        let (program, ()) = gpu.record(advance)?;
+        row(format!("token {past}"), RUN, &|| generate(&advance))?;
+        row(format!("recorded token {past}"), RUN, &|| generate(&|| program.run()))?;
     }
     for count in [4096, 100] {
         let queries = table.narrow(0, 0, count)?.copy()?;
-        row("nearest", count, 1, &|| search::nearest(&queries, &table, 10).map(drop))?;
+        row(format!("nearest {count}"), 1, &|| search::nearest(&queries, &table, 10).map(drop))?;
     }
-    Ok(json!({"adapter": gpu.adapter_info().name, "run": RUN, "rows": rows}))
+
+    let ([calls, len], bare) = (CHAIN, BareChain::new(&gpu));
+    let start = normal(&[len])?;
+    let chain = || (0..calls).try_fold(start.clone(), |x, step| x.add(step as f32));
+    let (program, _last) = gpu.record(chain)?;
+    row("chain".into(), calls, &|| chain().and_then(|_| gpu.sync()))?;
+    row("recorded chain".into(), calls, &|| program.run().and_then(|()| gpu.sync()))?;
+    row("bare chain".into(), calls, &|| {
+        bare.run();
+        Ok(())
+    })?;
+    Ok(json!({"adapter": gpu.adapter_info().name, "run": RUN, "chain": CHAIN, "seconds": rows}))
+}
+
+/// The chain as one would write it in wgpu alone: one pipeline, and two buffers that take turns.
+struct BareChain<'a> {
+    gpu: &'a Gpu,
+    pipeline: wgpu::ComputePipeline,
+    groups: [wgpu::BindGroup; 2],
+}
+
+impl<'a> BareChain<'a> {
+    fn new(gpu: &'a Gpu) -> Self {
+        let device = gpu.device();
+        let pipeline = pipeline(device, wgpu::include_wgsl!("chain.wgsl"));
+        let (size, usage) = (4 * CHAIN[1] as u64, wgpu::BufferUsages::STORAGE);
+        let descriptor = wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false };
+        let [a, b] = [(); 2].map(|()| device.create_buffer(&descriptor));
+        let groups = [[&a, &b], [&b, &a]].map(|buffers| bind_group(device, &pipeline, &buffers));
+        Self { gpu, pipeline, groups }
+    }
+
+    /// Encodes it all, submits it and waits.
+    fn run(&self) {
+        let mut encoder = self.gpu.device().create_command_encoder(&Default::default());
+        let mut pass = encoder.begin_compute_pass(&Default::default());
+        pass.set_pipeline(&self.pipeline);
+        for group in self.groups.iter().cycle().take(CHAIN[0]) {
+            pass.set_bind_group(0, group, &[]);
+            pass.dispatch_workgroups(CHAIN[1] as u32 / 256, 1, 1);
+        }
+        drop(pass);
+        self.gpu.queue().submit([encoder.finish()]);
+        drop(self.gpu.device().poll(wgpu::PollType::wait_indefinitely()));
+    }
 }

@@ -1,5 +1,7 @@
 //! The work that the benchmarks share, and how it is timed.
 
+#[allow(dead_code, reason = "only two benchmarks have shaders of their own")]
+pub mod bare;
 pub mod case;
 pub mod indexing;
 pub mod rows;
