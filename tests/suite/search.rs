@@ -49,7 +49,7 @@ fn empty_long_and_many_windows() {
 #[test]
 fn many_values_in_more_than_the_cache_holds() {
     let gpu = Profile::Native.gpu();
-    for len in [300_007, 1 << 19] {
+    for len in [300_007, 65 << 12] {
         let sorted = Vec::from_iter((0..len).map(|index| index / 7 * 2));
         let values = Vec::from_iter((0..len).map(|index| index % (sorted[len as usize - 1] + 4) - 1));
         let [ours, theirs] =

@@ -4,8 +4,8 @@ use crate::formula::{CACHED_TABLE_BYTES, Lowered};
 use crate::run::run_one;
 use crate::{DType, Error, Expr, Result, Tensor};
 
-/// The most bytes in a sample of the sorted tensor, so that it stays in a core's own cache.
-const SAMPLE_BYTES: u64 = 64 << 10;
+/// The fewest elements that one element of a sample stands for.
+const MIN_BLOCK: u64 = 64;
 
 /// # Searching
 ///
@@ -50,7 +50,8 @@ impl Tensor {
         } else {
             // The first steps of every search read a few elements that lie far apart, each of which would take a whole
             // cache line. So the last element of each block is copied into a dense sample, which is searched first.
-            let block = self.bytes().div_ceil(SAMPLE_BYTES) as usize;
+            // The block is odd, since a power of two would crowd the reads into a few of the cache's sets.
+            let block = (self.bytes().div_ceil(CACHED_TABLE_BYTES).max(MIN_BLOCK) | 1) as usize;
             let ends =
                 self.narrow(0, block - 1, len - (block - 1)).and_then(|rest| rest.step(0, block)?.copy());
             let ends = ends.map_err(|error| error.renamed(op))?;
