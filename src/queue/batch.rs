@@ -12,6 +12,8 @@ use crate::memory::{Page, Span, Staging};
 pub(crate) const MAX_STAGED_BYTES: u64 = 16 << 20;
 /// The most uploads and downloads in one batch, each of which holds a staging buffer.
 const MAX_COPIES: usize = 32;
+/// The most dispatches in one batch. The device may have to wait while they are all encoded.
+const MAX_DISPATCHES: usize = 256;
 /// The most bytes that a batch reads back: its completion mark, and a report for each dispatch that checks indices.
 pub(crate) const RETURNED_BYTES: u64 = 4 << 10;
 /// The bytes that the mark and each report take.
@@ -102,6 +104,7 @@ impl Batch {
                 };
                 self.downloads.is_empty()
                     && self.dispatches.first().is_none_or(can_follow)
+                    && self.dispatches.len() < MAX_DISPATCHES
                     && self.next_offset(alignment) as u64 + MAX_PARAMS_BYTES <= UNIFORM_BYTES
                     && self.returned_bytes() < RETURNED_BYTES
             }
@@ -137,9 +140,16 @@ impl Batch {
                 self.uploads.push((staging, span));
             }
             Work::Dispatch(dispatch, params) => {
-                let offset = self.next_offset(alignment);
-                self.params.resize(offset / 4, 0);
-                self.params.extend_from_slice(params);
+                // Calls on tensors of one shape often have the same parameters, which are then bound only once.
+                let last = self.dispatches.last().map(|(_, offset)| *offset as usize);
+                let same =
+                    last.filter(|last| dispatch.report_word.is_none() && self.params[last / 4..] == *params);
+                let offset = same.unwrap_or_else(|| {
+                    let offset = self.next_offset(alignment);
+                    self.params.resize(offset / 4, 0);
+                    self.params.extend_from_slice(params);
+                    offset
+                });
                 if let Some(word) = dispatch.report_word {
                     self.params[offset / 4 + usize::from(word)] = self.returned_bytes() as u32 / 4;
                     self.reports += 1;

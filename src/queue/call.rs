@@ -65,19 +65,9 @@ impl<'a> Call<'a> {
     /// New, uninitialised storage.
     pub fn storage(&self, bytes: u64) -> Result<Arc<Storage>> {
         if self.engine.is_recording() {
-            return self.check_possible(bytes).and_then(|()| self.deferred_storage(bytes));
+            return self.engine.check_possible(bytes, self.op).and_then(|()| self.deferred_storage(bytes));
         }
         Ok(Storage::new(&self.engine.memory, bytes, self.allocate(bytes, false)?))
-    }
-
-    /// Refuses a storage that is larger than the whole budget, with the allocator's own error, before it is planned
-    /// on.
-    pub fn check_possible(&self, bytes: u64) -> Result<()> {
-        if bytes > self.engine.memory.pool.largest_tensor() {
-            self.allocate(bytes, false).map(drop)
-        } else {
-            Ok(())
-        }
     }
 
     pub(super) fn allocate(&self, bytes: u64, map: bool) -> Result<Allocation> {

@@ -161,7 +161,7 @@ impl Encoder {
         let mut pass =
             encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
         let dispatches = batch.dispatches.iter().map(|(dispatch, offset)| (dispatch, *offset));
-        let mut last: Option<&Dispatch> = None;
+        let (mut last, mut last_offset) = (None::<&Dispatch>, None);
         for (dispatch, offset) in dispatches.chain([(&self.marker, 0)]) {
             let Dispatch { pipeline, spans, grid, group, .. } = dispatch;
             // The dispatches of one launch differ only in their parameters, and so do a loop's calls.
@@ -169,7 +169,9 @@ impl Encoder {
             if same_pipeline.is_none() {
                 pass.set_pipeline(&pipeline.raw);
             }
-            pass.set_bind_group(0, &self.uniforms_group, &[offset]);
+            if last_offset.replace(offset) != Some(offset) {
+                pass.set_bind_group(0, &self.uniforms_group, &[offset]);
+            }
             let same_spans =
                 |last: &Dispatch| last.spans.iter().map(Span::key).eq(spans.iter().map(Span::key));
             if !same_pipeline.is_some_and(same_spans) {

@@ -62,6 +62,12 @@ impl Engine {
         self.queue.set_pass_cost(profile.pass_cost);
     }
 
+    /// Refuses a storage that is larger than the whole budget, with the allocator's own error, before it is planned on.
+    pub fn check_possible(&self, bytes: u64, op: &'static str) -> Result<()> {
+        let pool = &self.memory.pool;
+        if bytes > pool.largest_tensor() { pool.allocate(bytes, false, op, &|| ()).map(drop) } else { Ok(()) }
+    }
+
     /// Submits the open batch, and returns the number of the last one submitted.
     pub fn submit(&self, op: &'static str) -> Result<u64> {
         self.device.check_usable(op).map(|()| self.queue.submit())

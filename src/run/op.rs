@@ -157,7 +157,7 @@ fn record_unless_empty<const N: usize>(op: &Op<N>, recorder: &Recorder, outputs:
 
 fn new_view<const N: usize>(op: &Op<N>, recorder: &Recorder, shape: &[usize], dtype: DType) -> Result<View> {
     let view = recorder.scratch_view(shape, dtype)?;
-    op.gpu.call(recorder.op).check_possible(view.place.bytes).map(|()| view)
+    op.gpu.engine.check_possible(view.place.bytes, recorder.op).map(|()| view)
 }
 
 fn check_device<const N: usize>(op: &Op<N>, tensor: &Tensor) -> Result<()> {

@@ -89,7 +89,7 @@ mod slow {
         let gpu = large_gpu();
         let new = |shape: &[usize], dtype: DType| {
             let tensor = Tensor::imagined(&gpu, shape, dtype, "test")?;
-            gpu.call("test").check_possible(tensor.bytes()).map(|()| tensor)
+            gpu.engine.check_possible(tensor.bytes(), "test").map(|()| tensor)
         };
         let room = new(&[3, 1 << 21], F32).unwrap();
         let calls: [(&str, [usize; 3], Call); 13] = [

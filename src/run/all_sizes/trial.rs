@@ -144,7 +144,7 @@ impl<'a> Trial<'a> {
         let least = if is_narrowed { tensor.storage.bytes } else { 0 };
         let bytes = layout.reach().end.saturating_mul(tensor.dtype.bytes());
         if bytes > tensor.storage.bytes {
-            tensor.gpu.call(OP).check_possible(bytes)?;
+            tensor.gpu.engine.check_possible(bytes, OP)?;
         }
         let storages = &mut self.notes.borrow_mut().storages;
         let known = storages.iter().find(|[real, _]| Arc::ptr_eq(real, &tensor.storage));
