@@ -29,7 +29,11 @@ struct Affine {
 
 impl Affine {
     fn load(weights: Weights, name: &str, shape: &[usize]) -> Result<Self> {
-        let weight = weights(&format!("{name}.weight"), shape)?;
+        let mut weight = weights(&format!("{name}.weight"), shape)?;
+        if shape.len() == 2 {
+            // One token's product is quickest where each column lies together in memory.
+            weight = weight.t()?.copy()?.t()?;
+        }
         Ok(Self { weight, scales: None, bias: weights(&format!("{name}.bias"), &shape[shape.len() - 1..])? })
     }
 

@@ -67,7 +67,11 @@ impl Product<'_> {
             // A formula's matrix may be far narrower than the rows, and still needs wide reads. Only a single row
             // leaves enough registers for that.
             let a_bytes = if self.loaders[B].is_dense() || rows > 1 { 16 } else { 32 };
-            ((a_bytes / a_size).min(16 / b_size), self.lens()[1].next_power_of_two().min(4) as u32)
+            let terms = (a_bytes / a_size).min(16 / b_size);
+            // A small product is bound by latency, so more threads help it more than sharing the reads of a does.
+            let is_small = self.domain.elements() / u64::from(terms) <= MAX_ONE_COLUMN_READS;
+            let most_cols = if rows == 1 && is_small && self.loaders[B].is_dense() { 1 } else { 4 };
+            (terms, self.lens()[1].next_power_of_two().min(most_cols) as u32)
         } else {
             // One row of each thread's sums must fit in 8 KiB of workgroup memory too.
             (1, (16 / b_size).min(MAX_GEMV_SUMS / rows).min(32 / self.accumulator.size() as u32))
