@@ -70,6 +70,7 @@ impl Passes<'_> {
         Fused::new(self.epilogue, later)
             .attach(&mut launch, "epilogue", lanes, domain, |input| teams.read(lines, input));
         let cost = prologue.element_cost(inputs[0].dtype) + dst.dtype.bytes();
+        // Even small work keeps its dtypes in the variant. Taking them as data makes a short norm a third slower.
         teams.finish(&mut launch, lines, &params.teams, cost);
         recorder.launch(launch)
     }

@@ -102,6 +102,9 @@ impl<'a> Fold<'a> {
         }
         let cost =
             prologue.map_or(monoid.stored_bytes(), |prologue| prologue.element_cost(self.inputs[0].dtype));
+        if teams.is_general {
+            launch.generalise();
+        }
         teams.finish(&mut launch, lines, &params.teams, cost);
         recorder.launch(launch)
     }

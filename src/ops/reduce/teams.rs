@@ -46,7 +46,7 @@ pub(in crate::ops) struct Teams {
     short_row_width: Option<u64>,
     /// The vectors in one chunk of a line.
     chunk_vectors: u64,
-    is_general: bool,
+    pub(super) is_general: bool,
 }
 
 impl Reading<'_> {
@@ -282,9 +282,6 @@ impl Teams {
 
     /// Gives `launch`, which has all its operands, its axes and its size. `cost` is that of one element.
     pub fn finish(&self, launch: &mut Launch, lines: &Lines, params: &TeamParams, cost: u64) {
-        if self.is_general {
-            launch.generalise();
-        }
         let domain = &lines.domain;
         launch.walk(domain, lines.reduced().last().into_iter().chain((0..lines.kept).rev()));
         lines.reduced().rev().skip(1).for_each(|axis| launch.append_axis(domain, axis));
