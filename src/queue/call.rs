@@ -8,6 +8,7 @@ use smallvec::SmallVec;
 use super::batch::Work;
 use super::effect::{Effect, Written};
 use super::engine::Engine;
+use super::submit::Origin;
 use crate::Result;
 use crate::device::{Fault, Profile};
 use crate::memory::{Allocation, Contents, Storage};
@@ -45,6 +46,8 @@ pub(crate) struct Call<'a> {
     pub profile: Profile,
     /// Whether it may block for back-pressure.
     may_block: bool,
+    /// Whether it is a program's run.
+    is_replay: bool,
     /// Whether it has queued work on a buffer that the caller holds too.
     touched_shared: Cell<bool>,
     /// The caller's storages that it writes into.
@@ -54,12 +57,25 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, op: &'static str) -> Self {
         let (touched_shared, targets) = Default::default();
-        Self { engine, op, profile: engine.profile(), may_block: true, touched_shared, targets }
+        Self {
+            engine,
+            op,
+            profile: engine.profile(),
+            may_block: true,
+            is_replay: false,
+            touched_shared,
+            targets,
+        }
     }
 
     /// The same call, but one that never blocks for back-pressure, as an async call needs.
     pub fn non_blocking(self) -> Self {
         Self { may_block: false, ..self }
+    }
+
+    /// The same call, as the run of a program.
+    pub fn replaying(self) -> Self {
+        Self { is_replay: true, ..self }
     }
 
     /// New, uninitialised storage.
@@ -137,14 +153,15 @@ impl<'a> Call<'a> {
         // batch, so no other call's work may be in it.
         self.touched_shared.set(self.touched_shared.get() || touches_shared);
         let owner = self.touched_shared.get().then(|| std::thread::current().id());
+        let origin = Origin { owner, is_replayed: self.is_replay };
         loop {
             if self.may_block {
                 self.engine.wait_for_capacity();
             }
             let Some((page, end)) = work.unfilled() else { break };
-            self.engine.queue.fill(page, end, owner);
+            self.engine.queue.fill(page, end, origin);
         }
         effect.writes.iter().for_each(|written| written.contents.count_write());
-        self.engine.queue.enqueue(work, cost, effect, owner)
+        self.engine.queue.enqueue(work, cost, effect, origin)
     }
 }

@@ -29,12 +29,28 @@ const FIRST_THRESHOLD: u64 = 24 * MIN_COST;
 const DOUBLING_THRESHOLD: u64 = 44 * MIN_COST;
 /// Work on a caller's buffer is submitted when its call or its run ends. Up to this many dispatches wait for that.
 const MAX_HELD_DISPATCHES: usize = 128;
+/// A program's batches hold at most this many dispatches, since its host is hardly faster than the device.
+const MAX_REPLAYED_DISPATCHES: usize = 128;
 
-/// The cost at which to submit the batch that follows one of `cost`. Batches grow, since each submission costs some
-/// 30 µs. They grow slowly at first, because a device that keeps up is idle while each batch is gathered, and a step
-/// of a few hundred small ops would then have to wait for the whole of a large last batch.
-fn next_threshold(cost: u64) -> u64 {
-    cost.saturating_add(if cost < DOUBLING_THRESHOLD { cost / 8 } else { cost })
+/// Where work comes from, which decides the batch that it may join and when that is submitted.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    /// The thread that must have the batch to itself. Work of different owners never shares one.
+    pub owner: Option<ThreadId>,
+    /// Whether it is from a program's run, and so needs no planning.
+    pub is_replayed: bool,
+}
+
+impl Origin {
+    /// The cost at which to submit the batch that follows one of `cost`. Batches grow, since each submission costs some
+    /// 30 µs. Those of plain calls grow slowly at first, because a device that keeps up is idle while each batch is
+    /// gathered, and a step of a few hundred small ops would then have to wait for the whole of a large last batch.
+    fn next_threshold(self, cost: u64) -> u64 {
+        if self.is_replayed {
+            return cost.saturating_mul(3);
+        }
+        cost.saturating_add(if cost < DOUBLING_THRESHOLD { cost / 8 } else { cost })
+    }
 }
 
 /// A batch that is in flight. Its receipt is an error if it could not be submitted.
@@ -113,13 +129,13 @@ impl Queue {
         lock(&self.state).pass_cost = pass_cost;
     }
 
-    /// Queues `work`, and returns the number of its batch. Work of different owners never shares one.
-    pub fn enqueue(&self, work: Work, cost: u64, effect: Effect, owner: Option<ThreadId>) -> u64 {
-        self.enqueue_locked(&mut lock(&self.state), work, cost, effect, owner)
+    /// Queues `work`, and returns the number of its batch.
+    pub(super) fn enqueue(&self, work: Work, cost: u64, effect: Effect, origin: Origin) -> u64 {
+        self.enqueue_locked(&mut lock(&self.state), work, cost, effect, origin)
     }
 
     /// Queues the next step, of at most `fill_step` bytes, in zero-filling `page` up to byte `end`.
-    pub fn fill(&self, page: &Arc<Page>, end: u64, owner: Option<ThreadId>) {
+    pub(super) fn fill(&self, page: &Arc<Page>, end: u64, origin: Origin) {
         let mut state = lock(&self.state);
         let filled = page.filled();
         if filled >= end {
@@ -133,13 +149,13 @@ impl Queue {
         let cost = span.size;
         let work =
             if page.is_foreign { Work::Dispatch(state.encoder.touch(span), &[]) } else { Work::Clear(span) };
-        self.enqueue_locked(&mut state, work, cost, Effect::new(), owner);
+        self.enqueue_locked(&mut state, work, cost, Effect::new(), origin);
     }
 
     /// Queues all that is left to fill of a page of our own.
     pub fn fill_whole(&self, page: &Arc<Page>) {
         while !page.is_foreign && page.filled() < page.size {
-            self.fill(page, page.size, None);
+            self.fill(page, page.size, Origin::default());
         }
     }
 
@@ -149,9 +165,9 @@ impl Queue {
         work: Work,
         cost: u64,
         effect: Effect,
-        owner: Option<ThreadId>,
+        origin: Origin,
     ) -> u64 {
-        let cost = cost.max(MIN_COST);
+        let (cost, owner) = (cost.max(MIN_COST), origin.owner);
         if state.owner != owner
             || !state.batch.has_room_for(&work, state.encoder.alignment)
             || state.cost.saturating_add(cost) > state.pass_cost
@@ -163,9 +179,11 @@ impl Queue {
         state.effects.push(effect);
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
-        let is_held = owner.is_some() && state.batch.dispatches.len() <= MAX_HELD_DISPATCHES;
-        if state.cost >= state.threshold && !is_held {
-            state.threshold = next_threshold(state.cost).min(state.pass_cost);
+        let dispatches = state.batch.dispatches.len();
+        let is_due =
+            state.cost >= state.threshold || (origin.is_replayed && dispatches >= MAX_REPLAYED_DISPATCHES);
+        if is_due && (owner.is_none() || dispatches > MAX_HELD_DISPATCHES) {
+            state.threshold = origin.next_threshold(state.cost).min(state.pass_cost);
             self.submit_locked(state);
         }
         serial

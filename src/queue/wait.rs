@@ -12,6 +12,8 @@ use crate::device::{CAN_BLOCK, check_can_block};
 
 /// How long a wait busy-polls before it sleeps. Waking a thread takes longer than brief work does.
 const SPIN: Duration = Duration::from_micros(300);
+/// The same beside a discrete GPU, which shares neither cores nor power with the thread that polls.
+const DISCRETE_SPIN: Duration = Duration::from_millis(2);
 
 impl Engine {
     /// Whether batch `serial` has retired. It is submitted if it was not yet.
@@ -23,8 +25,9 @@ impl Engine {
     /// Blocks until batch `serial` has retired, whether it succeeded or not.
     pub fn block_until(&self, serial: u64, op: &'static str) -> Result<()> {
         check_can_block(op)?;
-        let start = Instant::now();
-        while start.elapsed() < SPIN && !self.has_finished(serial) {
+        let is_discrete = self.info.device_type == wgpu::DeviceType::DiscreteGpu;
+        let (start, spin) = (Instant::now(), if is_discrete { DISCRETE_SPIN } else { SPIN });
+        while start.elapsed() < spin && !self.has_finished(serial) {
             std::hint::spin_loop();
         }
         self.block_if_allowed(serial);

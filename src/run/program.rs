@@ -69,7 +69,7 @@ impl Program {
     /// [`DeviceLost`](crate::Error::DeviceLost), and the error of any input that is already known to be spoiled, in
     /// which case nothing is queued. As with any call, a bad index or failed work shows when a result is read.
     pub fn run(&self) -> Result<()> {
-        self.replay.run(&self.gpu.call("Program::run"))
+        self.replay.run(&self.gpu.call("Program::run").replaying())
     }
 
     /// Lists the calls, their kernels, the dispatches and the bytes of scratch.
