@@ -49,6 +49,7 @@ impl Tensor {
     /// NumPy has no bf16, so cast that to f32 first.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let target = Source::new("save_npy", path.as_ref());
+        self.gpu().engine.check_not_recording(target.op)?;
         let code =
             type_code(self.dtype).ok_or_else(|| target.error("NumPy has no bf16; cast() it to f32 first"))?;
         if is_too_large_to_read(self) {

@@ -63,6 +63,7 @@ impl Gpu {
 
     #[cfg(target_family = "wasm")]
     async fn warm_up_aside(&self, ops: &[OpKind], dtypes: &[DType]) -> Result<()> {
+        self.engine.check_not_recording(OP)?;
         super::self_test::run_all(self).await?;
         self.compile_typical(ops, dtypes)?;
         self.engine.pipelines_built().await;

@@ -4,6 +4,7 @@
 //! queue as any others do, and so have the same batches, completion marks and spreading of faults.
 
 use std::cell::LazyCell;
+use std::mem::replace;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -103,6 +104,7 @@ impl Replay {
         self.inputs.iter().try_for_each(|input| input.check_unspoiled(call.op))?;
         // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
         let is_shared = self.kept.iter().any(|storage| storage.is_shared());
+        let mut last_written = None;
         for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
             for &value in &captured.renewed {
                 self.healths[value].replace(Contents::default());
@@ -115,11 +117,18 @@ impl Replay {
                         .report(command)
                         .map(|(op, _)| Report { op, first: Arc::clone(&first_bad_index) });
                     prepare(index, command.kernel, &mut dispatch)?;
+                    let written = effect.writes.first().filter(|_| is_shared).map(|own| own.contents.clone());
                     call.enqueue(Work::Dispatch(dispatch, params), *cost, effect, is_shared);
+                    // A batch that wgpu rejects spoils its writes at once. The caller's shaders would hear of no later
+                    // error, so the run stops there.
+                    let latest = [replace(&mut last_written, written.clone()), written].into_iter().flatten();
+                    if is_shared && call.check_not_failed(latest.clone()).is_err() {
+                        return call.submit_if_shared(latest);
+                    }
                 }
             }
         }
-        call.submit_if_shared(self.written())
+        call.submit_if_shared(self.written().chain(last_written))
     }
 
     /// The contents that the last run wrote, apart from its temporaries.

@@ -146,6 +146,7 @@ fn runs_from_several_threads_take_turns() {
 fn reads_waits_and_records_inside_are_refused_and_lose_nothing() {
     let gpu = Profile::Native.gpu();
     let (x, other) = (counting(gpu, &[2]), recorded(gpu, || Ok(())));
+    let mask = x.gt(0).unwrap();
     let mut earlier = x.readback::<f32>().unwrap();
     let calls = || {
         let y = x.add(1)?;
@@ -157,7 +158,10 @@ fn reads_waits_and_records_inside_are_refused_and_lose_nothing() {
             assert_refused!(tensor.buffers(), InRecord);
             assert_refused!(tensor.nonzero(), InRecord, "nonzero: ");
             assert_refused!(block_on(tensor.nonzero_async()), InRecord, "nonzero_async: ");
-            assert_refused!(tensor.compress(0, &tensor.gt(0)?), InRecord, "compress: ");
+            assert_refused!(tensor.compress(0, &mask), InRecord, "compress: ");
+            assert!(tensor.to_string().contains("Gpu::record"), "{tensor}");
+            #[cfg(feature = "npy")]
+            assert_refused!(tensor.narrow(0, 0, 0)?.save_npy("no such folder/x.npy"), InRecord);
         }
         assert_refused!(earlier.is_ready(), InRecord);
         assert_refused!(gpu.sync(), InRecord);
@@ -166,10 +170,11 @@ fn reads_waits_and_records_inside_are_refused_and_lose_nothing() {
         assert_refused!(gpu.tune(), InRecord);
         assert_refused!(other.profile(), InRecord);
         assert_refused!(gpu.record(|| Ok(())), InRecord, "record: ");
-        assert_refused!(x.matmul(&counting(gpu, &[3])), ShapeMismatch);
+        assert_refused!(x.matmul(&x.narrow(0, 0, 1)?), ShapeMismatch);
         y.mul(2)
     };
     let (step, y) = gpu.record(calls).unwrap();
+    assert_eq!(step.explain().calls.len(), 2);
     assert_refused!(y.to_vec::<f32>(), NotRun, "to_vec: ", "has run");
     assert_refused!(y.add(1), NotRun);
     assert_refused!(y.buffers(), NotRun);
@@ -270,6 +275,18 @@ fn a_callers_buffers_see_a_run_at_once() {
 }
 
 #[test]
+fn a_long_run_stops_where_a_callers_buffer_is_rejected() {
+    let gpu = &Profile::Native.open();
+    let buffers = [(); 2].map(|()| buffer(gpu, 8, SHARED));
+    let [from, to] = buffers.each_ref().map(|own| Tensor::from_buffer(gpu, own, 0, &[2], &[1], F32).unwrap());
+    let step = recorded(gpu, || to.copy_from(&(0..300).try_fold(from.clone(), |sum, _| sum.add(1))?));
+    step.run().unwrap();
+    buffers[0].destroy();
+    assert_refused!(step.run(), WorkFailed, "destroyed");
+    assert_eq!(reals(&to), [300.0; 2]);
+}
+
+#[test]
 fn a_thousand_temporaries_take_the_memory_of_two_and_it_all_comes_back() {
     const BYTES: u64 = 4 << 12;
     let gpu = &Profile::Plain.open();
@@ -362,4 +379,30 @@ fn a_profile_runs_once_and_times_every_kernel() {
     let x = counting(Profile::Plain.gpu(), &[2]);
     assert_refused!(recorded(x.gpu(), || add_into(&x, 1)).profile(), NoTimestamps, "TIMESTAMP_QUERY");
     assert_eq!(reals(&x), [0.0, 1.0]);
+}
+
+#[cfg(target_os = "linux")]
+mod full {
+    use super::*;
+
+    #[test]
+    #[ignore = "it reads the whole process's memory, so it must run alone"]
+    fn memory_is_level_over_a_hundred_thousand_runs() {
+        let resident_pages = || {
+            let sizes = std::fs::read_to_string("/proc/self/statm").unwrap();
+            sizes.split(' ').nth(1).unwrap().parse::<i64>().unwrap()
+        };
+        let gpu = &Profile::Native.open();
+        let (x, at) = (counting(gpu, &[2]), tensor(gpu, &[1, 0], &[2], I32));
+        let step = recorded(gpu, || x.take(0, &at)?.expr().add(1).run_into(&x));
+        let after = |runs| {
+            (0..runs).for_each(|_| step.run().unwrap());
+            gpu.sync().unwrap();
+            (gpu.memory(), resident_pages())
+        };
+        let (before, later) = (after(20_000), after(100_000));
+        assert_eq!((later.0, reals(&x)), (before.0, vec![120_000.0, 120_001.0]));
+        // A leak of 50 bytes for each run would fail this.
+        assert!(later.1 - before.1 < 1000, "{before:?} and {later:?}");
+    }
 }

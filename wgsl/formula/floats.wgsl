@@ -69,13 +69,13 @@ const HUGE_BITS = 0x71800000u;
 fn weight_from_nearer_end(c: f32) -> f32 { return select(c - 1f, c, c < 0.5f); }
 fn lerp_from_nearer_end(a: f32, b: f32, c: f32) -> f32 { return fma(weight_from_nearer_end(c), b - a, select(b, a, c < 0.5f)); }
 
-// The branch spares most calls a dozen selects.
+// The branch spares most calls a dozen selects. It chooses between bits, for the reason given at `replaced`.
 fn lerp_f32(a: f32, b: f32, c: f32) -> f32 {
-    var between = lerp_from_nearer_end(a, b, c);
+    var between = bits_of(lerp_from_nearer_end(a, b, c));
     if (bits_of(abs(a) + abs(b)) >= opaque_bits(HUGE_BITS)) | (magnitude_bits(weight_from_nearer_end(c)) == 0u) {
-        between = lerp_at_extremes(a, b, c);
+        between = opaque_bits(bits_of(lerp_at_extremes(a, b, c)));
     }
-    return between;
+    return from_bits(between);
 }
 
 // For a weight of 0 or 1, and ends that are huge or not finite.

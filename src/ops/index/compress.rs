@@ -55,6 +55,7 @@ impl Compress {
     /// Those of the op, and of [`Tensor::to_vec`].
     pub fn run(&self) -> Result<Tensor> {
         const OP: &str = "compress";
+        self.x.gpu().engine.check_not_recording(OP)?;
         let count = self.counting(OP)?.run().and_then(|count| count.read_new::<i64>(OP));
         self.run_counted(OP, count)
     }

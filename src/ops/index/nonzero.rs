@@ -21,6 +21,7 @@ impl Tensor {
     /// As [`to_vec`](Self::to_vec).
     pub fn nonzero(&self) -> Result<Self> {
         let find = || {
+            self.gpu().engine.check_not_recording("nonzero")?;
             let is_ready = self.dtype == DType::Bool && self.is_contiguous();
             let mask = if is_ready { self.clone() } else { self.cast(DType::Bool)? };
             true_indices(&mask, mask.sum(..)?.item()?)

@@ -96,6 +96,7 @@ fn nested(words: &[String], axes: &[(usize, bool)], indent: usize) -> String {
 
 /// Each value as text, all of one width.
 fn words(values: &Tensor, precision: usize) -> Result<Vec<String>> {
+    values.check_readable(OP)?;
     let dtype = values.dtype;
     let bool_word = |value: bool| if value { " True" } else { "False" }.into();
     let words: Vec<String> = match dtype {
