@@ -174,9 +174,8 @@ impl<'a> Launch<'a> {
         let mut taken: usize = variant.steps.iter().map(Step::words).sum();
         for (step, bits) in steps.iter().filter(|step| step.source == Source::Scalar).zip(scalars) {
             for word in 0..step.words() {
-                // With the scalars after the kernel's own parameters, GELU in f16 is 9% slower on NVIDIA.
-                fields.insert(taken, scalar_field(taken));
-                self.params.insert(taken, (bits >> (32 * word)) as u32);
+                fields.push(scalar_field(taken));
+                self.params.push((bits >> (32 * word)) as u32);
                 taken += 1;
             }
         }
