@@ -15,11 +15,10 @@
         at{{ u }} = offsets(item{{ u }} * LANES);
 //% endfor
     }
-    // All loads come first, since the compiler cannot move one above a store that might alias it.
+    // All loads come before any store, since the compiler cannot move one above a store that might alias it. Where
+    // they also come before all the arithmetic, NVIDIA's compiler makes GELU in f16 9% slower.
 //% for u in range(UNROLL)
     let fetched{{ u }} = formula_fetch(at{{ u }}, strides);
-//% endfor
-//% for u in range(UNROLL)
 //% if formula.checks
     live_lanes = select(0u, ~0u, item{{ u }} < params.items);
 //% endif
