@@ -81,11 +81,16 @@ def graphed_token(gpt2: Model, past: int, run: int) -> float:
 
 
 def print_tokens(gpt2: Model, prompt: torch.Tensor, ours: dict[str, float], run: int) -> None:
-    print(f"\n| GPT-2, each of {run} tokens | Recorded, ms | Unrecorded, ms | Eager PyTorch, ms | CUDA graph, ms ", end="")
+    print(
+        f"\n| GPT-2, each of {run} tokens | Recorded, ms | Unrecorded, ms | Eager PyTorch, ms | CUDA graph, ms ", end=""
+    )
     print("| Speed over unrecorded | Over eager PyTorch's | Over the CUDA graph's |\n|---|" + "--:|" * 7)
     for past in [16, 512, 950]:
         graph = graphed_token(gpt2, past, run) if DEVICE == "cuda" else math.nan
-        own, others = ours[f"recorded token {past}"], [ours[f"token {past}"], eager_token(gpt2, prompt[:, :past], run), graph]
+        own, others = (
+            ours[f"recorded token {past}"],
+            [ours[f"token {past}"], eager_token(gpt2, prompt[:, :past], run), graph],
+        )
         cells = [1e3 * time for time in [own, *others]] + [time / own for time in others]
         print(f"| After {past} | " + " | ".join(f"{cell:.2f}" for cell in cells) + " |")
 
@@ -119,7 +124,9 @@ def main(report: dict[str, Any]) -> None:
     for size in [512, 77]:
         print_row(f"GPT-2, {size} tokens at once", ours[f"prompt {size}"], partial(following, gpt2, prompt[:, :size]))
     for size in [4096, 100]:
-        print_row(f"The 10 nearest of {len(table):,}, for {size:,} queries", ours[f"nearest {size}"], partial(nearest, size))
+        print_row(
+            f"The 10 nearest of {len(table):,}, for {size:,} queries", ours[f"nearest {size}"], partial(nearest, size)
+        )
     print_tokens(gpt2, prompt, ours, report["run"])
     print_chain(ours, *report["chain"])
 

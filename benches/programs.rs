@@ -20,7 +20,8 @@ use model::{Config, Gpt2};
 use serde_json::{Value, json};
 use widetile::{DType, Gpu, Tensor, wgpu};
 
-const FILL: Duration = Duration::from_millis(200);
+const FILL: Duration = Duration::from_millis(20);
+const TURNS: usize = 7;
 const SMALL: Config =
     Config { vocabulary: 50257, context: 1024, width: 768, heads: 12, layers: 12, eps: 1e-5 };
 /// How many tokens are generated in a row, so that the cache takes lengths of every alignment.
@@ -44,14 +45,12 @@ fn measure() -> widetile::Result<Value> {
     let table = search::unit_rows(&normal(&[SMALL.vocabulary, SMALL.width])?)?;
 
     let mut rows = serde_json::Map::new();
-    let mut row = |name: String, calls: usize, call: &dyn Fn() -> widetile::Result<()>| {
-        // The device idles while pipelines are built.
-        call().and_then(|()| wake(&gpu))?;
-        rows.insert(name, json!(seconds(&gpu, FILL, call)? / calls as f64));
+    let mut time = |times: usize, work: &[(String, Work)]| {
+        rows.extend(in_turns(&gpu, work)?.map(|(name, taken)| (name, json!(taken / times as f64))));
         widetile::Result::Ok(())
     };
     for len in [512, 77] {
-        row(format!("prompt {len}"), 1, &|| next(&prompt.narrow(0, 0, len)?, 0).map(drop))?;
+        time(1, &[(format!("prompt {len}"), &|| next(&prompt.narrow(0, 0, len)?, 0).map(drop))])?;
     }
     for past in [16, 512, 950] {
         let (token, position) =
@@ -62,25 +61,44 @@ fn measure() -> widetile::Result<Value> {
             (0..RUN).try_for_each(|_| step().and_then(|()| token.item::<i64>().map(drop)))
         };
         let (program, ()) = gpu.record(advance)?;
-        row(format!("token {past}"), RUN, &|| generate(&advance))?;
-        row(format!("recorded token {past}"), RUN, &|| generate(&|| program.run()))?;
+        let (plain, recorded) = (|| generate(&advance), || generate(&|| program.run()));
+        time(RUN, &[(format!("token {past}"), &plain), (format!("recorded token {past}"), &recorded)])?;
     }
     for count in [4096, 100] {
         let queries = table.narrow(0, 0, count)?.copy()?;
-        row(format!("nearest {count}"), 1, &|| search::nearest(&queries, &table, 10).map(drop))?;
+        time(1, &[(format!("nearest {count}"), &|| search::nearest(&queries, &table, 10).map(drop))])?;
     }
 
     let ([calls, len], bare) = (CHAIN, BareChain::new(&gpu));
     let start = normal(&[len])?;
     let chain = || (0..calls).try_fold(start.clone(), |x, step| x.add(step as f32));
     let (program, _last) = gpu.record(chain)?;
-    row("chain".into(), calls, &|| chain().and_then(|_| gpu.sync()))?;
-    row("recorded chain".into(), calls, &|| program.run().and_then(|()| gpu.sync()))?;
-    row("bare chain".into(), calls, &|| {
+    let (plain, recorded) = (|| chain().and_then(|_| gpu.sync()), || program.run().and_then(|()| gpu.sync()));
+    let in_wgpu = || {
         bare.run();
         Ok(())
-    })?;
+    };
+    time(
+        calls,
+        &[("chain".into(), &plain), ("recorded chain".into(), &recorded), ("bare chain".into(), &in_wgpu)],
+    )?;
     Ok(json!({"adapter": gpu.adapter_info().name, "run": RUN, "chain": CHAIN, "seconds": rows}))
+}
+
+type Work<'a> = &'a dyn Fn() -> widetile::Result<()>;
+
+/// The median seconds of each of `work`. A host's speed drifts, so rows that are to be compared take turns.
+fn in_turns(gpu: &Gpu, work: &[(String, Work)]) -> widetile::Result<impl Iterator<Item = (String, f64)>> {
+    // The device idles while pipelines are built.
+    work.iter().try_for_each(|(_, call)| call()).and_then(|()| wake(gpu))?;
+    let mut taken = vec![[0.0; TURNS]; work.len()];
+    for turn in 0..TURNS {
+        for ((_, call), taken) in work.iter().zip(&mut taken) {
+            taken[turn] = seconds(gpu, FILL, call)?;
+        }
+    }
+    taken.iter_mut().for_each(|taken| taken.sort_by(f64::total_cmp));
+    Ok(work.iter().zip(taken).map(|((name, _), taken)| (name.clone(), taken[TURNS / 2])))
 }
 
 /// The chain as one would write it in wgpu alone: one pipeline, and two buffers that take turns.
