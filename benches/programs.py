@@ -10,24 +10,24 @@ from typing import Any
 import torch
 import transformers
 from torch.utils.benchmark import Timer
+from transformers import DynamicCache, GPT2LMHeadModel
 
 DEVICE = "mps" if torch.backends.mps.is_available() else "cuda"
 Call = Callable[[], object]
-Model = transformers.GPT2LMHeadModel
 
 
 def seconds(call: Call) -> float:
     return float(Timer("call()", globals={"call": call}).blocked_autorange(min_run_time=1).median)
 
 
-def following(gpt2: Model, tokens: torch.Tensor, cache: transformers.DynamicCache | None = None) -> torch.Tensor:
+def following(gpt2: GPT2LMHeadModel, tokens: torch.Tensor, cache: DynamicCache | None = None) -> torch.Tensor:
     token: torch.Tensor = gpt2(tokens, past_key_values=cache, logits_to_keep=1).logits.argmax(-1)
     token.item()
     return token
 
 
-def eager_token(gpt2: Model, prompt: torch.Tensor, run: int) -> float:
-    cache = transformers.DynamicCache()
+def eager_token(gpt2: GPT2LMHeadModel, prompt: torch.Tensor, run: int) -> float:
+    cache = DynamicCache()
     first = following(gpt2, prompt, cache)
 
     def generate() -> None:
@@ -47,10 +47,11 @@ def graphed(step: Call) -> Call:
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         step()
-    return graph.replay
+    replay: Call = graph.replay
+    return replay
 
 
-def graphed_token(gpt2: Model, past: int, run: int) -> float:
+def graphed_token(gpt2: GPT2LMHeadModel, past: int, run: int) -> float:
     """The same layers with a static cache, as long as widetile's, and the position in a tensor."""
     body, heads, length = gpt2.transformer, gpt2.config.n_head, past + run
     caches = torch.randn(len(body.h), 2, 1, heads, length, gpt2.config.n_embd // heads, device=DEVICE)
@@ -80,7 +81,7 @@ def graphed_token(gpt2: Model, past: int, run: int) -> float:
     return seconds(generate) / run
 
 
-def print_tokens(gpt2: Model, prompt: torch.Tensor, ours: dict[str, float], run: int) -> None:
+def print_tokens(gpt2: GPT2LMHeadModel, prompt: torch.Tensor, ours: dict[str, float], run: int) -> None:
     print(
         f"\n| GPT-2, each of {run} tokens | Recorded, ms | Unrecorded, ms | Eager PyTorch, ms | CUDA graph, ms ", end=""
     )
@@ -108,7 +109,7 @@ def main(report: dict[str, Any]) -> None:
     ours: dict[str, float] = report["seconds"]
     torch.set_float32_matmul_precision("highest")
     torch.set_grad_enabled(False)
-    gpt2 = Model(transformers.GPT2Config()).to(DEVICE).eval()
+    gpt2 = GPT2LMHeadModel(transformers.GPT2Config()).to(DEVICE).eval()
     prompt = torch.arange(gpt2.config.n_positions, device=DEVICE)[None]
     table = torch.nn.functional.normalize(torch.randn_like(gpt2.lm_head.weight))
 
