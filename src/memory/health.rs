@@ -27,7 +27,8 @@ pub(crate) struct Contents(Arc<ContentsState>);
 struct ContentsState {
     fault: OnceLock<Fault>,
     /// A bad index that a call met while it wrote into these existing contents.
-    bad_index: Mutex<Option<Arc<BadIndex>>>,
+    /// It is rare, and every dispatch asks, so the lock is taken only once there has been one.
+    bad_index: OnceLock<Mutex<Arc<BadIndex>>>,
     writes: AtomicU64,
 }
 
@@ -64,7 +65,9 @@ impl Contents {
     /// The fault that makes these contents invalid for a call that was made at `moment`, if any.
     pub fn fault_at(&self, moment: Moment) -> Option<Fault> {
         self.lasting_fault().cloned().or_else(|| {
-            lock(&self.0.bad_index).clone().filter(|bad| !bad.was_returned_by(moment)).map(Fault::Index)
+            Some(lock(self.0.bad_index.get()?).clone())
+                .filter(|bad| !bad.was_returned_by(moment))
+                .map(Fault::Index)
         })
     }
 
@@ -76,8 +79,8 @@ impl Contents {
     /// As [`Self::spoil`], for contents that the caller had before the work at fault wrote into them.
     pub fn spoil_target(&self, fault: &Fault) {
         let Fault::Index(new) = fault else { return self.spoil(fault) };
-        let kept = &mut *lock(&self.0.bad_index);
-        *kept = Some(kept.as_ref().map_or_else(|| new.clone(), |old| old.together_with(new)));
+        let kept = &mut *lock(self.0.bad_index.get_or_init(|| new.clone().into()));
+        *kept = kept.together_with(new);
     }
 
     /// How many uploads and dispatches that write these contents have been queued.

@@ -10,7 +10,7 @@ mod storage;
 
 pub(crate) use bind_groups::{BindGroups, bind_group};
 pub(crate) use budget::default_budget;
-pub(crate) use health::{Contents, Health};
+pub(crate) use health::Contents;
 pub(crate) use page::{Page, Span};
 pub use pool::MemoryUsage;
 pub(crate) use pool::{Allocation, Pool};

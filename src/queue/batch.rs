@@ -1,5 +1,6 @@
 //! The work of one submission, as plain data.
 
+use std::ops::Deref;
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -38,12 +39,29 @@ impl Dispatch {
     }
 }
 
+/// A dispatch on its way through the queue. A program shares its own, which spares each run copying them.
+pub(crate) enum Queued {
+    Own(Dispatch),
+    Shared(Arc<Dispatch>),
+}
+
+impl Deref for Queued {
+    type Target = Dispatch;
+
+    fn deref(&self) -> &Dispatch {
+        match self {
+            Self::Own(dispatch) => dispatch,
+            Self::Shared(dispatch) => dispatch,
+        }
+    }
+}
+
 pub(crate) enum Work<'a> {
     /// Zeros for bytes that no earlier work has touched.
     Clear(Span),
     Upload(Arc<Staging>, Span),
     /// A dispatch and its parameters.
-    Dispatch(Dispatch, &'a [u32]),
+    Dispatch(Queued, &'a [u32]),
     Download(Arc<Staging>, Span),
 }
 
@@ -69,7 +87,7 @@ pub(crate) struct Batch {
     pub clears: Vec<Span>,
     pub uploads: Vec<(Arc<Staging>, Span)>,
     /// Each dispatch has the byte offset of its parameters.
-    pub dispatches: Vec<(Dispatch, u32)>,
+    pub dispatches: Vec<(Queued, u32)>,
     pub downloads: Vec<(Arc<Staging>, Span)>,
     /// Word 0 is kept for the completion mark.
     pub params: Vec<u32>,
@@ -99,9 +117,8 @@ impl Batch {
             Work::Upload(..) => can_stage && self.dispatches.is_empty() && self.downloads.is_empty(),
             Work::Dispatch(dispatch, _) => {
                 // Apple's GPUs take timestamps only at the ends of a pass, so a timed dispatch has a pass to itself.
-                let can_follow = |(first, _): &(Dispatch, u32)| {
-                    first.timestamps.is_none() && dispatch.timestamps.is_none()
-                };
+                let can_follow =
+                    |(first, _): &(Queued, u32)| first.timestamps.is_none() && dispatch.timestamps.is_none();
                 self.downloads.is_empty()
                     && self.dispatches.first().is_none_or(can_follow)
                     && self.dispatches.len() < MAX_DISPATCHES

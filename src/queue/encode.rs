@@ -160,7 +160,7 @@ impl Encoder {
         });
         let mut pass =
             encoder.begin_compute_pass(&wgpu::ComputePassDescriptor { label: None, timestamp_writes });
-        let dispatches = batch.dispatches.iter().map(|(dispatch, offset)| (dispatch, *offset));
+        let dispatches = batch.dispatches.iter().map(|(dispatch, offset)| (&**dispatch, *offset));
         let (mut last, mut last_offset) = (None::<&Dispatch>, None);
         for (dispatch, offset) in dispatches.chain([(&self.marker, 0)]) {
             let Dispatch { pipeline, spans, grid, group, .. } = dispatch;

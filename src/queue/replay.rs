@@ -9,13 +9,13 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::batch::{Dispatch, Work};
+use super::batch::{Dispatch, Queued, Work};
 use super::call::Call;
 use super::capture::{Capture, CapturedCall, Value};
 use super::effect::{Effect, Report, Written};
 use crate::Result;
 use crate::lock::lock;
-use crate::memory::{BindGroups, Contents, Health, Storage};
+use crate::memory::{BindGroups, Contents, Storage};
 use crate::plan::{Lifetime, Operand, ScratchSlots};
 
 pub(crate) struct Replay {
@@ -23,8 +23,6 @@ pub(crate) struct Replay {
     values: Vec<Value>,
     /// For each call, and each command of its recording.
     launches: Vec<Vec<Launch>>,
-    /// The state of each value. Temporaries that share a slot do not share this.
-    healths: Vec<Health>,
     /// The values that are not temporaries.
     kept: Vec<Arc<Storage>>,
     /// Those of them that a run reads before it has written them whole.
@@ -38,10 +36,50 @@ pub(crate) struct Replay {
 /// One command, bound to memory. Each index is into the program's values.
 #[derive(Default)]
 struct Launch {
-    /// Each has its parameters and its cost.
-    dispatches: SmallVec<[(Dispatch, Box<[u32]>, u64); 1]>,
+    dispatches: SmallVec<[BoundDispatch; 1]>,
     reads: SmallVec<[usize; 4]>,
     writes: SmallVec<[usize; 2]>,
+}
+
+struct BoundDispatch {
+    dispatch: Arc<Dispatch>,
+    params: Box<[u32]>,
+    cost: u64,
+}
+
+/// What is known of each value's contents during one run. A temporary's are the run's own, and so start sound.
+struct RunContents<'a> {
+    values: &'a [Value],
+    temporaries: Vec<Option<Contents>>,
+}
+
+impl RunContents<'_> {
+    fn get(&mut self, value: usize) -> Contents {
+        match self.values[value].kept() {
+            Some(storage) => storage.health.contents(),
+            None => self.temporaries[value].get_or_insert_default().clone(),
+        }
+    }
+
+    fn renew(&mut self, value: usize) {
+        match self.values[value].kept() {
+            Some(storage) => drop(storage.health.replace(Contents::default())),
+            None => self.temporaries[value] = None,
+        }
+    }
+
+    fn effect(&mut self, captured: &CapturedCall, launch: &Launch) -> Effect {
+        let mut effect = Effect::new();
+        for &value in &launch.reads {
+            effect.reads.push(self.get(value));
+        }
+        for value in &launch.writes {
+            effect
+                .writes
+                .push(Written { contents: self.get(*value), is_target: captured.targets.contains(value) });
+        }
+        effect
+    }
 }
 
 impl Replay {
@@ -76,9 +114,7 @@ impl Replay {
         };
         let (inputs, written) = (kept_where(&inputs), kept_where(&written));
         let kept = values.iter().filter_map(Value::kept).cloned().collect();
-        let health_of = |value: &Value| value.kept().map_or_else(|| Health::new(0), |own| own.health.clone());
-        let healths = values.iter().map(health_of).collect();
-        Ok((Self { calls, values, launches, healths, kept, inputs, written, scratch }, result))
+        Ok((Self { calls, values, launches, kept, inputs, written, scratch }, result))
     }
 
     pub fn scratch_bytes(&self) -> u64 {
@@ -91,32 +127,31 @@ impl Replay {
         if call.engine.is_recording() {
             return call.add_all_to_program(&self.calls, &self.values);
         }
-        self.run_with(call, |_, _, _| Ok(()))
+        self.run_with(call, |_, _, dispatch| Ok(Queued::Shared(dispatch.clone())))
     }
 
-    /// Queues one run. `prepare` is first given each dispatch, after the indices of its call and its kernel.
+    /// Queues one run. `prepare` readies each dispatch for the queue, given the indices of its call and its kernel.
     pub(super) fn run_with(
         &self,
         call: &Call,
-        mut prepare: impl FnMut(usize, usize, &mut Dispatch) -> Result<()>,
+        mut prepare: impl FnMut(usize, usize, &Arc<Dispatch>) -> Result<Queued>,
     ) -> Result<()> {
         let _turn = lock(&call.engine.run_turn);
         self.inputs.iter().try_for_each(|input| input.check_unspoiled(call.op))?;
         // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
         let is_shared = self.kept.iter().any(|storage| storage.is_shared());
+        let mut contents = RunContents { values: &self.values, temporaries: vec![None; self.values.len()] };
         let mut last_written = None;
         for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
-            for &value in &captured.renewed {
-                self.healths[value].replace(Contents::default());
-            }
+            captured.renewed.iter().for_each(|&value| contents.renew(value));
             let (recording, first_bad_index) = (&captured.recording, LazyCell::new(Arc::default));
             for (command, launch) in recording.order().map(|at| (&recording.commands[at], &launches[at])) {
-                for (dispatch, params, cost) in &launch.dispatches {
-                    let (mut dispatch, mut effect) = (dispatch.clone(), self.effect(captured, launch));
+                for BoundDispatch { dispatch, params, cost } in &launch.dispatches {
+                    let dispatch = prepare(index, command.kernel, dispatch)?;
+                    let mut effect = contents.effect(captured, launch);
                     effect.report = recording
                         .report(command)
                         .map(|(op, _)| Report { op, first: Arc::clone(&first_bad_index) });
-                    prepare(index, command.kernel, &mut dispatch)?;
                     let written = effect.writes.first().filter(|_| is_shared).map(|own| own.contents.clone());
                     call.enqueue(Work::Dispatch(dispatch, params), *cost, effect, is_shared);
                     // A batch that wgpu rejects spoils its writes at once. The caller's shaders would hear of no later
@@ -134,18 +169,6 @@ impl Replay {
     /// The contents that the last run wrote, apart from its temporaries.
     pub(super) fn written(&self) -> impl Iterator<Item = Contents> {
         self.written.iter().map(|storage| storage.health.contents())
-    }
-
-    fn effect(&self, captured: &CapturedCall, launch: &Launch) -> Effect {
-        let mut effect = Effect::new();
-        for &value in &launch.reads {
-            effect.reads.push(self.healths[value].contents());
-        }
-        for value in &launch.writes {
-            let (contents, is_target) = (self.healths[*value].contents(), captured.targets.contains(value));
-            effect.writes.push(Written { contents, is_target });
-        }
-        effect
     }
 }
 
@@ -182,7 +205,7 @@ fn bind<'s>(
             let Dispatch { pipeline, spans, .. } = &dispatch;
             dispatch.group =
                 Some(groups.get(&call.engine.device, &pipeline.layout, pipeline.writable, spans).clone());
-            launch.dispatches.push((dispatch, params.into(), cost));
+            launch.dispatches.push(BoundDispatch { dispatch: dispatch.into(), params: params.into(), cost });
         })?;
         launches.push(launch);
     }

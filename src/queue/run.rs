@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::batch::{Dispatch, Work};
+use super::batch::{Dispatch, Queued, Work};
 use super::call::Call;
 use super::effect::{Effect, Report};
 use crate::kernel::{Pipeline, Recording};
@@ -40,7 +40,7 @@ impl Call<'_> {
                         effect.reads.push(storage.health.contents());
                     }
                 }
-                self.enqueue(Work::Dispatch(dispatch, params), cost, effect, touches_shared);
+                self.enqueue(Work::Dispatch(Queued::Own(dispatch), params), cost, effect, touches_shared);
             })?;
         }
         Ok(())

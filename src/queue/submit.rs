@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::ThreadId;
 
-use super::batch::{Batch, Work};
+use super::batch::{Batch, Queued, Work};
 use super::effect::Effect;
 use super::encode::Encoder;
 use super::receipt::Receipt;
@@ -147,8 +147,11 @@ impl Queue {
         let span = Span { page: page.clone(), offset, size: end.min(step + self.fill_step) - offset };
         span.note_filled();
         let cost = span.size;
-        let work =
-            if page.is_foreign { Work::Dispatch(state.encoder.touch(span), &[]) } else { Work::Clear(span) };
+        let work = if page.is_foreign {
+            Work::Dispatch(Queued::Own(state.encoder.touch(span)), &[])
+        } else {
+            Work::Clear(span)
+        };
         self.enqueue_locked(&mut state, work, cost, Effect::new(), origin);
     }
 

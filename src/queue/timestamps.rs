@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::batch::Dispatch;
+use super::batch::{Dispatch, Queued};
 use super::call::Call;
 use super::replay::Replay;
 use crate::device::check_can_block;
@@ -20,7 +20,7 @@ impl Replay {
         call.engine.device.check_usable(call.op)?;
         let times = self.calls.iter().map(|captured| vec![Duration::ZERO; captured.recording.kernels.len()]);
         let mut timer = Timer::new(call, times.collect())?;
-        self.run_with(call, |index, kernel, dispatch| timer.attach(dispatch, (index, kernel)))?;
+        self.run_with(call, |index, kernel, dispatch| timer.timed(dispatch, (index, kernel)))?;
         timer.collect()?;
         call.check_not_failed(self.written()).map(|()| timer.times)
     }
@@ -50,13 +50,14 @@ impl<'a> Timer<'a> {
         Ok(Self { call, queries, resolved, pending: Vec::new(), times })
     }
 
-    fn attach(&mut self, dispatch: &mut Dispatch, entry: (usize, usize)) -> Result<()> {
+    /// A copy of `dispatch` whose time goes to this `entry` of `times`.
+    fn timed(&mut self, dispatch: &Dispatch, entry: (usize, usize)) -> Result<Queued> {
         if self.pending.len() == TIMED_AT_ONCE {
             self.collect()?;
         }
-        dispatch.timestamps = Some((self.queries.clone(), 2 * self.pending.len() as u32));
+        let timestamps = Some((self.queries.clone(), 2 * self.pending.len() as u32));
         self.pending.push(entry);
-        Ok(())
+        Ok(Queued::Own(Dispatch { timestamps, ..dispatch.clone() }))
     }
 
     /// Waits for the pending dispatches, and adds up their times.
