@@ -57,6 +57,14 @@ impl Health {
 }
 
 impl Contents {
+    /// Makes these new and sound. Queued work that holds the old ones keeps them, and otherwise they are used again.
+    pub fn renew(&mut self) {
+        match Arc::get_mut(&mut self.0) {
+            Some(state) => *state = ContentsState::default(),
+            None => *self = Self::default(),
+        }
+    }
+
     /// The fault that has spoiled these contents permanently, if any.
     pub fn lasting_fault(&self) -> Option<&Fault> {
         self.0.fault.get()

@@ -5,7 +5,7 @@
 
 use std::cell::LazyCell;
 use std::mem::replace;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
 
@@ -23,6 +23,8 @@ pub(crate) struct Replay {
     values: Vec<Value>,
     /// For each call, and each command of its recording.
     launches: Vec<Vec<Launch>>,
+    /// For each value that is a temporary. Those that share a slot do not share this.
+    temporaries: Mutex<Vec<Contents>>,
     /// The values that are not temporaries.
     kept: Vec<Arc<Storage>>,
     /// Those of them that a run reads before it has written them whole.
@@ -47,28 +49,28 @@ struct BoundDispatch {
     cost: u64,
 }
 
-/// What is known of each value's contents during one run. A temporary's are the run's own, and so start sound.
+/// What is known of each value's contents during one run.
 struct RunContents<'a> {
     values: &'a [Value],
-    temporaries: Vec<Option<Contents>>,
+    temporaries: &'a mut [Contents],
 }
 
 impl RunContents<'_> {
-    fn get(&mut self, value: usize) -> Contents {
+    fn get(&self, value: usize) -> Contents {
         match self.values[value].kept() {
             Some(storage) => storage.health.contents(),
-            None => self.temporaries[value].get_or_insert_default().clone(),
+            None => self.temporaries[value].clone(),
         }
     }
 
     fn renew(&mut self, value: usize) {
         match self.values[value].kept() {
             Some(storage) => drop(storage.health.replace(Contents::default())),
-            None => self.temporaries[value] = None,
+            None => self.temporaries[value].renew(),
         }
     }
 
-    fn effect(&mut self, captured: &CapturedCall, launch: &Launch) -> Effect {
+    fn effect(&self, captured: &CapturedCall, launch: &Launch) -> Effect {
         let mut effect = Effect::new();
         for &value in &launch.reads {
             effect.reads.push(self.get(value));
@@ -114,7 +116,8 @@ impl Replay {
         };
         let (inputs, written) = (kept_where(&inputs), kept_where(&written));
         let kept = values.iter().filter_map(Value::kept).cloned().collect();
-        Ok((Self { calls, values, launches, kept, inputs, written, scratch }, result))
+        let temporaries = Mutex::new(values.iter().map(|_| Contents::default()).collect());
+        Ok((Self { calls, values, launches, temporaries, kept, inputs, written, scratch }, result))
     }
 
     pub fn scratch_bytes(&self) -> u64 {
@@ -140,7 +143,7 @@ impl Replay {
         self.inputs.iter().try_for_each(|input| input.check_unspoiled(call.op))?;
         // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
         let is_shared = self.kept.iter().any(|storage| storage.is_shared());
-        let mut contents = RunContents { values: &self.values, temporaries: vec![None; self.values.len()] };
+        let mut contents = RunContents { values: &self.values, temporaries: &mut lock(&self.temporaries) };
         let mut last_written = None;
         for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
             captured.renewed.iter().for_each(|&value| contents.renew(value));
