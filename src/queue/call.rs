@@ -1,6 +1,6 @@
 //! One public call, on its way to the queue.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 use smallvec::SmallVec;
@@ -8,7 +8,7 @@ use smallvec::SmallVec;
 use super::batch::Work;
 use super::effect::{Effect, Written};
 use super::engine::Engine;
-use super::submit::Origin;
+use super::submit::{Origin, Owner};
 use crate::Result;
 use crate::device::{Fault, Profile};
 use crate::memory::{Allocation, Contents, Storage};
@@ -48,24 +48,16 @@ pub(crate) struct Call<'a> {
     may_block: bool,
     /// Whether it is a program's run.
     is_replay: bool,
-    /// Whether it has queued work on a buffer that the caller holds too.
-    touched_shared: Cell<bool>,
+    /// It is set once the call has queued work on a buffer that the caller holds too.
+    owner: OnceCell<Owner>,
     /// The caller's storages that it writes into.
     targets: RefCell<SmallVec<[Arc<Storage>; 2]>>,
 }
 
 impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, op: &'static str) -> Self {
-        let (touched_shared, targets) = Default::default();
-        Self {
-            engine,
-            op,
-            profile: engine.profile(),
-            may_block: true,
-            is_replay: false,
-            touched_shared,
-            targets,
-        }
+        let (owner, targets) = Default::default();
+        Self { engine, op, profile: engine.profile(), may_block: true, is_replay: false, owner, targets }
     }
 
     /// The same call, but one that never blocks for back-pressure, as an async call needs.
@@ -125,11 +117,17 @@ impl<'a> Call<'a> {
 
     /// Submits the work if any of it is on a caller's buffer, and returns what that has spoiled of the `written`.
     pub(super) fn submit_if_shared(&self, written: impl Iterator<Item = Contents>) -> Result<()> {
-        if !self.touched_shared.take() {
+        if self.owner.get().is_none() {
             return Ok(());
         }
         self.engine.queue.submit();
-        self.check_not_failed(written)
+        self.check_not_failed(written).and_then(|()| self.check_accepted())
+    }
+
+    /// An error if wgpu has rejected a batch of this call's work on a caller's buffer. The work must stop there, or it
+    /// would go on from stale scratch, and the caller's own shaders would hear of no error.
+    pub(super) fn check_accepted(&self) -> Result<()> {
+        self.owner.get().and_then(|owner| owner.get()).map_or(Ok(()), |fault| Err(fault.during(self.op)))
     }
 
     /// A bad index is left to a later call, since an error here would say that this one changed nothing.
@@ -151,8 +149,8 @@ impl<'a> Call<'a> {
     pub(super) fn enqueue(&self, work: Work, cost: u64, effect: Effect, touches_shared: bool) -> u64 {
         // A caller's buffer may be mapped, destroyed or from another device. That fails its whole
         // batch, so no other call's work may be in it.
-        self.touched_shared.set(self.touched_shared.get() || touches_shared);
-        let owner = self.touched_shared.get().then(|| std::thread::current().id());
+        let owner =
+            if touches_shared { Some(self.owner.get_or_init(Owner::default)) } else { self.owner.get() };
         let origin = Origin { owner, is_replayed: self.is_replay };
         loop {
             if self.may_block {

@@ -4,7 +4,6 @@
 //! queue as any others do, and so have the same batches, completion marks and spreading of faults.
 
 use std::cell::LazyCell;
-use std::mem::replace;
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
@@ -137,15 +136,25 @@ impl Replay {
     pub(super) fn run_with(
         &self,
         call: &Call,
-        mut prepare: impl FnMut(usize, usize, &Arc<Dispatch>) -> Result<Queued>,
+        prepare: impl FnMut(usize, usize, &Arc<Dispatch>) -> Result<Queued>,
     ) -> Result<()> {
         let _turn = lock(&call.engine.run_turn);
         self.inputs.iter().try_for_each(|input| input.check_unspoiled(call.op))?;
+        let outcome = self.enqueue_all(call, prepare);
+        outcome.and(call.submit_if_shared(self.written()))
+    }
+
+    fn enqueue_all(
+        &self,
+        call: &Call,
+        mut prepare: impl FnMut(usize, usize, &Arc<Dispatch>) -> Result<Queued>,
+    ) -> Result<()> {
         // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
         let is_shared = self.kept.iter().any(|storage| storage.is_shared());
         let mut contents = RunContents { values: &self.values, temporaries: &mut lock(&self.temporaries) };
-        let mut last_written = None;
         for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
+            // A run stops only between calls, so that no output is left half written and yet sound.
+            call.check_accepted()?;
             captured.renewed.iter().for_each(|&value| contents.renew(value));
             let (recording, first_bad_index) = (&captured.recording, LazyCell::new(Arc::default));
             for (command, launch) in recording.order().map(|at| (&recording.commands[at], &launches[at])) {
@@ -155,18 +164,11 @@ impl Replay {
                     effect.report = recording
                         .report(command)
                         .map(|(op, _)| Report { op, first: Arc::clone(&first_bad_index) });
-                    let written = effect.writes.first().filter(|_| is_shared).map(|own| own.contents.clone());
                     call.enqueue(Work::Dispatch(dispatch, params), *cost, effect, is_shared);
-                    // A batch that wgpu rejects spoils its writes at once. The caller's shaders would hear of no later
-                    // error, so the run stops there.
-                    let latest = [replace(&mut last_written, written.clone()), written].into_iter().flatten();
-                    if is_shared && call.check_not_failed(latest.clone()).is_err() {
-                        return call.submit_if_shared(latest);
-                    }
                 }
             }
         }
-        call.submit_if_shared(self.written().chain(last_written))
+        Ok(())
     }
 
     /// The contents that the last run wrote, apart from its temporaries.

@@ -25,6 +25,7 @@ impl Call<'_> {
         };
         let first_bad_index = LazyCell::new(Arc::default);
         for command in recording.order().map(|index| &recording.commands[index]) {
+            self.check_accepted()?;
             let operands =
                 || recording.operands(command).iter().filter_map(|own| Some((own, storage_of(own)?)));
             let touches_shared = operands().any(|(_, storage)| storage.is_shared());

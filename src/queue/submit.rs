@@ -7,8 +7,7 @@
 use std::collections::VecDeque;
 use std::mem;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
-use std::thread::ThreadId;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::batch::{Batch, Queued, Work};
 use super::effect::Effect;
@@ -32,16 +31,18 @@ const MAX_HELD_DISPATCHES: usize = 128;
 /// A program's batches hold at most this many dispatches, since its host is hardly faster than the device.
 const MAX_REPLAYED_DISPATCHES: usize = 128;
 
+/// Stands for one call or run that has its batches to itself. It is given the fault of the first that wgpu rejects.
+pub(super) type Owner = Arc<OnceLock<Fault>>;
+
 /// Where work comes from, which decides the batch that it may join and when that is submitted.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Origin {
-    /// The thread that must have the batch to itself. Work of different owners never shares one.
-    pub owner: Option<ThreadId>,
+pub(super) struct Origin<'a> {
+    pub owner: Option<&'a Owner>,
     /// Whether it is from a program's run, and so needs no planning.
     pub is_replayed: bool,
 }
 
-impl Origin {
+impl Origin<'_> {
     /// The cost at which to submit the batch that follows one of `cost`. Batches grow, since each submission costs some
     /// 30 µs. Those of plain calls grow slowly at first, because a device that keeps up is idle while each batch is
     /// gathered, and a step of a few hundred small ops would then have to wait for the whole of a large last batch.
@@ -73,8 +74,8 @@ pub(crate) struct Queue {
 struct State {
     encoder: Encoder,
     batch: Batch,
-    /// The thread that has the open batch to itself.
-    owner: Option<ThreadId>,
+    /// The call that has the open batch to itself.
+    owner: Option<Owner>,
     effects: Vec<Effect>,
     /// Empty lists, from batches that have retired.
     spare_effects: Vec<Vec<Effect>>,
@@ -171,13 +172,13 @@ impl Queue {
         origin: Origin,
     ) -> u64 {
         let (cost, owner) = (cost.max(MIN_COST), origin.owner);
-        if state.owner != owner
+        if state.owner.as_ref().map(Arc::as_ptr) != owner.map(Arc::as_ptr)
             || !state.batch.has_room_for(&work, state.encoder.alignment)
             || state.cost.saturating_add(cost) > state.pass_cost
         {
             self.submit_locked(state);
         }
-        state.owner = owner;
+        state.owner = owner.cloned();
         state.batch.push(work, state.encoder.alignment);
         state.effects.push(effect);
         state.cost = state.cost.saturating_add(cost);
@@ -285,6 +286,7 @@ impl State {
         if let Err(fault) = &receipt {
             // The outputs are spoiled at once, so that a call which submits before it returns can report the failure.
             effects.iter().for_each(|effect| effect.spoil_writes(fault));
+            self.owner.iter().for_each(|owner| _ = owner.set(fault.clone()));
         }
         self.in_flight.push_back(Submission { receipt, effects });
     }

@@ -3,7 +3,7 @@
 use widetile::DType::*;
 use widetile::ops::Elementwise;
 use widetile::wgpu::{self, BufferUsages};
-use widetile::{Gpu, Tensor};
+use widetile::{Expr, Gpu, Tensor};
 
 use crate::support::devices::{Profile, gpus};
 use crate::support::{assert_refused, counting, reals};
@@ -165,4 +165,18 @@ fn a_wgpu_callback_may_drop_tensors_and_is_refused_the_rest() {
     let (calls, readback) = outcomes.try_recv().unwrap();
     calls.into_iter().for_each(|outcome| assert_refused!(outcome, InCallback));
     assert_eq!(readback.wait().unwrap(), [0.0, 1.0]);
+}
+
+/// Only the first of the loop's hundreds of dispatches binds the destroyed buffer, and it writes only scratch.
+#[test]
+fn a_long_call_stops_where_a_callers_buffer_is_rejected() {
+    let gpu = &Profile::Native.open();
+    let buffers = [(); 2].map(|()| buffer(gpu, 8, SHARED));
+    let [from, to] = buffers.each_ref().map(|own| Tensor::from_buffer(gpu, own, 0, &[2], &[1], F32).unwrap());
+    let [count] = Expr::repeat(1 << 24, [from.expr()], |[count]| (count.clone().lt(3), [count + 1]));
+    count.run_into(&to).unwrap();
+    to.write(&[7f32, 8.0]).unwrap();
+    buffers[0].destroy();
+    assert_refused!(count.run_into(&to), WorkFailed, "destroyed");
+    assert_eq!((read(gpu, &buffers[1], 2), reals(&to)), (vec![7.0, 8.0], vec![7.0, 8.0]));
 }

@@ -61,6 +61,15 @@ fn many_values_in_more_than_the_cache_holds() {
 }
 
 #[test]
+fn a_search_in_sorted_edges_is_one_dispatch() {
+    for gpu in [Profile::Native.gpu(), Profile::Plain.gpu()] {
+        let (edges, values) = (counting(gpu, &[4096]), counting(gpu, &[100_000]));
+        let plan = gpu.record(|| edges.search_sorted(&values)).map(|(step, _)| step.explain()).unwrap();
+        assert_eq!(plan.dispatches, 1, "{plan}");
+    }
+}
+
+#[test]
 fn refusals() {
     let x = counting(Profile::Native.gpu(), &[2, 2]);
     assert_refused!(x.search_sorted(&x), ShapeMismatch, "search_sorted: ", "one axis", "[2, 2]");

@@ -62,9 +62,8 @@ impl Stream {
 
 /// Fills `values`, which has as many bytes as `tensor`.
 fn read<T: Element>(call: &Call, tensor: &Tensor, values: &mut [T]) -> Result<()> {
-    call.engine.check_not_recording(call.op)?;
     check_can_block(call.op)?;
-    tensor.storage.check(call.op)?;
+    tensor.check_readable(call.op)?;
     let mut filled = 0;
     let mut drain = |mut stream: Stream| {
         while let Some(serial) = stream.request(call)? {
