@@ -153,18 +153,23 @@ pub enum Error {
     },
 
     /// The op is not defined for `dtype`.
-    #[error("{op}: not defined for {dtype}")]
+    #[error("{op}: {}", unsupported(*dtype, *rule))]
     #[non_exhaustive]
-    UnsupportedDType { op: &'static str, dtype: DType },
+    UnsupportedDType {
+        op: &'static str,
+        dtype: DType,
+        #[doc(hidden)]
+        rule: Option<&'static str>,
+    },
 
     /// A formula holds no tensor, so it has no device to run on.
     #[error("{op}: a formula needs at least one tensor; use Tensor::full() for a constant")]
     #[non_exhaustive]
     NoTensor { op: &'static str },
 
-    /// The argument of a `then` was used outside the closure that it was given to.
+    /// The argument of a `then` or a `scores` was used outside the closure that it was given to.
     #[error(
-        "{op}: the argument of then() has no value outside its own closure; run() the product to use it elsewhere"
+        "{op}: the argument of then() or scores() has no value outside its own closure; run() a product to use it elsewhere"
     )]
     #[non_exhaustive]
     EscapedArgument { op: &'static str },
@@ -413,6 +418,13 @@ fn mismatch(lhs: &[usize], rhs: &[usize], rule: &str, found: Option<&str>) -> St
     match found {
         Some(found) => format!("{rule}, and {found}"),
         None => format!("shapes {lhs:?} and {rhs:?} do not fit: {rule}"),
+    }
+}
+
+fn unsupported(dtype: DType, rule: Option<&str>) -> String {
+    match rule {
+        Some(rule) => format!("{rule}, and not {dtype}; use cast() to convert"),
+        None => format!("not defined for {dtype}"),
     }
 }
 

@@ -8,7 +8,8 @@ use super::profile;
 pub(crate) fn descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
     let mut wanted = Features::SHADER_I16 | Features::SHADER_INT64 | Features::TIMESTAMP_QUERY;
     if profile::matrices(adapter).is_some() {
-        wanted |= profile::MATRIX_FEATURES | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE;
+        wanted |=
+            profile::MATRIX_FEATURES | Features::SUBGROUP_BARRIER | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE;
     }
     if profile::has_unified_memory(&adapter.get_info()) {
         wanted |= Features::MAPPABLE_PRIMARY_BUFFERS;

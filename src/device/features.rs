@@ -18,16 +18,20 @@ pub(crate) enum Feature {
     ScaledMatrices,
     /// f32 as two halves on f16 fragments, which also adds and scales matrices.
     SplitMatrices,
+    /// Attention on fragments of this dtype, which also needs barriers within a subgroup.
+    Attention(DType),
 }
 
 impl Feature {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 8] = [
         Self::F16Conversions,
         Self::Matrices(DType::F16),
         Self::Matrices(DType::BF16),
         Self::Matrices(DType::F32),
         Self::ScaledMatrices,
         Self::SplitMatrices,
+        Self::Attention(DType::F16),
+        Self::Attention(DType::F32),
     ];
 
     fn index(self) -> usize {
@@ -38,6 +42,8 @@ impl Feature {
             Self::Matrices(_) => 3,
             Self::ScaledMatrices => 4,
             Self::SplitMatrices => 5,
+            Self::Attention(DType::F16) => 6,
+            Self::Attention(_) => 7,
         }
     }
 
@@ -49,6 +55,8 @@ impl Feature {
             Self::Matrices(_) => "f32 cooperative matrices",
             Self::ScaledMatrices => "rescaled bf16 on f16 cooperative matrices",
             Self::SplitMatrices => "split f32 on f16 cooperative matrices",
+            Self::Attention(DType::F16) => "attention on f16 cooperative matrices",
+            Self::Attention(_) => "attention on f32 cooperative matrices",
         }
     }
 
@@ -61,6 +69,9 @@ impl Feature {
                     && profile.storage_bindings >= SCALED_MATMUL_BINDINGS
             }
             Self::Matrices(_) => profile.matrices.is_some_and(|matrices| matrices.f32),
+            Self::Attention(fragment) => {
+                profile.subgroup_barriers && Self::Matrices(fragment).is_offered(profile)
+            }
         }
     }
 }

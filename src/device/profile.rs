@@ -103,6 +103,8 @@ pub(crate) struct Profile {
     pub f16_conversions: bool,
     /// Whether its compiler may take a common factor out of nested fused multiply-adds, as Mesa 22.3 does.
     pub factors_fma: bool,
+    /// Whether the threads of one subgroup can wait for each other alone.
+    pub subgroup_barriers: bool,
     pub matrices: Option<Matrices>,
 }
 
@@ -140,6 +142,7 @@ impl Profile {
             // A browser does not say which driver it runs on.
             factors_fma: info.backend == Backend::BrowserWebGpu
                 || (info.driver_info.contains("Mesa") && class != Class::Apple),
+            subgroup_barriers: features.contains(Features::SUBGROUP_BARRIER),
             matrices: features.contains(MATRIX_FEATURES).then(|| matrices(adapter)).flatten(),
         })
     }

@@ -66,6 +66,15 @@ impl DType {
         self.size() as u64
     }
 
+    /// The largest finite value of a float dtype.
+    pub(crate) fn largest_float(self) -> f32 {
+        match self {
+            Self::F16 => half::f16::MAX.to_f32(),
+            Self::BF16 => half::bf16::MAX.to_f32(),
+            _ => f32::MAX,
+        }
+    }
+
     pub(crate) const fn is_signed_integer(self) -> bool {
         matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }

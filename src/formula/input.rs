@@ -1,5 +1,6 @@
 //! What a formula reads: tensors that broadcast to its shape, and tables that it indexes.
 
+use super::walk::view_key;
 use crate::kernel::{Place, Recorder};
 use crate::layout::{Access, Shape, broadcast_shapes};
 use crate::{Error, Result, Tensor};
@@ -31,6 +32,11 @@ impl<'a> From<&'a Tensor> for Input<'a> {
 impl Input<'_> {
     pub fn is_table(&self) -> bool {
         self.window.is_some()
+    }
+
+    /// Whether it reads exactly `tensor`, and not as a table.
+    pub fn is_view_of(&self, tensor: &Tensor) -> bool {
+        !self.is_table() && view_key(self.tensor) == view_key(tensor)
     }
 
     /// What it adds to the formula's shape.

@@ -115,6 +115,11 @@ impl Room {
         }
     }
 
+    /// In an attention kernel that binds `others` beside its output. The dot product is an input that takes no binding.
+    pub fn for_attention(profile: &Profile, rank: usize, others: usize) -> Self {
+        Self { own_fields: 26, own_strides: 6, ..Self::for_products(profile, rank, others) }
+    }
+
     pub fn with_more_inputs(self, more: usize) -> Self {
         Self { bindings: self.bindings + more, ..self }
     }

@@ -82,7 +82,7 @@ impl Function {
             _ => None,
         };
         match unsupported.or(Some(dtype).filter(|&dtype| !self.takes(dtype))) {
-            Some(dtype) => Err(Error::UnsupportedDType { op, dtype }),
+            Some(dtype) => Err(Error::UnsupportedDType { op, dtype, rule: None }),
             None => Ok(widened),
         }
     }

@@ -3,6 +3,7 @@
 //! Each builder ends in `run`, which gives a new tensor, or `run_into`, which writes into a view.
 //! [`Tensor`](crate::Tensor)'s own methods are these with no options.
 
+mod attention;
 pub(crate) mod create;
 pub(crate) mod elementwise;
 mod index;
@@ -14,6 +15,7 @@ mod scatter;
 mod sort;
 pub(crate) mod transfer;
 
+pub use attention::Attention;
 pub use elementwise::{Elementwise, Formulas};
 pub use index::{Compress, Take};
 pub use matmul::{Matmul, Precision};

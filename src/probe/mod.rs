@@ -1,5 +1,6 @@
 //! What runs ops in order to learn about a device, or to ready it: self-tests, tuning and warm-up.
 
+mod known_attention;
 mod known_conversions;
 mod known_product;
 mod self_test;

@@ -2,6 +2,7 @@
 
 use half::f16;
 
+use super::known_attention::{known_attention, tolerance};
 use super::known_conversions::known_conversions;
 use super::known_product::known_product;
 use crate::device::{CAN_BLOCK, Feature, Known, Profile, check_can_block};
@@ -47,9 +48,12 @@ async fn test(gpu: &Gpu, feature: Feature) -> Result<bool> {
 async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
     let profile = Profile { f16_conversions: feature == Feature::F16Conversions, ..gpu.engine.profile() };
     let recorder = || Recorder::new(OP, profile.clone(), Known::default());
-    let cases = match feature {
-        Feature::F16Conversions => known_conversions(gpu, recorder)?,
-        _ => vec![known_product(gpu, recorder(), feature)?],
+    let (cases, tolerance) = match feature {
+        Feature::F16Conversions => (known_conversions(gpu, recorder)?, 0.0),
+        Feature::Attention(fragment) => {
+            (vec![known_attention(gpu, recorder(), fragment)?], tolerance(fragment))
+        }
+        _ => (vec![known_product(gpu, recorder(), feature)?], 0.0),
     };
     for (result, expected) in cases {
         // Widened on the host, since a cast would cost a pipeline.
@@ -58,7 +62,9 @@ async fn gives_known_answer(gpu: &Gpu, feature: Feature) -> Result<bool> {
             _ => read::<f32>(&result).await?,
         };
         let agree = |(found, expected): (&f32, f32)| {
-            found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan())
+            found.to_bits() == expected.to_bits()
+                || (found - expected).abs() < tolerance
+                || (found.is_nan() && expected.is_nan())
         };
         if !found.iter().zip(expected).all(agree) {
             return Ok(false);

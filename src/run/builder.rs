@@ -12,9 +12,9 @@ macro_rules! dtype_method {
 }
 pub(crate) use dtype_method;
 
-/// The `run`, `explain` and `warm_up` families. The closure gives the `Op`, from the builder and the view
-/// that it is to write into, if there is one. The builder supplies `resized`, which makes it again at a trial's sizes.
-macro_rules! run_methods {
+/// The `run`, `explain` and `warm_up` families, for a call's own sizes. The closure gives the `Op`, from the builder
+/// and the view that it is to write into, if there is one.
+macro_rules! one_size_methods {
     (|$this:ident, $target:pat_param| $op:expr) => {
         /// Queues the op, and returns its result as a new row-major tensor.
         ///
@@ -46,6 +46,16 @@ macro_rules! run_methods {
             let ($this, $target) = (self, out.map(|[out]| out));
             $crate::run::explain($op, out, wanted)
         }
+    };
+}
+pub(crate) use one_size_methods;
+
+/// [`one_size_methods`], and warming up for all sizes. The builder supplies `resized`, which makes it again at a
+/// trial's sizes.
+macro_rules! run_methods {
+    (|$this:ident, $target:pat_param| $op:expr) => {
+        $crate::run::one_size_methods!(|$this, $target| $op);
+        $crate::run::all_sizes_methods!(out);
 
         pub(crate) fn plan_in(
             &self,
@@ -63,7 +73,7 @@ macro_rules! run_methods {
 pub(crate) use run_methods;
 
 /// The `explain` and `warm_up` families, given the names of the arguments of `run_into`. The builder supplies
-/// `plan_only`, which plans its call once, and `plan_in`, which plans it at a trial's sizes.
+/// `plan_only`, which plans its call once.
 macro_rules! planning_methods {
     ($($out:ident),+) => {
         /// Says which kernels [`run`](Self::run) would use, and in how many pieces.
@@ -97,7 +107,13 @@ macro_rules! planning_methods {
         pub fn warm_up_into(&self, $($out: &$crate::Tensor),+) -> $crate::Result<()> {
             self.plan_only(Some([$($out),+]), $crate::run::Pipelines::Build).map(drop)
         }
+    };
+}
+pub(crate) use planning_methods;
 
+/// The methods that warm up for all sizes. The builder supplies `plan_in`, which plans its call at a trial's sizes.
+macro_rules! all_sizes_methods {
+    ($($out:ident),+) => {
         /// Builds every pipeline that this call could use, were its axes of other lengths, so that no
         /// later length stalls a loop. That covers [`run`](Self::run), and [`run_into`](Self::run_into) a
         /// row-major tensor or one of the inputs.
@@ -120,4 +136,4 @@ macro_rules! planning_methods {
         }
     };
 }
-pub(crate) use planning_methods;
+pub(crate) use all_sizes_methods;

@@ -9,7 +9,7 @@ mod program;
 mod report;
 
 pub(crate) use all_sizes::Trial;
-pub(crate) use builder::{dtype_method, planning_methods, run_methods};
+pub(crate) use builder::{all_sizes_methods, dtype_method, one_size_methods, planning_methods, run_methods};
 pub(crate) use execute::{Pipelines, known, run, run_into, run_into_first, run_one, run_plain, run_untested};
 pub(crate) use explain::explain;
 pub use explain::{Explanation, KernelUse};

@@ -34,6 +34,7 @@ const APPLE: Profile = Profile {
     int64: true,
     f16_conversions: true,
     factors_fma: false,
+    subgroup_barriers: true,
     matrices: Some(Matrices { side: 8, subgroup: 32, f16: true, f32: true }),
 };
 

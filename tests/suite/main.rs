@@ -1,6 +1,7 @@
 //! The library as a user sees it. One binary, so that all tests share their pipelines.
 
 mod accuracy;
+mod attention;
 mod bits;
 mod buffers;
 mod casts;

@@ -41,7 +41,7 @@ impl Tensor {
 
 fn random(gpu: &Gpu, op: &'static str, shape: &[usize], seed: u64, dtype: DType) -> Result<Tensor> {
     if !dtype.is_float() {
-        return Err(Error::UnsupportedDType { op, dtype });
+        return Err(Error::UnsupportedDType { op, dtype, rule: None });
     }
     generate(gpu, op, shape, dtype, |recorder, out| record_random(recorder, out, op, seed, 0))
 }

@@ -7,8 +7,8 @@ use crate::layout::{MAX_RANK, Shape};
 use crate::ops::Reduce;
 use crate::ops::elementwise::fill;
 use crate::run::{
-    Explanation, InPlace, Op, Pipelines, Record, Targets, Trial, dtype_method, explain, planning_methods,
-    run, run_into_first,
+    Explanation, InPlace, Op, Pipelines, Record, Targets, Trial, all_sizes_methods, dtype_method, explain,
+    planning_methods, run, run_into_first,
 };
 use crate::{DType, Error, Result, Tensor};
 
@@ -92,6 +92,7 @@ impl Compress {
     }
 
     planning_methods!(out);
+    all_sizes_methods!(out);
 
     fn plan_only(&self, out: Targets<1>, wanted: Pipelines) -> Result<Explanation> {
         let Some([out]) = out else {

@@ -27,6 +27,7 @@ pub mod tuning;
 mod unfused;
 
 pub(crate) use self::estimate::chosen_tiles;
+pub(crate) use self::product::record_product;
 use self::table::Plan;
 pub(crate) use self::table::Unit;
 use crate::device::speeds::Tile;

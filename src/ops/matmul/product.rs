@@ -33,6 +33,18 @@ pub(super) struct Product<'a> {
     pub forced: Option<Plan>,
 }
 
+/// Records a product of two float tensors for another op. `places` and `domain` are as in [`Product`].
+pub(crate) fn record_product(
+    recorder: &Recorder,
+    places: &[Place],
+    domain: Domain,
+    epilogue: &Formula,
+) -> Result<()> {
+    let (loaders, accumulator, precision) = ([Loader::Dense; 2], DType::F32, Precision::Full);
+    Product { places: places.into(), domain, loaders, epilogue, accumulator, precision, forced: None }
+        .record(recorder)
+}
+
 impl<'a> Product<'a> {
     /// The indices of M, N and K.
     pub fn axes(&self) -> [usize; 3] {

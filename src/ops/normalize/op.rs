@@ -17,7 +17,7 @@ impl Normalize {
         let (shape, own) = (pending.shape()?, pending.dtype());
         let (axes, dtype) = (self.axes.of(&shape, op)?, self.dtype.or(out).unwrap_or(own));
         if !own.is_float() {
-            return Err(Error::UnsupportedDType { op, dtype: own });
+            return Err(Error::UnsupportedDType { op, dtype: own, rule: None });
         }
         dtype.accept(own, op)?;
         if let Some(value) = eps.filter(|eps| eps.is_nan() || *eps < 0.0) {

@@ -96,7 +96,7 @@ impl Scan {
         self.axis(&shape)?;
         if let Some(terms) = &self.terms {
             if let Some(dtype) = [input, terms.dtype].into_iter().find(|dtype| !dtype.is_float()) {
-                return Err(Error::UnsupportedDType { op, dtype });
+                return Err(Error::UnsupportedDType { op, dtype, rule: None });
             }
             input = input.promote(terms.dtype, op)?;
         }

@@ -4,8 +4,8 @@ use super::order::Order;
 use super::sorting::Sorting;
 use crate::kernel::{Recorder, View};
 use crate::run::{
-    Explanation, InPlace, Op, Pipelines, Record, Results, Targets, Trial, explain, planning_methods, run,
-    run_into, run_one,
+    Explanation, InPlace, Op, Pipelines, Record, Results, Targets, Trial, all_sizes_methods, explain,
+    planning_methods, run, run_into, run_one,
 };
 use crate::{DType, Result, Tensor};
 
@@ -75,6 +75,7 @@ impl Sort {
     }
 
     planning_methods!(values, indices);
+    all_sizes_methods!(values, indices);
 
     fn plan_only(&self, targets: Targets<2>, wanted: Pipelines) -> Result<Explanation> {
         explain(&self.as_op(), targets, wanted)

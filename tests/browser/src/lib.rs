@@ -13,7 +13,7 @@ mod support;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 use crate::properties::{
-    elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program, reduce, scan,
+    attention, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program, reduce, scan,
     sort,
 };
 use crate::support::devices;
@@ -55,6 +55,7 @@ macro_rules! cases {
 
 cases! {
     seeded: [
+        attention::check_any_attention,
         elementwise::check_arithmetic,
         elementwise::check_lerp,
         elementwise::check_copy,

@@ -2,6 +2,7 @@
 //!
 //! The cases are async so that `tests/browser` can run them too.
 
+pub mod attention;
 pub mod elementwise;
 pub mod formula;
 pub mod fused_matmul;

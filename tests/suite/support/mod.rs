@@ -1,5 +1,6 @@
 //! Devices, references and views for the tests.
 
+pub mod attention;
 #[cfg_attr(target_family = "wasm", path = "../../browser/src/devices.rs")]
 pub mod devices;
 pub mod draw;
