@@ -52,7 +52,7 @@ def graphed(step: Call) -> Call:
 
 
 def graphed_token(gpt2: GPT2LMHeadModel, past: int, run: int) -> float:
-    """The same layers with a static cache, as long as widetile's, and the position in a tensor."""
+    """The same layers with a static cache, just long enough for the run, and the position in a tensor."""
     body, heads, length = gpt2.transformer, gpt2.config.n_head, past + run
     caches = torch.randn(len(body.h), 2, 1, heads, length, gpt2.config.n_embd // heads, device=DEVICE)
     token, position = torch.zeros(1, dtype=torch.int64, device=DEVICE), torch.full((1,), past, device=DEVICE)

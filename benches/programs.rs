@@ -55,7 +55,7 @@ fn measure() -> widetile::Result<Value> {
     for past in [16, 512, 950] {
         let (token, position) =
             (next(&prompt.narrow(0, 0, past)?, 0)?, Tensor::zeros(&gpu, &[1], DType::I32)?);
-        let advance = || gpt2.advance([&token, &position], past + RUN, model::greedy);
+        let advance = || gpt2.advance([&token, &position], model::greedy);
         let generate = |step: &dyn Fn() -> widetile::Result<()>| {
             position.write(&[past as i32])?;
             (0..RUN).try_for_each(|_| step().and_then(|()| token.item::<i64>().map(drop)))

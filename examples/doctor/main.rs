@@ -6,6 +6,7 @@
 //! `cargo run --release --example doctor`. With `-- --adapter` it stops after the limits. With
 //! `-- --tune` it prints a `Tuning` instead, and the rates of some products without and with it.
 
+mod attention;
 mod floats;
 mod formulas;
 mod functions;
@@ -70,6 +71,7 @@ fn main() -> Result<ExitCode, String> {
     outcomes.extend([(F32, -1), (F32, 0), (Bool, -1)].map(|(dtype, axis)| scan(&gpu, dtype, side, axis)));
     outcomes.push(matrices_are_used(&gpu));
     outcomes.push(fused::check(&gpu));
+    outcomes.push(attention::check(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
     outcomes.push(formulas::check(&gpu));

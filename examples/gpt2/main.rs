@@ -98,7 +98,7 @@ fn run(arguments: Arguments) -> Result<()> {
     };
     let token = choose(&gpt2.logits(&Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0)?)?;
     position.write(&[last + 1])?;
-    let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], len, choose))?;
+    let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], choose))?;
 
     let (mut text, mut out) = (tokenizer.decode_stream(ids, DecodeOptions::default()), std::io::stdout());
     write!(out, "{prompt}")?;

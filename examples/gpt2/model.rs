@@ -2,7 +2,7 @@
 
 use std::f32::consts::FRAC_2_PI;
 
-use widetile::ops::{Formulas, Matmul, Normalize, Scatter};
+use widetile::ops::{Attention, Formulas, Matmul, Normalize, Scatter};
 use widetile::{DType, Expr, Result, Tensor};
 
 #[derive(Clone, Copy)]
@@ -115,50 +115,45 @@ impl Gpt2 {
     /// earlier calls were given.
     pub fn logits(&self, tokens: &Tensor, past: usize) -> Result<Tensor> {
         let count = tokens.elements() as usize;
-        self.forward(tokens, &self.positions.narrow(0, past, count)?, past + count)
+        self.forward(tokens, &self.positions.narrow(0, past, count)?, |cache, new| {
+            cache.narrow(2, past, count)?.copy_from(new)
+        })
     }
 
     /// Replaces `token` by the one that `choose` picks to follow it, and moves its `position` on. Both have the shape
-    /// \[1\]. No shape depends on the position, so one recorded program serves a whole text of up to `len` tokens.
+    /// \[1\]. No shape depends on the position, so one recorded program serves a whole text.
     pub fn advance(
         &self,
         [token, position]: [&Tensor; 2],
-        len: usize,
         choose: impl Fn(&Tensor) -> Result<Tensor>,
     ) -> Result<()> {
-        let next = choose(&self.forward(token, position, len)?)?;
-        Formulas::new([next.expr(), position.expr() + 1]).run_into([token, position])
+        let logits = self
+            .forward(token, position, |cache, new| Scatter::set(cache, 2, position, new).run_into(cache))?;
+        Formulas::new([choose(&logits)?.expr(), position.expr() + 1]).run_into([token, position])
     }
 
-    /// Attention looks at the first `len` places of the cache. Several tokens must take the last of those.
-    fn forward(&self, tokens: &Tensor, positions: &Tensor, len: usize) -> Result<Tensor> {
-        let (x, eps) =
-            ((self.token_table.take(0, tokens)? + self.position_table.take(0, positions)?)?, self.config.eps);
+    /// `append` writes the tokens' keys and values into a block's cache, at their `positions`.
+    fn forward(
+        &self,
+        tokens: &Tensor,
+        positions: &Tensor,
+        append: impl Fn(&Tensor, &Tensor) -> Result<()>,
+    ) -> Result<Tensor> {
+        let (count, Config { width, heads, eps, .. }) = (tokens.elements() as usize, self.config);
+        let x = (self.token_table.take(0, tokens)? + self.position_table.take(0, positions)?)?;
+        let length = positions.select(0, -1)?.add(1)?;
         for block in &self.blocks {
-            let heads = self.attention(block, &block.attention_norm.norm(&x, eps)?, positions, len)?;
-            block.from_heads.linear(&heads).then(|y| y + &x).run_into(&x)?;
+            let qkv = block.to_qkv.linear(&block.attention_norm.norm(&x, eps)?).run()?;
+            let qkv = qkv.reshape(&[count, 3, heads, width / heads])?.permute(&[1, 2, 0, 3])?;
+            append(&block.cache, &qkv.slice(0, 1..)?)?;
+            let (q, k, v) = (qkv.select(0, 0)?, block.cache.select(0, 0)?, block.cache.select(0, 1)?);
+            let mixed = Attention::new(&q, &k, &v).causal().lengths(&length).run()?;
+            let mixed = mixed.transpose(0, 1)?.contiguous()?.reshape(&[count, width])?;
+            block.from_heads.linear(&mixed).then(|y| y + &x).run_into(&x)?;
             let hidden = block.up.linear(&block.mlp_norm.norm(&x, eps)?).then(gelu).run()?;
             block.down.linear(&hidden).then(|y| y + &x).run_into(&x)?;
         }
         self.token_table.matmul(&self.last_norm.norm(&x.select(0, -1)?, eps)?)
-    }
-
-    fn attention(&self, block: &Block, x: &Tensor, positions: &Tensor, len: usize) -> Result<Tensor> {
-        let (count, Config { width, heads, .. }) = (x.shape()[0], self.config);
-        let depth = width / heads;
-        let qkv = block.to_qkv.linear(x).run()?.reshape(&[count, 3, heads, depth])?.permute(&[1, 2, 0, 3])?;
-        let (cached, new) = (block.cache.narrow(2, 0, len)?, qkv.slice(0, 1..)?);
-        if count == 1 {
-            Scatter::set(&cached, 2, positions, new).run_into(&cached)?;
-        } else {
-            cached.narrow(2, len - count, count)?.copy_from(&new)?;
-        }
-        let (q, k, v) = (qkv.select(0, 0)?, cached.select(0, 0)?, cached.select(0, 1)?);
-
-        let scores = Matmul::new(&q, &k.t()?).alpha(1.0 / (depth as f32).sqrt()).run()?;
-        let is_earlier = self.positions.narrow(0, 0, len)?.expr().le(positions.unsqueeze(1)?);
-        let weights = Normalize::softmax(is_earlier.if_else(scores, f32::NEG_INFINITY), -1).run()?;
-        weights.matmul(&v)?.transpose(0, 1)?.contiguous()?.reshape(&[count, width])
     }
 }
 

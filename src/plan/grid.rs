@@ -19,11 +19,16 @@ pub(crate) fn grids(
     cost: u64,
     max_side: u32,
     max_cost: u64,
+    cores: u64,
 ) -> impl ExactSizeIterator<Item = Grid> {
     let group_cost = cost.div_ceil(groups.max(1).into()).max(1);
     let most = (max_cost / group_cost).clamp(1, u64::from(max_side).pow(2));
     let parts = u64::from(groups).div_ceil(most).max(1);
-    let each = u64::from(groups).div_ceil(parts).max(1) as u32;
+    let even = u64::from(groups).div_ceil(parts).max(1);
+    // Whole waves of workgroups leave no core idle at the end of each dispatch.
+    let each =
+        if parts > 1 && even.next_multiple_of(cores) <= most { even.next_multiple_of(cores) } else { even }
+            as u32;
     (0..groups).step_by(each as usize).map(move |first| {
         let count = each.min(groups - first);
         let height = count.div_ceil(max_side);

@@ -191,7 +191,7 @@ proptest! {
         max_cost in 1u64 << 20..1 << 36,
     ) {
         let mut next = 0;
-        for grid in grids(groups, u64::from(groups) * group_cost, side, max_cost) {
+        for grid in grids(groups, u64::from(groups) * group_cost, side, max_cost, 3) {
             prop_assert_eq!(grid.groups.start, next);
             prop_assert!(grid.width <= side && grid.height <= side);
             prop_assert!(grid.width * grid.height >= grid.groups.len() as u32);

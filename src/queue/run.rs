@@ -71,7 +71,13 @@ impl Call<'_> {
         if report_word.is_some() {
             spans.push(self.engine.queue.reports.clone());
         }
-        let grids = grids(command.groups, command.cost, self.profile.grid_side, self.profile.pass_cost);
+        let grids = grids(
+            command.groups,
+            command.cost,
+            self.profile.grid_side,
+            self.profile.pass_cost,
+            self.profile.cores(),
+        );
         let last = grids.len().saturating_sub(1);
         for (index, Grid { groups, width, height, cost }) in grids.enumerate() {
             words[..3].copy_from_slice(&[groups.start, groups.end, width]);

@@ -86,7 +86,8 @@ pub(super) fn kernel_uses(recording: &Recording, profile: &Profile) -> Vec<Kerne
             let used = &mut kernels[command.kernel];
             used.pieces += times;
             used.dispatches += times
-                * grids(command.groups, command.cost, profile.grid_side, profile.pass_cost).len() as u64;
+                * grids(command.groups, command.cost, profile.grid_side, profile.pass_cost, profile.cores())
+                    .len() as u64;
         }
     }
     kernels

@@ -221,6 +221,9 @@ fn is_native_only(branch: &str) -> bool {
         "matmul/multiply/",
         "matmul/scaling/",
         "matmul/rescale:",
+        "attention/cooperative:",
+        "attention/fragments:",
+        "attention/seen_tiles:",
         "elementwise/broadcast:",
     ];
     let features = ["TAILS", "ANCHORED", "INT64", "half_words", r#"== "half""#, "ONLY_FALLBACKS"];

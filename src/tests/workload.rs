@@ -9,7 +9,7 @@ use crate::kernel::{Kernel, Recorder, Variant};
 use crate::ops::create::record_arange;
 use crate::ops::create::record_random;
 use crate::ops::elementwise::copy_view;
-use crate::ops::{Compress, Matmul, Normalize, Precision, Reduce, Scan, Scatter, Sort, Take};
+use crate::ops::{Attention, Compress, Matmul, Normalize, Precision, Reduce, Scan, Scatter, Sort, Take};
 use crate::probe::tuning::candidates::candidates;
 use crate::run::{Op, record};
 use crate::{Expr, Gpu, Result, Tensor};
@@ -22,6 +22,7 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     planner.generators();
     planner.matmul();
     planner.fused_products();
+    planner.attention();
     planner.scan();
     planner.other_scans();
     planner.reductions();
@@ -275,6 +276,29 @@ impl Planner<'_> {
             ];
             each.iter().for_each(|reduce| self.plan_new(&reduce.checked(None).unwrap().as_op()));
         }
+    }
+
+    fn attention(&self) {
+        let plan =
+            |call: Attention| self.plan_new(&call.checked(&call.masked_scores(), None).unwrap().as_op());
+        let (lengths, table) = (self.dense(&[], I32), self.dense(&[32], F32));
+        for (queries, keys) in [(1, 9000), (12, 40), (300, 300)] {
+            for (dtype, depth, mask) in
+                [(F16, 128, Bool), (F16, 256, Bool), (F16, 37, F16), (F32, 128, F32), (BF16, 64, Bool)]
+            {
+                let (q, kv) = (self.dense(&[4, queries, depth], dtype), self.dense(&[keys, depth], dtype));
+                let (call, mask) = (Attention::new(&q, &kv, &kv), self.dense(&[queries, keys], mask));
+                plan(call.clone().causal());
+                plan(
+                    call.mask(&mask)
+                        .lengths(&lengths)
+                        .scores(|score| score + table.at([self.dense(&[keys], U8)])),
+                );
+            }
+        }
+        // Its scores are stored, and its keys are cut twice over.
+        let (q, k) = (self.dense(&[1, 2000], F32), self.dense(&[1 << 25, 2000], F32));
+        plan(Attention::new(&q, &k, &self.dense(&[1 << 25, 1], F32)));
     }
 
     fn normalisations(&self) {

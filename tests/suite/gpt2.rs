@@ -100,7 +100,7 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
     let (token, position) = (Tensor::from_slice(gpu, &[5i64], &[1]).unwrap(), tensor(gpu, &[2], &[1], I32));
     let (logits, mut chosen) = (Tensor::zeros(gpu, &[TINY.vocabulary], F32).unwrap(), vec![3, 10, 5]);
     let choose = |own: &Tensor| logits.copy_from(own).and_then(|()| model::greedy(own));
-    let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], TINY.context, choose)).unwrap();
+    let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], choose)).unwrap();
     while chosen.len() <= TINY.context {
         step.run().unwrap();
         assert_abs_diff_eq!(reals(&logits)[..], expected_logits(&chosen)[..], epsilon = 1e-4);

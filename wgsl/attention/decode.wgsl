@@ -3,6 +3,7 @@
 // Every team keeps an online softmax of its own, and those are merged at the end. The host guarantees that a team
 // spans the depth.
 //% from "common/entry" import for_each_group
+//% from "common/tree" import tree
 //% include "common/prelude"
 //% include "attention/parts"
 //% set rows, turns, quads = range(TILE_ROWS), range(UNROLL), range(k.lanes // 4)
@@ -16,12 +17,14 @@ const PITCH = THREADS + 1u;
 
 // A line for each of a team's scores, with each thread's part of its dot product. At the end it takes the sums.
 var<workgroup> lines: array<f32, {{ [16, UNROLL * TILE_ROWS] | max }}u * PITCH>;
-var<workgroup> scores: array<f32, TEAMS * LINES>;
+// Threads that are left over form a part of one more team, whose work is dropped.
+var<workgroup> scores: array<f32, (TEAMS + 1u) * LINES>;
 // Each team's peak and total, for each row.
 var<workgroup> findings: array<vec2<f32>, TEAMS * TILE_ROWS>;
 
 fn team_sum(first: u32) -> f32 {
-    return 0f{% for member in range(TEAM) %} + lines[first + {{ member }}u]{% endfor %};
+    let parts = array({% for member in range(TEAM) %}lines[first + {{ member }}u], {% endfor %});
+    return {{ tree("plus", "parts", TEAM) }};
 }
 
 // A row's peak and total over all the teams.
@@ -64,7 +67,6 @@ vec4({% for lane in range(4) %}{{ values }}[{{ 4 * i + lane }}], {% endfor %})
 //% endmacro
     if block.slice.first < block.slice.end {
 {{ fetch("k", "across" ~ pick[K], "block.slice.first") }}
-{{ fetch("v", "v_stride", "block.slice.first") }}
     }
 //% for m in rows
     let q{{ m }} = q_vector(moved(row_start(block, block.first_row + {{ m }}u), depth, across){{ pick[Q] }}, across{{ pick[Q] }});
@@ -80,7 +82,9 @@ vec4({% for lane in range(4) %}{{ values }}[{{ 4 * i + lane }}], {% endfor %})
     let seen = keys_of(block, block.first_row + thread % TILE_ROWS);
 
     for (var first = block.slice.first; first < block.slice.end; first += TILE_KEYS) {
-        let is_last = first + TILE_KEYS >= block.slice.end;
+        if pinned(block, first) {
+{{ fetch("v", "v_stride", "first") }}
+        }
 //% for u in turns
         let keys{{ u }} = k_values(k{{ u }});
 //% for i in quads
@@ -93,16 +97,19 @@ vec4({% for lane in range(4) %}{{ values }}[{{ 4 * i + lane }}], {% endfor %})
         lines[{{ u * TILE_ROWS + m }}u * PITCH + thread] = 0f{% for i in quads %}{% for lane in "xyzw" %} + q{{ m }}_{{ i }}.{{ lane }} * key{{ u }}_{{ i }}.{{ lane }}{% endfor %}{% endfor %};
 //% endfor
 //% endfor
-        if !is_last {
+        if first + TILE_KEYS < block.slice.end {
 {{ fetch("k", "across" ~ pick[K], "first + TILE_KEYS") }}
         }
         workgroupBarrier();
-        for (var index = thread; index < TEAMS * LINES; index += THREADS) {
+//% for done in range(0, TILE_KEYS * TILE_ROWS, THREADS)
+        if {{ done }}u + thread < TEAMS * LINES {
+            let index = {{ done }}u + thread;
             let key = first + index % LINES / TILE_ROWS * TEAMS + index / LINES;
             let dot_product = team_sum(index % LINES * PITCH + index / LINES * TEAM);
             let score = scores_of(array(dot_product), fetch_for_scores(own_row, key), seen, key)[0];
             scores[index] = select(hidden_score(), score, holds(seen, key));
         }
+//% endfor
         workgroupBarrier();
 
 //% for m in rows
@@ -130,12 +137,9 @@ vec4({% for lane in range(4) %}{{ values }}[{{ 4 * i + lane }}], {% endfor %})
 //% endfor
 //% endfor
 //% endfor
-        if !is_last {
-{{ fetch("v", "v_stride", "first + TILE_KEYS") }}
-        }
     }
 
-    if depth == 0u {
+    if depth == 0u && team < TEAMS {
 //% for m in rows
         findings[team * TILE_ROWS + {{ m }}u] = vec2(peak{{ m }}, total{{ m }});
 //% endfor

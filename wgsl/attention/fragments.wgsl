@@ -6,8 +6,8 @@ const CELL = {{ 4 if VECTORS else 1 }}u;
 const PADDING = {{ 8 if FRAGMENT == "f16" else 4 }}u;
 const k_PITCH = TILE_DEPTH + PADDING;
 const v_PITCH = TILE_VALUES + PADDING;
-const scores_PITCH = STEP + 4u;
-const weights_PITCH = STEP + PADDING;
+const scores_PITCH = PATCH + {{ 8 if SHARE == 2 else 4 }}u;
+const weights_PITCH = PATCH + PADDING;
 
 //% for x, element, lines in [("k", FRAGMENT, "TILE_KEYS"), ("v", FRAGMENT, "TILE_KEYS"), ("scores", "f32", "TILE_ROWS"), ("weights", FRAGMENT, "TILE_ROWS")]
 var<workgroup> {{ x }}_tile: array<{{ "vec4<" ~ element ~ ">" if VECTORS else element }}, {{ lines }} * {{ x }}_PITCH / CELL>;
@@ -31,6 +31,12 @@ fn narrowed(four: vec4<f32>) -> vec4<{{ FRAGMENT }}> {
     return {{ "bitcast<vec4<f16>>(vec2(f16_pair(four.x, four.y), f16_pair(four.z, four.w)))" if FRAGMENT == "f16" else "four" }};
 }
 
+// The lanes of a row take turns over the columns of the scores, four at a time, which avoids bank conflicts. The keys
+// are staged in such an order that each lane's are neighbours all the same.
+const LANE_KEYS = TILE_KEYS / {{ SHARE }}u;
+
+fn line_of(key: u32) -> u32 { return (key % LANE_KEYS / 4u * {{ SHARE }}u + key / LANE_KEYS) * 4u + key % 4u; }
+
 // The host guarantees that k and v lie in aligned vectors along their last axis, and hold f16 if the fragments do.
 //% for o, width, axis, index in [(k, TILE_DEPTH, "DEPTH", K), (v, TILE_VALUES, "VALUES", V)]
 //% set x, across = o.name, width // o.lanes
@@ -52,7 +58,7 @@ fn {{ x }}_stage(reads: {{ x }}_Reads, thread: u32) {
 //% for i in reads
     if {{ "true" if (i + 1) * THREADS <= vectors else "thread < " ~ (vectors - i * THREADS) ~ "u" }} {
         let column = (thread + {{ i * THREADS }}u) % {{ across }}u * {{ o.lanes }}u;
-        let place = {{ x }}_place((thread + {{ i * THREADS }}u) / {{ across }}u, column);
+        let place = {{ x }}_place(line_of((thread + {{ i * THREADS }}u) / {{ across }}u), column);
         var words = reads[{{ i }}];
 //% if x == "k" and IS_RAGGED
         let bytes = (max(params.axes[DEPTH].len, column) - column) * {{ o.size }}u;

@@ -48,16 +48,13 @@ fn partial_of(row: Offsets, value: u32, plane: u32) -> Partial {
     let planes = params.axes[PLANES].len;
 
     var own = Partial(vec4(0f), lowest_peak(), 0f);
-    // Four planes are read at once, since each read would otherwise wait for the one before.
-    for (var first = member; first < planes; first += 4u * params.team) {
-//% for i in range(4)
-        let partial{{ i }} = partial_of(row, value, min(first + {{ i }}u * params.team, planes - 1u));
-//% endfor
-//% for i in range(4)
-        if first + {{ i }}u * params.team < planes {
-            own = merged(own, partial{{ i }});
+    // Two planes are read at once, since each read would otherwise wait for the one before.
+    for (var first = member; first < planes; first += 2u * params.team) {
+        let second = partial_of(row, value, min(first + params.team, planes - 1u));
+        own = merged(own, partial_of(row, value, first));
+        if first + params.team < planes {
+            own = merged(own, second);
         }
-//% endfor
     }
     for (var keep = params.team / 2u; keep > 0u; keep /= 2u) {
         findings[thread] = own;

@@ -101,6 +101,10 @@ fn key_start(block: Block, key: u32) -> Offsets {
     return moved(block.at, min(key, block.slice.end - 1u), params.axes[KEYS].strides);
 }
 
+// True for any key of the slice, though a compiler cannot tell. It would move a prefetch that has no such condition
+// down to where its values are used.
+fn pinned(block: Block, key: u32) -> bool { return key < opaque_bits(block.slice.end); }
+
 fn hidden_score() -> f32 { return from_bits(opaque_bits(0xff800000u)); }
 
 // Starts the reads that the formula `score` needs for one vector of keys.
@@ -142,7 +146,7 @@ fn weights_of(scores: vec4<f32>, peak: f32) -> vec4<f32> {
 
 // Stores four of a row's results, and with its first ones its statistics.
 fn store_results(block: Block, row: u32, at: Offsets, value: u32, sums: vec4<f32>, peak: f32, total: f32) {
-    if row < row_count() {
+    if row < row_count() && value < TILE_VALUES {
         store_means(at, block.first_value + value, sums, total);
         if block.first_value + value == 0u {
             store_statistics(at, peak, total * exp2(-GAIN));

@@ -2,41 +2,48 @@
 
 use crate::device::{Class, Matrices};
 
-/// What one workgroup of the kernel on cooperative matrices takes.
+/// What one workgroup of a tile kernel takes, and how quick it is.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct MatrixTile {
-    /// Past this depth of q or v, their fragments would not fit the registers.
-    pub most_depth: u32,
-    pub subgroups: u32,
-    pub warp_rows: u32,
-    /// The keys that are staged at once, and those of them whose scores are computed at once.
+pub(crate) struct Tile<Own> {
+    pub rows: u32,
     pub keys: u32,
-    pub step: u32,
     /// How many such workgroups fill a core.
     pub resident: u64,
+    /// As a percentage of the quickest in its list, when it is full.
+    pub speed: u64,
+    pub own: Own,
 }
 
-const fn matrix(
-    most_depth: u32,
-    [subgroups, warp_rows]: [u32; 2],
-    [keys, step]: [u32; 2],
-    resident: u64,
-) -> MatrixTile {
-    MatrixTile { most_depth, subgroups, warp_rows, keys, step, resident }
+const fn tile<Own>([rows, keys]: [u32; 2], [resident, speed]: [u64; 2], own: Own) -> Tile<Own> {
+    Tile { rows, keys, resident, speed, own }
 }
 
-/// From the quickest. A call takes the first that fits the device and that its rows fill.
-pub(crate) fn matrix_tiles(matrices: Matrices) -> &'static [MatrixTile] {
-    const SIDE_16: &[MatrixTile] = &[
-        matrix(64, [8, 32], [32, 16], 1),
-        matrix(256, [8, 16], [32, 32], 1),
-        matrix(256, [8, 16], [32, 16], 1),
-        matrix(256, [4, 16], [32, 32], 2),
-        matrix(256, [4, 16], [16, 16], 2),
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct OnMatrices {
+    pub warp_rows: u32,
+    /// The columns that pass through workgroup memory at once.
+    pub patch: u32,
+    /// Past this depth of q or v, their fragments would not fit the registers.
+    pub most_depth: u32,
+}
+
+pub(crate) fn matrix_tiles(matrices: Matrices) -> &'static [Tile<OnMatrices>] {
+    const SIDE_16: &[Tile<OnMatrices>] = &[
+        tile([256, 32], [1, 100], OnMatrices { warp_rows: 32, patch: 16, most_depth: 80 }),
+        tile([128, 64], [1, 93], OnMatrices { warp_rows: 16, patch: 16, most_depth: 96 }),
+        tile([128, 32], [1, 82], OnMatrices { warp_rows: 16, patch: 16, most_depth: 256 }),
+        tile([64, 32], [2, 82], OnMatrices { warp_rows: 16, patch: 16, most_depth: 96 }),
+        tile([64, 16], [2, 70], OnMatrices { warp_rows: 16, patch: 16, most_depth: 256 }),
+        tile([32, 32], [2, 45], OnMatrices { warp_rows: 16, patch: 16, most_depth: 128 }),
     ];
-    const SIDE_8: &[MatrixTile] = &[matrix(256, [4, 8], [32, 32], 2), matrix(256, [4, 8], [16, 16], 2)];
-    // A software adapter has subgroups of 8, and compiles slowly.
-    const NARROW: &[MatrixTile] = &[matrix(256, [2, 8], [16, 8], 1)];
+    const SIDE_8: &[Tile<OnMatrices>] = &[
+        tile([64, 32], [2, 100], OnMatrices { warp_rows: 16, patch: 16, most_depth: 64 }),
+        tile([32, 32], [2, 85], OnMatrices { warp_rows: 8, patch: 32, most_depth: 128 }),
+        tile([32, 16], [2, 70], OnMatrices { warp_rows: 8, patch: 16, most_depth: 256 }),
+    ];
+    // lavapipe has subgroups of 8. It takes their barriers for the workgroup's, so there may be only one of them.
+    const NARROW: &[Tile<OnMatrices>] =
+        &[tile([8, 16], [1, 100], OnMatrices { warp_rows: 8, patch: 8, most_depth: 256 })];
     match (matrices.side, matrices.subgroup) {
         (16, 32) => SIDE_16,
         (8, 32) => SIDE_8,
@@ -45,32 +52,35 @@ pub(crate) fn matrix_tiles(matrices: Matrices) -> &'static [MatrixTile] {
     }
 }
 
-/// What one workgroup of the kernel on register tiles takes. Its threads divide each step of q, k and v evenly.
+/// A tile's threads divide each step of q, k and v evenly.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct RegisterTile {
-    pub rows: u32,
-    pub keys: u32,
-    pub most_values: u32,
+pub(crate) struct OnRegisters {
     pub thread_rows: u32,
+    pub most_values: u32,
     pub depth_step: u32,
     pub key_step: u32,
-    pub resident: u64,
 }
 
-const fn register(
-    [rows, keys, most_values]: [u32; 3],
-    thread_rows: u32,
-    [depth_step, key_step]: [u32; 2],
-    resident: u64,
-) -> RegisterTile {
-    RegisterTile { rows, keys, most_values, thread_rows, depth_step, key_step, resident }
-}
-
-/// As [`matrix_tiles`]. The last of each list fits any device.
-pub(crate) fn register_tiles(class: Class) -> &'static [RegisterTile] {
-    const GPU: &[RegisterTile] =
-        &[register([128, 64, 128], 8, [32, 16], 1), register([32, 32, 128], 4, [16, 8], 4)];
-    const SOFTWARE: &[RegisterTile] = &[register([16, 16, 32], 4, [4, 4], 1)];
+/// The last of each list fits any device.
+pub(crate) fn register_tiles(class: Class) -> &'static [Tile<OnRegisters>] {
+    const GPU: &[Tile<OnRegisters>] = &[
+        tile(
+            [128, 64],
+            [1, 100],
+            OnRegisters { thread_rows: 8, most_values: 128, depth_step: 32, key_step: 16 },
+        ),
+        tile(
+            [32, 32],
+            [4, 80],
+            OnRegisters { thread_rows: 4, most_values: 128, depth_step: 16, key_step: 8 },
+        ),
+    ];
+    // A software adapter compiles slowly.
+    const SOFTWARE: &[Tile<OnRegisters>] = &[tile(
+        [16, 16],
+        [1, 100],
+        OnRegisters { thread_rows: 4, most_values: 32, depth_step: 4, key_step: 4 },
+    )];
     match class {
         Class::Discrete => GPU,
         Class::Apple | Class::Integrated => &GPU[1..],
@@ -78,17 +88,28 @@ pub(crate) fn register_tiles(class: Class) -> &'static [RegisterTile] {
     }
 }
 
-/// The most rows that one workgroup of the decoding kernel takes. More go to matrices.
+/// For the decoding kernel: the most keys and the most scores that one team takes in a tile, and how many workgroups
+/// then fill a core. Each of those scores takes a line of workgroup memory.
+pub(crate) fn decode_tile(class: Class, workgroup_bytes: u32) -> [u32; 3] {
+    match class {
+        Class::Discrete if workgroup_bytes >= 32 << 10 => [8, 32, 2],
+        Class::Software => [2, 8, 2],
+        _ => [4, 16, 3],
+    }
+}
+
+/// The most rows that one workgroup of the decoding kernel takes.
 pub(crate) const MAX_DECODE_ROWS: u64 = 8;
+/// Past this many rows, even a mostly empty tile of 16x16 matrices is quicker.
+pub(crate) const MAX_DECODE_ROWS_BESIDE_WIDE_MATRICES: u64 = 4;
 /// Up to this many rows, reading the keys more than once beats a mostly empty register tile.
 pub(crate) const MAX_DECODE_ROWS_WITHOUT_MATRICES: u64 = 16;
 /// The depth that the widest team spans.
 pub(crate) const MAX_DECODE_DEPTH: u64 = 512;
 pub(crate) const DECODE_THREADS: u32 = 128;
-pub(crate) const DECODE_RESIDENT: u64 = 4;
-/// The most scores of one team in a tile, which each take a line of workgroup memory.
-pub(crate) const DECODE_TEAM_SCORES: u32 = 16;
 
+/// Depths are padded to a multiple of this, so that nearby ones share a pipeline.
+pub(crate) const DEPTH_CLASS: u64 = 16;
 /// The deepest q whose fragments stay in registers, and the most values in one block on matrices.
 pub(crate) const MAX_MATRIX_DEPTH: u64 = 256;
 pub(crate) const MAX_MATRIX_VALUES: u64 = 128;
@@ -107,9 +128,11 @@ pub(crate) const MAX_SLICE_TERMS: u64 = 1 << 22;
 pub(crate) const MAX_SOFTWARE_INSTRUCTIONS: u64 = 1 << 17;
 /// The fewest keys in a slice of a tile kernel that repay loading its q and merging its result.
 pub(crate) const MIN_TILED_SLICE_KEYS: u64 = 256;
+/// The most waves of workgroups for which slices are tried. Past that, a last wave that is half empty costs little.
+pub(crate) const MAX_SLICED_WAVES: u64 = 6;
 /// The most slices that one merge takes.
 pub(crate) const MAX_SLICES: u64 = 1024;
-pub(crate) const MERGE_PLANES_PER_THREAD: u64 = 4;
+pub(crate) const MERGE_PLANES_PER_THREAD: u64 = 2;
 /// What a score costs beside its two products, in multiply-adds.
 pub(crate) const SOFTMAX_INSTRUCTIONS: u64 = 8;
 

@@ -2,28 +2,26 @@
 
 use super::launch::{BlockOptions, BlockParams, Blocking};
 use super::problem::{DEPTH, Problem, Role, VALUES};
-use crate::device::Feature;
 use crate::device::thresholds::attention::*;
+use crate::device::{Feature, WIDEST_ACCESS};
 use crate::kernel::{Fetch, Recorder, kernel};
 use crate::{DType, Result};
 
 kernel! {
     "attention/cooperative",
     options Cooperative {
-        fragment: &'static str, block: BlockOptions, tile_depth: u32, warp_rows: u32, step: u32, threads: u32, side: u32,
-        subgroup: u32, vectors: bool, is_ragged: bool, headroom: u32, flush_steps: u32, mask: u32, max_tiles: u32,
+        fragment: &'static str, block: BlockOptions, tile_depth: u32, warp_rows: u32, patch: u32, threads: u32, side: u32,
+        subgroup: u32, vectors: bool, is_ragged: bool, headroom: u32, flush_tiles: u32, mask: u32, max_tiles: u32,
     }
     params BlockParams
 }
 
-/// Depths are padded to a multiple of this, so that nearby ones share a pipeline.
-const DEPTH_CLASS: u32 = 16;
-
-impl MatrixTile {
-    fn workgroup_bytes(&self, [depth, values]: [u32; 2], fragment: DType, subgroup: u32) -> u32 {
-        let (rows, line) = (self.subgroups * self.warp_rows, |len: u32| len * fragment.size() as u32 + 16);
-        let flags = 4 * self.subgroups * (subgroup + 4) + MAX_SLICE_KEYS as u32 / self.keys / 8;
-        self.keys * (line(depth) + line(values)) + rows * (line(self.step) + 4 * self.step + 16) + flags
+impl Tile<OnMatrices> {
+    fn workgroup_bytes(&self, [depth, values]: [u32; 2], fragment: DType) -> u32 {
+        let line = |len: u32| len * fragment.size() as u32 + 16;
+        let flags = 64 + MAX_SLICE_KEYS as u32 / self.keys / 8;
+        let scores = 4 * self.own.patch + if self.own.warp_rows == 16 { 32 } else { 16 };
+        self.keys * (line(depth) + line(values)) + self.rows * (line(self.own.patch) + scores) + flags
     }
 }
 
@@ -42,30 +40,33 @@ impl Problem<'_> {
     /// `None` if the device has no matrices for it, or the kernel no room.
     pub fn record_cooperative(&self, recorder: &Recorder) -> Option<Result<()>> {
         let (fragment, matrices) = (self.fragment(recorder)?, recorder.profile.matrices?);
-        let [depth, values] = [self.len(DEPTH), self.len(VALUES).min(MAX_MATRIX_VALUES)]
-            .map(|len| (len as u32).next_multiple_of(DEPTH_CLASS));
-        let fitting = matrix_tiles(matrices).iter().filter(|tile| {
-            depth.max(values) <= tile.most_depth
-                && tile.workgroup_bytes([depth, values], fragment, matrices.subgroup)
-                    <= recorder.profile.workgroup_bytes
-                && tile.subgroups * matrices.subgroup <= recorder.profile.workgroup_threads
-                && self.has_room(recorder, tile.step * tile.warp_rows / matrices.subgroup)
-        });
-        let &MatrixTile { subgroups, warp_rows, step, keys, resident, .. } =
-            self.filled_tile(fitting, |tile| tile.subgroups * tile.warp_rows)?;
+        let values = self.len(VALUES).div_ceil(self.len(VALUES).div_ceil(MAX_MATRIX_VALUES));
+        let [depth, values] = [self.len(DEPTH), values].map(|len| len.next_multiple_of(DEPTH_CLASS) as u32);
+        let threads_of = |tile: &Tile<OnMatrices>| tile.rows / tile.own.warp_rows * matrices.subgroup;
+        let tile = self.quickest(matrix_tiles(matrices).iter().filter(|tile| {
+            depth.max(values) <= tile.own.most_depth
+                && tile.workgroup_bytes([depth, values], fragment) <= recorder.profile.workgroup_bytes
+                && threads_of(tile) <= recorder.profile.workgroup_threads
+                && self.has_room(recorder, tile.keys * tile.rows / threads_of(tile))
+        }))?;
+        let (&Tile { rows, keys, resident, own: OnMatrices { warp_rows, patch, .. }, .. }, threads) =
+            (tile, threads_of(tile));
         let lanes = 16 / fragment.size() as u32;
-        if let Some(recorded) = self.record_packed(recorder, lanes, |fetch| fetch != Fetch::Aligned) {
-            return Some(recorded);
+        if let Some(role) = self.awkward(lanes, |fetch| fetch != Fetch::Aligned) {
+            return Some(self.record_packed(recorder, role));
         }
         let has_f32 = self.dtypes()?.contains(&DType::F32);
+        // A lane's keys are neighbours, so it reads the formula's inputs in vectors as wide as their dtypes allow.
+        let widest = self.inputs.iter().map(|input| input.dtype.bytes()).max().unwrap_or(1);
+        let score_lanes = (keys * rows / threads).min(16).min((WIDEST_ACCESS / widest) as u32);
         let blocking = Blocking {
-            tile: [subgroups * warp_rows, keys, values],
-            lanes: [4, lanes, 4],
+            tile: [rows, keys, values],
+            lanes: [4, lanes, score_lanes],
             weights: fragment,
-            most_keys: if has_f32 { MAX_CHAIN / 2 * u64::from(step) } else { MAX_SLICE_KEYS },
+            most_keys: if has_f32 { MAX_CHAIN / 2 * u64::from(keys) } else { MAX_SLICE_KEYS },
             least_keys: MIN_TILED_SLICE_KEYS,
             resident,
-            thread_scores: keys * warp_rows / matrices.subgroup,
+            thread_scores: keys * rows / threads,
             uses_matrices: true,
         };
         Some(self.record_blocks(recorder, blocking, |block| Cooperative {
@@ -73,14 +74,14 @@ impl Problem<'_> {
             block,
             tile_depth: depth,
             warp_rows,
-            step,
-            threads: subgroups * matrices.subgroup,
+            patch,
+            threads,
             side: matrices.side,
             subgroup: matrices.subgroup,
             vectors: matrices.takes_vectors(),
             is_ragged: self.len(DEPTH) != u64::from(depth),
             headroom: if fragment == DType::F16 { F16_HEADROOM } else { F32_HEADROOM },
-            flush_steps: if has_f32 { MAX_CHAIN as u32 / 2 / step } else { 0 },
+            flush_tiles: if has_f32 { MAX_CHAIN as u32 / 2 / keys } else { 0 },
             mask: self.mask.map_or(0, |input| input as u32 + 1),
             max_tiles: MAX_SLICE_KEYS as u32 / keys,
         }))

@@ -3,7 +3,7 @@
 use super::launch::{BlockOptions, BlockParams, Blocking};
 use super::problem::{DEPTH, Problem, Role, VALUES};
 use crate::device::thresholds::attention::*;
-use crate::kernel::{Recorder, kernel};
+use crate::kernel::{Fetch, Recorder, kernel};
 use crate::{DType, Result};
 
 kernel! {
@@ -13,23 +13,34 @@ kernel! {
 }
 
 impl Problem<'_> {
+    fn has_few_rows(&self, recorder: &Recorder) -> bool {
+        // Packing for the matrices would take as long as the capacity, whatever the length.
+        let suits_wide_matrices = || {
+            recorder.profile.matrices.is_some_and(|matrices| matrices.side == 16)
+                && self.awkward(8, |fetch| fetch != Fetch::Aligned).is_none()
+                && self.fragment(recorder).is_some()
+        };
+        let rows = self.rows();
+        rows <= MAX_DECODE_ROWS_BESIDE_WIDE_MATRICES
+            || (rows <= MAX_DECODE_ROWS && !suits_wide_matrices())
+            || (rows <= MAX_DECODE_ROWS_WITHOUT_MATRICES && self.fragment(recorder).is_none())
+    }
+
     /// `None` if the kernel does not suit it.
     pub fn record_decode(&self, recorder: &Recorder) -> Option<Result<()>> {
         let (k, depth) = (self.place(Role::K)?, self.len(DEPTH));
-        let most_rows = if self.rows() > MAX_DECODE_ROWS && self.fragment(recorder).is_none() {
-            MAX_DECODE_ROWS_WITHOUT_MATRICES
-        } else {
-            MAX_DECODE_ROWS
-        };
-        if self.rows() > most_rows || depth > MAX_DECODE_DEPTH || !self.has_room(recorder, 1) {
+        if depth > MAX_DECODE_DEPTH || !self.has_few_rows(recorder) || !self.has_room(recorder, 4) {
             return None;
         }
         let rows = self.rows().next_power_of_two().min(MAX_DECODE_ROWS) as u32;
+        let [team_keys, team_scores, resident] =
+            decode_tile(recorder.profile.class, recorder.profile.workgroup_bytes);
         // Vectors of 16 bytes are the quickest, where the registers and a team's width allow them.
-        let is_wide = (k.dtype.size() == 2 && rows <= 4) || depth > MAX_DECODE_DEPTH / 2;
+        let is_wide = (k.dtype.size() == 2 && 4 * rows <= team_scores) || depth > MAX_DECODE_DEPTH / 2;
         let lanes = if is_wide { 8 } else { 4 };
-        let team = depth.max(self.len(VALUES)).div_ceil(lanes.into()).next_power_of_two().clamp(8, 64) as u32;
-        let (threads, unroll) = (DECODE_THREADS, (DECODE_TEAM_SCORES / rows).min(4));
+        let team = (depth.max(self.len(VALUES)).next_multiple_of(DEPTH_CLASS) / u64::from(lanes)).clamp(8, 64)
+            as u32;
+        let (threads, unroll) = (DECODE_THREADS, team_keys.min(team_scores / rows));
         let tile_keys = threads / team * unroll;
         let blocking = Blocking {
             tile: [rows, tile_keys, team * lanes],
@@ -37,7 +48,7 @@ impl Problem<'_> {
             weights: DType::F32,
             most_keys: MAX_CHAIN * u64::from(threads / team),
             least_keys: tile_keys.into(),
-            resident: DECODE_RESIDENT,
+            resident: resident.into(),
             thread_scores: (tile_keys * rows).div_ceil(threads),
             uses_matrices: false,
         };

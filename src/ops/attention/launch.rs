@@ -49,7 +49,7 @@ impl Problem<'_> {
         copies <= self.fused().most_copies(false) && room.holds(self.score.steps.iter())
     }
 
-    /// How many slices the keys need, and how many would fill the device.
+    /// How many slices the keys need, and how many would keep the device busiest.
     fn slices(&self, recorder: &Recorder, blocking: &Blocking, blocks: u64) -> [u64; 2] {
         let [rows, keys, _] = blocking.tile.map(u64::from);
         // A block starts at a whole tile, which may lie before its first key.
@@ -59,8 +59,20 @@ impl Problem<'_> {
             let each_tile = self.fused().arithmetic() * u64::from(blocking.thread_scores);
             most = most.min(MAX_SOFTWARE_INSTRUCTIONS / each_tile.max(1) * keys);
         }
-        let filling = (recorder.profile.cores() * blocking.resident / blocks).min(span / blocking.least_keys);
-        [span.div_ceil((most / keys).max(1) * keys), filling.min(MAX_SLICES)]
+        let (slots, useful) =
+            (recorder.profile.cores() * blocking.resident, (span / blocking.least_keys).clamp(1, MAX_SLICES));
+        let time =
+            |&slices: &u64| (blocks * slices).div_ceil(slots) * (span / slices + 2 * blocking.least_keys);
+        let filling = (0..=MAX_SLICED_WAVES).map(|waves| (waves * slots / blocks).clamp(1, useful));
+        [span.div_ceil((most / keys).max(1) * keys), filling.min_by_key(time).unwrap_or(1)]
+    }
+
+    /// The one of `tiles` that would be quickest, given how much of each the rows and the keys would fill.
+    pub fn quickest<'t, Own>(&self, tiles: impl Iterator<Item = &'t Tile<Own>>) -> Option<&'t Tile<Own>> {
+        let padded = |len: u64, side: u32| u128::from(len.next_multiple_of(side.into()));
+        tiles.min_by_key(|tile| {
+            100 * padded(self.rows(), tile.rows) * padded(self.len(KEYS), tile.keys) / u128::from(tile.speed)
+        })
     }
 
     /// Records a piece on one kernel, and merges its slices. `kernel` adds its own options to the shared ones.

@@ -33,6 +33,11 @@ pub(super) enum Role {
 
 impl Role {
     pub const ALL: [Self; 5] = [Self::Q, Self::K, Self::V, Self::Lengths, Self::Statistics];
+
+    /// The last axis of q, k or v.
+    pub fn inner(self) -> usize {
+        if self == Self::V { VALUES } else { DEPTH }
+    }
 }
 
 /// Which keys a piece's queries see. Each field but the first is a position among the piece's keys, once the length
@@ -177,7 +182,15 @@ impl Problem<'_> {
                 Some((axis, len)) if axis == held[0] => {
                     part.record_key_cut(recorder, if 4 * len >= keys { len } else { keys / 2 })
                 }
-                Some((axis, _)) if axis == held[1] => part.record_through_scores(recorder),
+                Some((axis, _)) if axis == held[1] && part.len(DEPTH) > MAX_DEPTH => {
+                    part.record_through_scores(recorder)
+                }
+                // One row of q or k lies in several windows, as in a large transposed tensor.
+                Some((axis, _)) if axis == held[1] => {
+                    let q = part.operand(Role::Q);
+                    let q_fits = spaces[q].window_of(part.domain.reach(q)).is_some();
+                    part.record_packed(recorder, if q_fits { Role::K } else { Role::Q })
+                }
                 _ => part.record(recorder),
             }
         })

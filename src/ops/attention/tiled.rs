@@ -14,9 +14,9 @@ kernel! {
     params BlockParams
 }
 
-impl RegisterTile {
+impl Tile<OnRegisters> {
     fn workgroup_bytes(&self, values: u32) -> u32 {
-        let &Self { rows, keys, depth_step, key_step, .. } = self;
+        let &Self { rows, keys, own: OnRegisters { depth_step, key_step, .. }, .. } = self;
         4 * (((rows + keys) * (depth_step + 4)).max(rows * (keys + 4))
             + (key_step * values).max(rows * keys / 4))
     }
@@ -26,19 +26,20 @@ impl Problem<'_> {
     /// `None` if the kernel has no room for its formula or its operands.
     pub fn record_tiled(&self, recorder: &Recorder) -> Option<Result<()>> {
         // A tile is as wide as the values need, in whole vectors for each thread.
-        let values_of = |tile: &RegisterTile| {
-            (self.len(VALUES).min(tile.most_values.into()) as u32).next_multiple_of(tile.keys)
+        let values_of = |tile: &Tile<OnRegisters>| {
+            (self.len(VALUES).min(tile.own.most_values.into()) as u32).next_multiple_of(tile.keys)
         };
-        let fitting = register_tiles(recorder.profile.class).iter().filter(|tile| {
+        let tile = self.quickest(register_tiles(recorder.profile.class).iter().filter(|tile| {
             tile.workgroup_bytes(values_of(tile)) <= recorder.profile.workgroup_bytes
-                && self.has_room(recorder, 4 * tile.thread_rows)
-        });
-        let tile = self.filled_tile(fitting, |tile| tile.rows)?;
-        let &RegisterTile { rows, keys, thread_rows, depth_step, key_step, resident, .. } = tile;
+                && self.has_room(recorder, 4 * tile.own.thread_rows)
+        }))?;
+        let &Tile {
+            rows, keys, resident, own: OnRegisters { thread_rows, depth_step, key_step, .. }, ..
+        } = tile;
         // Every block of rows would gather the same elements again.
         let is_slow = |fetch| fetch == Fetch::Strided && self.rows() > 2 * u64::from(rows);
-        if let Some(recorded) = self.record_packed(recorder, 4, is_slow) {
-            return Some(recorded);
+        if let Some(role) = self.awkward(4, is_slow) {
+            return Some(self.record_packed(recorder, role));
         }
         let values = values_of(tile);
         let blocking = Blocking {
@@ -60,10 +61,5 @@ impl Problem<'_> {
             key_step,
             has_products,
         }))
-    }
-
-    /// The first of `tiles` that the rows fill by more than half, or else the last.
-    pub fn filled_tile<T: Copy>(&self, tiles: impl Iterator<Item = T>, rows: impl Fn(T) -> u32) -> Option<T> {
-        tiles.reduce(|earlier, tile| if 2 * self.rows() > rows(earlier).into() { earlier } else { tile })
     }
 }

@@ -1,10 +1,10 @@
-//! What a kernel cannot take as it is goes through scratch, a piece at a time: keys and values that lie awkwardly, and
+//! What a kernel cannot take as it is goes through scratch, a piece at a time: operands that lie awkwardly, and
 //! the scores of a formula or a depth that it has no room for.
 
-use super::problem::{DEPTH, HEADS, KEYS, Problem, Role, VALUES};
+use super::problem::{DEPTH, KEYS, Problem, Role, VALUES};
 use crate::device::thresholds::attention::MAX_SCRATCH_BYTES;
 use crate::formula::Formula;
-use crate::kernel::{Fetch, Recorder};
+use crate::kernel::{Fetch, Place, Recorder};
 use crate::layout::{Access, Domain, Shape, elements};
 use crate::ops::elementwise::{apply, copy, fill};
 use crate::ops::matmul::record_product;
@@ -16,20 +16,20 @@ fn has_scratch_for(recorder: &Recorder, shape: &[usize], dtype: DType) -> bool {
 }
 
 impl Problem<'_> {
-    /// Copies k or v into aligned rows and goes on from there, if vectors of `lanes` are awkward to fetch from it.
-    pub fn record_packed(
-        &self,
-        recorder: &Recorder,
-        lanes: u32,
-        is_awkward: impl Fn(Fetch) -> bool,
-    ) -> Option<Result<()>> {
-        let (role, place, inner) =
-            [(Role::K, DEPTH), (Role::V, VALUES)].into_iter().find_map(|(role, own)| {
-                let (place, inner) = (self.place(role)?, self.axis(own));
-                is_awkward(place.fetch(&self.domain, self.operand(role), inner, lanes))
-                    .then_some((role, place, inner))
-            })?;
-        let operand = self.operand(role);
+    /// k or v, if vectors of `lanes` are awkward to fetch from it.
+    pub fn awkward(&self, lanes: u32, is_awkward: impl Fn(Fetch) -> bool) -> Option<Role> {
+        [Role::K, Role::V].into_iter().find(|&role| {
+            let fetch =
+                |place: Place| place.fetch(&self.domain, self.operand(role), self.axis(role.inner()), lanes);
+            self.place(role).map(fetch).is_some_and(&is_awkward)
+        })
+    }
+
+    /// Copies q, k or v into aligned rows, and goes on from there.
+    pub fn record_packed(&self, recorder: &Recorder, role: Role) -> Result<()> {
+        let place =
+            self.place(role).ok_or_else(|| recorder.broke("only an operand that exists is packed"))?;
+        let (operand, inner) = (self.operand(role), self.axis(role.inner()));
         let mut distinct = self.domain.with_operands(&[operand, operand]);
         for axis in
             (0..distinct.rank()).filter(|&axis| axis != inner && self.domain.stride(operand, axis) == 0)
@@ -39,18 +39,20 @@ impl Problem<'_> {
         let mut padded = distinct.shape.clone();
         padded[inner] = padded[inner].next_multiple_of(8);
         if !has_scratch_for(recorder, &padded, place.dtype) {
-            let longest =
-                (0..self.axis(HEADS)).max_by_key(|&axis| padded[axis]).filter(|&axis| padded[axis] > 1);
-            return Some(match longest {
+            return match (0..self.axis(KEYS))
+                .max_by_key(|&axis| padded[axis])
+                .filter(|&axis| padded[axis] > 1)
+            {
                 Some(axis) => self.record_halves(recorder, axis..axis + 1),
                 None if padded[self.axis(KEYS)] > 1 => self.record_key_halves(recorder),
                 None => self.record_halves(recorder, inner..inner + 1),
-            });
+            };
         }
         let (packed, mut problem) = (recorder.scratch(elements(&padded), place.dtype), self.clone());
         distinct.accesses[0] = Access::dense(&padded, |axis| padded[axis] > 1);
         problem.set(role, Some((packed, distinct.accesses[0].clone())));
-        Some(copy(recorder, packed, place, distinct).and_then(|()| problem.record(recorder)))
+        copy(recorder, packed, place, distinct)?;
+        problem.record(recorder)
     }
 
     /// Stores the scores by a product, whose epilogue is the formula, and then has a kernel read them.

@@ -2,13 +2,13 @@
 
 use widetile::DType::*;
 use widetile::half::f16;
-use widetile::ops::{Formulas, Matmul, Normalize, Scatter};
+use widetile::ops::{Attention, Formulas, Matmul, Normalize, Scatter};
 use widetile::{Expr, Result, Tensor};
 
 use crate::support::devices::Profile;
 use crate::support::draw::{Draw, for_seeds};
 
-const FAMILIES: usize = 19;
+const FAMILIES: usize = 20;
 
 #[test]
 fn a_run_gives_the_bits_of_its_calls() {
@@ -91,6 +91,7 @@ fn calls(inputs: &[Tensor; 3], families: &[usize], seed: u64) -> Result<Vec<Tens
                     Expr::repeat(5, [a.expr()], |[x]| (x.clone().lt(3), [x + row.at([indices().unwrap()])]));
                 x.run()?
             }
+            18 => Attention::new(&a, &b, &out).causal().lengths(&indices()?.max(0)?).run()?,
             _ => Tensor::zeros(gpu, &[side, side], dtype)?,
         };
         live.push(made);
