@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::profile::Profile;
+use super::thresholds::attention::matrix_tiles;
 use crate::DType;
 
 /// The storage bindings that a device needs for a matmul whose operands are scaled into f16's range.
@@ -70,7 +71,9 @@ impl Feature {
             }
             Self::Matrices(_) => profile.matrices.is_some_and(|matrices| matrices.f32),
             Self::Attention(fragment) => {
-                profile.subgroup_barriers && Self::Matrices(fragment).is_offered(profile)
+                profile.subgroup_barriers
+                    && Self::Matrices(fragment).is_offered(profile)
+                    && profile.matrices.is_some_and(|matrices| !matrix_tiles(matrices).is_empty())
             }
         }
     }

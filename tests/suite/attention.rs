@@ -118,7 +118,7 @@ fn any_depth_is_right() {
             .for_each(|(dtype, queries)| check(Profile::Native.gpu(), dtype, queries, depth));
     }
     // On the last device, one row is larger than a binding.
-    gpus().into_iter().for_each(|gpu| check(gpu, F32, 2, 5000));
+    [Profile::Native, Profile::Lowered].into_iter().for_each(|profile| check(profile.gpu(), F32, 2, 5000));
 }
 
 #[test]
@@ -196,6 +196,19 @@ fn a_million_equal_terms_or_tiny_weights_keep_the_bound() {
             "{found:?}"
         );
     }
+}
+
+#[test]
+fn a_window_is_found_among_more_than_two_to_the_32_keys() {
+    let (gpu, keys) = (Profile::Native.gpu(), (1i64 << 32) + 100);
+    let one = Tensor::ones(gpu, &[1, 1], F32).unwrap();
+    let all = one.broadcast_to(&[keys as usize, 1]).unwrap();
+    for length in [5, (1 << 28) + 2, (1 << 30) + 100, keys] {
+        let lengths = Tensor::full(gpu, &[], length, I64).unwrap();
+        assert_gives(&Attention::new(&one, &all, &all).window(4).lengths(&lengths), 1e-6, |_| 1.0);
+    }
+    let (many, absurd) = (one.broadcast_to(&[1 << 16, 1]).unwrap(), one.broadcast_to(&[1 << 58, 1]).unwrap());
+    assert_refused!(Attention::new(&many, &absurd, &absurd).run(), TooManyPieces);
 }
 
 #[test]

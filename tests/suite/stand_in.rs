@@ -11,7 +11,13 @@ use crate::support::devices::Profile;
 fn it_has_apples_matrices_for_every_float() {
     for gpu in [Profile::Native.gpu(), Profile::Lowered.gpu()] {
         let passed = gpu.self_tests().unwrap().into_iter().filter(|test| test.passed).map(|test| test.name);
-        assert!(passed.eq(["f16 conversions", "f16 cooperative matrices", "f32 cooperative matrices"]));
+        assert!(passed.eq([
+            "f16 conversions",
+            "f16 cooperative matrices",
+            "f32 cooperative matrices",
+            "attention on f16 cooperative matrices",
+            "attention on f32 cooperative matrices"
+        ]));
         for (dtype, fragment) in [(F16, "f16"), (BF16, "f32"), (F32, "f32")] {
             let a = Tensor::ones(gpu, &[64, 128], dtype).unwrap();
             let plan = Matmul::new(&a, &a.transpose(0, 1).unwrap()).explain().unwrap().to_string();

@@ -88,8 +88,9 @@ impl Attention {
 
     /// Says how many keys count, in integers that broadcast to the leading axes. The rest of k and v may hold anything.
     ///
-    /// The lengths are read on the GPU and the time follows them, so one [`Program`](crate::Program) serves every
-    /// position of a cache. One outside 0 to K counts as 0, and a later call gives [`Index`](crate::Error::Index).
+    /// The lengths are read on the GPU, so one [`Program`](crate::Program) serves every position of a cache. The time
+    /// follows them, but for the copies that `docs/reliability.md` lists, which cover the whole cache. A length
+    /// outside 0 to K counts as 0, and a later call gives [`Index`](crate::Error::Index).
     ///
     /// ```
     /// # use widetile::{DType, Gpu, Tensor, ops::Attention};

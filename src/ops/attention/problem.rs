@@ -19,6 +19,9 @@ pub(super) const DEPTH: usize = 3;
 pub(super) const VALUES: usize = 4;
 const OWN_AXES: usize = 5;
 
+/// The most keys in one piece. Kernels hold positions in 31 bits, and windows do not bound an axis that is broadcast.
+const MAX_KEYS: u64 = 1 << 28;
+
 /// The operands that follow the inputs of the formula.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
@@ -200,6 +203,9 @@ impl Problem<'_> {
     fn record_piece(&self, recorder: &Recorder) -> Result<()> {
         if self.axis(HEADS) > MAX_BATCH_AXES {
             return self.record_halves(recorder, 0..1);
+        }
+        if self.len(KEYS) > MAX_KEYS {
+            return self.record_key_halves(recorder);
         }
         if self.len(DEPTH) > MAX_DEPTH {
             return self.record_through_scores(recorder);

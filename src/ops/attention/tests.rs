@@ -1,7 +1,9 @@
 //! The tiles of other classes of device, run on this one, and plans that are too large to run.
 
+use half::f16;
+
 use super::Attention;
-use crate::device::{Class, Known, Profile};
+use crate::device::{Class, Known, Matrices, Profile};
 use crate::kernel::Recorder;
 use crate::plan::grids;
 use crate::run::{known, record, run_untested};
@@ -48,11 +50,27 @@ fn scratch_and_dispatches_stay_within_their_bounds_at_any_length() {
         record(&call.checked(&None, None).unwrap().as_op(), &recorder, Some([&of(&[len, 128], dtype)]))
             .unwrap();
         let recording = recorder.finish();
-        assert!(recording.scratch_slots().bytes() <= 512 << 20, "{class:?}");
+        // Partial results, a copy of k, and at most five cuts through the keys.
+        assert!(recording.scratch_slots().bytes() <= (64 + 64 + 5 * 8) << 20, "{class:?}");
         for command in &recording.commands {
             let mut dispatches =
                 grids(command.groups, command.cost, profile.grid_side, profile.pass_cost, profile.cores());
             assert!(dispatches.all(|grid| grid.cost <= profile.pass_cost), "{class:?}");
         }
     }
+}
+
+/// A device that has no matrices is told that it has, and then fails the self-test.
+#[test]
+fn matrices_are_used_only_if_they_pass_their_self_test() {
+    let has_matrices = Gpu::for_test().engine.profile().matrices.is_some();
+    let gpu = Gpu::for_test_with(|profile| {
+        profile.matrices.get_or_insert(Matrices { side: 8, subgroup: 32, f16: true, f32: true });
+        profile.subgroup_barriers = true;
+    });
+    let ones = Tensor::ones(&gpu, &[64, 16], DType::F16).unwrap();
+    let call = Attention::new(&ones, &ones, &ones);
+    assert_eq!(call.run().unwrap().to_vec::<f16>().unwrap(), [f16::ONE; 64 * 16]);
+    let expected = if has_matrices { "attention/cooperative" } else { "attention/tiled" };
+    assert_eq!(call.explain().unwrap().kernels[0].name, expected);
 }
