@@ -4,6 +4,7 @@
 //! queue as any others do, and so have the same batches, completion marks and spreading of faults.
 
 use std::cell::LazyCell;
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use smallvec::SmallVec;
@@ -17,11 +18,17 @@ use crate::lock::lock;
 use crate::memory::{BindGroups, Contents, Storage};
 use crate::plan::{Lifetime, Operand, ScratchSlots};
 
+/// The most dispatches in the last batch of a long run. Whoever waits for the run waits for the whole of that batch after
+/// it has been encoded.
+const LAST_BATCH: u64 = 48;
+
 pub(crate) struct Replay {
     pub calls: Vec<CapturedCall>,
     values: Vec<Value>,
     /// For each call, and each command of its recording.
     launches: Vec<Vec<Launch>>,
+    /// How many dispatches a run has.
+    dispatches: u64,
     /// For each value that is a temporary. Those that share a slot do not share this.
     temporaries: Mutex<Vec<Contents>>,
     /// The values that are not temporaries.
@@ -116,7 +123,17 @@ impl Replay {
         let (inputs, written) = (kept_where(&inputs), kept_where(&written));
         let kept = values.iter().filter_map(Value::kept).cloned().collect();
         let temporaries = Mutex::new(values.iter().map(|_| Contents::default()).collect());
-        Ok((Self { calls, values, launches, temporaries, kept, inputs, written, scratch }, result))
+        let count = |(captured, launches): (&CapturedCall, &Vec<Launch>)| {
+            let each_run = |(run, times): (Range<usize>, u64)| {
+                times * launches[run].iter().map(|launch| launch.dispatches.len() as u64).sum::<u64>()
+            };
+            captured.recording.runs().map(each_run).sum::<u64>()
+        };
+        let dispatches = calls.iter().zip(&launches).map(count).sum();
+        Ok((
+            Self { calls, values, launches, dispatches, temporaries, kept, inputs, written, scratch },
+            result,
+        ))
     }
 
     pub fn scratch_bytes(&self) -> u64 {
@@ -152,6 +169,7 @@ impl Replay {
         // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
         let is_shared = self.kept.iter().any(|storage| storage.is_shared());
         let mut contents = RunContents { values: &self.values, temporaries: &mut lock(&self.temporaries) };
+        let (mut left, tapers) = (self.dispatches, !is_shared && self.dispatches >= 2 * LAST_BATCH);
         for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
             // A run stops only between calls, so that no output is left half written and yet sound.
             call.check_accepted()?;
@@ -165,6 +183,10 @@ impl Replay {
                         .report(command)
                         .map(|(op, _)| Report { op, first: Arc::clone(&first_bad_index) });
                     call.enqueue(Work::Dispatch(dispatch, params), *cost, effect, is_shared);
+                    left -= 1;
+                    if tapers && left == LAST_BATCH {
+                        call.engine.queue.submit_early();
+                    }
                 }
             }
         }

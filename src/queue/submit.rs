@@ -201,6 +201,11 @@ impl Queue {
         state.submitted
     }
 
+    /// Submits the open batch, in the middle of work that goes on.
+    pub(super) fn submit_early(&self) {
+        self.submit_locked(&mut lock(&self.state));
+    }
+
     /// The batch to wait for before more is queued, if too many are in flight.
     pub fn back_pressure(&self) -> Option<u64> {
         if !self.may_be_full.load(Ordering::Relaxed) {

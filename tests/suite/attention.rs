@@ -237,7 +237,7 @@ fn a_formula_may_gather_and_loop() {
 
 #[test]
 fn a_length_outside_the_keys_is_a_bad_index() {
-    let gpu = &Profile::Lowered.open();
+    let gpu = &*Profile::Lowered.in_turn();
     for (keys, length) in [(5, 6), (5, -1), (5, 1 << 32), (0, 1), (9000, 9001i64)] {
         let (v, lengths) =
             (inset(gpu, &[1, keys, 1], F32, |_| 1.0), Tensor::full(gpu, &[], length, I64).unwrap());

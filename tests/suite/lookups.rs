@@ -79,7 +79,7 @@ fn lookups_are_fused_into_reductions_norms_and_thin_products() {
 
 #[test]
 fn a_bad_index_names_its_own_axis_and_costs_no_tensor() {
-    let gpu = Profile::Lowered.open();
+    let gpu = Profile::Lowered.in_turn();
     let (table, out) = (counting(&gpu, &[3, 5000]), Tensor::ones(&gpu, &[2], F32).unwrap());
     for (rows, columns, expected) in [
         ([1, -4], [2, 0], (-4, 3)),

@@ -133,7 +133,7 @@ fn check_untaken_steps(gpu: &Gpu, tables: usize) {
 
 #[test]
 fn a_step_that_is_not_taken_checks_no_index() {
-    let gpu = Profile::Plain.open();
+    let gpu = Profile::Plain.in_turn();
     // Nine tables are more than one kernel binds, so that loop goes a pass at a time.
     check_untaken_steps(&gpu, 1);
     check_untaken_steps(&gpu, 9);

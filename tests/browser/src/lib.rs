@@ -13,8 +13,8 @@ mod support;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 use crate::properties::{
-    attention, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program, reduce, scan,
-    sort,
+    attention, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program,
+    reduce, scan, sort,
 };
 use crate::support::devices;
 use crate::support::draw::Draw;

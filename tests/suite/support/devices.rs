@@ -1,6 +1,6 @@
 //! One adapter, opened as three devices.
 
-use std::sync::{LazyLock, Mutex, OnceLock};
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock};
 
 use widetile::{Gpu, wgpu};
 
@@ -33,6 +33,16 @@ impl Profile {
         static OPEN: [OnceLock<Gpu>; 3] = [const { OnceLock::new() }; 3];
         let open = || if self == Self::Native { configured(Gpu::new().unwrap()) } else { self.open() };
         OPEN[self as usize].get_or_init(open)
+    }
+
+    /// A second shared device, which tests take in turns. It serves those of bad indices, which any `sync` would hear of.
+    /// NVIDIA's driver opens only some 64 devices in one process.
+    pub fn in_turn(self) -> MutexGuard<'static, Gpu> {
+        static OPEN: [OnceLock<Mutex<Gpu>>; 3] = [const { OnceLock::new() }; 3];
+        let turn = OPEN[self as usize].get_or_init(|| self.open().into()).lock();
+        let gpu = turn.unwrap_or_else(std::sync::PoisonError::into_inner);
+        _ = gpu.sync();
+        gpu
     }
 
     /// A device of its own, for a test that counts memory or destroys it.
