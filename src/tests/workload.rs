@@ -282,7 +282,7 @@ impl Planner<'_> {
         let plan =
             |call: Attention| self.plan_new(&call.checked(&call.masked_scores(), None).unwrap().as_op());
         let (lengths, table) = (self.dense(&[], I32), self.dense(&[32], F32));
-        for (queries, keys) in [(1, 9000), (12, 40), (300, 300)] {
+        for (queries, keys) in [(1, 9000), (12, 40), (300, 300), (8192, 4096)] {
             for (dtype, depth, mask) in
                 [(F16, 128, Bool), (F16, 256, Bool), (F16, 37, F16), (F32, 128, F32), (BF16, 64, Bool)]
             {

@@ -70,6 +70,11 @@ pub(crate) fn register_tiles(class: Class) -> &'static [Tile<OnRegisters>] {
             OnRegisters { thread_rows: 8, most_values: 128, depth_step: 32, key_step: 16 },
         ),
         tile(
+            [64, 64],
+            [1, 88],
+            OnRegisters { thread_rows: 4, most_values: 128, depth_step: 32, key_step: 16 },
+        ),
+        tile(
             [32, 32],
             [4, 80],
             OnRegisters { thread_rows: 4, most_values: 128, depth_step: 16, key_step: 8 },
@@ -83,7 +88,7 @@ pub(crate) fn register_tiles(class: Class) -> &'static [Tile<OnRegisters>] {
     )];
     match class {
         Class::Discrete => GPU,
-        Class::Apple | Class::Integrated => &GPU[1..],
+        Class::Apple | Class::Integrated => &GPU[2..],
         Class::Software => SOFTWARE,
     }
 }
@@ -126,8 +131,9 @@ pub(crate) const MAX_SLICE_KEYS: u64 = 1 << 15;
 pub(crate) const MAX_SLICE_TERMS: u64 = 1 << 22;
 /// The most instructions that a thread spends on a formula on a software adapter, which bounds a thread's iterations.
 pub(crate) const MAX_SOFTWARE_INSTRUCTIONS: u64 = 1 << 17;
-/// The fewest keys in a slice of a tile kernel that repay loading its q and merging its result.
-pub(crate) const MIN_TILED_SLICE_KEYS: u64 = 256;
+/// The keys that take as long as a workgroup's prologue and epilogue, on matrices and on register tiles.
+pub(crate) const MATRIX_SETUP_KEYS: u64 = 192;
+pub(crate) const REGISTER_SETUP_KEYS: u64 = 64;
 /// The most waves of workgroups for which slices are tried. Past that, a last wave that is half empty costs little.
 pub(crate) const MAX_SLICED_WAVES: u64 = 6;
 /// The most slices that one merge takes.

@@ -43,32 +43,31 @@ impl Problem<'_> {
         let values = self.len(VALUES).div_ceil(self.len(VALUES).div_ceil(MAX_MATRIX_VALUES));
         let [depth, values] = [self.len(DEPTH), values].map(|len| len.next_multiple_of(DEPTH_CLASS) as u32);
         let threads_of = |tile: &Tile<OnMatrices>| tile.rows / tile.own.warp_rows * matrices.subgroup;
-        let tile = self.quickest(matrix_tiles(matrices).iter().filter(|tile| {
+        let thread_scores = |tile: &Tile<OnMatrices>| tile.keys * tile.rows / threads_of(tile);
+        let fitting = matrix_tiles(matrices).iter().filter(|tile| {
             depth.max(values) <= tile.own.most_depth
                 && tile.workgroup_bytes([depth, values], fragment) <= recorder.profile.workgroup_bytes
                 && threads_of(tile) <= recorder.profile.workgroup_threads
-                && self.has_room(recorder, tile.keys * tile.rows / threads_of(tile))
-        }))?;
-        let (&Tile { rows, keys, resident, own: OnMatrices { warp_rows, patch, .. }, .. }, threads) =
-            (tile, threads_of(tile));
-        let lanes = 16 / fragment.size() as u32;
+                && self.has_room(recorder, thread_scores(tile))
+        });
+        let (lanes, has_f32) = (16 / fragment.size() as u32, self.dtypes()?.contains(&DType::F32));
+        // A lane's keys are neighbours, so it reads the formula's inputs in vectors as wide as their dtypes allow.
+        let widest = self.inputs.iter().map(|input| input.dtype.bytes()).fold(2, u64::max);
+        let (tile, blocking) = self.quickest(recorder, fitting, |tile| Blocking {
+            tile: [tile.rows, tile.keys, values],
+            lanes: [4, lanes, thread_scores(tile).min((WIDEST_ACCESS / widest) as u32)],
+            weights: fragment,
+            most_keys: if has_f32 { MAX_CHAIN / 2 * u64::from(tile.keys) } else { MAX_SLICE_KEYS },
+            setup_keys: MATRIX_SETUP_KEYS,
+            resident: tile.resident,
+            thread_scores: thread_scores(tile),
+            uses_matrices: true,
+        })?;
         if let Some(role) = self.awkward(lanes, |fetch| fetch != Fetch::Aligned) {
             return Some(self.record_packed(recorder, role));
         }
-        let has_f32 = self.dtypes()?.contains(&DType::F32);
-        // A lane's keys are neighbours, so it reads the formula's inputs in vectors as wide as their dtypes allow.
-        let widest = self.inputs.iter().map(|input| input.dtype.bytes()).max().unwrap_or(1);
-        let score_lanes = (keys * rows / threads).min(16).min((WIDEST_ACCESS / widest) as u32);
-        let blocking = Blocking {
-            tile: [rows, keys, values],
-            lanes: [4, lanes, score_lanes],
-            weights: fragment,
-            most_keys: if has_f32 { MAX_CHAIN / 2 * u64::from(keys) } else { MAX_SLICE_KEYS },
-            least_keys: MIN_TILED_SLICE_KEYS,
-            resident,
-            thread_scores: keys * rows / threads,
-            uses_matrices: true,
-        };
+        let (&Tile { keys, own: OnMatrices { warp_rows, patch, .. }, .. }, threads) =
+            (tile, threads_of(tile));
         Some(self.record_blocks(recorder, blocking, |block| Cooperative {
             fragment: fragment.name(),
             block,

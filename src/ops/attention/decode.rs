@@ -47,7 +47,7 @@ impl Problem<'_> {
             lanes: [lanes, lanes, 1],
             weights: DType::F32,
             most_keys: MAX_CHAIN * u64::from(threads / team),
-            least_keys: tile_keys.into(),
+            setup_keys: 2 * u64::from(tile_keys),
             resident: resident.into(),
             thread_scores: (tile_keys * rows).div_ceil(threads),
             uses_matrices: false,

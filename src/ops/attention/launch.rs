@@ -3,7 +3,6 @@
 
 use super::merge::{ResultOptions, ResultParams};
 use super::problem::{DEPTH, HEADS, KEYS, Problem, Role, VALUES};
-use crate::device::Class;
 use crate::device::thresholds::attention::*;
 use crate::formula::Room;
 use crate::kernel::{Binding, Count, Launch, Options, Recorder, Wide, fields};
@@ -31,8 +30,8 @@ pub(super) struct Blocking {
     pub weights: DType,
     /// The most keys in one slice. Longer sums would lose too many digits.
     pub most_keys: u64,
-    /// The fewest keys that repay a slice of their own.
-    pub least_keys: u64,
+    /// How many keys take as long as a workgroup's prologue and epilogue.
+    pub setup_keys: u64,
     /// How many workgroups fill one core.
     pub resident: u64,
     /// How many scores a thread computes in each tile.
@@ -49,32 +48,6 @@ impl Problem<'_> {
         copies <= self.fused().most_copies(false) && room.holds(self.score.steps.iter())
     }
 
-    /// How many slices the keys need, and how many would keep the device busiest.
-    fn slices(&self, recorder: &Recorder, blocking: &Blocking, blocks: u64) -> [u64; 2] {
-        let [rows, keys, _] = blocking.tile.map(u64::from);
-        // A block starts at a whole tile, which may lie before its first key.
-        let span = self.len(KEYS).min(self.sight.span(rows.div_ceil(self.len(HEADS)) + 1) + keys);
-        let mut most = blocking.most_keys.min(MAX_SLICE_TERMS / self.len(DEPTH));
-        if recorder.profile.class == Class::Software {
-            let each_tile = self.fused().arithmetic() * u64::from(blocking.thread_scores);
-            most = most.min(MAX_SOFTWARE_INSTRUCTIONS / each_tile.max(1) * keys);
-        }
-        let (slots, useful) =
-            (recorder.profile.cores() * blocking.resident, (span / blocking.least_keys).clamp(1, MAX_SLICES));
-        let time =
-            |&slices: &u64| (blocks * slices).div_ceil(slots) * (span / slices + 2 * blocking.least_keys);
-        let filling = (0..=MAX_SLICED_WAVES).map(|waves| (waves * slots / blocks).clamp(1, useful));
-        [span.div_ceil((most / keys).max(1) * keys), filling.min_by_key(time).unwrap_or(1)]
-    }
-
-    /// The one of `tiles` that would be quickest, given how much of each the rows and the keys would fill.
-    pub fn quickest<'t, Own>(&self, tiles: impl Iterator<Item = &'t Tile<Own>>) -> Option<&'t Tile<Own>> {
-        let padded = |len: u64, side: u32| u128::from(len.next_multiple_of(side.into()));
-        tiles.min_by_key(|tile| {
-            100 * padded(self.rows(), tile.rows) * padded(self.len(KEYS), tile.keys) / u128::from(tile.speed)
-        })
-    }
-
     /// Records a piece on one kernel, and merges its slices. `kernel` adds its own options to the shared ones.
     pub fn record_blocks<O: Options<Params = BlockParams>>(
         &self,
@@ -82,7 +55,8 @@ impl Problem<'_> {
         blocking: Blocking,
         kernel: impl FnOnce(BlockOptions) -> O,
     ) -> Result<()> {
-        let [needed, filling] = self.slices(recorder, &blocking, self.blocks(&blocking).iter().product());
+        let [needed, filling] =
+            [self.needed_slices(recorder, &blocking), self.best_slices(recorder, &blocking).0];
         let most = recorder.profile.scratch().min(MAX_SCRATCH_BYTES) / self.plane_bytes();
         let slices = needed.max(filling.min(most));
         // The merge also checks the lengths.
@@ -106,7 +80,7 @@ impl Problem<'_> {
     }
 
     /// How many items there are, and how many blocks of rows and of values in each.
-    fn blocks(&self, &Blocking { tile: [rows, _, values], .. }: &Blocking) -> [u64; 3] {
+    pub fn blocks(&self, &Blocking { tile: [rows, _, values], .. }: &Blocking) -> [u64; 3] {
         [self.items(), self.rows().div_ceil(rows.into()), self.len(VALUES).div_ceil(values.into())]
     }
 

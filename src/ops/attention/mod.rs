@@ -1,11 +1,13 @@
 //! Attention, which never stores all its scores.
 //!
 //! `op` checks a call, and `problem` cuts it into pieces that fit the device. Each piece takes one of three kernels:
-//! `decode` for a few rows, `cooperative` on matrices, and `tiled` for the rest. `launch` has what those share. Where
-//! the keys are split, `merge` combines the partial results. `unfused` stores what a kernel cannot take as it is.
+//! `decode` for a few rows, `cooperative` on matrices, and `tiled` for the rest. `launch` has what those share, and
+//! `estimate` picks their tiles and slices. Where the keys are split, `merge` combines the partial results. `unfused`
+//! stores what a kernel cannot take as it is.
 
 mod cooperative;
 mod decode;
+mod estimate;
 mod launch;
 mod merge;
 mod op;
@@ -16,7 +18,7 @@ mod tiled;
 mod unfused;
 
 use crate::run::{dtype_method, one_size_methods};
-use crate::{Expr, Scalar, Tensor};
+use crate::{DType, Expr, Scalar, Tensor};
 
 const OP: &str = "attention";
 
@@ -53,15 +55,17 @@ pub struct Attention {
     lengths: Option<Tensor>,
     /// Every `scores`, as one formula.
     scores: Option<Expr>,
-    dtype: Option<crate::DType>,
+    dtype: Option<DType>,
+    /// For tests: the rows and the keys of the tile to use, whatever is quickest.
+    forced: Option<[u32; 2]>,
 }
 
 impl Attention {
     /// Every query sees every key.
     pub fn new(q: &Tensor, k: &Tensor, v: &Tensor) -> Self {
         let (q, k, v) = (q.clone(), k.clone(), v.clone());
-        let (scale, is_causal, window, mask, lengths, scores, dtype) = Default::default();
-        Self { q, k, v, scale, is_causal, window, mask, lengths, scores, dtype }
+        let (scale, is_causal, window, mask, lengths, scores, dtype, forced) = Default::default();
+        Self { q, k, v, scale, is_causal, window, mask, lengths, scores, dtype, forced }
     }
 
     /// Multiplies q·k by `scale`, in place of 1/√D.

@@ -199,6 +199,7 @@ impl Checked<'_> {
             rate: self.rate,
             sight: Sight::new([queries, keys], call.is_causal, call.window),
             largest: call.v.dtype.largest_float(),
+            forced: call.forced,
         };
         let mut give = |role, tensor: &Tensor, heads, matrix| {
             let access = self.access(|shape| tensor.access(shape), heads, matrix);

@@ -96,6 +96,7 @@ pub(super) struct Problem<'a> {
     pub sight: Sight,
     /// The largest finite value of v's dtype.
     pub largest: f32,
+    pub forced: Option<[u32; 2]>,
 }
 
 impl Problem<'_> {

@@ -1,40 +1,79 @@
-//! The tiles of other classes of device, run on this one, and plans that are too large to run.
+//! Each tile, run whether or not this device would choose it, and plans that are too large to run.
 
 use half::f16;
 
 use super::Attention;
+use crate::device::thresholds::attention::{matrix_tiles, register_tiles};
 use crate::device::{Class, Known, Matrices, Profile};
 use crate::kernel::Recorder;
 use crate::plan::grids;
-use crate::run::{known, record, run_untested};
+use crate::run::{record, run_untested};
 use crate::{DType, Gpu, Tensor};
+
+/// Runs causal attention on one tile of `kernel`, ragged on every side, under a mask that hides whole tiles.
+fn check(gpu: &Gpu, profile: Profile, (kernel, tile): (&str, [u32; 2]), dtype: DType, depth: usize) {
+    let (queries, keys) = (tile[0] as usize + 3, tile[0] as usize + 200);
+    // Every dtype holds these exactly. The first terms make some rows' scores rise along the keys, and others' fall.
+    let small = |index: usize, step: usize| (index * step % 23) as f32 / 16.0 - 0.75;
+    let q = |row: usize, d| if d == 0 { row as f32 % 3.0 - 1.0 } else { small(row * depth + d, 5) };
+    let k = |key: usize, d| if d == 0 { (key / 8) as f32 } else { small(key * depth + d, 7) };
+    let v = |key: usize, e| small(key * depth + e, 3);
+    let is_seen = |query: usize, key: usize| !(20..160).contains(&key) && !(query + key).is_multiple_of(5);
+    let matrix = |rows: usize, at: &dyn Fn(usize, usize) -> f32| {
+        let values = Vec::from_iter((0..rows * depth).map(|index| at(index / depth, index % depth)));
+        Tensor::from_slice(gpu, &values, &[rows, depth]).unwrap().cast(dtype).unwrap()
+    };
+    let mask = Vec::from_iter((0..queries * keys).map(|index| is_seen(index / keys, index % keys)));
+    let call = Attention::new(&matrix(queries, &q), &matrix(keys, &k), &matrix(keys, &v)).scale(0.5).causal();
+    let call = Attention {
+        forced: Some(tile),
+        ..call.mask(&Tensor::from_slice(gpu, &mask, &[queries, keys]).unwrap())
+    };
+
+    let (scores, recorder) =
+        (call.masked_scores(), || Recorder::new("test", profile.clone(), Known::default()));
+    let (checked, planner) = (call.checked(&scores, Some(DType::F32)).unwrap(), recorder());
+    record(&checked.as_op(), &planner, None).unwrap();
+    assert!(planner.finish().kernels.iter().any(|own| own.variant.template == kernel), "{tile:?}");
+    let found = run_untested(&checked.as_op(), recorder()).unwrap().to_vec::<f32>().unwrap();
+    for (query, row) in found.chunks(depth).enumerate() {
+        let weight = |key| (0..depth).map(|d| 0.5 * f64::from(q(query, d) * k(key, d))).sum::<f64>().exp();
+        let seen = (0..=query + keys - queries).filter(|&key| is_seen(query, key));
+        let weights = Vec::from_iter(seen.map(|key| (key, weight(key))));
+        for (e, &found) in row.iter().enumerate() {
+            let sum: f64 = weights.iter().map(|&(key, weight)| weight * f64::from(v(key, e))).sum();
+            let error = f64::from(found) - sum / weights.iter().map(|(_, weight)| weight).sum::<f64>();
+            assert!(
+                error.abs() < if dtype == DType::F32 { 7e-6 } else { 1e-3 },
+                "{tile:?}, query {query}: {error}"
+            );
+        }
+    }
+}
 
 #[test]
 fn every_register_tile_is_right() {
     let gpu = Gpu::for_test();
-    let (keys, depth) = (150, 70);
-    let at = |step: usize| move |index: usize| (index * step % 23) as f32 / 16.0 - 0.7;
-    let matrix = |rows: usize, step| {
-        let values = Vec::from_iter((0..rows * depth).map(at(step)));
-        Tensor::from_slice(&gpu, &values, &[rows, depth]).unwrap()
-    };
-    for (class, queries) in [(Class::Discrete, 131), (Class::Integrated, 35)] {
-        let profile = Profile { class, matrices: None, ..gpu.engine.profile() };
-        let call = Attention::new(&matrix(queries, 5), &matrix(keys, 7), &matrix(keys, 3)).scale(1).causal();
-        let recorder = Recorder::new("test", Profile { f16_conversions: false, ..profile }, known(&gpu));
-        let found = run_untested(&call.checked(&None, None).unwrap().as_op(), recorder).unwrap();
-        for (query, row) in found.to_vec::<f32>().unwrap().chunks(depth).enumerate() {
-            let term =
-                |key: usize, d| f64::from(at(5)(query * depth + d)) * f64::from(at(7)(key * depth + d));
-            let weight = |key| (0..depth).map(|d| term(key, d)).sum::<f64>().exp();
-            let weights = Vec::from_iter((0..=query + keys - queries).map(weight));
-            for (e, &found) in row.iter().enumerate() {
-                let terms =
-                    (0..).zip(&weights).map(|(key, weight)| weight * f64::from(at(3)(key * depth + e)));
-                let expected = terms.sum::<f64>() / weights.iter().sum::<f64>();
-                assert!((f64::from(found) - expected).abs() < 1e-5, "{class:?}, query {query}");
-            }
-        }
+    let profile = Profile { class: Class::Discrete, matrices: None, ..gpu.engine.profile() };
+    // The largest needs more workgroup memory than lavapipe has.
+    let fitting = register_tiles(Class::Discrete)
+        .iter()
+        .filter(|tile| tile.rows < 128 || profile.workgroup_bytes > 32 << 10);
+    fitting.for_each(|tile| {
+        check(&gpu, profile.clone(), ("attention/tiled", [tile.rows, tile.keys]), DType::F32, 70)
+    });
+}
+
+#[test]
+#[ignore = "needs cooperative matrices, which lavapipe has from 26.2"]
+fn attention_is_right_on_every_matrix_tile() {
+    let gpu = Gpu::for_test();
+    let (profile, matrices) = (gpu.engine.profile(), gpu.engine.profile().matrices.unwrap());
+    for tile in matrix_tiles(matrices) {
+        let (own, deepest) =
+            (("attention/cooperative", [tile.rows, tile.keys]), tile.own.most_depth as usize);
+        check(&gpu, profile.clone(), own, DType::F16, deepest);
+        check(&gpu, profile.clone(), own, if matrices.f32 { DType::F32 } else { DType::F16 }, 37);
     }
 }
 

@@ -29,30 +29,28 @@ impl Problem<'_> {
         let values_of = |tile: &Tile<OnRegisters>| {
             (self.len(VALUES).min(tile.own.most_values.into()) as u32).next_multiple_of(tile.keys)
         };
-        let tile = self.quickest(register_tiles(recorder.profile.class).iter().filter(|tile| {
+        let fitting = register_tiles(recorder.profile.class).iter().filter(|tile| {
             tile.workgroup_bytes(values_of(tile)) <= recorder.profile.workgroup_bytes
                 && self.has_room(recorder, 4 * tile.own.thread_rows)
-        }))?;
-        let &Tile {
-            rows, keys, resident, own: OnRegisters { thread_rows, depth_step, key_step, .. }, ..
-        } = tile;
-        // Every block of rows would gather the same elements again.
-        let is_slow = |fetch| fetch == Fetch::Strided && self.rows() > 2 * u64::from(rows);
-        if let Some(role) = self.awkward(4, is_slow) {
-            return Some(self.record_packed(recorder, role));
-        }
-        let values = values_of(tile);
-        let blocking = Blocking {
-            tile: [rows, keys, values],
+        });
+        let (tile, blocking) = self.quickest(recorder, fitting, |tile| Blocking {
+            tile: [tile.rows, tile.keys, values_of(tile)],
             lanes: [4; 3],
             weights: DType::F32,
-            most_keys: (MAX_CHAIN / 2 * u64::from(keys)).min(MAX_SLICE_KEYS),
-            least_keys: MIN_TILED_SLICE_KEYS,
-            resident,
-            thread_scores: 4 * thread_rows,
+            most_keys: MAX_CHAIN / 2 * u64::from(tile.keys),
+            setup_keys: REGISTER_SETUP_KEYS,
+            resident: tile.resident,
+            thread_scores: 4 * tile.own.thread_rows,
             uses_matrices: false,
-        };
-        let (thread_vectors, has_products) = (values / keys, self.place(Role::Q).is_some());
+        })?;
+        // Every block of rows would gather the same elements again.
+        if let Some(role) =
+            self.awkward(4, |fetch| fetch == Fetch::Strided && self.rows() > 2 * u64::from(tile.rows))
+        {
+            return Some(self.record_packed(recorder, role));
+        }
+        let OnRegisters { thread_rows, depth_step, key_step, .. } = tile.own;
+        let (thread_vectors, has_products) = (values_of(tile) / tile.keys, self.place(Role::Q).is_some());
         Some(self.record_blocks(recorder, blocking, |block| Tiled {
             block,
             thread_rows,
