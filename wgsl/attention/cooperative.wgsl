@@ -102,7 +102,6 @@ fn main(
     let row = block.first_row + line;
     let at = row_start(block, row);
     let seen = keys_of(block, row);
-    let seen_by_all = keys_between(block, block.first_row + warp + WARP_ROWS - 1u, block.first_row + warp);
 
     let q_stride = params.axes[DEPTH].strides{{ pick[Q] }};
 //% for d in range(0, TILE_DEPTH + (-TILE_DEPTH) % PATCH, 4 * SHARE)
@@ -150,10 +149,8 @@ within_depth(as_vector(q_values(q_read{{ d }})), column + {{ d }}u)
         workgroupBarrier();
         // A compiler that can count the iterations unrolls the loop, which is slower to build and to run.
         tiles = without_hidden(tiles - opaque_bits(1u));
-        if tiles > 0u {
-            k_next = k_prefetch(block, block.slice.first + (tiles - 1u) * TILE_KEYS, thread);
-        }
         if pinned(block, key) {
+            k_next = k_prefetch(block, block.slice.first + (max(tiles, 1u) - 1u) * TILE_KEYS, thread);
             v_next = v_prefetch(block, key, thread);
         }
         let own_key = key + column / 4u * LANE_KEYS;
@@ -176,17 +173,13 @@ within_depth(as_vector(q_values(q_read{{ d }})), column + {{ d }}u)
         let own_dots{{ first + i }} = read_scores(own_scores + {{ i }}u / CELL);
 //% endfor
 //% endfor
+        // Every tile is masked. A branch for those at the edges would keep the softmax from overlapping the products.
 //% for n in range(0, TILE_KEYS // SHARE, score.lanes)
         let made{{ n }} = scores_of(array({% for m in range(n, n + score.lanes) %}own_dots{{ m // 4 * 4 * SHARE }}[{{ m % 4 }}], {% endfor %}), fetched{{ n }}, seen, own_key + {{ n }}u);
 //% for m in range(0, score.lanes, 4)
-        var scores{{ (n + m) * SHARE }} = vec4({% for i in range(4) %}made{{ n }}[{{ m + i }}], {% endfor %});
+        let scores{{ (n + m) * SHARE }} = hide_outside(vec4({% for i in range(4) %}made{{ n }}[{{ m + i }}], {% endfor %}), seen, own_key + {{ n + m }}u);
 //% endfor
 //% endfor
-        if !holds_all(seen_by_all, key, TILE_KEYS) {
-//% for j in range(0, TILE_KEYS, 4 * SHARE)
-            scores{{ j }} = hide_outside(scores{{ j }}, seen, own_key + {{ j // SHARE }}u);
-//% endfor
-        }
 {{ add_weighted_values() }}
         var tops = scores0;
         {% for j in range(4 * SHARE, TILE_KEYS, 4 * SHARE) %}tops = max(tops, scores{{ j }}); {% endfor %}

@@ -60,7 +60,6 @@ fn keys_between(block: Block, from_row: u32, to_row: u32) -> Span {
 
 fn keys_of(block: Block, row: u32) -> Span { return keys_between(block, row, row); }
 fn holds(span: Span, key: u32) -> bool { return key - span.first < span.end - span.first; }
-fn holds_all(span: Span, key: u32, count: u32) -> bool { return key >= span.first && key + count <= span.end; }
 
 // Later rows see more keys under a causal mask, so they go first. They do so within bands of a few batch items,
 // whose keys stay in the cache meanwhile.

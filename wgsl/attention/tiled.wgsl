@@ -121,7 +121,7 @@ fn vector_sum(a: vec4<f32>, b: vec4<f32>) -> vec4<f32> { return a + b; }
         let row{{ m }} = block.first_row + y + {{ m }}u * DOWN;
         scores{{ m }} = as_vector(scores_of(as_array(scores{{ m }}), fetch_for_scores(row_start(block, row{{ m }}), key), keys_of(block, row{{ m }}), key));
 //% endfor
-        if !holds_all(seen_by_all, first, TILE_KEYS) {
+        if first < seen_by_all.first || first + TILE_KEYS > seen_by_all.end {
 //% for m in rows
             scores{{ m }} = hide_outside(scores{{ m }}, keys_of(block, row{{ m }}), key);
 //% endfor

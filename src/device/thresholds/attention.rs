@@ -149,8 +149,9 @@ pub(crate) const F16_HEADROOM: u32 = 11;
 pub(crate) const F32_GAIN: &str = "-22";
 pub(crate) const F32_HEADROOM: u32 = 6;
 
-/// The most bytes in each of a piece's partial results, stored scores, packed keys and packed values.
-pub(crate) const MAX_SCRATCH_BYTES: u64 = 64 << 20;
+/// The most bytes in each of a piece's partial results, stored scores, packed keys and packed values. Far
+/// smaller pieces get scratch slots of their own, which add at most a third.
+pub(crate) const MAX_SCRATCH_BYTES: u64 = 48 << 20;
 /// A piece whose scratch is too large is cut along its rows down to this many, and then along its keys.
 pub(crate) const MIN_PIECE_ROWS: u64 = 256;
 /// The most bytes in the two partial results of a cut through the keys. Cuts nest, and each holds its own.

@@ -99,6 +99,28 @@ fn scratch_and_dispatches_stay_within_their_bounds_at_any_length() {
     }
 }
 
+/// The mask's pages cut this into pieces of many sizes, each with its own partial results.
+#[test]
+fn uneven_pieces_share_their_scratch() {
+    let gpu = Gpu::for_test();
+    let matrices = Some(Matrices { side: 16, subgroup: 32, f16: true, f32: false });
+    let large = Profile {
+        class: Class::Discrete,
+        window: 1 << 30,
+        workgroup_bytes: 48 << 10,
+        matrices,
+        subgroup_barriers: true,
+        ..gpu.engine.profile()
+    };
+    let of = |shape: &[usize], dtype| Tensor::imagined(&gpu, shape, dtype, "test").unwrap();
+    let [x, out] = [(); 2].map(|()| of(&[11, 20_064, 64], DType::F16));
+    let call = Attention::new(&x, &x, &x).mask(&of(&[11, 20_064, 20_064], DType::Bool));
+    let recorder = Recorder::new("test", large, Known::default());
+    record(&call.checked(&call.masked_scores(), None).unwrap().as_op(), &recorder, Some([&out])).unwrap();
+    let bytes = recorder.finish().scratch_slots().bytes();
+    assert!(bytes <= 64 << 20, "{bytes}");
+}
+
 /// A device that has no matrices is told that it has, and then fails the self-test.
 #[test]
 fn matrices_are_used_only_if_they_pass_their_self_test() {
