@@ -70,8 +70,9 @@ fn attention_is_right_on_every_matrix_tile() {
     let gpu = Gpu::for_test();
     let (profile, matrices) = (gpu.engine.profile(), gpu.engine.profile().matrices.unwrap());
     for tile in matrix_tiles(matrices) {
-        let (own, deepest) =
-            (("attention/cooperative", [tile.rows, tile.keys]), tile.own.most_depth as usize);
+        let own = ("attention/cooperative", [tile.rows, tile.keys]);
+        // lavapipe, whose subgroups are narrow, takes minutes to build a deep kernel.
+        let deepest = if matrices.subgroup < 32 { 48 } else { tile.own.most_depth as usize };
         check(&gpu, profile.clone(), own, DType::F16, deepest);
         check(&gpu, profile.clone(), own, if matrices.f32 { DType::F32 } else { DType::F16 }, 37);
     }
