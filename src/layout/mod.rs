@@ -193,3 +193,16 @@ pub(crate) fn broadcast_shapes(lhs: &[usize], rhs: &[usize]) -> Option<Shape> {
     }
     Some(shape)
 }
+
+/// An error that gives `rule`, unless `own` broadcasts to `shape` and leaves it as it is.
+pub(crate) fn check_broadcasts(
+    own: &[usize],
+    shape: &[usize],
+    op: &'static str,
+    rule: &'static str,
+) -> Result<()> {
+    match broadcast_shapes(own, shape) {
+        Some(both) if *both == *shape => Ok(()),
+        _ => Err(Error::shapes(op, own, shape, rule)),
+    }
+}

@@ -310,7 +310,10 @@ fn matrices_are_not_passed_over() {
         let has_passed = gpu.self_tests().unwrap().iter().any(|test| test.name == name && test.passed);
         let x = Tensor::zeros(gpu, &[256, 128], dtype).unwrap();
         let expected = if has_passed { "attention/cooperative" } else { "attention/tiled" };
-        assert_eq!(kernels(Attention::new(&x, &x, &x).explain())[0], expected);
+        // Whether the keys are sliced and merged depends on the device.
+        let mut used = kernels(Attention::new(&x, &x, &x).explain());
+        used.retain(|kernel| kernel != "attention/merge");
+        assert_eq!(used, [expected]);
     }
 }
 

@@ -400,9 +400,10 @@ mod full {
             gpu.sync().unwrap();
             (gpu.memory(), resident_pages())
         };
-        let marks = [20_000, 100_000, 100_000, 100_000].map(after);
-        assert_eq!((marks[3].0, reals(&x)), (marks[0].0, vec![320_000.0, 320_001.0]));
-        // A leak of 50 bytes for each run would show in every stretch. A driver may take memory of its own in any one.
-        assert!(marks.windows(2).any(|pair| pair[1].1 - pair[0].1 < 1000), "{marks:?}");
+        // The first stretch is long, so that what a process and its driver take just once is not counted.
+        let (before, later) = (after(200_000), after(100_000));
+        assert_eq!((later.0, reals(&x)), (before.0, vec![300_000.0, 300_001.0]));
+        // A leak of 50 bytes for each run would fail this.
+        assert!(later.1 - before.1 < 1000, "{before:?} and {later:?}");
     }
 }

@@ -11,6 +11,7 @@
 enable f16;
 enable wgpu_cooperative_matrix;
 diagnostic(off, derivative_uniformity);
+//% from "common/entry" import for_each_group_of_subgroups
 //% include "common/prelude"
 //% include "attention/parts"
 //% set SHARE = SUBGROUP // WARP_ROWS
@@ -80,20 +81,8 @@ four{{ j }}
         {% for other in range(1, SHARE) %}joined = {{ join }}(joined, read_scores(scores_place(line, {{ 4 * other }}u)).x); {% endfor %}
 //% endmacro
 
-@compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-    @builtin(subgroup_id) subgroup_number: u32,
-    @builtin(subgroup_invocation_id) lane: u32,
-) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group_of_subgroups()
     let block = block_of(group);
-    // Other subgroups than promised give a wrong answer, for the self-test to find, and no stray access.
-    let subgroup = subgroup_number % (THREADS / SUBGROUP);
     let warp = subgroup * WARP_ROWS;
     let line = warp + lane % SUBGROUP / {{ SHARE }}u;
     let column = lane % {{ SHARE }}u * 4u;
@@ -232,4 +221,4 @@ within_depth(as_vector(q_values(q_read{{ d }})), column + {{ d }}u)
     store_results(block, row, at, column + {{ first + i }}u, read_scores(own_scores + {{ i }}u / CELL){{ " + flushed%d" | format(first + i) if FLUSH_TILES else "" }}, peak, joined);
 //% endfor
 //% endfor
-}
+//% endcall

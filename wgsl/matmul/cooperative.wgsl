@@ -7,6 +7,7 @@
 enable f16;
 enable wgpu_cooperative_matrix;
 diagnostic(off, derivative_uniformity);
+//% from "common/entry" import for_each_group_of_subgroups
 //% from "matmul/main_loop" import start_prefetching, for_each_step, stage_step
 //% from "matmul/multiply/" ~ MULTIPLY import start_sums, multiply_step, finish_sums
 //% from "matmul/scaling/" ~ SCALING import functions as scaling_functions, scale_step
@@ -42,21 +43,9 @@ fn store_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
 //% endfor
 }
 
-@compute @workgroup_size(THREADS)
-fn main(
-    @builtin(workgroup_id) id: vec3<u32>,
-    @builtin(local_invocation_index) thread: u32,
-    @builtin(subgroup_id) subgroup_number: u32,
-    @builtin(subgroup_invocation_id) lane: u32,
-) {
-    let group = group_number(id);
-    if group >= params.end_group {
-        return;
-    }
+//% call for_each_group_of_subgroups()
     let block = block_of(group, 8u);
     let corner = vec2(block.row * TILE_M, block.col * TILE_N);
-    // Narrower subgroups than promised give a wrong answer, for the self-test to find, and no stray access.
-    let subgroup = subgroup_number % (THREADS / SUBGROUP);
     let warp = vec2(subgroup / (TILE_N / SUBTILE_N) * SUBTILE_M, subgroup % (TILE_N / SUBTILE_N) * SUBTILE_N);
     let own_patch = subgroup * PATCH;
 
@@ -96,4 +85,4 @@ fn main(
         store_patch(block, own_patch, first + vec2(0u, {{ n * SIDE }}u), lane);
 //% endfor
     }
-}
+//% endcall

@@ -8,7 +8,7 @@ use super::problem::{DEPTH, KEYS, Problem, QUERIES, Role, Sight, VALUES};
 use super::{Attention, OP};
 use crate::formula::{Formula, Input, Lowered};
 use crate::kernel::{Recorder, View};
-use crate::layout::{Access, Domain, Shape, broadcast_shapes};
+use crate::layout::{Access, Domain, Shape, broadcast_shapes, check_broadcasts};
 use crate::run::{InPlace, Op, Record};
 use crate::{DType, Error, Expr, Result, Scalar, Tensor};
 
@@ -75,13 +75,6 @@ impl Sizes {
     }
 }
 
-fn check_broadcasts(own: &[usize], shape: &[usize], rule: &'static str) -> Result<()> {
-    match broadcast_shapes(own, shape) {
-        Some(both) if *both == *shape => Ok(()),
-        _ => Err(Error::shapes(OP, own, shape, rule)),
-    }
-}
-
 impl Attention {
     /// The caller's formula and then the mask, if there is either.
     pub(crate) fn masked_scores(&self) -> Option<Expr> {
@@ -123,17 +116,18 @@ impl Attention {
             check_broadcasts(
                 mask.shape(),
                 &all_scores,
+                OP,
                 "the mask must broadcast to [.., heads, queries, keys]",
             )?;
         }
         let (score, rate) = self.score_formula(scores, sizes.depth)?;
         let rule = "the tensors of scores() must broadcast to [.., heads, queries, keys]";
-        score.inputs.iter().try_for_each(|input| check_broadcasts(input.shape(), &all_scores, rule))?;
+        score.inputs.iter().try_for_each(|input| check_broadcasts(input.shape(), &all_scores, OP, rule))?;
         let lengths = self.lengths.as_ref().map(|lengths| {
             // A single length serves any batch, whatever its rank.
             let lengths = if lengths.elements() == 1 { lengths.reshape(&[])? } else { lengths.clone() };
             let rule = "the lengths must broadcast to the axes before the heads";
-            check_broadcasts(lengths.shape(), &sizes.leading, rule).map(|()| lengths)
+            check_broadcasts(lengths.shape(), &sizes.leading, OP, rule).map(|()| lengths)
         });
         Ok(Checked { call: self, lengths: lengths.transpose()?, sizes, score, rate, dtype })
     }

@@ -7,7 +7,7 @@ use super::product::Product;
 use super::{Matmul, OP};
 use crate::formula::{Formula, Input, Lowered, Pending};
 use crate::kernel::{Recorder, View};
-use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes};
+use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes, check_broadcasts};
 use crate::ops::elementwise::fill;
 use crate::run::{InPlace, Op, Record, Trial};
 use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
@@ -81,13 +81,9 @@ impl Matmul {
         let result = self.dtype.or(out).unwrap_or(own);
         let summed = if self.then.is_some() { self.argument_dtype(own, result) } else { result };
         summed.accept(promoted, OP)?;
-        let check_broadcasts = |own: &[usize], rule| match broadcast_shapes(own, &shape) {
-            Some(both) if both == shape => Ok(()),
-            _ => Err(Error::shapes(OP, own, &shape, rule)),
-        };
         if let Some((c, _)) = &self.addend {
             summed.accept(c.dtype, OP)?;
-            check_broadcasts(c.shape(), "the addend must broadcast to the result")?;
+            check_broadcasts(c.shape(), &shape, OP, "the addend must broadcast to the result")?;
         }
 
         let (accumulator, mut epilogue) = (summed.sum_accumulator(depth as u64), self.linear(summed, depth)?);
@@ -98,7 +94,7 @@ impl Matmul {
                 })
             })?;
             let rule = "the tensors of then() must broadcast to the result";
-            epilogue.inputs.iter().try_for_each(|input| check_broadcasts(input.shape(), rule))?;
+            epilogue.inputs.iter().try_for_each(|input| check_broadcasts(input.shape(), &shape, OP, rule))?;
         }
         let (operands, are_vectors) = (
             [left.read_as(accumulator)?, right.read_as(accumulator)?],
