@@ -7,6 +7,9 @@ mod common;
 #[expect(dead_code, reason = "no row samples")]
 #[path = "../examples/gpt2/model.rs"]
 mod model;
+#[expect(dead_code, reason = "only greedy tokens are timed")]
+#[path = "../examples/common/sampling.rs"]
+mod sampling;
 #[path = "../examples/nearest/search.rs"]
 mod search;
 
@@ -39,7 +42,7 @@ fn measure() -> widetile::Result<Value> {
     let gpt2 = Gpt2::load(SMALL, &|_, shape| normal(shape)? * 0.02)?;
     let prompt = Tensor::arange(&gpu, 0, SMALL.context as u32, 1, DType::I64)?;
     let next = |tokens: &Tensor, past| {
-        let token = model::greedy(&gpt2.logits(tokens, past)?)?;
+        let token = sampling::greedy(&gpt2.logits(tokens, past)?)?;
         token.item::<i64>().map(|_| token)
     };
     let table = search::unit_rows(&normal(&[SMALL.vocabulary, SMALL.width])?)?;
@@ -55,7 +58,7 @@ fn measure() -> widetile::Result<Value> {
     for past in [16, 512, 950] {
         let (token, position) =
             (next(&prompt.narrow(0, 0, past)?, 0)?, Tensor::zeros(&gpu, &[1], DType::I32)?);
-        let advance = || gpt2.advance([&token, &position], model::greedy);
+        let advance = || gpt2.advance([&token, &position], sampling::greedy);
         let generate = |step: &dyn Fn() -> widetile::Result<()>| {
             position.write(&[past as i32])?;
             (0..RUN).try_for_each(|_| step().and_then(|()| token.item::<i64>().map(drop)))

@@ -213,6 +213,16 @@ pub enum Error {
     #[non_exhaustive]
     FormulaSize { op: &'static str, limit: usize },
 
+    /// `name` is not that of a [`WeightFormat`](crate::WeightFormat).
+    #[error("{op}: {name:?} is not one of the formats {known}")]
+    #[non_exhaustive]
+    UnknownFormat {
+        op: &'static str,
+        name: String,
+        #[doc(hidden)]
+        known: Box<str>,
+    },
+
     /// The op was given an `option` that it has no use for.
     #[error("{op}: takes no {option}")]
     #[non_exhaustive]
@@ -345,7 +355,7 @@ macro_rules! op_of {
             NoAdapter DeviceLimit ForeignQueue ShapeMismatch Axis RepeatedAxis EmptyAxis Permutation OutOfRange
             Index ZeroStep NeedsCopy Misaligned DataLength Rank TooManyElements TooManyPieces TooManyPipelines AxisLength
             DTypeMismatch Promotion ResultDType UnsupportedDType NoTensor EscapedArgument
-            EscapedVariable NestedLoop StateDType LoopLimit DTypeSize NoParts FormulaSize UnusedOption
+            EscapedVariable NestedLoop StateDType LoopLimit DTypeSize NoParts FormulaSize UnknownFormat UnusedOption
             ScalarValue Negative SelfOverlap OutputsOverlap DifferentGpus OutOfMemory HostMemory DeviceLost
             WorkFailed Compile CannotWait InCallback InRecord NotRun NoTimestamps BufferUsage BufferLayout File Tuning
             Internal

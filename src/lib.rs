@@ -18,6 +18,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `gguf` | `interop::Gguf` |
 //! | `ndarray` | `Tensor::from_ndarray` and `Tensor::to_ndarray` |
 //! | `npy` | `Tensor::load_npy` and its kin, `Tensor::save_npy` and `interop::Npz` |
 //! | `safetensors` | `interop::Safetensors` |
@@ -59,6 +60,7 @@ pub use ndarray;
 #[doc(hidden)]
 pub use ops::matmul::tuning;
 pub use ops::transfer::Readback;
+pub use ops::weights::{WeightFormat, Weights};
 pub use probe::Tuning;
 pub use run::Program;
 pub use tensor::{Buffers, Tensor};

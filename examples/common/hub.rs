@@ -9,15 +9,17 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 pub const GPT2: &str = "openai-community/gpt2";
 
+/// Whether this could be an owner or a repository on the hub.
+pub fn is_name(part: &str) -> bool {
+    part.starts_with(char::is_alphanumeric)
+        && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
+}
+
 /// The path of `file` in the folder `model`, or else in the hub's cache, where it is fetched once.
-fn file(model: &str, file: &str) -> Result<PathBuf, Box<dyn Error>> {
+pub fn file(model: &str, file: &str) -> Result<PathBuf, Box<dyn Error>> {
     if Path::new(model).is_dir() {
         return Ok(Path::new(model).join(file));
     }
-    let is_name = |part: &str| {
-        part.starts_with(char::is_alphanumeric)
-            && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-    };
     if !model.splitn(2, '/').all(is_name) {
         return Err(format!("{model} is neither a folder nor a name on the hub").into());
     }

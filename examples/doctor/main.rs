@@ -11,6 +11,7 @@ mod floats;
 mod formulas;
 mod functions;
 mod fused;
+mod ggml;
 mod indexing;
 mod lines;
 #[path = "../tour/pattern.rs"]
@@ -18,6 +19,7 @@ mod pattern;
 mod programs;
 mod reference;
 mod tune;
+mod weights;
 
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -71,6 +73,7 @@ fn main() -> Result<ExitCode, String> {
     outcomes.extend([(F32, -1), (F32, 0), (Bool, -1)].map(|(dtype, axis)| scan(&gpu, dtype, side, axis)));
     outcomes.push(matrices_are_used(&gpu));
     outcomes.push(fused::check(&gpu));
+    outcomes.push(weights::check(&gpu));
     outcomes.push(attention::check(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));

@@ -5,6 +5,8 @@
 #[path = "../common/hub.rs"]
 mod hub;
 mod model;
+#[path = "../common/sampling.rs"]
+mod sampling;
 
 use std::error::Error;
 use std::io::Write;
@@ -92,9 +94,9 @@ fn run(arguments: Arguments) -> Result<()> {
     let draws = Tensor::uniform(&gpu, &[len], seed.unwrap_or_else(|| fastrand::u64(..)), DType::F32)?;
     let choose = |logits: &Tensor| match top_k {
         Some(k) => {
-            model::sample(logits, k.get().min(config.vocabulary), temperature, &draws.take(0, &position)?)
+            sampling::sample(logits, k.get().min(config.vocabulary), temperature, &draws.take(0, &position)?)
         }
-        None => model::greedy(logits),
+        None => sampling::greedy(logits),
     };
     let token = choose(&gpt2.logits(&Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0)?)?;
     position.write(&[last + 1])?;

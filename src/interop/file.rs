@@ -14,7 +14,7 @@ const MISTAKEN: [(&[u8], &str, &str); 4] = [
     (b"version https://git-lfs", "a Git LFS pointer", "whose data `git lfs pull` fetches"),
     (b"PK\x03\x04", "an .npz file", "which interop::Npz opens, or another zip archive such as PyTorch saves"),
     (b"\x93NUMPY", "an .npy file", "which Tensor::load_npy reads"),
-    (b"GGUF", "a GGUF file", "which is llama.cpp's format; get the model as safetensors"),
+    (b"GGUF", "a GGUF file", "which interop::Gguf opens"),
 ];
 /// The length of the longest magic in `MISTAKEN`.
 const START_BYTES: u64 = 23;
@@ -37,7 +37,7 @@ pub(super) enum Stored {
     /// A float that GPUs lack, which the host makes f32.
     Foreign {
         name: &'static str,
-        size: usize,
+        bits: usize,
         to_f32: fn(&[u8], &mut [u8]),
     },
 }
@@ -45,15 +45,15 @@ pub(super) enum Stored {
 impl Stored {
     pub const F64: Self = Self::Foreign {
         name: "f64",
-        size: 8,
+        bits: 64,
         to_f32: |from, to| convert(from, to, |bytes| f64::from_le_bytes(bytes) as f32),
     };
 
-    /// The bytes of one element in the file.
-    pub fn size(self) -> usize {
+    /// The bytes that so many elements take in the file.
+    pub fn bytes_of(self, elements: u64) -> u64 {
         match self {
-            Self::As(dtype) => dtype.size(),
-            Self::Foreign { size, .. } => size,
+            Self::As(dtype) => elements.saturating_mul(dtype.bytes()),
+            Self::Foreign { bits, .. } => (elements.saturating_mul(bits as u64 / 4)).div_ceil(2),
         }
     }
 }
@@ -86,6 +86,11 @@ impl<'a> Source<'a> {
     pub fn error(&self, cause: impl Display) -> Error {
         let cause = self.member.map_or_else(|| cause.to_string(), |name| format!("{name:?}: {cause}"));
         Error::File { op: self.op, path: self.path.into(), cause }
+    }
+
+    #[cfg(any(feature = "gguf", feature = "safetensors"))]
+    pub fn no_tensor(&self, name: &str) -> Error {
+        self.error(format_args!("it has no tensor {name:?}; names() lists them"))
     }
 
     pub fn open(&self) -> Result<File> {
@@ -128,10 +133,12 @@ impl<'a> Source<'a> {
 
     /// Loads `array` from a `file` of `len` bytes, which must be positioned at the array's first byte.
     pub fn load(&self, gpu: &Gpu, mut file: impl Read, len: Option<u64>, array: &Array) -> Result<Tensor> {
-        let (dtype, size) =
-            (if let Stored::As(dtype) = array.stored { dtype } else { DType::F32 }, array.stored.size());
+        let (dtype, size) = (
+            if let Stored::As(dtype) = array.stored { dtype } else { DType::F32 },
+            array.stored.bytes_of(1) as usize,
+        );
         let layout = Layout::dense(array.shape, "its header").map_err(|error| self.error(error))?;
-        self.check_len(len, array.start.saturating_add(layout.elements() * size as u64))?;
+        self.check_len(len, array.start.saturating_add(array.stored.bytes_of(layout.elements())))?;
         let mut read = |bytes: &mut [u8]| {
             file.read_exact(bytes).map_err(|error| self.error(error))?;
             if array.is_big_endian {
@@ -142,7 +149,7 @@ impl<'a> Source<'a> {
         let mut foreign = Vec::new();
         from_chunks(gpu, self.op, array.shape, dtype, |chunk| {
             let Stored::Foreign { to_f32, .. } = array.stored else { return read(chunk) };
-            foreign.resize(chunk.len() / 4 * size, 0);
+            foreign.resize(array.stored.bytes_of(chunk.len() as u64 / 4) as usize, 0);
             read(&mut foreign).map(|()| to_f32(&foreign, chunk))
         })
     }

@@ -1,14 +1,12 @@
 //! NumPy's `.npy` files.
 
-use std::io::Write;
 use std::path::Path;
 
 use ndarray_npy::npy::header::{Header, Layout};
 
 use super::file::{Source, len_of};
 use super::npy_array::{self, Wanted, type_code};
-use super::replace::replace;
-use crate::ops::transfer::{for_each_block, is_too_large_to_read};
+use super::replace::{check_savable, replace, write_values};
 use crate::{Gpu, Result, Tensor};
 
 /// # NumPy's files
@@ -46,24 +44,19 @@ impl Tensor {
 
     /// Saves the tensor in row-major order. A finished file is renamed to `path`, so the old one stays whole until
     /// then, and its other hard links keep it. Symbolic links are followed.
-    /// NumPy has no bf16, so cast that to f32 first.
+    /// NumPy has no bf16, so cast that to f32 first, or save it as safetensors.
     pub fn save_npy(&self, path: impl AsRef<Path>) -> Result<()> {
         let target = Source::new("save_npy", path.as_ref());
-        self.gpu().engine.check_not_recording(target.op)?;
-        let code =
-            type_code(self.dtype).ok_or_else(|| target.error("NumPy has no bf16; cast() it to f32 first"))?;
-        if is_too_large_to_read(self) {
-            let cause = format!("refused to write a view of {} bytes; save a narrower one", self.bytes());
-            return Err(target.error(cause));
-        }
+        check_savable(target, self)?;
+        let code = type_code(self.dtype).ok_or_else(|| {
+            target.error("NumPy has no bf16; cast() it to f32 first, or use Safetensors::save")
+        })?;
         let order = if self.dtype.size() == 1 { '|' } else { '<' };
         let type_descriptor = format!("'{order}{code}'").parse().map_err(|error| target.error(error))?;
         let header = Header { type_descriptor, layout: Layout::Standard, shape: self.shape().to_vec() };
         replace(target, |file| {
             header.write(&mut *file).map_err(|error| target.error(error))?;
-            for_each_block(&self.gpu().call(target.op), self, |block| {
-                file.write_all(&block.read_new(target.op)?).map_err(|error| target.error(error))
-            })
+            write_values(target, self, file)
         })
     }
 }

@@ -71,7 +71,7 @@ pub(super) fn load(
     let array = Array { shape: &shape, stored, is_big_endian: descriptor.starts_with('>'), start };
     let mut tensor = source.load(gpu, &mut file, len, &array)?;
     if !has_only_whole_arrays(source, file)? {
-        return Err(source.too_long(start + tensor.elements() * stored.size() as u64));
+        return Err(source.too_long(start + stored.bytes_of(tensor.elements())));
     }
     if layout.is_fortran() {
         tensor = tensor.permute(&Vec::from_iter((0..shape.len() as isize).rev()))?;

@@ -1,14 +1,32 @@
 //! Saving over a file, so that the old one stays whole until the new one is.
 
 use std::fs::{self, File, Metadata};
-use std::io;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use super::file::Source;
-use crate::Result;
+use crate::ops::transfer::{for_each_block, is_too_large_to_read};
+use crate::{Result, Tensor};
 
 /// The most of the target's name that goes into the temporary's, which must also stay within a file system's 255 bytes.
 const MAX_NAME_BYTES: usize = 200;
+
+/// Refuses a tensor that could not be written out, before any file is made.
+pub(super) fn check_savable(target: Source, tensor: &Tensor) -> Result<()> {
+    tensor.gpu().engine.check_not_recording(target.op)?;
+    if is_too_large_to_read(tensor) {
+        let cause = format!("refused to write a view of {} bytes; save a narrower one", tensor.bytes());
+        return Err(target.error(cause));
+    }
+    Ok(())
+}
+
+/// Streams the tensor's elements into `file`, in row-major order.
+pub(super) fn write_values(target: Source, tensor: &Tensor, file: &mut File) -> Result<()> {
+    for_each_block(&tensor.gpu().call(target.op), tensor, |block| {
+        file.write_all(&block.read_new(target.op)?).map_err(|error| target.error(error))
+    })
+}
 
 /// Has `write` fill a new file beside the target, and only then renames that to it. If the process dies first,
 /// `weights.npy` leaves a visible `weights.npy.Ab12Cd.tmp`.
@@ -66,8 +84,6 @@ fn keep_owners(new: &File, old: &Metadata) {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Write;
-
     use super::*;
 
     #[test]

@@ -12,6 +12,8 @@ use crate::DType;
 use crate::layout::{Access, Domain};
 
 const REPORT: &str = "report";
+/// The domain of an operand that has no strides.
+static FIRST_ELEMENT: LazyLock<Domain> = LazyLock::new(|| Domain::new(&[], [Access::still(0)]));
 
 /// One operand of a launch. By default the kernel takes it an element at a time.
 pub(crate) struct Binding<'a> {
@@ -54,8 +56,17 @@ impl<'a> Binding<'a> {
 
     /// What `Recorder::report` gave.
     pub fn report(place: Place) -> Self {
-        static ONE_WORD: LazyLock<Domain> = LazyLock::new(|| Domain::new(&[], [Access::still(0)]));
-        Self::output(REPORT, place, &ONE_WORD, 0).of_kind(DType::U32).atomic()
+        Self::output(REPORT, place, &FIRST_ELEMENT, 0).of_kind(DType::U32).atomic()
+    }
+
+    /// All of a buffer that fits one window, for a kernel that works out its own addresses in it.
+    pub fn whole(name: &'static str, place: Place) -> Self {
+        let table_extent = (place.bytes.div_ceil(place.dtype.bytes()) - 1) as u32;
+        Self::input(name, Place { table_extent, ..place }, &FIRST_ELEMENT, 0)
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.slot.name
     }
 
     /// Takes `lanes` elements at a time along `axis`, in the quickest way that its strides allow.

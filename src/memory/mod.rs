@@ -13,6 +13,6 @@ pub(crate) use budget::default_budget;
 pub(crate) use health::Contents;
 pub(crate) use page::{Page, Span};
 pub use pool::MemoryUsage;
-pub(crate) use pool::{Allocation, Pool};
+pub(crate) use pool::{Allocation, Fit, Pool};
 pub(crate) use staging::{Staging, StagingPool, bytes_per_thread, fill_and_unmap};
 pub(crate) use storage::{Memory, Storage};

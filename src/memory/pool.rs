@@ -104,9 +104,19 @@ pub(crate) struct Allocation {
     pub mapped: Vec<usize>,
 }
 
-/// Rounds up to one of eight sizes per power of two, so that near sizes share pages and waste at most an eighth.
-fn size_class(bytes: u64) -> u64 {
-    bytes.next_multiple_of((bytes.next_power_of_two() / 16).max(MIN_PAGE_BYTES))
+/// How a storage's last page is sized.
+#[derive(Clone, Copy)]
+pub(crate) enum Fit {
+    /// One of eight sizes per power of two, so that near sizes share pages and waste at most an eighth.
+    SizeClass,
+    Exact,
+}
+
+impl Fit {
+    fn page_bytes(self, bytes: u64) -> u64 {
+        let step = if let Self::SizeClass = self { bytes.next_power_of_two() / 16 } else { 0 };
+        bytes.next_multiple_of(step.max(MIN_PAGE_BYTES))
+    }
 }
 
 impl Pool {
@@ -122,9 +132,16 @@ impl Pool {
 
     /// Uninitialised pages for `bytes`. With `map`, new pages come mapped for writing. `drain` waits for queued work,
     /// which frees the buffers that only that work still holds.
-    pub fn allocate(&self, bytes: u64, map: bool, op: &'static str, drain: &dyn Fn()) -> Result<Allocation> {
+    pub fn allocate(
+        &self,
+        bytes: u64,
+        fit: Fit,
+        map: bool,
+        op: &'static str,
+        drain: &dyn Fn(),
+    ) -> Result<Allocation> {
         let page = self.page_size;
-        let (whole, tail) = (bytes / page, size_class(bytes % page));
+        let (whole, tail) = (bytes / page, fit.page_bytes(bytes % page));
         let charged = whole * page + tail;
 
         let mut state = lock(&self.state);

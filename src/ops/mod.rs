@@ -14,6 +14,7 @@ mod scan;
 mod scatter;
 mod sort;
 pub(crate) mod transfer;
+pub(crate) mod weights;
 
 pub use attention::Attention;
 pub use elementwise::{Elementwise, Formulas};

@@ -11,7 +11,7 @@ use super::engine::Engine;
 use super::submit::{Origin, Owner};
 use crate::Result;
 use crate::device::{Fault, Profile};
-use crate::memory::{Allocation, Contents, Storage};
+use crate::memory::{Allocation, Contents, Fit, Storage};
 
 /// A storage that a call writes, and that the caller can see.
 #[derive(Clone, Copy)]
@@ -48,6 +48,7 @@ pub(crate) struct Call<'a> {
     may_block: bool,
     /// Whether it is a program's run.
     is_replay: bool,
+    fit: Fit,
     /// It is set once the call has queued work on a buffer that the caller holds too.
     owner: OnceCell<Owner>,
     /// The caller's storages that it writes into.
@@ -57,12 +58,26 @@ pub(crate) struct Call<'a> {
 impl<'a> Call<'a> {
     pub fn new(engine: &'a Engine, op: &'static str) -> Self {
         let (owner, targets) = Default::default();
-        Self { engine, op, profile: engine.profile(), may_block: true, is_replay: false, owner, targets }
+        Self {
+            engine,
+            op,
+            profile: engine.profile(),
+            may_block: true,
+            is_replay: false,
+            fit: Fit::SizeClass,
+            owner,
+            targets,
+        }
     }
 
     /// The same call, but one that never blocks for back-pressure, as an async call needs.
     pub fn non_blocking(self) -> Self {
         Self { may_block: false, ..self }
+    }
+
+    /// The same call, for storage that will be held too long to gain from the pool's size classes.
+    pub fn allocating_exactly(self) -> Self {
+        Self { fit: Fit::Exact, ..self }
     }
 
     /// The same call, as the run of a program.
@@ -80,7 +95,7 @@ impl<'a> Call<'a> {
 
     pub(super) fn allocate(&self, bytes: u64, map: bool) -> Result<Allocation> {
         self.engine.device.check_usable(self.op)?;
-        self.engine.memory.pool.allocate(bytes, map, self.op, &|| self.engine.drain())
+        self.engine.memory.pool.allocate(bytes, self.fit, map, self.op, &|| self.engine.drain())
     }
 
     /// Runs `work`, which writes `outputs`. A spoiled target that it overwrites whole becomes valid again.

@@ -9,7 +9,7 @@ use crate::device::speeds::Speeds;
 use crate::device::{Device, Fault, Profile, Verdicts};
 use crate::kernel::Pipelines;
 use crate::lock::lock;
-use crate::memory::{Memory, Pool, StagingPool, Storage, default_budget};
+use crate::memory::{Fit, Memory, Pool, StagingPool, Storage, default_budget};
 
 pub(crate) struct Engine {
     /// This field comes first, so that its thread has ended before the device is dropped.
@@ -65,7 +65,11 @@ impl Engine {
     /// Refuses a storage that is larger than the whole budget, with the allocator's own error, before it is planned on.
     pub fn check_possible(&self, bytes: u64, op: &'static str) -> Result<()> {
         let pool = &self.memory.pool;
-        if bytes > pool.largest_tensor() { pool.allocate(bytes, false, op, &|| ()).map(drop) } else { Ok(()) }
+        if bytes > pool.largest_tensor() {
+            pool.allocate(bytes, Fit::Exact, false, op, &|| ()).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     /// Submits the open batch, and returns the number of the last one submitted.

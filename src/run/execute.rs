@@ -35,6 +35,12 @@ pub(crate) fn run_one(op: &Op) -> Result<Tensor> {
     run(op).map(|[result]| result)
 }
 
+/// [`run_one`], for a result that takes no more memory than its bytes.
+pub(crate) fn run_exactly(op: &Op) -> Result<Tensor> {
+    let call = op.gpu.call(op.name).allocating_exactly();
+    plan(op, None, Pipelines::Build)?.run_new(op.gpu, &call).map(|[result]| result)
+}
+
 pub(crate) fn run_into<const N: usize>(op: &Op<N>, targets: [&Tensor; N]) -> Result<()> {
     let mut planned = plan(op, Some(targets), Pipelines::Build)?;
     planned.run_on(&op.gpu.call(op.name), targets.map(|target| as_target(op, target)))

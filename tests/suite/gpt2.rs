@@ -2,6 +2,8 @@
 
 #[path = "../../examples/gpt2/model.rs"]
 mod model;
+#[path = "../../examples/common/sampling.rs"]
+pub mod sampling;
 
 use std::f64::consts::PI;
 
@@ -91,7 +93,7 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
         let logits = gpt2.logits(&tokens.narrow(0, past, count).unwrap(), past).unwrap();
         let expected = expected_logits(&text[..past + count]);
         assert_abs_diff_eq!(reals(&logits)[..], expected[..], epsilon = 1e-4);
-        let likeliest = model::greedy(&logits).unwrap().item::<i64>().unwrap();
+        let likeliest = sampling::greedy(&logits).unwrap().item::<i64>().unwrap();
         assert_eq!(expected[likeliest as usize], expected.iter().copied().fold(f64::MIN, f64::max));
     }
     assert_refused!(gpt2.logits(&tokens, 1), OutOfRange);
@@ -99,7 +101,7 @@ fn logits_from_the_cache_are_those_of_the_whole_text() {
     // The cache now holds later tokens, which a step must not see.
     let (token, position) = (Tensor::from_slice(gpu, &[5i64], &[1]).unwrap(), tensor(gpu, &[2], &[1], I32));
     let (logits, mut chosen) = (Tensor::zeros(gpu, &[TINY.vocabulary], F32).unwrap(), vec![3, 10, 5]);
-    let choose = |own: &Tensor| logits.copy_from(own).and_then(|()| model::greedy(own));
+    let choose = |own: &Tensor| logits.copy_from(own).and_then(|()| sampling::greedy(own));
     let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], choose)).unwrap();
     while chosen.len() <= TINY.context {
         step.run().unwrap();
@@ -121,9 +123,9 @@ fn draws_follow_the_probabilities_of_the_top_k() {
     let logits = Tensor::from_slice(Profile::Native.gpu(), &logits, &[5]).unwrap();
     let draws = Tensor::arange(logits.gpu(), 1.0 / 160.0, 1.0, 1.0 / 80.0, F32).unwrap();
     let mut counts = [0; 5];
-    for token in model::sample(&logits, 3, 2.0, &draws).unwrap().to_vec::<i64>().unwrap() {
+    for token in sampling::sample(&logits, 3, 2.0, &draws).unwrap().to_vec::<i64>().unwrap() {
         counts[token as usize] += 1;
     }
     assert_eq!(counts, [20, 0, 50, 10, 0]);
-    assert_eq!(reals(&model::sample(&logits, 1, 2.0, &draws).unwrap()), [2.0; 80]);
+    assert_eq!(reals(&sampling::sample(&logits, 1, 2.0, &draws).unwrap()), [2.0; 80]);
 }

@@ -53,6 +53,9 @@ fn store_patch(block: Block, first: u32, corner: vec2<u32>, lane: u32) {
     if !begin_scaling(block, group, thread, lane) {
         return;
     }
+//% if b.loader == "blocks"
+    fill_code_table(thread);
+//% endif
     // Metal is not known to zero a matrix that is declared without a value.
     for (var index = thread; index < PATCH; index += THREADS) {
         patches[index] = 0f;

@@ -5,3 +5,4 @@ pub(crate) mod attention;
 pub(crate) mod matmul;
 pub(crate) mod reduce;
 pub(crate) mod scan;
+pub(crate) mod weights;

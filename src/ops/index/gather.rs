@@ -37,9 +37,32 @@ enum Method {
 pub(in crate::ops) fn gather(
     recorder: &Recorder,
     dst: &View,
+    src: (&View, usize),
+    indices: &View,
+    outside: Outside,
+) -> Result<()> {
+    record(recorder, dst, src, indices, outside, [0, 0])
+}
+
+/// A [`gather`] whose source lies in several parts along its axis. It writes the results that come from `src`, and
+/// `others` is how much of the axis comes before and after that.
+pub(in crate::ops) fn gather_from_part(
+    recorder: &Recorder,
+    dst: &View,
+    src: (&View, usize),
+    indices: &View,
+    others: [usize; 2],
+) -> Result<()> {
+    record(recorder, dst, src, indices, Outside::Refused, others)
+}
+
+fn record(
+    recorder: &Recorder,
+    dst: &View,
     (src, axis): (&View, usize),
     indices: &View,
     outside: Outside,
+    others: [usize; 2],
 ) -> Result<()> {
     let (to, from, kind) = for_copying(dst.place, src.place);
     // The source's size counts too, so that gathers of few and of many rows from one large table share a pipeline.
@@ -47,7 +70,7 @@ pub(in crate::ops) fn gather(
     let is_common = to.dtype == from.dtype || (to.dtype.is_float() && from.dtype.is_float());
     let is_general = recorder.profile.is_general(elements, is_common);
     let checks = outside == Outside::Refused;
-    let work = Indexed { shape: dst.shape(), views: &[dst, src, indices], operand: 1, axis, checks };
+    let work = Indexed { shape: dst.shape(), views: &[dst, src, indices], operand: 1, axis, others, checks };
     work.record(recorder, |piece| {
         let (lanes, method) = match (piece.row_lanes(to, from), ragged_lanes(piece, to)) {
             _ if is_general => (1, Method::Aligned { unroll: 1 }),

@@ -2,12 +2,16 @@
 
 use crate::layout::Shape;
 use crate::ops::elementwise::copy_view;
-use crate::run::{InPlace, Op, Results, run_one};
+use crate::run::{InPlace, Op, Record, Results, run_one};
 use crate::{DType, Error, Result, Tensor};
 
 /// There is at least one part.
-fn join(name: &'static str, parts: &[&Tensor], axis: usize) -> Result<Tensor> {
-    let op = Op::new(name, parts[0].gpu(), joined(name, parts, axis), |recorder, [out]| {
+pub(in crate::ops) fn joining<'a>(
+    name: &'static str,
+    parts: &'a [&Tensor],
+    axis: usize,
+) -> Op<'a, 1, impl Record> {
+    let op = Op::new(name, parts[0].gpu(), joined(name, parts, axis), move |recorder, [out]| {
         let mut end = 0;
         parts.iter().filter(|part| part.elements() > 0).try_for_each(|part| {
             let start = end;
@@ -15,7 +19,7 @@ fn join(name: &'static str, parts: &[&Tensor], axis: usize) -> Result<Tensor> {
             copy_view(recorder, &out.narrowed(axis, start..end), &part.view(recorder))
         })
     });
-    run_one(&op.reading(parts.iter().copied(), InPlace::Unsafe))
+    op.reading(parts.iter().copied(), InPlace::Unsafe)
 }
 
 fn joined(op: &'static str, parts: &[&Tensor], axis: usize) -> Results {
@@ -57,7 +61,7 @@ impl Tensor {
     pub fn concat(parts: &[&Self], axis: isize) -> Result<Self> {
         let name = "concat";
         let axis = parts.first().ok_or(Error::NoParts { op: name })?.layout.axis(axis, name)?;
-        join(name, parts, axis)
+        run_one(&joining(name, parts, axis))
     }
 
     /// The parts, which have one shape, side by side along a new axis. That is `axis` of the result.
@@ -70,6 +74,6 @@ impl Tensor {
         };
         let parts = parts.iter().map(widened).collect::<Result<Vec<_>>>()?;
         let axis = parts[0].layout.axis(axis, name)?;
-        join(name, &Vec::from_iter(&parts), axis)
+        run_one(&joining(name, &Vec::from_iter(&parts), axis))
     }
 }

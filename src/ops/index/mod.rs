@@ -9,6 +9,7 @@ mod pieces;
 mod take;
 
 pub use compress::Compress;
-pub(super) use gather::{Outside, gather};
+pub(super) use gather::{Outside, gather, gather_from_part};
+pub(super) use join::joining;
 pub(super) use pieces::{IndexParams, Indexed, IndexedParams, PieceParams};
 pub use take::Take;

@@ -43,6 +43,8 @@ pub(in crate::ops) struct Indexed<'a> {
     /// Which of the first two is indexed.
     pub operand: usize,
     pub axis: usize,
+    /// How many indices of the axis come before the indexed view's own, and after them.
+    pub others: [usize; 2],
     /// Whether a bad index is reported. If not it is skipped, and so is a negative one.
     pub checks: bool,
 }
@@ -83,7 +85,11 @@ impl Indexed<'_> {
         }
         pieces().try_for_each(|mut piece| {
             piece.domain.accesses.remove(0);
-            launch(&IndexedPiece { domain: piece.domain, first: piece.start[last], work: self })
+            launch(&IndexedPiece {
+                domain: piece.domain,
+                first: self.others[0] + piece.start[last],
+                work: self,
+            })
         })
     }
 }
@@ -111,7 +117,11 @@ impl IndexedPiece<'_> {
     pub fn params(&self, items: u64) -> IndexedParams {
         let (work, axis) = (self.work, self.inner() + 1);
         IndexedParams {
-            index: IndexParams::new(work.views[2].place, work.axis_len(), work.checks),
+            index: IndexParams::new(
+                work.views[2].place,
+                work.others[0] + work.axis_len() + work.others[1],
+                work.checks,
+            ),
             // An empty axis was given length 1 in the domain, but no index may fall in it.
             piece: PieceParams::new(self.first, self.domain.shape[axis].min(work.axis_len())),
             indexed_stride: self.domain.stride(work.operand, axis),

@@ -117,10 +117,16 @@ impl Product<'_> {
     }
 
     pub fn record_tiles(&self, recorder: &Recorder) -> Result<()> {
-        let plan = match self.choose(recorder)? {
+        let mut plan = match self.choose(recorder)? {
             Choice::Whole(plan) => plan,
             Choice::Cut { side, at } => return self.record_cut(recorder, self.axes()[side], at as usize),
         };
+        if self.has_block_weights() {
+            let Some(adapted) = plan.for_block_weights(&recorder.profile) else {
+                return self.record_stored(recorder, B);
+            };
+            plan = adapted;
+        }
         if let Some(recorded) = self.record_unfused_tiles(recorder, &plan) {
             return recorded;
         }

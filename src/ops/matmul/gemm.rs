@@ -8,12 +8,16 @@ use super::split_k::Slices;
 use crate::DType;
 use crate::kernel::{Binding, Count, Fetch, Launch, Options, fields};
 use crate::layout::Domain;
+use crate::ops::weights::{BlockOptions, BlockParams};
 
 fields! {
-    struct GemmOptions { a_loader: &'static str, a_along_k: bool, b_loader: &'static str, b_along_k: bool, tails: bool }
+    struct GemmOptions {
+        a_loader: &'static str, a_along_k: bool, b_loader: &'static str, b_along_k: bool, tails: bool,
+        blocks: Option<BlockOptions>,
+    }
     struct GemmParams {
         rows: Count, cols: Count, depth: Count, row_blocks: Count, col_blocks: Count,
-        slices: Count, slice_depth: Count, slice_stride: Count,
+        slices: Count, slice_depth: Count, slice_stride: Count, blocks: Option<BlockParams>,
     }
 }
 
@@ -95,8 +99,9 @@ impl Gemm<'_> {
         let ([a_loader, b_loader], [a_along_k, b_along_k]) =
             (product.loaders.map(|loader| loader.name()), operands.map(|vectors| vectors.along_k));
         let ([row_blocks, col_blocks], Slices { count: slices, depth: slice_depth }) = (grid, self.slices);
+        let (block_options, block_params) = product.block_fields().unzip();
         let (options, params) = kernel(
-            GemmOptions { a_loader, a_along_k, b_loader, b_along_k, tails },
+            GemmOptions { a_loader, a_along_k, b_loader, b_along_k, tails, blocks: block_options },
             GemmParams {
                 rows,
                 cols,
@@ -106,6 +111,7 @@ impl Gemm<'_> {
                 slices,
                 slice_depth,
                 slice_stride: product.results(),
+                blocks: block_params,
             },
         );
 

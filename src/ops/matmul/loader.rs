@@ -6,6 +6,7 @@ use super::product::Product;
 use crate::DType;
 use crate::formula::{Formula, Fused};
 use crate::kernel::{Binding, Fetch, Launch, Place};
+use crate::ops::weights::Blocks;
 
 /// The two operands of a product. Each is also the index of its lines among M, N and K.
 pub(super) const A: usize = 0;
@@ -18,6 +19,9 @@ pub(super) enum Loader<'a> {
     /// A formula of so many tensors, which gives the accumulator's type. If no kernel takes it, it is stored
     /// as `dtype`, at most `most_stored` bytes at a time.
     Formula { formula: &'a Formula, inputs: usize, dtype: DType, most_stored: u64 },
+    /// Block weights, which are always b. They may be rounded to `dtype`, and are stored as a formula is.
+    /// Their access counts weights in row-major order, and so says where a piece starts. It addresses no memory.
+    Blocks { blocks: &'a Blocks, dtype: DType, most_stored: u64 },
 }
 
 impl Loader<'_> {
@@ -26,12 +30,13 @@ impl Loader<'_> {
         match self {
             Self::Dense => "dense",
             Self::Formula { .. } => "formula",
+            Self::Blocks { .. } => "blocks",
         }
     }
 
     pub fn inputs(self) -> usize {
         match self {
-            Self::Dense => 1,
+            Self::Dense | Self::Blocks { .. } => 1,
             Self::Formula { inputs, .. } => inputs,
         }
     }
@@ -67,7 +72,7 @@ impl Product<'_> {
     pub fn dtype(&self, side: usize) -> DType {
         match self.loaders[side] {
             Loader::Dense => self.main_place(side).dtype,
-            Loader::Formula { dtype, .. } => dtype,
+            Loader::Formula { dtype, .. } | Loader::Blocks { dtype, .. } => dtype,
         }
     }
 
@@ -95,7 +100,7 @@ impl Product<'_> {
 
     pub fn formula(&self, side: usize) -> Option<Fused<'_>> {
         match self.loaders[side] {
-            Loader::Dense => None,
+            Loader::Dense | Loader::Blocks { .. } => None,
             Loader::Formula { formula, .. } => Some(Fused::new(formula, &self.places[self.inputs(side)])),
         }
     }
@@ -109,11 +114,17 @@ impl Product<'_> {
         read: impl Fn(Binding<'d>) -> Binding<'d>,
     ) {
         let (name, domain) = (["a_formula", "b_formula"][side], &self.domain);
-        match self.formula(side) {
-            Some(formula) => formula
-                .attach(launch, name, lanes, domain, |input| read(input).noting_invariance(self.axes()[2])),
-            None => Fused::new(&Formula::of_input(self.accumulator), &self.places[self.inputs(side)])
-                .attach(launch, name, lanes, domain, read),
+        if let Some(formula) = self.formula(side) {
+            return formula
+                .attach(launch, name, lanes, domain, |input| read(input).noting_invariance(self.axes()[2]));
+        }
+        let plain = Formula::of_input(self.accumulator);
+        let input = Fused::new(&plain, &self.places[self.inputs(side)]);
+        if self.loaders[side].is_dense() {
+            input.attach(launch, name, lanes, domain, read);
+        } else {
+            let whole = |input: Binding| Blocks::binding(input.name(), input.place);
+            input.attach(launch, name, Blocks::CELL_LANES, domain, whole);
         }
     }
 }

@@ -3,8 +3,9 @@
 //! A kernel is a `loader` for each operand, a multiply and an epilogue, which `gemm` puts together. `op` checks a call,
 //! and `product` cuts it into pieces that fit the device. `gemv` and `direct` take those that are bound by memory.
 //! For the rest, `choose` and `estimate` pick one of the tiles that `table` lists, and `tiles` launches it.
-//! `unfused` takes the formulas that a kernel has no room for.
+//! `blocks` chooses for block weights, and `unfused` takes the formulas that a kernel has no room for.
 
+mod blocks;
 mod choose;
 mod direct;
 mod estimate;
@@ -33,7 +34,7 @@ pub(crate) use self::table::Unit;
 use crate::device::speeds::Tile;
 use crate::device::{Feature, Profile};
 use crate::run::{dtype_method, run_methods};
-use crate::{DType, Expr, Result, Scalar, Tensor};
+use crate::{DType, Expr, Result, Scalar, Tensor, Weights};
 
 const OP: &str = "matmul";
 
@@ -81,7 +82,7 @@ pub enum Precision {
 #[must_use = "nothing happens until run() or run_into()"]
 pub struct Matmul {
     a: Expr,
-    b: Expr,
+    b: Right,
     alpha: Scalar,
     addend: Option<(Tensor, Scalar)>,
     /// Every `then`, as one formula.
@@ -92,10 +93,35 @@ pub struct Matmul {
     forced: Option<Plan>,
 }
 
+/// The second operand.
+#[derive(Clone, Debug)]
+enum Right {
+    Formula(Expr),
+    /// They are transposed.
+    Weights(Weights),
+}
+
 impl Matmul {
     /// `a @ b`.
     pub fn new(a: &Tensor, b: &Tensor) -> Self {
         a.expr().matmul(b)
+    }
+
+    /// `x @ wᵀ`: a linear layer, whose weights stay in their format. `x` is [.., columns] and the result [.., rows].
+    ///
+    /// The result has x's dtype. Sums are f32, and x is never narrowed. Beside a 16-bit x the weights may be rounded to
+    /// f16, where none can overflow it. [`Weights`] has an example.
+    ///
+    /// # Errors
+    /// Running it gives [`ShapeMismatch`](crate::Error::ShapeMismatch) if the columns differ, and
+    /// [`UnsupportedDType`](crate::Error::UnsupportedDType) unless x is a float.
+    pub fn linear(x: impl Into<Expr>, weights: &Weights) -> Self {
+        Self::of(x.into(), Right::Weights(weights.clone()))
+    }
+
+    fn of(a: Expr, b: Right) -> Self {
+        let (alpha, precision) = (Scalar::ONE, Precision::Full);
+        Self { a, b, alpha, addend: None, then: None, dtype: None, precision, forced: None }
     }
 
     /// Scales the product.
@@ -187,17 +213,7 @@ impl Expr {
     /// # Ok::<(), widetile::Error>(())
     /// ```
     pub fn matmul(self, other: impl Into<Self>) -> Matmul {
-        let (b, precision) = (other.into(), Precision::Full);
-        Matmul {
-            a: self,
-            b,
-            alpha: Scalar::ONE,
-            addend: None,
-            then: None,
-            dtype: None,
-            precision,
-            forced: None,
-        }
+        Matmul::of(self, Right::Formula(other.into()))
     }
 }
 

@@ -4,13 +4,13 @@ use smallvec::SmallVec;
 
 use super::loader::{A, B, Loader};
 use super::product::Product;
-use super::{Matmul, OP};
+use super::{Matmul, OP, Right};
 use crate::formula::{Formula, Input, Lowered, Pending};
 use crate::kernel::{Recorder, View};
 use crate::layout::{Domain, MAX_RANK, Shape, broadcast_shapes, check_broadcasts};
 use crate::ops::elementwise::fill;
 use crate::run::{InPlace, Op, Record, Trial};
-use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor};
+use crate::{DType, Error, Expr, Gpu, Result, Scalar, Tensor, Weights};
 
 /// A product whose arguments have all been checked.
 pub(crate) struct Multiplication<'a> {
@@ -30,6 +30,8 @@ enum Source<'a> {
     Tensor(Input<'a>),
     /// It gives the accumulator's type.
     Formula(Box<Lowered<'a>>),
+    /// Each of their bands is a product of its own. Until one takes its place, the operand is this formula of nothing.
+    Weights(&'a Weights, Box<Formula>),
 }
 
 impl<'a> Source<'a> {
@@ -37,6 +39,7 @@ impl<'a> Source<'a> {
         match self {
             Self::Tensor(input) => std::slice::from_ref(input),
             Self::Formula(lowered) => &lowered.inputs,
+            Self::Weights(..) => &[],
         }
     }
 }
@@ -45,6 +48,8 @@ impl<'a> Source<'a> {
 enum Argument<'a> {
     Tensor(&'a Tensor),
     Formula(Box<Pending<'a>>),
+    /// They count as having this dtype, which is x's.
+    Weights(&'a Weights, DType),
 }
 
 impl<'a> Argument<'a> {
@@ -55,10 +60,27 @@ impl<'a> Argument<'a> {
         })
     }
 
+    /// For weights that multiply an x of this `shape` and `dtype`.
+    fn beside(weights: &'a Weights, shape: &[usize], dtype: DType) -> Result<Self> {
+        if !dtype.is_float() {
+            return Err(Error::UnsupportedDType {
+                op: OP,
+                dtype,
+                rule: Some("linear() takes an x of floats"),
+            });
+        }
+        if shape.last() != weights.shape().last() {
+            let rule = "in linear(), x's last axis must be as long as a row of the weights";
+            return Err(Error::shapes(OP, shape, &weights.shape(), rule));
+        }
+        Ok(Self::Weights(weights, dtype))
+    }
+
     fn shape_and_dtype(&self) -> Result<(Shape, DType)> {
         Ok(match self {
             Self::Tensor(tensor) => (Shape::from_slice(tensor.shape()), tensor.dtype),
             Self::Formula(pending) => (pending.shape()?, pending.dtype()),
+            Self::Weights(weights, dtype) => (weights.shape().into_iter().rev().collect(), *dtype),
         })
     }
 
@@ -66,6 +88,7 @@ impl<'a> Argument<'a> {
         Ok(match self {
             Self::Tensor(tensor) => Source::Tensor(tensor.into()),
             Self::Formula(pending) => Source::Formula(pending.read_as(accumulator)?.into()),
+            Self::Weights(weights, _) => Source::Weights(weights, Box::default()),
         })
     }
 }
@@ -73,8 +96,13 @@ impl<'a> Argument<'a> {
 impl Matmul {
     /// `out` is the dtype of the view that it is to write into.
     pub(crate) fn checked(&self, out: Option<DType>) -> Result<Multiplication<'_>> {
-        let (left, right) = (Argument::new(&self.a)?, Argument::new(&self.b)?);
-        let ((a_shape, a), (b_shape, b)) = (left.shape_and_dtype()?, right.shape_and_dtype()?);
+        let left = Argument::new(&self.a)?;
+        let (a_shape, a) = left.shape_and_dtype()?;
+        let right = match &self.b {
+            Right::Formula(formula) => Argument::new(formula)?,
+            Right::Weights(weights) => Argument::beside(weights, &a_shape, a)?,
+        };
+        let (b_shape, b) = right.shape_and_dtype()?;
         let (shape, depth) = (result_shape(&a_shape, &b_shape)?, a_shape[a_shape.len() - 1]);
         let promoted = a.promote(b, OP)?;
         let own = if promoted.is_float() { promoted } else { integer_result([a, b], promoted, depth) };
@@ -86,7 +114,8 @@ impl Matmul {
             check_broadcasts(c.shape(), &shape, OP, "the addend must broadcast to the result")?;
         }
 
-        let (accumulator, mut epilogue) = (summed.sum_accumulator(depth as u64), self.linear(summed, depth)?);
+        let (accumulator, mut epilogue) =
+            (summed.sum_accumulator(depth as u64), self.scaled_sum(summed, depth)?);
         if let Some(then) = &self.then {
             epilogue = then.continuing(epilogue, result).map_err(|error| {
                 error.advising(|dtype| {
@@ -100,7 +129,10 @@ impl Matmul {
             [left.read_as(accumulator)?, right.read_as(accumulator)?],
             [a_shape.len() == 1, b_shape.len() == 1],
         );
-        Ok(Multiplication { call: self, operands, are_vectors, depth, accumulator, epilogue, shape })
+        let checked =
+            Multiplication { call: self, operands, are_vectors, depth, accumulator, epilogue, shape };
+        checked.weights().map_or(Ok(()), |weights| weights.check_on(checked.gpu(), OP))?;
+        Ok(checked)
     }
 
     /// The dtype of what `then` is given, for a product whose `own` dtype is to end as `result`.
@@ -124,7 +156,7 @@ impl Matmul {
     }
 
     /// `alpha·sum + beta·c`, as a `dtype`.
-    fn linear(&self, dtype: DType, depth: usize) -> Result<Lowered<'_>> {
+    fn scaled_sum(&self, dtype: DType, depth: usize) -> Result<Lowered<'_>> {
         let beta = self.addend.as_ref().map_or(Scalar::ZERO, |(_, beta)| *beta);
         let addend = self.addend.as_ref().filter(|_| beta.to_f64() != 0.0).map(|(c, _)| c);
         let (mut alpha, beta) = (self.alpha.factor(dtype, "alpha", OP)?, beta.factor(dtype, "beta", OP)?);
@@ -142,10 +174,11 @@ impl Matmul {
     }
 
     pub(super) fn resized(&self, trial: &Trial) -> Result<Self> {
+        let Right::Formula(b) = &self.b else { return self.with_resized_rows(trial) };
         // The result's axes have the names that broadcasting gives them, as the epilogue needs.
         let is_vector =
             |formula| Argument::new(formula)?.shape_and_dtype().map(|(shape, _)| shape.len() == 1);
-        let are_vectors = [is_vector(&self.a)?, is_vector(&self.b)?];
+        let are_vectors = [is_vector(&self.a)?, is_vector(b)?];
         let [has_rows, has_cols] = are_vectors.map(|is_vector| usize::from(!is_vector));
         let (rows, cols, depth) = (has_cols, 0, MAX_RANK);
         let operand = |formula: &Expr, side: usize, matrix: [usize; 2]| {
@@ -157,11 +190,24 @@ impl Matmul {
                 })
             })
         };
-        let (a, b) = (operand(&self.a, A, [rows, depth])?, operand(&self.b, B, [depth, cols])?);
+        let (a, b) = (operand(&self.a, A, [rows, depth])?, operand(b, B, [depth, cols])?);
         let addend =
             self.addend.as_ref().map(|(c, beta)| trial.broadcast(c).map(|c| (c, *beta))).transpose()?;
         let then = self.then.as_ref().map(|then| then.resized(trial)).transpose()?;
-        Ok(Self { a, b, addend, then, ..*self })
+        Ok(Self { a, b: Right::Formula(b), addend, then, ..*self })
+    }
+
+    /// Weights have one shape, which fixes the last axis of every tensor.
+    fn with_resized_rows(&self, trial: &Trial) -> Result<Self> {
+        let resized = |formula: &Expr| formula.map_tensors(OP, |tensor| trial.leading(tensor));
+        let addend =
+            self.addend.as_ref().map(|(c, beta)| trial.leading(c).map(|c| (c, *beta))).transpose()?;
+        Ok(Self {
+            a: resized(&self.a)?,
+            addend,
+            then: self.then.as_ref().map(resized).transpose()?,
+            ..self.clone()
+        })
     }
 }
 
@@ -226,7 +272,13 @@ impl Multiplication<'_> {
     }
 
     fn loader(&self, side: usize) -> Loader<'_> {
-        let Source::Formula(lowered) = &self.operands[side] else { return Loader::Dense };
+        let lowered = match &self.operands[side] {
+            Source::Tensor(_) => return Loader::Dense,
+            Source::Formula(lowered) => lowered,
+            Source::Weights(_, formula) => {
+                return Loader::Formula { formula, inputs: 0, dtype: DType::F32, most_stored: 0 };
+            }
+        };
         let (formula, dtype, kind) = (&lowered.formula, lowered.dtype(), self.accumulator);
         if formula.is_copy() {
             return Loader::Dense;
@@ -258,11 +310,16 @@ impl Multiplication<'_> {
         self.operands[A].inputs()[0].tensor.gpu()
     }
 
+    fn weights(&self) -> Option<&Weights> {
+        if let Source::Weights(weights, _) = self.operands[B] { Some(weights) } else { None }
+    }
+
     pub fn as_op(&self) -> Op<'_, 1, impl Record> {
         let results = Ok([(self.shape.clone(), self.epilogue.dtype())]);
         Op::new(OP, self.gpu(), results, |recorder, [out]| self.record(recorder, out))
             .reading_inputs(self.operands[A].inputs(), InPlace::Unsafe)
             .reading_inputs(self.operands[B].inputs(), InPlace::Unsafe)
+            .reading(self.weights().into_iter().flat_map(Weights::tensors), InPlace::Unsafe)
             .reading_inputs(&self.epilogue.inputs, InPlace::Safe)
             .choosing(Some(self.epilogue.dtype()))
     }
@@ -270,7 +327,10 @@ impl Multiplication<'_> {
     fn record(&self, recorder: &Recorder, out: &View) -> Result<()> {
         let product = self.product(recorder, out);
         if self.depth > 0 {
-            return product.record(recorder);
+            return match self.weights() {
+                Some(weights) => product.record_bands(recorder, weights),
+                None => product.record(recorder),
+            };
         }
         // With no terms, every sum is zero.
         let zero = recorder.scratch_view(&[], self.accumulator)?;

@@ -110,6 +110,7 @@ impl Product<'_> {
         let (dst, access) = (recorder.scratch(len, packing.dtype), domain.accesses[0].clone());
         match self.formula(side) {
             Some(fused) => apply(recorder, fused.formula, dst, fused.inputs, domain)?,
+            None if !self.loaders[side].is_dense() => self.decode_blocks(recorder, dst, &access)?,
             None => copy(recorder, dst, self.main_place(side), domain)?,
         }
         self.set_loader(side, Loader::Dense, Some((dst, access)));

@@ -72,7 +72,7 @@ impl<'a> Product<'a> {
         Fused::new(self.epilogue, &self.places[self.inputs(B).end..])
     }
 
-    fn with_domain(&self, domain: Domain) -> Self {
+    pub fn with_domain(&self, domain: Domain) -> Self {
         Self { places: self.places.clone(), domain, ..*self }
     }
 
@@ -115,7 +115,8 @@ impl<'a> Product<'a> {
         self.domain.simplify(3);
         for axis in (0..self.axes()[0]).rev() {
             let [m, n, _] = self.axes();
-            if (self.moves(B, axis) || !self.domain.merge(axis, m)) && !self.moves(A, axis) {
+            let is_folded = !self.moves(B, axis) && self.domain.merge(axis, m);
+            if !is_folded && !self.moves(A, axis) && !self.has_block_weights() {
                 self.domain.merge(axis, n);
             }
         }
@@ -146,11 +147,19 @@ impl<'a> Product<'a> {
     }
 
     fn spaces(&self, recorder: &Recorder) -> SmallVec<[Space; 4]> {
-        self.places.iter().map(|place| place.space(&recorder.profile)).collect()
+        let mut spaces = SmallVec::from_iter(self.places.iter().map(|place| place.space(&recorder.profile)));
+        if self.has_block_weights() {
+            // They were cut to fit their bindings as they were loaded.
+            spaces[self.inputs(B).start] = Space::at_most(Space::UNPAGED, 1);
+        }
+        spaces
     }
 
     /// Chooses the kernel for a piece whose operands each lie in one window.
     pub fn record_piece(mut self, recorder: &Recorder) -> Result<()> {
+        if self.has_block_weights() {
+            return self.record_block_weights(recorder);
+        }
         // Kernels write along N, so that should be the output's finer axis.
         let ([m, n, _], [rows, cols, depth]) = (self.axes(), self.lens());
         if rows > 1 && (cols == 1 || self.domain.stride(0, m).abs() < self.domain.stride(0, n).abs()) {

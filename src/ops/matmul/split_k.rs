@@ -22,7 +22,12 @@ pub(super) struct Slices {
 impl Slices {
     /// At most `most` slices.
     pub fn of(depth: u64, most: u64) -> Self {
-        let each = depth.div_ceil(most.max(1)).next_multiple_of(SLICE_UNIT);
+        Self::in_units(depth, most, SLICE_UNIT)
+    }
+
+    /// The same, of which all but the last are multiples of `unit`.
+    pub fn in_units(depth: u64, most: u64, unit: u64) -> Self {
+        let each = depth.div_ceil(most.max(1)).next_multiple_of(unit);
         Self { count: depth.div_ceil(each), depth: each }
     }
 }

@@ -36,18 +36,24 @@ impl Product<'_> {
     /// stored whole: saving that memory is its purpose. The bound is of the shapes alone, since pieces decide the bits.
     pub fn bound_storage(&mut self, recorder: &Recorder) {
         for side in [A, B] {
-            if let Loader::Formula { formula, inputs, dtype, .. } = self.loaders[side] {
-                let bytes = self.elements_of(self.inputs(side)).saturating_mul(dtype.bytes());
-                let input_bytes = |input: usize| {
-                    self.elements_of(input..input + 1).saturating_mul(self.places[input].dtype.bytes())
-                };
-                let expands = bytes > self.inputs(side).map(input_bytes).fold(0, u64::saturating_add);
-                // Scaling for f16 matrices makes a second copy of each piece.
-                let copies = if dtype == DType::BF16 || self.precision == Precision::Split { 2 } else { 1 };
-                // A little over half, because a product that is cut at a whole wave of blocks has uneven halves.
-                let most = if expands { bytes / 8 * 5 / copies } else { u64::MAX };
-                let most_stored = most.max(MIN_STORED_PIECE).min(recorder.profile.scratch());
-                self.loaders[side] = Loader::Formula { formula, inputs, dtype, most_stored };
+            if self.loaders[side].is_dense() {
+                continue;
+            }
+            let (dtype, inputs) = (self.dtype(side), self.inputs(side));
+            let bytes = self.elements_of(inputs.clone()).saturating_mul(dtype.bytes());
+            let input_bytes = |input: usize| {
+                self.elements_of(input..input + 1).saturating_mul(self.places[input].dtype.bytes())
+            };
+            let expands =
+                self.formula(side).is_none() || bytes > inputs.map(input_bytes).fold(0, u64::saturating_add);
+            // Scaling for f16 matrices makes a second copy of each piece.
+            let copies = if dtype == DType::BF16 || self.precision == Precision::Split { 2 } else { 1 };
+            // A little over half, because a product that is cut at a whole wave of blocks has uneven halves.
+            let most = if expands { bytes / 8 * 5 / copies } else { u64::MAX };
+            if let Loader::Formula { most_stored, .. } | Loader::Blocks { most_stored, .. } =
+                &mut self.loaders[side]
+            {
+                *most_stored = most.max(MIN_STORED_PIECE).min(recorder.profile.scratch());
             }
         }
     }
@@ -119,13 +125,13 @@ impl Product<'_> {
         sites.min_by_key(|&site| (fit(&|other| other == site), stored(site)))
     }
 
-    /// Stores the formula of `A` or `B`, and goes on from there.
+    /// Stores the formula or the blocks of `A` or `B`, and goes on from there.
     pub fn record_stored(&self, recorder: &Recorder, side: usize) -> Result<()> {
         // A few lines side by side would each be padded to a whole vector, which the bound on K does not allow for.
         let inner = if self.lens()[side] < 8 { self.axes()[2] } else { self.inner_axis(side) };
         let packing = Packing { dtype: self.dtype(side), inner, half: None };
         let bytes = self.packed_domain(side, packing).1.saturating_mul(packing.dtype.bytes());
-        if let (Loader::Formula { most_stored, .. }, Some(axis)) =
+        if let (Loader::Formula { most_stored, .. } | Loader::Blocks { most_stored, .. }, Some(axis)) =
             (self.loaders[side], self.longest_axis_of(side))
             && bytes > most_stored
         {

@@ -27,7 +27,14 @@ impl Put<'_> {
     pub fn record_atomics(&self, recorder: &Recorder) -> Result<()> {
         let &Self { dst, axis, indices, values, checks, .. } = self;
         let (to, profile) = (dst.place.as_bits(), &recorder.profile);
-        let work = Indexed { shape: &self.shape(), views: &[dst, values, indices], operand: 0, axis, checks };
+        let work = Indexed {
+            shape: &self.shape(),
+            views: &[dst, values, indices],
+            operand: 0,
+            axis,
+            others: [0, 0],
+            checks,
+        };
         work.record(recorder, |piece| {
             let (domain, inner) = (&piece.domain, piece.inner());
             let (row_len, reach) = (domain.shape[inner] as u64, domain.reach(0));

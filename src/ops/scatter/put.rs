@@ -51,27 +51,30 @@ impl Put<'_> {
         let monoid = rule.map(|rule| monoid_for(rule, to.dtype));
         let (has_runs, combines) = (ends.is_some(), monoid.is_some());
         let views = Vec::from_iter([dst, values, indices].into_iter().chain(ends));
-        Indexed { shape: &self.shape(), views: &views, operand: 0, axis, checks }.record(recorder, |piece| {
-            let (domain, is_general) = (&piece.domain, recorder.profile.is_small(piece.elements()));
-            let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
-            let items = piece.elements() / u64::from(lanes);
-            let options =
-                PutOptions { checks, has_runs, combines, monoid: monoid.map(|it| it.options(false)) };
-            let params = PutParams { indexed: piece.params(items), monoid: monoid.map(|it| it.params()) };
-            let mut launch = match monoid {
-                Some(monoid) => monoid.new_launch(options, params),
-                None => Launch::new(options, params, kind),
-            };
-            launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, Fetch::whole(lanes)));
-            launch.bind(Binding::input("src", from, domain, 1).vectors_along(piece.inner(), lanes));
-            launch.bind(piece.indices(1));
-            if let Some(ends) = ends {
-                launch.bind(Binding::input("ends", ends.place, domain, 3).of_kind(DType::U32));
-            }
-            if is_general {
-                launch.generalise();
-            }
-            piece.launch(recorder, launch, items, 1)
-        })
+        Indexed { shape: &self.shape(), views: &views, operand: 0, axis, others: [0, 0], checks }.record(
+            recorder,
+            |piece| {
+                let (domain, is_general) = (&piece.domain, recorder.profile.is_small(piece.elements()));
+                let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
+                let items = piece.elements() / u64::from(lanes);
+                let options =
+                    PutOptions { checks, has_runs, combines, monoid: monoid.map(|it| it.options(false)) };
+                let params = PutParams { indexed: piece.params(items), monoid: monoid.map(|it| it.params()) };
+                let mut launch = match monoid {
+                    Some(monoid) => monoid.new_launch(options, params),
+                    None => Launch::new(options, params, kind),
+                };
+                launch.bind(Binding::output("dst", to, domain, 0).vectors(lanes, Fetch::whole(lanes)));
+                launch.bind(Binding::input("src", from, domain, 1).vectors_along(piece.inner(), lanes));
+                launch.bind(piece.indices(1));
+                if let Some(ends) = ends {
+                    launch.bind(Binding::input("ends", ends.place, domain, 3).of_kind(DType::U32));
+                }
+                if is_general {
+                    launch.generalise();
+                }
+                piece.launch(recorder, launch, items, 1)
+            },
+        )
     }
 }

@@ -62,14 +62,17 @@ impl Sorting {
 
         let Some((indices, winners)) = self.indices.as_ref().zip(winners.as_ref()) else { return Ok(()) };
         let views = &[indices, &in_order, winners];
-        Indexed { shape: indices.shape(), views, operand: 1, axis, checks: false }.record(recorder, |piece| {
-            let (indexed, tail) = (piece.params(piece.elements()), Wide((len - all) as u64));
-            let mut launch = Launch::new(Origins {}, OriginParams { indexed, shift, tail }, DType::U64);
-            launch.bind(Binding::output("dst", indices.place.as_bits(), &piece.domain, 0));
-            launch.bind(Binding::input("src", in_order.place, &piece.domain, 1));
-            launch.bind(piece.indices(1));
-            piece.launch(recorder, launch, piece.elements(), 1)
-        })
+        Indexed { shape: indices.shape(), views, operand: 1, axis, others: [0, 0], checks: false }.record(
+            recorder,
+            |piece| {
+                let (indexed, tail) = (piece.params(piece.elements()), Wide((len - all) as u64));
+                let mut launch = Launch::new(Origins {}, OriginParams { indexed, shift, tail }, DType::U64);
+                launch.bind(Binding::output("dst", indices.place.as_bits(), &piece.domain, 0));
+                launch.bind(Binding::input("src", in_order.place, &piece.domain, 1));
+                launch.bind(piece.indices(1));
+                piece.launch(recorder, launch, piece.elements(), 1)
+            },
+        )
     }
 
     /// A key for each block's best element, and the order of those keys.

@@ -6,9 +6,9 @@ mod download;
 mod readback;
 mod upload;
 
-#[cfg(feature = "npy")]
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 pub(crate) use blocks::for_each_block;
-#[cfg(feature = "npy")]
+#[cfg(any(feature = "npy", feature = "safetensors"))]
 pub(crate) use download::is_too_large_to_read;
 pub use readback::Readback;
-pub(crate) use upload::from_chunks;
+pub(crate) use upload::{from_chunks, upload_chunks};

@@ -5,7 +5,7 @@ use wgpu::{BufferUsages, COPY_BUFFER_ALIGNMENT as WORD};
 use super::blocks::{check_length, copy_tensor, for_each_block};
 use crate::layout::Layout;
 use crate::ops::elementwise::cast;
-use crate::queue::Output;
+use crate::queue::{Call, Output};
 use crate::run::{run_into, run_one};
 use crate::{DType, Element, Gpu, Result, Tensor};
 
@@ -84,18 +84,29 @@ pub(crate) fn from_chunks(
     op: &'static str,
     shape: &[usize],
     dtype: DType,
+    next: impl FnMut(&mut [u8]) -> Result<()>,
+) -> Result<Tensor> {
+    uploaded(gpu, op, || upload_chunks(gpu, &gpu.call(op), shape, dtype, next))
+}
+
+/// [`from_chunks`], for a `call` that is not being recorded.
+pub(crate) fn upload_chunks(
+    gpu: &Gpu,
+    call: &Call,
+    shape: &[usize],
+    dtype: DType,
     mut next: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Tensor> {
-    uploaded(gpu, op, || {
-        let (call, tensor) = (gpu.call(op), Tensor::unwritten(gpu, shape, dtype, op)?);
-        let mut chunk = vec![0; tensor.bytes().min(call.chunk_bytes()) as usize];
-        for start in (0..tensor.bytes()).step_by(call.chunk_bytes() as usize) {
-            chunk.truncate((tensor.bytes() - start).min(call.chunk_bytes()) as usize);
-            next(&mut chunk)?;
-            call.upload(&tensor.storage, start, &chunk)?;
-        }
-        Ok(tensor)
-    })
+    let layout = Layout::dense(shape, call.op)?;
+    let bytes = layout.elements() * dtype.bytes();
+    let storage = call.storage(bytes)?;
+    let mut chunk = vec![0; bytes.min(call.chunk_bytes()) as usize];
+    for start in (0..bytes).step_by(call.chunk_bytes() as usize) {
+        chunk.truncate((bytes - start).min(call.chunk_bytes()) as usize);
+        next(&mut chunk)?;
+        call.upload(&storage, start, &chunk)?;
+    }
+    Ok(Tensor { storage, gpu: gpu.clone(), layout, dtype })
 }
 
 /// The new tensor that `upload` makes. A program keeps host data on the device as a constant, and each run copies it,

@@ -18,6 +18,8 @@ use crate::{Error, Expr, Gpu, Operand, Result, Tensor};
 const MAX_EXTENT: u64 = 1 << 46;
 /// Storages take turns with this many bits of each choice, or a formula of many would have too many kernels.
 const CHOICES: usize = 3;
+/// The name of an axis that keeps its length.
+const FIXED: usize = usize::MAX;
 
 pub(crate) struct Trial<'a> {
     /// Without them it is the survey: the caller's own call, which shows what axes there are.
@@ -73,6 +75,9 @@ impl<'a> Trial<'a> {
     pub fn tensor(&self, tensor: &Tensor, name: impl Fn(usize) -> usize) -> Result<Tensor> {
         let grows = self.chooses(tensor, |sizes| sizes.growing);
         let len = |(axis, &own): (usize, &usize)| {
+            if name(axis) == FIXED {
+                return own;
+            }
             let Axis { given, len, .. } = self.axis(name(axis), own);
             if own == 1 && !(given == 1 && grows) { 1 } else { len }
         };
@@ -82,6 +87,11 @@ impl<'a> Trial<'a> {
     /// [`Self::tensor`], for one whose axes are named by their distance from the last, as broadcasting ties them.
     pub fn broadcast(&self, tensor: &Tensor) -> Result<Tensor> {
         self.tensor(tensor, |axis| tensor.rank() - 1 - axis)
+    }
+
+    /// [`Self::broadcast`], for one whose last axis keeps its length.
+    pub fn leading(&self, tensor: &Tensor) -> Result<Tensor> {
+        self.tensor(tensor, |axis| Some(tensor.rank() - 1 - axis).filter(|&name| name > 0).unwrap_or(FIXED))
     }
 
     pub fn optional(&self, tensor: Option<&Tensor>) -> Result<Option<Tensor>> {

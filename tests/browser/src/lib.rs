@@ -14,7 +14,7 @@ use wasm_bindgen::prelude::wasm_bindgen;
 
 use crate::properties::{
     attention, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program,
-    reduce, scan, sort,
+    reduce, scan, sort, weights,
 };
 use crate::support::devices;
 use crate::support::draw::Draw;
@@ -81,6 +81,8 @@ cases! {
         scan::check_scan,
         sort::check_sort,
         sort::check_search,
+        weights::check_decoding,
+        weights::check_any_linear,
     ],
     single: [
         size::first_small_scans,

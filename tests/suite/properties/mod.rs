@@ -14,6 +14,7 @@ pub mod program;
 pub mod reduce;
 pub mod scan;
 pub mod sort;
+pub mod weights;
 
 use widetile::{DType, Result, Tensor};
 

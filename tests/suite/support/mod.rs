@@ -6,6 +6,8 @@ pub mod devices;
 pub mod draw;
 #[path = "../../../examples/doctor/reference.rs"]
 pub mod functions;
+#[path = "../../../examples/doctor/ggml.rs"]
+pub mod ggml;
 pub mod indexing;
 pub mod lines;
 pub mod numbers;

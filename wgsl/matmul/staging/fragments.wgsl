@@ -18,12 +18,17 @@ var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else FRAGMENT }}, (
 
 // A vector's place along the contiguous axis, and along the other.
 fn {{ x }}_place(index: u32) -> vec2<u32> {
+//% if side.loader == "blocks"
+    // The groups of neighbouring lines lie side by side in memory.
+    return vec2(index / {{ lines }}u * 32u, index % {{ lines }}u);
+//% else
     var row = index / {{ inner // side.lanes }}u;
 //% if inner == 32 and FRAGMENT == "f16"
     // Rows are 64 bytes, so neighbouring threads store two at once. This swizzle puts them four apart, where they share no bank.
     row = row / 8u * 8u + row % 2u * 4u + row / 2u % 4u;
 //% endif
     return vec2(index % {{ inner // side.lanes }}u * {{ side.lanes }}u, row);
+//% endif
 }
 
 alias {{ x }}_Reads = array<{{ x }}_Fetched, {{ reads }}>;

@@ -1,25 +1,23 @@
 //! Model weights in the safetensors format.
 
+mod save;
+
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fmt;
-use std::fs::{self, File};
-use std::io::{self, BufReader, Read, Seek, SeekFrom};
+use std::fs;
+use std::io::{BufReader, Read};
 use std::path::{Component, Path, PathBuf};
-use std::sync::Mutex;
-use std::time::SystemTime;
 
 use float8::{F8E4M3, F8E5M2};
 use safetensors::tensor::{Dtype, Metadata, TensorInfo};
 
 use super::file::{Array, Source, Stored, convert, len_of};
-use crate::lock::lock;
+use super::handle::Handle;
 use crate::{DType, Gpu, Result, Tensor};
 
 /// The longest header that the format's reference reader accepts.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
-/// The most shards that are kept open. A process may have as few as 256 file handles.
-const MAX_OPEN_SHARDS: usize = 32;
 /// The most file names that an error lists.
 const MAX_LISTED_FILES: usize = 8;
 
@@ -58,7 +56,7 @@ impl Safetensors {
         if has_extension(source.path, "json") {
             return Self::open_index(source);
         }
-        let shard = Shard::open(source, true)?;
+        let shard = Shard::open(source, 0)?;
         let shard_of = shard.metadata.offset_keys().into_iter().map(|name| (name, 0)).collect();
         Ok(Self { path: source.path.into(), shards: vec![shard], shard_of })
     }
@@ -75,7 +73,12 @@ impl Safetensors {
         self.shards.iter().enumerate().flat_map(of_shard).collect()
     }
 
-    /// Loads the tensor called `name`, with its own dtype. For f64 and fp8, use
+    /// The shape of the tensor called `name`, which is not loaded.
+    pub fn shape(&self, name: &str) -> Result<&[usize]> {
+        self.locate("Safetensors::shape", name).map(|(_, info)| &info.shape[..])
+    }
+
+    /// Loads the tensor called `name`, with its own dtype. For f64, fp8 and fp4, use
     /// [`load_as_f32`](Self::load_as_f32).
     pub fn load(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
         let entry = self.find("Safetensors::load", name)?;
@@ -83,8 +86,8 @@ impl Safetensors {
         entry.read(gpu)
     }
 
-    /// Loads the tensor called `name` and converts it to f32, from f64, from fp8 (E4M3 or E5M2) or from any
-    /// dtype. Scales that a quantised model keeps in other tensors are not applied.
+    /// Loads the tensor called `name` and converts it to f32, from any dtype or from F64, F8_E4M3, F8_E5M2, F8_E8M0
+    /// or F4. Scales that a quantised model keeps in other tensors are not applied.
     pub fn load_as_f32(&self, gpu: &Gpu, name: &str) -> Result<Tensor> {
         let entry = self.find("Safetensors::load_as_f32", name)?;
         entry.source.cast(entry.read(gpu)?, DType::F32)
@@ -140,7 +143,7 @@ impl Safetensors {
                 return Err(source.error(format_args!("its shard {file:?} may lie outside its folder")));
             }
             let path = source.path.with_file_name(&file);
-            let shard = Shard::open(Source::new(source.op, &path), shards.len() < MAX_OPEN_SHARDS)?;
+            let shard = Shard::open(Source::new(source.op, &path), shards.len())?;
             if let Some(name) = names.iter().find(|name| shard.metadata.info(name).is_none()) {
                 let cause = format!("it puts {name:?} in {file:?}, which has no such tensor");
                 return Err(source.error(cause));
@@ -151,12 +154,14 @@ impl Safetensors {
         Ok(Self { path: source.path.into(), shards, shard_of })
     }
 
-    fn find<'a>(&'a self, op: &'static str, name: &'a str) -> Result<Entry<'a>> {
+    fn locate(&self, op: &'static str, name: &str) -> Result<(&Shard, &TensorInfo)> {
         let shard = self.shard_of.get(name).map(|&index| &self.shards[index]);
-        let Some((shard, info)) = shard.and_then(|shard| Some((shard, shard.metadata.info(name)?))) else {
-            let source = Source::new(op, &self.path);
-            return Err(source.error(format_args!("it has no tensor {name:?}; names() lists them")));
-        };
+        let found = shard.and_then(|shard| Some((shard, shard.metadata.info(name)?)));
+        found.ok_or_else(|| Source::new(op, &self.path).no_tensor(name))
+    }
+
+    fn find<'a>(&'a self, op: &'static str, name: &'a str) -> Result<Entry<'a>> {
+        let (shard, info) = self.locate(op, name)?;
         let source = Source { op, path: &shard.path, member: Some(name) };
         let unsupported = || source.error(format_args!("its dtype, {}, is not supported", info.dtype));
         Ok(Entry { source, shard, info, stored: stored(info.dtype).ok_or_else(unsupported)? })
@@ -168,7 +173,7 @@ fn has_extension(path: &Path, wanted: &str) -> bool {
 }
 
 fn stored(dtype: Dtype) -> Option<Stored> {
-    let byte = |name, to_f32| Some(Stored::Foreign { name, size: 1, to_f32 });
+    let byte = |name, to_f32| Some(Stored::Foreign { name, bits: 8, to_f32 });
     match dtype {
         Dtype::F64 => Some(Stored::F64),
         Dtype::F8_E4M3 => {
@@ -177,9 +182,29 @@ fn stored(dtype: Dtype) -> Option<Stored> {
         Dtype::F8_E5M2 => {
             byte("F8_E5M2", |from, to| convert(from, to, |[bits]| F8E5M2::from_bits(bits).to_f32()))
         }
+        Dtype::F8_E8M0 => byte("F8_E8M0", |from, to| convert(from, to, |[bits]| power_of_two(bits))),
+        Dtype::F4 => Some(Stored::Foreign { name: "F4", bits: 4, to_f32: widen_f4 }),
         _ => {
             DType::ALL.into_iter().find(|own| own.name() == dtype.to_string().to_lowercase()).map(Stored::As)
         }
+    }
+}
+
+/// An F8_E8M0, which is the exponent of an f32 alone. It has no zero and no infinity.
+fn power_of_two(exponent: u8) -> f32 {
+    match exponent {
+        0 => f32::MIN_POSITIVE / 2.0,
+        255 => f32::NAN,
+        _ => f32::from_bits(u32::from(exponent) << 23),
+    }
+}
+
+/// A byte holds two F4, the first in its low bits. Each is a sign, two bits of exponent and one of fraction.
+fn widen_f4(from: &[u8], to: &mut [u8]) {
+    const MAGNITUDES: [f32; 8] = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+    let codes = from.iter().flat_map(|byte| [byte & 15, byte >> 4]);
+    for (single, code) in to.as_chunks_mut().0.iter_mut().zip(codes) {
+        *single = (MAGNITUDES[usize::from(code & 7)].to_bits() | u32::from(code & 8) << 28).to_le_bytes();
     }
 }
 
@@ -190,22 +215,8 @@ struct Shard {
     data_start: u64,
 }
 
-enum Handle {
-    Open(Mutex<File>),
-    /// The file is reopened for each load, by an absolute path in case the working directory changes. Its parsed
-    /// header is trusted while its length and modification time still match `version`.
-    Closed {
-        path: PathBuf,
-        version: (u64, Option<SystemTime>),
-    },
-}
-
-fn version_of(file: &File) -> io::Result<(u64, Option<SystemTime>)> {
-    file.metadata().map(|metadata| (metadata.len(), metadata.modified().ok()))
-}
-
 impl Shard {
-    fn open(source: Source, stays_open: bool) -> Result<Self> {
+    fn open(source: Source, index: usize) -> Result<Self> {
         let file = source.open()?;
         let start = source.read_start(&file)?;
         let unreadable = |cause: &dyn fmt::Display| source.unreadable(&start, "a safetensors file", cause);
@@ -225,15 +236,7 @@ impl Shard {
         if len > Some(claimed) {
             return Err(source.too_long(claimed));
         }
-        let handle = if stays_open {
-            Handle::Open(Mutex::new(file))
-        } else {
-            let failed = |error| source.error(error);
-            Handle::Closed {
-                path: std::path::absolute(source.path).map_err(failed)?,
-                version: version_of(&file).map_err(failed)?,
-            }
-        };
+        let handle = Handle::new(source, file, index)?;
         Ok(Self { path: source.path.into(), handle, metadata, data_start })
     }
 }
@@ -248,23 +251,10 @@ struct Entry<'a> {
 
 impl Entry<'_> {
     fn read(&self, gpu: &Gpu) -> Result<Tensor> {
-        let (path, version) = match &self.shard.handle {
-            Handle::Open(file) => return self.read_from(&lock(file), gpu),
-            Handle::Closed { path, version } => (path, version),
-        };
-        let file = File::open(path).map_err(|error| self.source.error(error))?;
-        if version_of(&file).map_err(|error| self.source.error(error))? != *version {
-            return Err(self.source.error("the shard has changed since the model was opened; open it again"));
-        }
-        self.read_from(&file, gpu)
-    }
-
-    fn read_from(&self, mut file: &File, gpu: &Gpu) -> Result<Tensor> {
         let Self { source, shard, info, stored } = *self;
         let start = shard.data_start + info.data_offsets.0 as u64;
-        file.seek(SeekFrom::Start(start)).map_err(|error| source.error(error))?;
         let array = Array { shape: &info.shape, stored, is_big_endian: false, start };
-        source.load(gpu, file, len_of(file), &array)
+        shard.handle.read_at(source, start, |file| source.load(gpu, file, len_of(file), &array))
     }
 }
 
