@@ -42,8 +42,7 @@ pub fn load(gpu: &Gpu, file: &Gguf) -> Result<Llama> {
             to_qkv: Weights::concat(&[&matrix("attn_q")?, &matrix("attn_k")?, &matrix("attn_v")?])?,
             from_heads: matrix("attn_output")?,
             mlp_norm: vector(&format!("blk.{index}.ffn_norm"))?,
-            gate: matrix("ffn_gate")?,
-            up: matrix("ffn_up")?,
+            gate_and_up: Weights::concat(&[&matrix("ffn_gate")?, &matrix("ffn_up")?])?,
             down: matrix("ffn_down")?,
         })
     };

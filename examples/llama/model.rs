@@ -24,8 +24,8 @@ pub struct Layer {
     pub to_qkv: Weights,
     pub from_heads: Weights,
     pub mlp_norm: Tensor,
-    pub gate: Weights,
-    pub up: Weights,
+    /// The gate's rows, and then as many for what it lets through.
+    pub gate_and_up: Weights,
     pub down: Weights,
 }
 
@@ -110,9 +110,9 @@ impl<'a> Text<'a> {
             Matmul::linear(&mixed, &layer.from_heads).then(|y| y + &x).run_into(&x)?;
 
             let normed = norm(&x, &layer.mlp_norm).dtype(dtype).run()?;
-            let gate = Matmul::linear(&normed, &layer.gate).then(|y| y.silu()).run()?;
-            let hidden = Matmul::linear(&normed, &layer.up).then(|y| y * &gate).run()?;
-            Matmul::linear(&hidden, &layer.down).then(|y| y + &x).run_into(&x)?;
+            let (both, hidden) = (Matmul::linear(&normed, &layer.gate_and_up).run()?, layer.down.shape()[1]);
+            let gated = both.narrow(1, 0, hidden)?.expr().silu() * both.narrow(1, hidden, hidden)?;
+            Matmul::linear(gated, &layer.down).then(|y| y + &x).run_into(&x)?;
         }
         Matmul::linear(norm(&x.select(0, -1)?, &self.model.last_norm).run()?, &self.model.to_logits).run()
     }

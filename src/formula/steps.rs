@@ -154,6 +154,11 @@ impl Formula {
         self.steps.len() == 1
     }
 
+    /// Whether it calls more functions than any single op does.
+    pub fn is_compound(&self) -> bool {
+        self.steps.iter().filter(|step| matches!(step.source, Source::Call { .. })).nth(1).is_some()
+    }
+
     /// The steps of each loop, from `Loop` to `End`, and its limit.
     pub(super) fn loops(&self) -> impl Iterator<Item = (Range<usize>, u64)> {
         let searched = if self.has_loops { self.steps.len() } else { 0 };

@@ -169,7 +169,10 @@ impl Replay {
         // The whole run counts as work on a caller's buffer, or it would be cut where it first meets one.
         let is_shared = self.kept.iter().any(|storage| storage.is_shared());
         let mut contents = RunContents { values: &self.values, temporaries: &mut lock(&self.temporaries) };
-        let (mut left, tapers) = (self.dispatches, !is_shared && self.dispatches >= 2 * LAST_BATCH);
+        // Small first and last batches save waiting, but not for a caller who keeps a run queued ahead.
+        let is_long = !is_shared && self.dispatches >= 2 * LAST_BATCH;
+        let tapers = is_long && !call.engine.queue.skip_ramp_behind(self.dispatches as usize / 2);
+        let mut left = self.dispatches;
         for (index, (captured, launches)) in self.calls.iter().zip(&self.launches).enumerate() {
             // A run stops only between calls, so that no output is left half written and yet sound.
             call.check_accepted()?;

@@ -201,6 +201,18 @@ impl Queue {
         state.submitted
     }
 
+    /// Whether so many pieces of work are still in flight. If so, the device is not waiting for the next batch, and that is
+    /// allowed its full size.
+    pub(super) fn skip_ramp_behind(&self, pieces: usize) -> bool {
+        let mut state = lock(&self.state);
+        let is_busy =
+            state.in_flight.iter().map(|submission| submission.effects.len()).sum::<usize>() >= pieces;
+        if is_busy {
+            state.threshold = state.pass_cost;
+        }
+        is_busy
+    }
+
     /// Submits the open batch, in the middle of work that goes on.
     pub(super) fn submit_early(&self) {
         self.submit_locked(&mut lock(&self.state));

@@ -7,6 +7,7 @@
 //% include "common/prelude"
 //% include "attention/parts"
 //% set rows, turns, quads = range(TILE_ROWS), range(UNROLL), range(k.lanes // 4)
+//% set vectors_at_once = [4, UNROLL * TILE_ROWS // 4] | max
 
 const TEAMS = THREADS / TEAM;
 const LANES = {{ k.lanes }}u;
@@ -16,7 +17,7 @@ const LINES = UNROLL * TILE_ROWS;
 const PITCH = THREADS + 1u;
 
 // A line for each of a team's scores, with each thread's part of its dot product. At the end it takes the sums.
-var<workgroup> lines: array<f32, {{ [16, UNROLL * TILE_ROWS] | max }}u * PITCH>;
+var<workgroup> lines: array<f32, {{ 4 * vectors_at_once }}u * PITCH>;
 // Threads that are left over form a part of one more team, whose work is dropped.
 var<workgroup> scores: array<f32, (TEAMS + 1u) * LINES>;
 // Each team's peak and total, for each row.
@@ -27,18 +28,13 @@ fn team_sum(first: u32) -> f32 {
     return {{ tree("plus", "parts", TEAM) }};
 }
 
-// A row's peak and total over all the teams.
-fn merged_findings(row: u32) -> vec2<f32> {
+// A row's peak over all the teams.
+fn highest_peak(row: u32) -> f32 {
     var peak = lowest_peak();
     for (var team = 0u; team < TEAMS; team++) {
         peak = max(peak, findings[team * TILE_ROWS + row].x);
     }
-    var total = 0f;
-    for (var team = 0u; team < TEAMS; team++) {
-        let own = findings[team * TILE_ROWS + row];
-        total += own.y * exp2(rise(own.x, peak));
-    }
-    return vec2(peak, total);
+    return peak;
 }
 
 //% macro quad(values, i)
@@ -144,9 +140,9 @@ vec4({% for lane in range(4) %}{{ values }}[{{ 4 * i + lane }}], {% endfor %})
         findings[team * TILE_ROWS + {{ m }}u] = vec2(peak{{ m }}, total{{ m }});
 //% endfor
     }
-    // Each pass adds up four vectors of sums from every team, each vector in four lines.
-//% for done in range(0, TILE_ROWS * quads | length, 4)
-//% set count = [4, TILE_ROWS * quads | length - done] | min
+    // Each pass adds up several vectors of sums from every team, each vector in four lines.
+//% for done in range(0, TILE_ROWS * quads | length, vectors_at_once)
+//% set count = [vectors_at_once, TILE_ROWS * quads | length - done] | min
     workgroupBarrier();
 //% for n in range(count)
 //% for lane in range(4)
@@ -157,15 +153,18 @@ vec4({% for lane in range(4) %}{{ values }}[{{ 4 * i + lane }}], {% endfor %})
     for (var index = thread; index < {{ count }}u * TEAM; index += THREADS) {
         let vector = {{ done }}u + index / TEAM;
         let row = vector / (LANES / 4u);
-        let whole = merged_findings(row);
+        let peak = highest_peak(row);
+        var total = 0f;
         var sums = vec4(0f);
         for (var other = 0u; other < TEAMS; other++) {
             let at = index / TEAM * 4u * PITCH + other * TEAM + index % TEAM;
-            let factor = exp2(rise(findings[other * TILE_ROWS + row].x, whole.x));
+            let own = findings[other * TILE_ROWS + row];
+            let factor = exp2(rise(own.x, peak));
+            total += own.y * factor;
             sums += factor * vec4(lines[at], lines[at + PITCH], lines[at + 2u * PITCH], lines[at + 3u * PITCH]);
         }
         let place = index % TEAM * LANES + vector % (LANES / 4u) * 4u;
-        store_results(block, block.first_row + row, row_start(block, block.first_row + row), place, sums, whole.x, whole.y);
+        store_results(block, block.first_row + row, row_start(block, block.first_row + row), place, sums, peak, total);
     }
 //% endfor
 //% endcall

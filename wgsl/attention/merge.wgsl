@@ -47,6 +47,13 @@ fn partial_of(row: Offsets, value: u32, plane: u32) -> Partial {
     let row = offsets_along(Offsets(), min(item, params.items - 1u) / vectors, VALUES + 1u, params.rank);
     let planes = params.axes[PLANES].len;
 
+//% if HAS_LENGTHS
+    // It is read beside the planes, and checked at the end.
+    var given: vec2<u32>;
+    if value == 0u {
+        given = given_length(row);
+    }
+//% endif
     var own = Partial(vec4(0f), lowest_peak(), 0f);
     // Two planes are read at once, since each read would otherwise wait for the one before.
     for (var first = member; first < planes; first += 2u * params.team) {
@@ -71,7 +78,6 @@ fn partial_of(row: Offsets, value: u32, plane: u32) -> Partial {
     if value == 0u {
         store_statistics(row, own.peak, own.total);
 //% if HAS_LENGTHS
-        let given = given_length(row);
         if is_bad_length(given) {
             let capacity = vec2(params.capacity_low, params.capacity_high);
             report_bad_index(bad_index(given, capacity, {{ "true" if lengths.dtype[0] == "i" else "false" }}));

@@ -28,3 +28,11 @@ fn block_of(index: u32, band: u32) -> Block {
     at{{ pick[0] }} += slice * params.slice_stride;
     return Block(at, band_start + in_band % height, in_band / height, min(params.slice_depth, params.depth - k));
 }
+
+// The same for a GEMV. Most have one matrix and one row of blocks, and are so brief that the divisions above would show.
+fn gemv_block_of(index: u32, band: u32) -> Block {
+    if params.row_blocks == 1u && index < params.col_blocks {
+        return Block(Offsets(), 0u, index, min(params.slice_depth, params.depth));
+    }
+    return block_of(index, band);
+}

@@ -3,7 +3,7 @@
 // along K, UNROLL groups of 32 at a time, and add their sums at the end.
 //
 // Each step of a is staged in workgroup memory as f32, where a team reads it as a broadcast. The weights go straight to
-// registers. Both are prefetched one step early. The host guarantees that K and its slices start at whole steps.
+// registers. The host guarantees that K and its slices start at whole steps.
 //% from "common/entry" import for_each_group
 //% from "matmul/sides" import a, b
 //% include "common/prelude"
@@ -44,61 +44,74 @@ fn a_stage(reads: a_Reads, thread: u32) {
 }
 
 fn b_prefetch(cursor: b_Cursor) -> b_Reads {
-    // The share is aligned already. Shown that, a compiler reads just once what its groups have in common.
-    let share = vec2(cursor.x, cursor.y / (32u * UNROLL) * (32u * UNROLL));
     return array(
 //% for u in range(UNROLL)
-        array({% for n in range(COLS) %}b_fetch(b_moved(share, {{ n }}u * LANES, {{ 32 * u }}u), 1u), {% endfor %}),
+        array({% for n in range(COLS) %}fetch_group(b_moved(cursor, {{ n }}u * LANES, 0u), {{ u }}u), {% endfor %}),
 //% endfor
     );
 }
 
-// Adds one team's share of a step, of which the first `terms` exist. That is at least one group.
-fn add_share(sums: ptr<function, Sums>, reads: b_Reads, team: u32, terms: u32) {
+fn add_half(sum: f32, terms: array<Quad, 4>, group: Group, half: u32) -> f32 {
+    var own = select(sum, 0f, group.has_scales);
+//% for i in range(16)
+    own = fma(terms[{{ i // 4 }}][{{ i % 4 }}], select(group.values[{{ i }}], group.values[{{ 16 + i }}], half == 1u), own);
+//% endfor
+    return select(own, fma(own, group.scales[half], sum), group.has_scales);
+}
+
+// Adds one team's share of a step. It starts at this `column` of the weights, and its first `terms` exist.
+fn add_share(sums: ptr<function, Sums>, reads: b_Reads, team: u32, column: u32, terms: u32) {
 //% for u in range(UNROLL)
-//% if u > 0
     if terms <= {{ 32 * u }}u {
         return;
     }
+//% for n in range(COLS)
+    var packed{{ u }}_{{ n }} = reads[{{ u }}][{{ n }}];
+//% if BLOCK_GROUPS > 1
+    // This changes nothing, but it lets a compiler unpack the header once, and with shifts that it knows.
+    packed{{ u }}_{{ n }}.header = reads[0][{{ n }}].header;
+    packed{{ u }}_{{ n }}.shift = reads[0][{{ n }}].shift;
+    packed{{ u }}_{{ n }}.group = ((column / 32u) & (BLOCK_GROUPS - UNROLL)) | {{ u }}u;
 //% endif
-//% for n in range(COLS)
-    let b{{ u }}_{{ n }} = b_decode(reads[{{ u }}][{{ n }}]);
+    let b{{ u }}_{{ n }} = decode_group(packed{{ u }}_{{ n }});
 //% endfor
-//% for q in range(8)
+//% for half in range(2)
 //% for m in range(ROWS)
-    let a{{ u }}_{{ q }}_{{ m }} = staged[({{ m }}u * TEAMS + team) * PITCH + {{ 8 * u + q }}u];
+    {
+        let first = ({{ m }}u * TEAMS + team) * PITCH + {{ 8 * u + 4 * half }}u;
+        let terms = array(staged[first], staged[first + 1u], staged[first + 2u], staged[first + 3u]);
 //% for n in range(COLS)
-    {% for j in range(4) %}(*sums)[{{ m }}][{{ n }}] = fma(a{{ u }}_{{ q }}_{{ m }}[{{ j }}], b{{ u }}_{{ n }}[{{ 4 * q + j }}], (*sums)[{{ m }}][{{ n }}]); {% endfor %}
+        (*sums)[{{ m }}][{{ n }}] = add_half((*sums)[{{ m }}][{{ n }}], terms, b{{ u }}_{{ n }}, {{ half }}u);
 //% endfor
+    }
 //% endfor
 //% endfor
 //% endfor
 }
 
 //% call for_each_group(THREADS)
-    let block = block_of(group, 8u);
+    let block = gemv_block_of(group, 8u);
     let team = thread / LANES;
     let first_col = block.col * LANES * COLS;
     let a_corner = a_moved(a_start(block), block.row * ROWS, 0u);
     let b_corner = b_moved(b_start(block), first_col + thread % LANES, team * SHARE * 4u);
 
-    var b_next = b_prefetch(b_corner);
-    var a_next = a_prefetch(a_corner, thread);
+    // A step's reads are issued at the end of the one before. At its start, NVIDIA's compiler would move them past the barriers.
+    var b_step = b_prefetch(b_corner);
+    var a_step = a_prefetch(a_corner, thread);
     fill_code_table(thread);
     var sums = Sums();
-    for (var k = 0u; k < block.depth; k += STEP) {
-        let b_step = b_next;
+    for (var k = 0u; ; k += STEP) {
+        a_stage(a_step, thread);
         workgroupBarrier();
-        a_stage(a_next, thread);
+        let own = min(k + team * SHARE * 4u, block.depth);
+        add_share(&sums, b_step, team, b_corner.y + k, block.depth - own);
+        if k + STEP >= block.depth {
+            break;
+        }
+        b_step = b_prefetch(b_moved(b_corner, 0u, k + STEP));
+        a_step = a_prefetch(a_moved(a_corner, 0u, k + STEP), thread);
         workgroupBarrier();
-        if k + STEP < block.depth {
-            b_next = b_prefetch(b_moved(b_corner, 0u, k + STEP));
-            a_next = a_prefetch(a_moved(a_corner, 0u, k + STEP), thread);
-        }
-        let own = k + team * SHARE * 4u;
-        if own < block.depth {
-            add_share(&sums, b_step, team, block.depth - own);
-        }
     }
 
 //% for m in range(ROWS)

@@ -48,7 +48,7 @@ fn add_terms(sums: ptr<function, Sums>, lines: vec2<u32>, a_corner: a_Cursor, b_
     let member = thread / teams;
     let member_step = teams;
 //% endif
-    let block = block_of(item, 1u);
+    let block = gemv_block_of(item, 1u);
     let depth = select(0u, block.depth, item < params.items);
     let a_corner = a_moved(a_start(block), block.row * ROWS, 0u);
     let b_corner = b_moved(b_start(block), block.col * COLS, 0u);

@@ -17,14 +17,19 @@
     }
 //% endif
     let index = indices_load(at[2]);
+    // Both reads are in flight at once. Without a condition, a compiler would move this one to after the index is checked.
+    let strides = params.axes[0].strides;
+    var fetched: src_Fetched;
+    if params.piece_len != 0u {
+        fetched = src_fetch(at[1], strides[1]);
+    }
     let position = position_of(index);
     if position >= params.piece_len {
         check(index);
         return;
     }
-    let strides = params.axes[0].strides;
     let address = at[0] + position * params.indexed_stride;
-    var values = src_vector(at[1], strides[1]);
+    var values = src_values(fetched);
 //% if COMBINES
     let before = dst_vector(address, strides[0]);
 //% for i in range(dst.lanes)

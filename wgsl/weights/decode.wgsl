@@ -33,7 +33,7 @@
 //% endif
     // It wraps below zero where the group starts before the first column.
     let column = item / 8u % params.groups * 32u - params.first_column % 32u;
-    var values = weights_of(decode_group(fetch_group(vec2(params.first_row + row, params.first_column + column))));
+    var values = weights_of(decode_group(fetch_group(vec2(params.first_row + row, params.first_column + column), 0u)));
 //% if dst.lanes > 1
 //% for i in range(0, 32, dst.lanes)
     dst_store_vector(at[0] + column + {{ i }}u, 1u, array({% for j in range(dst.lanes) %}values[{{ i + j }}], {% endfor %}));

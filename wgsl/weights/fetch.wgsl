@@ -1,7 +1,7 @@
 // Reads one group of 32 weights from the panels that `src/ops/weights/panels.rs` describes. `cells` names their array.
 // A block has BLOCK_GROUPS groups, codes of LOW_BITS and HIGH_BITS, and a header of HEADER_BYTES.
 
-// Each item of codes holds its bits of weights j, j + 16, j + 32 and so on in byte j.
+// A group as it was read. Byte j of an item of codes has weight j in its low nibble, and weight j + 16 in its high one.
 struct Packed {
     // Only codes of 8 bits take the second.
     low: array<vec4<u32>, 2>,
@@ -22,29 +22,33 @@ const LAST_BYTES = HEADER_BYTES % 4u;
 
 fn packed_word(index: u32) -> u32 { return {{ cells }}[index / 4u][index % 4u]; }
 
-// The group that has this row and this column. One past the edge gives some other, so any position is safe to read.
-fn fetch_group(position: vec2<u32>) -> Packed {
+// Group number `later` after the one that has this row and this column. That first one's number must be a multiple of a power
+// of two above `later`. A compiler then sees what such groups have in common, and reads it once.
+// A position past the edge gives some other group, so any is safe to read.
+fn fetch_group(position: vec2<u32>, later: u32) -> Packed {
     let blocks = params.stored_blocks;
     let stored_row = min(position.x, params.stored_rows - 1u);
     let row = stored_row % PANEL;
     let height = min(PANEL, params.stored_rows - (stored_row - row));
     let panel = stored_row / PANEL * blocks * (PANEL * (16u * CODE_ITEMS + HEADER_BYTES) / 16u);
-    let block = min(position.y / (32u * BLOCK_GROUPS), blocks - 1u);
+    let block = min(position.y / (32u * BLOCK_GROUPS) + later / BLOCK_GROUPS, blocks - 1u);
     let section = blocks * height;
+    let first = position.y / 32u % BLOCK_GROUPS;
+    let further = later % BLOCK_GROUPS;
 
     var packed: Packed;
-    packed.group = position.y / 32u % BLOCK_GROUPS;
-    let low = panel + row + (block * LOW_ITEMS + packed.group * LOW_BITS / 4u) * height;
+    packed.group = first | further;
+    let low = panel + row + (block * LOW_ITEMS + first * LOW_BITS / 4u) * height;
 //% for i in range(2 if LOW_BITS == 8 else 1)
-    packed.low[{{ i }}] = {{ cells }}[low + {{ i }}u * height];
+    packed.low[{{ i }}] = {{ cells }}[low + (further * LOW_BITS / 4u + {{ i }}u) * height];
 //% endfor
 //% if HIGH_BITS
-    let high = block * (CODE_ITEMS - LOW_ITEMS) + packed.group * HIGH_BITS / 4u;
-    packed.high = {{ cells }}[panel + LOW_ITEMS * section + row + high * height];
+    let high = panel + LOW_ITEMS * section + row + (block * (CODE_ITEMS - LOW_ITEMS) + first * HIGH_BITS / 4u) * height;
+    packed.high = {{ cells }}[high + further * HIGH_BITS / 4u * height];
 //% endif
 //% if HEADER_BYTES >= 16
-    let first = {{ cells }}[panel + CODE_ITEMS * section + row + block * height];
-    packed.header = array(first.x, first.y, first.z, first.w, 0u);
+    let item = {{ cells }}[panel + CODE_ITEMS * section + row + block * height];
+    packed.header = array(item.x, item.y, item.z, item.w, 0u);
 //% endif
     let words = 4u * (panel + ITEMS * section);
 //% for i in range(HEADER_BYTES % 16 // 4)

@@ -127,7 +127,10 @@ impl<'a> Map<'a> {
     pub fn launch_piece(&self, recorder: &Recorder, mut domain: Domain) -> Result<()> {
         if recorder.profile.is_general(domain.elements(), self.is_common()) {
             let mut launch = self.aligned(&domain, 1, 1);
-            launch.generalise();
+            // A caller's formula has a pipeline to itself in any case, and decoding any dtype would double its time.
+            if !(self.fused.formula.is_compound() && self.is_common()) {
+                launch.generalise();
+            }
             return recorder.launch(launch);
         }
         let (inner, lanes) = (domain.rank() - 1, self.lanes());

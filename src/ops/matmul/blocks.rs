@@ -7,7 +7,7 @@ use super::split_k::Slices;
 use super::table::{Plan, Unit};
 use super::unfused::Demands;
 use crate::device::Profile;
-use crate::device::thresholds::matmul::{IDLE_INSTRUCTIONS_PER_BYTE, MAX_GEMV_ROWS};
+use crate::device::thresholds::matmul::MAX_GEMV_ROWS;
 use crate::device::thresholds::weights::{
     GemvTile, MAX_GEMV_ROWS_BESIDE_MATRICES, MAX_GEMV_ROWS_BESIDE_REGISTERS, gemv_tile,
 };
@@ -117,8 +117,9 @@ impl<'a> Product<'a> {
         let grid = self.grid(rows, lanes * cols);
         let demands = Demands {
             copies: [4 * (rows * tile.step()).div_ceil(4 * threads), 1, rows],
-            reuse: [grid[1], 1],
-            idle_instructions: all_cols * depth * IDLE_INSTRUCTIONS_PER_BYTE / 2,
+            // The whole workgroup waits while a step is staged, which doubles what a formula costs.
+            reuse: [2 * grid[1] - 1, 1],
+            idle_instructions: 0,
             other_bindings: 0,
             checks_operands: false,
         };

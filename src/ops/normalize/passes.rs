@@ -13,7 +13,7 @@ use crate::{DType, Result};
 
 kernel! {
     "normalize/lines",
-    options NormalizeLines { monoid: MonoidOptions, teams: TeamOptions }
+    options NormalizeLines { monoid: MonoidOptions, teams: TeamOptions, prefetches: bool }
     params NormalizeParams { monoid: MonoidParams, teams: TeamParams }
 }
 
@@ -43,8 +43,12 @@ impl Passes<'_> {
         let (has_room, has_spare_binding) = (has_room_for(0), has_room_for(1));
         split(lines.domain.clone(), &spaces).holding(lines.reduced()).try_for_each(|piece| {
             let (lines, dst) = (lines.with(piece.domain), self.places[0]);
-            let reading = self.fold(dst).reading(&recorder.profile, &lines);
-            match Teams::in_registers(reading, dst, has_spare_binding) {
+            let (fold, profile) = (self.fold(dst), &recorder.profile);
+            let held = |reading| Teams::in_registers(reading, dst, has_spare_binding);
+            // Small work shares one shape of kernel, unless its lines are too long for that. Two passes take twice the time.
+            match held(fold.reading(profile, &lines))
+                .or_else(|| held(fold.specialised_reading(profile, &lines)))
+            {
                 Some(teams) if piece.fits && has_room => self.in_one_pass(recorder, &lines, teams),
                 _ => self.in_two_passes(recorder, &lines),
             }
@@ -57,7 +61,10 @@ impl Passes<'_> {
 
     fn in_one_pass(&self, recorder: &Recorder, lines: &Lines, teams: Teams) -> Result<()> {
         let (dst, domain, lanes) = (self.places[0], &lines.domain, teams.lanes);
-        let options = NormalizeLines { monoid: self.monoid.options(false), teams: teams.options(lines) };
+        // Small work is bound by latency, and has registers to spare.
+        let prefetches = self.places.len() > 1 + self.inputs && recorder.profile.is_small(domain.elements());
+        let options =
+            NormalizeLines { monoid: self.monoid.options(false), teams: teams.options(lines), prefetches };
         let params = NormalizeParams { monoid: self.monoid.params(), teams: teams.params(lines) };
         let mut launch = self.monoid.new_launch(options, params);
         launch.bind(Binding::output("dst", dst, domain, 0).vectors(lanes, Fetch::whole(lanes)));

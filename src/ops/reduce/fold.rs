@@ -48,12 +48,18 @@ impl<'a> Fold<'a> {
     }
 
     pub fn reading(self, profile: &'a Profile, lines: &'a Lines) -> Reading<'a> {
-        let prologue = self.prologue();
-        let is_common = prologue.is_none_or(|prologue| prologue.is_common(self.inputs[0].dtype));
-        let is_general = profile.is_general(lines.domain.elements(), is_common);
-        let most_elements = prologue
-            .map_or(4, |prologue| prologue.most_copies(is_general).min(self.monoid.most_in_fragment()));
-        Reading { fold: self, profile, lines, is_general, most_elements }
+        let is_common = self.prologue().is_none_or(|prologue| prologue.is_common(self.inputs[0].dtype));
+        self.reading_as(profile, lines, profile.is_general(lines.domain.elements(), is_common))
+    }
+
+    /// [`Self::reading`], for a kernel whose shape suits the lines however few they are.
+    pub fn specialised_reading(self, profile: &'a Profile, lines: &'a Lines) -> Reading<'a> {
+        self.reading_as(profile, lines, false)
+    }
+
+    fn reading_as(self, profile: &'a Profile, lines: &'a Lines, is_general: bool) -> Reading<'a> {
+        let most = |prologue: Fused| prologue.most_copies(is_general).min(self.monoid.most_in_fragment());
+        Reading { fold: self, profile, lines, is_general, most_elements: self.prologue().map_or(4, most) }
     }
 
     /// Reduces each chunk of lines that lie in one window. Several chunks need a `dst` that keeps states.

@@ -54,7 +54,9 @@ impl Put<'_> {
         Indexed { shape: &self.shape(), views: &views, operand: 0, axis, others: [0, 0], checks }.record(
             recorder,
             |piece| {
-                let (domain, is_general) = (&piece.domain, recorder.profile.is_small(piece.elements()));
+                // The target's size counts too. A few rows written into a cache are then as quick as they can be.
+                let (domain, elements) = (&piece.domain, piece.elements().max(dst.layout.elements()));
+                let is_general = recorder.profile.is_small(elements);
                 let lanes = piece.row_lanes(to, from).filter(|_| !is_general).unwrap_or(1);
                 let items = piece.elements() / u64::from(lanes);
                 let options =

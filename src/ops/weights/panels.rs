@@ -4,7 +4,8 @@
 //! then words, and then what is left. Within a panel, one item of all its rows lies side by side, so that threads on
 //! neighbouring rows read neighbouring memory. Items of one kind lie together for the whole row, in this order:
 //!
-//! 1. Each plane of codes, regrouped to a run of 16. One item then holds its bits for 16, 32, 64 or 128 consecutive weights.
+//! 1. Each plane of codes, regrouped. Byte j of an item has weight j of a group in its low nibble, and weight j + 16 in its
+//!    high one. Under 4 bits, further groups take the higher bits of each nibble. Codes of 8 bits stay as they are.
 //! 2. The header's first 16 bytes, if it has so many.
 //! 3. Its further words.
 //! 4. Its last byte or two.
@@ -28,13 +29,13 @@ pub(super) fn repack_panel(format: &BlockFormat, blocks: usize, rows: &[u8], mut
     let mut next_section = |bytes: usize| panel.split_off_mut(..bytes * blocks * height).unwrap_or_default();
 
     for plane in format.planes {
-        let (range, sources) = (format.range_of(plane), sources_of_sixteens(plane, format.weights));
+        let (range, sources) = (format.range_of(plane), sources_of_fields(plane, format.weights));
         let (items, _) = next_section(range.len()).as_chunks_mut::<ITEM_BYTES>();
         let mask = u128::from_le_bytes([((1u16 << plane.bits) - 1) as u8; ITEM_BYTES]);
         for ((row, at), block) in each_block() {
             let (cells, _) = block[range.clone()].as_chunks::<ITEM_BYTES>();
-            for (item, sixteens) in sources.chunks(8 / plane.bits).enumerate() {
-                let bits = sixteens.iter().rev().fold(0, |later, &(cell, shift)| {
+            for (item, fields) in sources.chunks(8 / plane.bits).enumerate() {
+                let bits = fields.iter().rev().fold(0, |later, &(cell, shift)| {
                     later << plane.bits | u128::from_le_bytes(cells[cell]) >> shift & mask
                 });
                 items[(at * cells.len() + item) * height + row] = u128::to_le_bytes(bits);
@@ -58,9 +59,12 @@ pub(super) fn repack_panel(format: &BlockFormat, blocks: usize, rows: &[u8], mut
     }
 }
 
-/// For every 16 weights of a block: which 16 bytes of the plane hold them, and at which bit of each byte.
-fn sources_of_sixteens(&Plane { bits, run, .. }: &Plane, weights: usize) -> SmallVec<[(usize, usize); 16]> {
-    let (cells, fields) = (run / ITEM_BYTES, 8 / bits);
+/// For each field of each item, from the lowest: which 16 bytes of ggml's plane hold it, and at which bit of each byte.
+fn sources_of_fields(&Plane { bits, run, .. }: &Plane, weights: usize) -> SmallVec<[(usize, usize); 16]> {
+    let (cells, fields, groups) = (run / ITEM_BYTES, 8 / bits, 4 / bits);
+    // Which 16 weights of the block a field has.
+    let sixteen =
+        |at: usize| if bits < 4 { at - at % fields + at % groups * 2 + at % fields / groups } else { at };
     let source = |at: usize| (at / (cells * fields) * cells + at % cells, at / cells % fields * bits);
-    (0..weights / 16).map(source).collect()
+    (0..weights / 16).map(sixteen).map(source).collect()
 }
