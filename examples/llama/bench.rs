@@ -21,16 +21,18 @@ pub fn run(gpu: &Gpu, llama: &Llama) -> Result<()> {
         Tensor::from_slice(gpu, &Vec::from_iter((0..len).map(|_| fastrand::u32(..vocabulary))), &[len])
     };
     println!("{}\n\n| Work | Tokens a second |\n|---|--:|", gpu.adapter_info().name);
+    // As in llama-bench, each cache has room for just its own test.
+    let text_after = |depth: usize, more: usize| {
+        let text = Text::new(llama, depth + more)?;
+        if depth > 0 { read_prompt(&text, &random(depth)?, 0).map(|_| text) } else { Ok(text) }
+    };
     for depth in DEPTHS {
-        let text = Text::new(llama, depth + AT_ONCE)?;
-        if depth > 0 {
-            read_prompt(&text, &random(depth)?, 0)?;
-        }
+        let text = text_after(depth, AT_ONCE)?;
         let (prompt, first) = (random(AT_ONCE)?, random(1)?.cast(DType::I64)?);
         let at_once = quickest(|| greedy(&read_prompt(&text, &prompt, depth)?)?.item::<i64>().map(drop))?;
         println!("| {AT_ONCE} at once after {depth} | {:.1} |", AT_ONCE as f64 / at_once);
 
-        let generator = Generator::new(&text, gpu, |logits, _| greedy(logits))?;
+        let generator = Generator::new(&text_after(depth, SINGLY)?, gpu, |logits, _| greedy(logits))?;
         let singly = quickest(|| generator.run(&first, depth, SINGLY, |_| Ok(true)))?;
         println!("| each token after {depth} | {:.1} |", SINGLY as f64 / singly);
     }

@@ -1,11 +1,15 @@
 //! Feeds a prompt to the model, and draws tokens from it.
 
-use widetile::{DType, Program, Readback, Result, Tensor};
+use std::collections::VecDeque;
+
+use widetile::{DType, Gpu, Program, Result, Tensor};
 
 use super::model::Text;
 
 /// A longer prompt goes in chunks of this many tokens, which bounds the memory that its activations take.
-pub const CHUNK: usize = 512;
+const CHUNK: usize = 512;
+/// The steps that are kept queued, so that the GPU never waits for the host.
+const AHEAD: usize = 2;
 
 /// Reads `ids`, which is not empty, after the first `past` tokens of the text. Returns the logits of the next token.
 pub fn read_prompt(text: &Text, ids: &Tensor, past: usize) -> Result<Tensor> {
@@ -17,18 +21,14 @@ pub fn read_prompt(text: &Text, ids: &Tensor, past: usize) -> Result<Tensor> {
 
 /// One token's work, recorded once.
 pub struct Generator {
-    pub step: Program,
+    step: Program,
     token: Tensor,
     position: Tensor,
 }
 
 impl Generator {
     /// `choose` picks a token from its logits and the position of the one before it.
-    pub fn new(
-        text: &Text,
-        gpu: &widetile::Gpu,
-        choose: impl Fn(&Tensor, &Tensor) -> Result<Tensor>,
-    ) -> Result<Self> {
+    pub fn new(text: &Text, gpu: &Gpu, choose: impl Fn(&Tensor, &Tensor) -> Result<Tensor>) -> Result<Self> {
         let (token, position) =
             (Tensor::zeros(gpu, &[1], DType::I64)?, Tensor::zeros(gpu, &[1], DType::I32)?);
         let (step, ()) =
@@ -38,7 +38,7 @@ impl Generator {
 
     /// Gives `receive` the `first` token, which is at `position`, and up to `steps` more while it returns true.
     ///
-    /// A step takes its token from the GPU's memory, so the next is queued before the host waits for this one.
+    /// A step takes its token from the GPU's memory, so later ones are queued before the host waits for this one.
     pub fn run<E: From<widetile::Error>>(
         &self,
         first: &Tensor,
@@ -48,14 +48,17 @@ impl Generator {
     ) -> Result<(), E> {
         self.token.copy_from(first)?;
         self.position.write(&[position as i32])?;
-        let mut goes_on = |token: Readback<i64>| receive(token.wait()?[0] as u32);
-        let mut pending = self.token.readback()?;
-        for _ in 0..steps {
-            self.step.run()?;
-            if !goes_on(std::mem::replace(&mut pending, self.token.readback()?))? {
-                return Ok(());
+        let mut pending = VecDeque::from([self.token.readback::<i64>()?]);
+        let mut steps = 0..steps;
+        while let Some(token) = pending.pop_front() {
+            for _ in steps.by_ref().take(AHEAD - pending.len()) {
+                self.step.run()?;
+                pending.push_back(self.token.readback()?);
+            }
+            if !receive(token.wait()?[0] as u32)? {
+                break;
             }
         }
-        goes_on(pending).map(drop)
+        Ok(())
     }
 }

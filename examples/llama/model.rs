@@ -95,7 +95,6 @@ impl<'a> Text<'a> {
         let (count, &Llama { heads, key_heads, depth, eps, .. }) = (tokens.elements() as usize, self.model);
         let norm = |x: &Tensor, weight: &Tensor| Normalize::rms(x, -1, eps).weight(weight);
         let (turns, length) = (self.turns.take(0, positions)?, positions.select(0, -1)?.add(1)?);
-        let mixed = Tensor::zeros(tokens.gpu(), &[count, heads * depth], dtype)?;
 
         // The residual stream is f32 whatever the activations are.
         let x = self.model.embeddings.take(tokens)?;
@@ -104,9 +103,9 @@ impl<'a> Text<'a> {
             let qkv = self.rotate(&Matmul::linear(&normed, &layer.to_qkv).run()?, &turns)?;
             let (q, kv) = (qkv.narrow(0, 0, heads)?, qkv.narrow(0, heads, 2 * key_heads)?);
             append(cache, &kv.reshape(&[2, key_heads, count, depth])?)?;
-            let attention =
-                Attention::new(&q, &cache.select(0, 0)?, &cache.select(0, 1)?).causal().lengths(&length);
-            attention.run_into(&mixed.reshape(&[count, heads, depth])?.transpose(0, 1)?)?;
+            let (k, v) = (cache.select(0, 0)?, cache.select(0, 1)?);
+            let mixed = Attention::new(&q, &k, &v).causal().lengths(&length).run()?;
+            let mixed = mixed.transpose(0, 1)?.contiguous()?.reshape(&[count, heads * depth])?;
             Matmul::linear(&mixed, &layer.from_heads).then(|y| y + &x).run_into(&x)?;
 
             let normed = norm(&x, &layer.mlp_norm).dtype(dtype).run()?;

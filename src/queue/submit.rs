@@ -82,6 +82,8 @@ struct State {
     cost: u64,
     /// The `cost` at which the open batch is submitted.
     threshold: u64,
+    /// Whether the open batch is queued behind a program's run, so that the device is not waiting for it.
+    is_behind_a_run: bool,
     pass_cost: u64,
     /// Batches `retired + 1` to `submitted`.
     in_flight: VecDeque<Submission>,
@@ -107,6 +109,7 @@ impl Queue {
             spare_effects: Vec::new(),
             cost: 0,
             threshold: FIRST_THRESHOLD,
+            is_behind_a_run: false,
             pass_cost: profile.pass_cost,
             in_flight: VecDeque::new(),
             submitted: 0,
@@ -184,8 +187,8 @@ impl Queue {
         state.cost = state.cost.saturating_add(cost);
         let serial = state.submitted + 1;
         let dispatches = state.batch.dispatches.len();
-        let is_due =
-            state.cost >= state.threshold || (origin.is_replayed && dispatches >= MAX_REPLAYED_DISPATCHES);
+        let is_awaited = origin.is_replayed && !state.is_behind_a_run;
+        let is_due = state.cost >= state.threshold || (is_awaited && dispatches >= MAX_REPLAYED_DISPATCHES);
         if is_due && (owner.is_none() || dispatches > MAX_HELD_DISPATCHES) {
             state.threshold = origin.next_threshold(state.cost).min(state.pass_cost);
             self.submit_locked(state);
@@ -197,7 +200,7 @@ impl Queue {
     pub fn submit(&self) -> u64 {
         let mut state = lock(&self.state);
         self.submit_locked(&mut state);
-        state.threshold = FIRST_THRESHOLD;
+        (state.threshold, state.is_behind_a_run) = (FIRST_THRESHOLD, false);
         state.submitted
     }
 
@@ -207,6 +210,7 @@ impl Queue {
         let mut state = lock(&self.state);
         let is_busy =
             state.in_flight.iter().map(|submission| submission.effects.len()).sum::<usize>() >= pieces;
+        state.is_behind_a_run = is_busy;
         if is_busy {
             state.threshold = state.pass_cost;
         }
@@ -247,7 +251,7 @@ impl Queue {
         }
         state.retire(self.device.check_alive());
         if state.in_flight.is_empty() {
-            state.threshold = FIRST_THRESHOLD;
+            (state.threshold, state.is_behind_a_run) = (FIRST_THRESHOLD, false);
         }
         let unretired = serial.saturating_sub(state.retired) as usize;
         let outcome = state.receipts(unretired).find(|receipt| !receipt.is_signalled()).map(pending);

@@ -3,7 +3,7 @@
 // along K, UNROLL groups of 32 at a time, and add their sums at the end.
 //
 // Each step of a is staged in workgroup memory as f32, where a team reads it as a broadcast. The weights go straight to
-// registers. The host guarantees that K and its slices start at whole steps.
+// registers. The host guarantees that K and its slices are whole blocks.
 //% from "common/entry" import for_each_group
 //% from "matmul/sides" import a, b
 //% include "common/prelude"
@@ -62,9 +62,11 @@ fn add_half(sum: f32, terms: array<Quad, 4>, group: Group, half: u32) -> f32 {
 // Adds one team's share of a step. It starts at this `column` of the weights, and its first `terms` exist.
 fn add_share(sums: ptr<function, Sums>, reads: b_Reads, team: u32, column: u32, terms: u32) {
 //% for u in range(UNROLL)
+//% if u % BLOCK_GROUPS == 0
     if terms <= {{ 32 * u }}u {
         return;
     }
+//% endif
 //% for n in range(COLS)
     var packed{{ u }}_{{ n }} = reads[{{ u }}][{{ n }}];
 //% if BLOCK_GROUPS > 1
@@ -89,6 +91,13 @@ fn add_share(sums: ptr<function, Sums>, reads: b_Reads, team: u32, column: u32, 
 //% endfor
 }
 
+// With PREFETCHES a step's reads are issued before the last one is multiplied, which takes twice the registers. Otherwise they
+// are issued right after that. At the start of their own step, NVIDIA's compiler would move them past its barrier.
+//% macro fetch_next()
+            b_next = b_prefetch(b_moved(b_corner, 0u, k + STEP));
+            a_next = a_prefetch(a_moved(a_corner, 0u, k + STEP), thread);
+//% endmacro
+
 //% call for_each_group(THREADS)
     let block = gemv_block_of(group, 8u);
     let team = thread / LANES;
@@ -96,21 +105,27 @@ fn add_share(sums: ptr<function, Sums>, reads: b_Reads, team: u32, column: u32, 
     let a_corner = a_moved(a_start(block), block.row * ROWS, 0u);
     let b_corner = b_moved(b_start(block), first_col + thread % LANES, team * SHARE * 4u);
 
-    // A step's reads are issued at the end of the one before. At its start, NVIDIA's compiler would move them past the barriers.
-    var b_step = b_prefetch(b_corner);
-    var a_step = a_prefetch(a_corner, thread);
+    var b_next = b_prefetch(b_corner);
+    var a_next = a_prefetch(a_corner, thread);
     fill_code_table(thread);
     var sums = Sums();
     for (var k = 0u; ; k += STEP) {
-        a_stage(a_step, thread);
+        a_stage(a_next, thread);
         workgroupBarrier();
+        let b_step = b_next;
+        let is_last = k + STEP >= block.depth;
+//% if PREFETCHES
+        if !is_last {
+{{ fetch_next() }}        }
+//% endif
         let own = min(k + team * SHARE * 4u, block.depth);
         add_share(&sums, b_step, team, b_corner.y + k, block.depth - own);
-        if k + STEP >= block.depth {
+        if is_last {
             break;
         }
-        b_step = b_prefetch(b_moved(b_corner, 0u, k + STEP));
-        a_step = a_prefetch(a_moved(a_corner, 0u, k + STEP), thread);
+//% if not PREFETCHES
+{{ fetch_next() }}
+//% endif
         workgroupBarrier();
     }
 

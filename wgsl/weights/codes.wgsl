@@ -103,9 +103,12 @@ var<workgroup> code_table: array<f32, 32>;
 
 // The values of codes of 4 bits, from a `bank` of the table that starts at 0 or 16.
 fn looked_up(packed: Packed, bank: u32) -> array<f32, 32> {
+    // Four codes at a time become offsets in bytes, which saves scaling each index.
+    let banks = vec4(bank * 0x04040404u);
+    let offsets = array(((packed.low[0] << vec4(2u)) & vec4(0x3c3c3c3cu)) | banks, ((packed.low[0] >> vec4(2u)) & vec4(0x3c3c3c3cu)) | banks);
     return array(
 //% for i in range(32)
-        code_table[((packed.low[0][{{ i % 16 // 4 }}] >> {{ i % 4 * 8 + i // 16 * 4 }}u) & 15u) | bank],
+        code_table[((offsets[{{ i // 16 }}][{{ i % 16 // 4 }}] >> {{ i % 4 * 8 }}u) & 255u) / 4u],
 //% endfor
     );
 }

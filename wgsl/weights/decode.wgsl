@@ -1,6 +1,8 @@
-// Decodes block weights into `dst`. Each of 256 threads takes one group of one line, and 8 neighbours take neighbouring
-// lines. Axis 0 is the columns, and the others count `params.lines`. The first column may lie anywhere in its group, unless
-// `dst` is stored in vectors. With CHECKS, each line's row is named by a caller's index, as in a gather.
+// Decodes block weights into `dst`. Each of THREADS decodes one group of one line, and 8 neighbours take neighbouring lines.
+// The groups then pass through workgroup memory, so that neighbours store neighbouring vectors.
+//
+// Axis 0 is the columns, and the others count `params.lines`. The first column may lie anywhere in its group, unless `dst`
+// is stored in vectors. With CHECKS, each line's row is named by a caller's index, as in a gather.
 //% from "common/entry" import for_each_group
 //% include "common/prelude"
 //% set cells = "weights_cells"
@@ -9,40 +11,49 @@
 //% include "index/indexed"
 //% endif
 
-//% call for_each_group()
+// The odd pitch puts each group in other banks.
+const PITCH = 33u;
+const LANES = {{ dst.lanes }}u;
+const NOWHERE = 0x80000000u;
+
+var<workgroup> decoded: array<f32, THREADS * PITCH>;
+// For each group: where its line starts in `dst`, and its first column, which wraps below zero if it lies before the line.
+var<workgroup> places: array<vec2<u32>, THREADS>;
+
+//% call for_each_group(THREADS)
     fill_code_table(thread);
     workgroupBarrier();
-    let item = group * 256u + thread;
+    let item = group * THREADS + thread;
     let line = item / (8u * params.groups) * 8u + item % 8u;
-    if item >= params.items || line >= params.lines {
-        return;
-    }
+    var is_wanted = line < params.lines;
     let at = offsets_along(Offsets(), line, 1u, params.rank);
 //% if CHECKS
     let index = indices_load(at[1]);
     let row = position_of(index);
-    if row >= params.piece_len {
-        // Each band of the weights has a launch, and the first reports the bad indices.
-        if params.first_band != 0u {
-            check(index);
-        }
-        return;
+    // Each band of the weights has a launch, and the first reports the bad indices.
+    if is_wanted && params.first_band != 0u {
+        check(index);
     }
+    is_wanted &= row < params.piece_len;
 //% else
     let row = line;
 //% endif
-    // It wraps below zero where the group starts before the first column.
     let column = item / 8u % params.groups * 32u - params.first_column % 32u;
-    var values = weights_of(decode_group(fetch_group(vec2(params.first_row + row, params.first_column + column), 0u)));
-//% if dst.lanes > 1
-//% for i in range(0, 32, dst.lanes)
-    dst_store_vector(at[0] + column + {{ i }}u, 1u, array({% for j in range(dst.lanes) %}values[{{ i + j }}], {% endfor %}));
+    places[thread] = vec2(at[0], select(NOWHERE, column, is_wanted));
+    if is_wanted {
+        let values = weights_of(decode_group(fetch_group(vec2(params.first_row + row, params.first_column + column), 0u)));
+//% for i in range(32)
+        decoded[thread * PITCH + {{ i }}u] = values[{{ i }}];
 //% endfor
-//% else
-    for (var i = 0u; i < 32u; i++) {
-        if column + i < params.axes[0].len {
-            dst_store(at[0] + (column + i) * params.axes[0].strides[0], values[i]);
+    }
+    workgroupBarrier();
+
+    for (var first = thread * LANES; first < THREADS * 32u; first += THREADS * LANES) {
+        let place = places[first / 32u] + vec2(0u, first % 32u);
+        let own = first / 32u * PITCH + first % 32u;
+        if place.y < params.axes[0].len {
+            let stride = params.axes[0].strides[0];
+            dst_store_vector(place.x + place.y * stride, stride, array({% for j in range(dst.lanes) %}decoded[own + {{ j }}u], {% endfor %}));
         }
     }
-//% endif
 //% endcall

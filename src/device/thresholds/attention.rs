@@ -95,8 +95,11 @@ pub(crate) fn register_tiles(class: Class) -> &'static [Tile<OnRegisters>] {
 
 /// For the decoding kernel: the most keys and the most scores that one team takes in a tile, and how many workgroups
 /// then fill a core. Each of those scores takes a line of workgroup memory.
-pub(crate) fn decode_tile(class: Class, workgroup_bytes: u32) -> [u32; 3] {
+pub(crate) fn decode_tile(class: Class, workgroup_bytes: u32, keys_per_core: u64) -> [u32; 3] {
+    /// Up to this many keys, the time that a long kernel takes to load outweighs its speed.
+    const FEW_KEYS_PER_CORE: u64 = 1024;
     match class {
+        Class::Discrete if keys_per_core <= FEW_KEYS_PER_CORE => [2, 8, 4],
         Class::Discrete if workgroup_bytes >= 32 << 10 => [8, 32, 2],
         Class::Software => [2, 8, 2],
         _ => [4, 16, 3],

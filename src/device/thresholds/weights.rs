@@ -7,6 +7,10 @@ pub(crate) const MAX_GEMV_ROWS_BESIDE_MATRICES: u64 = 8;
 /// The most for which it beats register tiles, which need the weights decoded into scratch first.
 pub(crate) const MAX_GEMV_ROWS_BESIDE_REGISTERS: u64 = 64;
 
+/// Tiles are chosen as if there were this many rows at least. Decoding takes most of a shorter tile's time, and those have too
+/// few threads for it.
+pub(crate) const MIN_TILED_ROWS: u64 = 64;
+
 /// How one workgroup of `matmul/block_gemv` is laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct GemvTile {
@@ -17,6 +21,8 @@ pub(crate) struct GemvTile {
     pub cols: u32,
     /// The groups of 32 weights that it takes from each in one step.
     pub unroll: u32,
+    /// Whether it reads a step while it multiplies the one before.
+    pub prefetches: bool,
 }
 
 impl GemvTile {
@@ -26,25 +32,28 @@ impl GemvTile {
     }
 }
 
-/// The threads that keep one core's reads in flight.
-const THREADS_PER_CORE: u64 = 512;
-/// From this many lines for each core, a longer share repays its registers.
-const MANY_LINES_PER_CORE: u64 = 192;
+/// Up to these many lines for each core, a workgroup takes 8 lines and has 32 teams along K, or else has 16 teams.
+const FEW_LINES_PER_CORE: u64 = 24;
+const SOME_LINES_PER_CORE: u64 = 64;
+/// From this many, longer shares repay their code. A model runs each kernel cold, at about 4 µs for 1,000 instructions.
+const MANY_LINES_PER_CORE: u64 = 384;
 
 /// The tile for `rows` of x at a time, by so many `lines` of weights that have `depth` terms.
 pub(crate) fn gemv_tile(profile: &Profile, rows: u32, lines: u64, depth: u64) -> GemvTile {
-    let (cores, groups) = (profile.cores(), depth / 32);
-    // Fewer lines need more teams along K.
-    let teams = (cores * THREADS_PER_CORE / lines).min(groups / 3);
-    let [threads, lanes, cols, most_unrolled] = match (rows, teams) {
-        _ if profile.class == Class::Software => [64, 16, 1, 2],
-        (2.., _) => [128, 16, 4, 1],
-        (_, 32..) if profile.workgroup_bytes >= 32 << 10 => [256, 8, 1, 4],
-        (_, 12..) => [128, 8, 1, 4],
-        _ if lines >= cores * MANY_LINES_PER_CORE && profile.class == Class::Discrete => [128, 32, 1, 8],
-        _ => [128, 16, 1, 4],
+    let lines = lines / profile.cores();
+    let ([threads, lanes, cols, most_unrolled], prefetches) = match (rows, lines) {
+        (_, _) if profile.class == Class::Software => ([64, 16, 1, 2], rows > 1),
+        (1, ..FEW_LINES_PER_CORE) => ([256, 8, 1, 2], false),
+        (1, ..SOME_LINES_PER_CORE) => ([256, 16, 1, 2], true),
+        (1, ..MANY_LINES_PER_CORE) => ([128, 16, 1, 2], false),
+        (1, _) if profile.class == Class::Discrete => ([128, 32, 1, 8], false),
+        (1, _) => ([128, 16, 1, 4], false),
+        (2, _) => ([128, 16, 2, 2], true),
+        (_, ..SOME_LINES_PER_CORE) => ([128, 16, 2, 1], true),
+        _ => ([128, 16, 4, 1], true),
     };
-    let unroll =
-        groups.div_ceil((threads / lanes).into()).next_power_of_two().min(most_unrolled.into()) as u32;
-    GemvTile { threads, lanes, cols, unroll }
+    // Short rows would leave most teams idle.
+    let groups = depth.div_ceil(32 * u64::from(threads / lanes));
+    let unroll = groups.next_power_of_two().min(most_unrolled.into()) as u32;
+    GemvTile { threads, lanes, cols, unroll, prefetches }
 }

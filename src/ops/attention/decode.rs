@@ -1,7 +1,7 @@
 //! Flash-decoding: a few rows, whose keys are split across the device.
 
 use super::launch::{BlockOptions, BlockParams, Blocking};
-use super::problem::{DEPTH, Problem, Role, VALUES};
+use super::problem::{DEPTH, KEYS, Problem, Role, VALUES};
 use crate::device::thresholds::attention::*;
 use crate::kernel::{Fetch, Recorder, kernel};
 use crate::{DType, Result};
@@ -33,8 +33,9 @@ impl Problem<'_> {
             return None;
         }
         let rows = self.rows().next_power_of_two().min(MAX_DECODE_ROWS) as u32;
+        let keys_per_core = self.items().saturating_mul(self.len(KEYS)) / recorder.profile.cores();
         let [team_keys, team_scores, resident] =
-            decode_tile(recorder.profile.class, recorder.profile.workgroup_bytes);
+            decode_tile(recorder.profile.class, recorder.profile.workgroup_bytes, keys_per_core);
         // Vectors of 16 bytes are the quickest, where the registers and a team's width allow them.
         let is_wide = (k.dtype.size() == 2 && 4 * rows <= team_scores) || depth > MAX_DECODE_DEPTH / 2;
         let lanes = if is_wide { 8 } else { 4 };

@@ -18,7 +18,7 @@ use crate::{DType, Result, Weights};
 
 kernel! {
     "matmul/block_gemv",
-    options BlockGemv { gemm: GemmOptions, threads: u32, rows: u32, lanes: u32, cols: u32, unroll: u32 }
+    options BlockGemv { gemm: GemmOptions, threads: u32, rows: u32, lanes: u32, cols: u32, unroll: u32, prefetches: bool }
     params GemmParams
 }
 
@@ -93,7 +93,9 @@ impl<'a> Product<'a> {
         let [rows, _, depth] = self.lens();
         // A piece ends inside a block only where a row of x or of the weights is cut to fit a binding.
         let is_whole_blocks = |(blocks, _, column): (&Blocks, usize, usize)| {
-            blocks.has_one_slab() && column.is_multiple_of(START_UNIT) && depth.is_multiple_of(GROUP as u64)
+            blocks.has_one_slab()
+                && column.is_multiple_of(START_UNIT)
+                && depth.is_multiple_of(blocks.format.weights as u64)
         };
         if !self.block_start().is_some_and(is_whole_blocks) {
             return self.record_stored(recorder, B);
@@ -112,7 +114,7 @@ impl<'a> Product<'a> {
         let [all_rows, all_cols, depth] = self.lens();
         let rows = all_rows.min(MAX_GEMV_ROWS).next_power_of_two() as u32;
         let lines = self.batch() * all_rows.div_ceil(rows.into()) * all_cols;
-        let tile @ GemvTile { threads, lanes, cols, unroll } =
+        let tile @ GemvTile { threads, lanes, cols, unroll, prefetches } =
             gemv_tile(&recorder.profile, rows, lines, depth);
         let grid = self.grid(rows, lanes * cols);
         let demands = Demands {
@@ -137,7 +139,7 @@ impl<'a> Product<'a> {
         let blocking =
             Blocking { operands, output: Vectors::new(1, false).strided_if(true), tails: false, grid };
         self.record_slices(recorder, slices, |gemm| {
-            let options = |gemm| BlockGemv { gemm, threads, rows, lanes, cols, unroll };
+            let options = |gemm| BlockGemv { gemm, threads, rows, lanes, cols, unroll, prefetches };
             let mut launch = gemm.new_launch(blocking, |gemm, params| (options(gemm), params));
             launch.size(self.blocks(grid, slices), gemm.cost(4 * u64::from(rows), grid));
             recorder.launch(launch)

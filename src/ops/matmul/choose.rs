@@ -12,6 +12,7 @@ use super::table::{Plan, Unit};
 use super::unfused::Demands;
 use crate::device::Feature;
 use crate::device::thresholds::matmul::MAX_LOADER_INSTRUCTIONS;
+use crate::device::thresholds::weights::MIN_TILED_ROWS;
 use crate::kernel::{Fetch, Recorder};
 use crate::{DType, Result};
 
@@ -40,11 +41,15 @@ impl Product<'_> {
     }
 
     fn choose(&self, recorder: &Recorder) -> Result<Choice> {
+        let mut lens = self.lens();
+        if self.has_block_weights() {
+            lens[0] = lens[0].max(MIN_TILED_ROWS);
+        }
         let portable = Problem {
             profile: &recorder.profile,
             units: &[Unit::Registers],
             batch: self.batch(),
-            lens: self.lens(),
+            lens,
             accumulator: self.accumulator,
             element_bytes: self.dtype(B).bytes(),
             most_slices: self.most_slices(recorder),

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use super::blocks::{BlockOptions, BlockParams, Blocks, GROUP};
-use crate::kernel::{Binding, Count, Fetch, Launch, Recorder, View, kernel};
+use crate::kernel::{Binding, Count, Fetch, Launch, Recorder, View, fields, kernel};
 use crate::layout::{Domain, elements};
 use crate::ops::index::{IndexParams, PieceParams};
 use crate::plan::{Piece, Space, split};
@@ -11,13 +11,15 @@ use crate::{DType, Result};
 
 kernel! {
     "weights/decode",
-    options Decode { blocks: BlockOptions, checks: bool }
-    params DecodeParams { blocks: BlockParams, lines: Count, groups: Count, items: Count, gather: Option<GatherParams> }
+    options Decode { blocks: BlockOptions, threads: u32, checks: bool }
+    params DecodeParams { blocks: BlockParams, lines: Count, groups: Count, gather: Option<GatherParams> }
 }
-crate::kernel::fields! {
+fields! {
     struct GatherParams { index: IndexParams, piece: PieceParams, first_band: bool }
 }
 
+/// Their groups take half of the least workgroup memory.
+const THREADS: u32 = 64;
 /// Neighbouring threads take this many neighbouring rows, whose codes share a cache line.
 const ROWS_SIDE_BY_SIDE: u64 = 8;
 
@@ -73,8 +75,8 @@ impl Blocks {
                 (0, Some(GatherParams { index, piece, first_band: before == 0 }))
             }
         };
-        let options = Decode { blocks: self.options(), checks: gather.is_some() };
-        let params = DecodeParams { blocks: self.params(first_row, column), lines, groups, items, gather };
+        let options = Decode { blocks: self.options(), threads: THREADS, checks: gather.is_some() };
+        let params = DecodeParams { blocks: self.params(first_row, column), lines, groups, gather };
         let mut launch = Launch::new(options, params, DType::F32);
 
         let wide = 16 / dst.place.dtype.size() as u32;
@@ -88,7 +90,7 @@ impl Blocks {
             launch.bind(Binding::report(recorder.report(recorder.op)));
         }
         launch.walk(domain, (0..=last).rev());
-        launch.size(items.div_ceil(256), 8 * domain.elements().max(items));
+        launch.size(items.div_ceil(THREADS.into()), 8 * domain.elements().max(items));
         recorder.launch(launch)
     }
 }
