@@ -13,7 +13,8 @@
 //! ```
 //!
 //! Start at [`Gpu`] and [`Tensor`]. An [`Expr`] fuses elementwise steps into one pass. The builders in
-//! [`ops`] take options, and write into views. A [`Program`] runs a whole recorded step with one call.
+//! [`ops`] take options, and write into views. [`Weights`] keep a model's matrices in 2 to 8 bits.
+//! A [`Program`] runs a whole recorded step with one call.
 //! Shapes follow NumPy; `docs/semantics.md` has every rule.
 //!
 //! | Feature | Adds |

@@ -9,10 +9,11 @@ use crate::kernel::{Kernel, Recorder, Variant};
 use crate::ops::create::record_arange;
 use crate::ops::create::record_random;
 use crate::ops::elementwise::copy_view;
+use crate::ops::weights::{Band, Rows};
 use crate::ops::{Attention, Compress, Matmul, Normalize, Precision, Reduce, Scan, Scatter, Sort, Take};
 use crate::probe::tuning::candidates::candidates;
 use crate::run::{Op, record};
-use crate::{Expr, Gpu, Result, Tensor};
+use crate::{Expr, Gpu, Result, Tensor, WeightFormat, Weights};
 
 pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     let planner = Planner { gpu, profile, kernels: RefCell::default() };
@@ -22,6 +23,7 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     planner.generators();
     planner.matmul();
     planner.fused_products();
+    planner.weights();
     planner.attention();
     planner.scan();
     planner.other_scans();
@@ -211,6 +213,28 @@ impl Planner<'_> {
         for rows in [64, 4096] {
             let (a, out) = (large.narrow(0, 0, rows).unwrap(), bytes.narrow(0, 0, rows).unwrap());
             self.product(Matmul::new(&a, &large).then(|y| y.gelu().cast(I64).abs() >> 1), &out);
+        }
+    }
+
+    fn weights(&self) {
+        let shape @ [cols, depth] = [256, 1024];
+        for (index, &format) in WeightFormat::ALL.iter().enumerate() {
+            let bytes = vec![0; Weights::bytes_for(shape, format, "test").unwrap() as usize];
+            let weights = Weights::from_bytes(self.gpu, &bytes, shape, format).unwrap();
+            let Some((_, Band::Blocks(blocks))) = weights.bands().next() else { continue };
+            for (rows, dtype) in [(1, F32), (2 + index % 7, BF16), (200, [F16, F32][index % 2])] {
+                let (x, out) = (self.dense(&[rows, depth], dtype), self.dense(&[rows, cols], dtype));
+                // No name in a kernel may clash with one among the functions.
+                self.product(
+                    Matmul::linear(x.expr() * 2, &weights).then(|y| y.gelu().cast(I64).abs() >> 1),
+                    &out,
+                );
+            }
+            let (out, ids) = (&self.layouts(cols, depth, F16)[index % 2], self.dense(&[cols, 1], I32));
+            self.note(|recorder| {
+                let named = Rows::Named { ids: &ids.view(recorder), before: 0, total: cols };
+                blocks.decode(recorder, &out.view(recorder), named, 0)
+            });
         }
     }
 

@@ -7,7 +7,7 @@ mod buffers;
 mod casts;
 mod display;
 mod elementwise;
-#[cfg(any(feature = "npy", feature = "safetensors"))]
+#[cfg(any(feature = "gguf", feature = "npy", feature = "safetensors"))]
 mod files;
 mod float_sums;
 mod formulas;
@@ -16,6 +16,8 @@ mod fused_matmul;
 mod gpt2;
 mod habits;
 mod index;
+#[cfg(feature = "gguf")]
+mod llama;
 mod lookups;
 mod loops;
 mod matmul;
@@ -41,3 +43,4 @@ mod stand_in;
 mod support;
 mod tuning;
 mod waiting;
+mod weights;

@@ -5,6 +5,8 @@
 //! For the rest, `choose` and `estimate` pick one of the tiles that `table` lists, and `tiles` launches it.
 //! `blocks` chooses for block weights, and `unfused` takes the formulas that a kernel has no room for.
 
+#[cfg(test)]
+mod block_tests;
 mod blocks;
 mod choose;
 mod direct;

@@ -13,9 +13,9 @@ use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-pub(super) use self::band::Band;
+pub(crate) use self::band::Band;
 pub(super) use self::blocks::{BlockOptions, BlockParams, Blocks, GROUP};
-pub(super) use self::decode::Rows;
+pub(crate) use self::decode::Rows;
 pub(crate) use self::format::Encoding;
 pub use self::format::WeightFormat;
 use crate::kernel::{Recorder, View};
@@ -232,7 +232,7 @@ impl Weights {
     }
 
     /// Each band, and which rows it has.
-    pub(super) fn bands(&self) -> impl Iterator<Item = (Range<usize>, &Band)> {
+    pub(crate) fn bands(&self) -> impl Iterator<Item = (Range<usize>, &Band)> {
         self.bands.iter().scan(0, |end, band| {
             *end += band.rows();
             Some((*end - band.rows()..*end, band))

@@ -1,5 +1,7 @@
 //! Other programs' files. They are put together from their formats' descriptions, and not by the crates that read them.
 
+#[cfg(feature = "gguf")]
+pub mod gguf;
 #[cfg(feature = "npy")]
 mod npy;
 #[cfg(feature = "safetensors")]

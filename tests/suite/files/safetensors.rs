@@ -4,7 +4,8 @@ use widetile::DType::*;
 use widetile::interop::Safetensors;
 
 use crate::support::devices::Profile;
-use crate::support::{assert_refused, reals};
+use crate::support::numbers::DTYPES;
+use crate::support::{assert_refused, counting, reals, tensor};
 
 fn weights(header: &str, data: &[u8]) -> tempfile::TempPath {
     super::file(&[&(header.len() as u64).to_le_bytes(), header.as_bytes(), data])
@@ -174,4 +175,65 @@ fn unusable_files_are_named_with_the_cause() {
     }
     let pointer = super::file(&[super::LFS_POINTER]);
     assert_refused!(Safetensors::open(&pointer), File, "but a Git LFS pointer", "git lfs pull");
+}
+
+#[test]
+fn scales_and_fp4_become_their_values() {
+    let header = r#"{"scales": {"dtype": "F8_E8M0", "shape": [5], "data_offsets": [0, 5]},
+        "codes": {"dtype": "F4", "shape": [5000, 16], "data_offsets": [5, 40005]}}"#;
+    let codes = [0x10, 0x32, 0x54, 0x76, 0x98, 0xba, 0xdc, 0xfe].repeat(5000);
+    let file = Safetensors::open(weights(header, &[&[0, 1, 127, 254, 255], &codes[..]].concat())).unwrap();
+    let load = |name| file.load_as_f32(Profile::Lowered.gpu(), name).unwrap();
+    let scales = reals(&load("scales"));
+    assert!(scales[..4] == [-127, -126, 0, 127].map(|power| 2f64.powi(power)) && scales[4].is_nan());
+    let magnitudes = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0];
+    assert_eq!(reals(&load("codes")), [magnitudes, magnitudes.map(|value| -value)].concat().repeat(5000));
+    assert_eq!(file.shape("codes").unwrap(), [5000, 16]);
+    assert_refused!(file.load(Profile::Native.gpu(), "codes"), File, "F4", "load_as_f32");
+}
+
+#[test]
+fn every_dtype_and_view_is_saved_as_the_format_describes() {
+    let (gpu, folder) = (Profile::Lowered.gpu(), tempfile::tempdir().unwrap());
+    let (path, source) = (folder.path().join("model.safetensors"), counting(gpu, &[3, 9001]));
+    let mut tensors =
+        Vec::from_iter(DTYPES.map(|dtype| (dtype.to_string(), source.cast(dtype).unwrap().t().unwrap())));
+    tensors.extend([("\"0-d\"\n".into(), counting(gpu, &[])), ("empty".into(), counting(gpu, &[2, 0]))]);
+    Safetensors::save(&path, tensors.iter().map(|(name, tensor)| (name, tensor))).unwrap();
+
+    let bytes = std::fs::read(&path).unwrap();
+    let data = 8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
+    let (header, file) = (
+        serde_json::from_slice::<serde_json::Value>(&bytes[8..data]).unwrap(),
+        Safetensors::open(&path).unwrap(),
+    );
+    for (name, tensor) in &tensors {
+        let [start, end] =
+            [0, 1].map(|side| data + header[name]["data_offsets"][side].as_u64().unwrap() as usize);
+        assert_eq!(header[name]["dtype"], tensor.dtype().to_string().to_uppercase());
+        assert_eq!((start % tensor.dtype().size(), file.shape(name).unwrap()), (0, tensor.shape()));
+        assert!(
+            bytes[start..end] == tensor.to_bytes().unwrap()
+                && reals(&file.load(gpu, name).unwrap()) == reals(tensor)
+        );
+    }
+}
+
+#[test]
+fn a_refused_or_failed_save_leaves_the_old_file() {
+    let (gpu, folder) = (Profile::Native.in_turn(), tempfile::tempdir().unwrap());
+    let (path, x) = (folder.path().join("model.safetensors"), counting(&gpu, &[3]));
+    Safetensors::save(&path, [("x", &x)]).unwrap();
+    let old = std::fs::read(&path).unwrap();
+    assert_refused!(Safetensors::save(&path, [("a", &x), ("a", &x)]), File, "\"a\"", "two tensors");
+    assert_refused!(Safetensors::save(&path, [("__metadata__", &x)]), File, "__metadata__");
+    assert_refused!(
+        Safetensors::save(&path, [("a", &x.broadcast_to(&[1 << 50, 3]).unwrap())]),
+        File,
+        "refused"
+    );
+    assert_refused!(gpu.record(|| Safetensors::save(&path, [("a", &x)])), InRecord);
+    let spoiled = x.take(0, &tensor(&gpu, &[9], &[1], I32)).unwrap();
+    assert_refused!(Safetensors::save(&path, [("a", &x), ("b", &spoiled)]), Index);
+    assert_eq!((std::fs::read(&path).unwrap(), folder.path().read_dir().unwrap().count()), (old, 1));
 }
