@@ -11,9 +11,9 @@ mod load;
 mod model;
 #[path = "../common/sampling.rs"]
 mod sampling;
+mod tokens;
 
 use std::error::Error;
-use std::io::Write;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -22,7 +22,8 @@ use std::time::Instant;
 use clap::Parser;
 use generate::{Generator, read_prompt};
 use model::Text;
-use shimmytok::{EncodeOptions, Tokenizer};
+use shimmytok::Tokenizer;
+use tokens::Printer;
 use widetile::interop::Gguf;
 use widetile::{DType, Gpu, Tensor};
 
@@ -76,16 +77,12 @@ fn run(arguments: Arguments) -> Result<()> {
     let tokenizer = Tokenizer::from_gguf_file(&shards(&path.to_string_lossy())[0]).map_err(|error| {
         format!("{model} has no tokeniser that can be used, so only --bench runs it: {error}")
     })?;
-    let mut ids = tokenizer.encode_with_options(&prompt, &EncodeOptions::with_parse_special(true, true))?;
-    if ids.is_empty() {
-        ids.push(tokenizer.bos_token());
-    }
+    let ids = tokens::encode(&tokenizer, &file, &prompt)?;
     let (given, context) = (ids.len(), file.metadata_or("llama.context_length", i32::MAX as usize)?);
     if given.saturating_add(wanted) > context {
         return Err(format!("{given} tokens of prompt and {wanted} more pass the model's {context}").into());
     }
-    let ends =
-        [tokenizer.eos_token(), file.metadata_or("tokenizer.ggml.eot_token_id", tokenizer.eos_token())?];
+    let ends = tokens::ends(&tokenizer, &file)?;
 
     let gpu = Gpu::new()?;
     let llama = load::load(&gpu, &file)?;
@@ -115,7 +112,7 @@ fn run(arguments: Arguments) -> Result<()> {
             if ends.contains(&id) { Ok(false) } else { printer.print(id).map(|()| true) }
         })?;
     }
-    writeln!(std::io::stdout())?;
+    printer.finish()?;
     eprintln!(
         "prompt: {given} tokens at {:.1} a second, with the time to build their kernels",
         given as f64 / reading
@@ -128,32 +125,6 @@ fn run(arguments: Arguments) -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// Prints a text as its tokens come.
-struct Printer<'a> {
-    tokenizer: &'a Tokenizer,
-    /// The tokens that are still to be printed, after one that has been. A token's text depends on whether it is the first.
-    ids: Vec<u32>,
-}
-
-impl<'a> Printer<'a> {
-    fn after(tokenizer: &'a Tokenizer, prompt: &str, ids: &[u32]) -> Result<Self> {
-        write!(std::io::stdout(), "{prompt}")?;
-        Ok(Self { tokenizer, ids: ids.last().into_iter().copied().collect() })
-    }
-
-    fn print(&mut self, id: u32) -> Result<()> {
-        self.ids.push(id);
-        let (before, all) =
-            (self.tokenizer.decode(&self.ids[..1], true)?, self.tokenizer.decode(&self.ids, true)?);
-        // A character may take several tokens.
-        if !all.ends_with(char::REPLACEMENT_CHARACTER) {
-            write!(std::io::stdout(), "{}", all.strip_prefix(&before).unwrap_or(&all))?;
-            self.ids = vec![id];
-        }
-        Ok(std::io::stdout().flush()?)
-    }
 }
 
 /// The path of `model`, which is fetched with all its shards if it names a file on the hub.

@@ -28,7 +28,7 @@ const FIRST_THRESHOLD: u64 = 24 * MIN_COST;
 const DOUBLING_THRESHOLD: u64 = 44 * MIN_COST;
 /// Work on a caller's buffer is submitted when its call or its run ends. Up to this many dispatches wait for that.
 const MAX_HELD_DISPATCHES: usize = 128;
-/// A program's batches hold at most this many dispatches, since its host is hardly faster than the device.
+/// While the device waits for them, a program's batches hold at most this many dispatches, since its host is hardly faster.
 const MAX_REPLAYED_DISPATCHES: usize = 128;
 
 /// Stands for one call or run that has its batches to itself. It is given the fault of the first that wgpu rejects.
@@ -208,6 +208,7 @@ impl Queue {
     /// allowed its full size.
     pub(super) fn skip_ramp_behind(&self, pieces: usize) -> bool {
         let mut state = lock(&self.state);
+        state.retire(self.device.check_alive());
         let is_busy =
             state.in_flight.iter().map(|submission| submission.effects.len()).sum::<usize>() >= pieces;
         state.is_behind_a_run = is_busy;

@@ -231,21 +231,25 @@ fn empty_weights_give_empty_results_and_zeros() {
 }
 
 #[test]
-fn a_bad_id_is_reported_against_all_the_rows() {
+fn a_bad_id_is_reported_against_all_the_rows_and_reads_zeros() {
     for profile in PROFILES {
         let gpu = profile.in_turn();
         let [blocks, dense] = [Q5_0, WeightFormat::BF16].map(|format| random(&gpu, [3, 64], format).0);
         for parts in [[&blocks, &dense], [&dense, &blocks]] {
             for (id, dtype) in [(6, U8), (-7, I64)] {
-                let taken =
-                    Weights::concat(&parts).unwrap().take(&tensor(&gpu, &[5, id], &[2], dtype)).unwrap();
+                let (weights, kept) =
+                    (Weights::concat(&parts).unwrap(), Tensor::ones(&gpu, &[2, 64], F32).unwrap());
+                // The result is likely to be given this memory again.
+                drop(Tensor::ones(&gpu, &[2, 64], F32).unwrap());
+                kept.copy_from(&weights.take(&tensor(&gpu, &[5, id], &[2], dtype)).unwrap()).unwrap();
                 assert_refused!(
-                    taken.to_vec::<f32>(),
+                    kept.to_vec::<f32>(),
                     Index,
                     "Weights::take",
                     &format!("index {id} "),
                     "length 6"
                 );
+                assert_eq!(reals(&kept)[64..], [0.0; 64]);
             }
         }
     }

@@ -30,21 +30,28 @@ var<workgroup> places: array<vec2<u32>, THREADS>;
 //% if CHECKS
     let index = indices_load(at[1]);
     let row = position_of(index);
-    // Each band of the weights has a launch, and the first reports the bad indices.
+    // Each band of the weights has a launch. The first reports the bad indices, and gives their lines zeros.
+    var is_cleared = false;
     if is_wanted && params.first_band != 0u {
         check(index);
+        is_cleared = is_outside(index);
     }
     is_wanted &= row < params.piece_len;
 //% else
     let row = line;
+    let is_cleared = false;
 //% endif
     let column = item / 8u % params.groups * 32u - params.first_column % 32u;
-    places[thread] = vec2(at[0], select(NOWHERE, column, is_wanted));
+    places[thread] = vec2(at[0], select(NOWHERE, column, is_wanted || is_cleared));
     if is_wanted {
         let values = weights_of(decode_group(fetch_group(vec2(params.first_row + row, params.first_column + column), 0u)));
 //% for i in range(32)
         decoded[thread * PITCH + {{ i }}u] = values[{{ i }}];
 //% endfor
+    } else if is_cleared {
+        for (var i = 0u; i < 32u; i++) {
+            decoded[thread * PITCH + i] = 0.0;
+        }
     }
     workgroupBarrier();
 

@@ -6,6 +6,7 @@ use super::table::{Plan, Unit, rows};
 use crate::DType;
 use crate::device::Profile;
 use crate::device::speeds::{Row, Tile};
+use crate::device::thresholds::weights::MIN_TILED_ROWS;
 
 /// The most terms that one workgroup sums, which bounds its time.
 const MAX_GROUP_DEPTH: u64 = 1 << 15;
@@ -79,7 +80,8 @@ impl Problem<'_> {
                 let (len, step) = (self.lens[side], u64::from(tile.size[side]));
                 let in_waves = tiles / wave * wave / (tiles / len.div_ceil(step));
                 let at = step * if in_waves > 0 { in_waves.min(len / step) } else { len / step };
-                (0 < at && at < len).then_some((side, at))
+                // Fewer rows are planned as this many, so a cut among them could lie outside the product.
+                (MIN_TILED_ROWS..len).contains(&at).then_some((side, at))
             })
         })
     }

@@ -135,7 +135,7 @@ fn upload_slab(
     read: &mut dyn FnMut(&mut [u8]) -> Result<()>,
     fits_f16: &AtomicBool,
 ) -> Result<Tensor> {
-    let (bytes, panel_bytes) = (rows * blocks * format.bytes, PANEL_ROWS * blocks * format.bytes);
+    let (bytes, panel_bytes) = (rows * blocks * format.bytes, PANEL_ROWS.min(rows) * blocks * format.bytes);
     let storage = call.storage(bytes as u64)?;
     let (chunk_bytes, mut given, mut packed) = (CHUNK_BYTES.next_multiple_of(panel_bytes), vec![], vec![]);
     for start in (0..bytes).step_by(chunk_bytes) {

@@ -29,7 +29,7 @@ use crate::{DType, Error, Gpu, Result, Tensor};
 /// A matrix of a model's weights, which stays in its [`WeightFormat`] on the device.
 ///
 /// [`Matmul::linear`](crate::ops::Matmul::linear) multiplies by it, and [`take`](Self::take) looks up its rows.
-/// Weights never change, and a clone or a [`narrow`](Self::narrow) shares their memory.
+/// No call writes into them, and a clone or a [`narrow`](Self::narrow) shares their memory.
 ///
 /// ```
 /// use widetile::{DType, Gpu, Tensor, WeightFormat, Weights, half::f16, ops::Matmul};
