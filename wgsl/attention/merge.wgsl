@@ -78,10 +78,7 @@ fn partial_of(row: Offsets, value: u32, plane: u32) -> Partial {
     if value == 0u {
         store_statistics(row, own.peak, own.total);
 //% if HAS_LENGTHS
-        if is_bad_length(given) {
-            let capacity = vec2(params.capacity_low, params.capacity_high);
-            report_bad_index(bad_index(given, capacity, {{ "true" if lengths.dtype[0] == "i" else "false" }}));
-        }
+        check_length(given);
 //% endif
     }
 //% endcall

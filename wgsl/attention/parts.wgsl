@@ -149,6 +149,9 @@ fn store_results(block: Block, row: u32, at: Offsets, value: u32, sums: vec4<f32
         store_means(at, block.first_value + value, sums, total);
         if block.first_value + value == 0u {
             store_statistics(at, peak, total * exp2(-GAIN));
+//% if CHECKS_LENGTHS
+            check_length(given_length(at));
+//% endif
         }
     }
 }

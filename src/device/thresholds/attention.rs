@@ -1,6 +1,6 @@
 //! For attention: its tiles, how its keys are sliced, and its scratch. Only the tiles of a discrete GPU were timed.
 
-use crate::device::{Class, Matrices};
+use crate::device::{Class, Matrices, Profile};
 
 /// What one workgroup of a tile kernel takes, and how quick it is.
 #[derive(Clone, Copy, Debug)]
@@ -93,17 +93,30 @@ pub(crate) fn register_tiles(class: Class) -> &'static [Tile<OnRegisters>] {
     }
 }
 
-/// For the decoding kernel: the most keys and the most scores that one team takes in a tile, and how many workgroups
-/// then fill a core. Each of those scores takes a line of workgroup memory.
-pub(crate) fn decode_tile(class: Class, workgroup_bytes: u32, keys_per_core: u64) -> [u32; 3] {
+/// The limits of one workgroup of the decoding kernel.
+pub(crate) struct DecodeTile {
+    pub most_rows: u32,
+    /// The most keys and the most scores that one team takes in a tile. Each score takes a line of workgroup memory.
+    pub team_keys: u32,
+    pub team_scores: u32,
+    /// How many workgroups fill a core.
+    pub resident: u32,
+}
+
+pub(crate) fn decode_tile(profile: &Profile, rows: u64, keys_per_core: u64) -> DecodeTile {
+    /// Up to this many scores, most cores are idle. Each row then has a workgroup, which may need no slices and no merge.
+    const FEW_SCORES_PER_CORE: u64 = 256;
     /// Up to this many keys, the time that a long kernel takes to load outweighs its speed.
     const FEW_KEYS_PER_CORE: u64 = 1024;
-    match class {
-        Class::Discrete if keys_per_core <= FEW_KEYS_PER_CORE => [2, 8, 4],
-        Class::Discrete if workgroup_bytes >= 32 << 10 => [8, 32, 2],
-        Class::Software => [2, 8, 2],
-        _ => [4, 16, 3],
-    }
+    let all = MAX_DECODE_ROWS as u32;
+    let [most_rows, team_keys, team_scores, resident] = match profile.class {
+        Class::Discrete if keys_per_core.saturating_mul(rows) <= FEW_SCORES_PER_CORE => [1, 8, 8, 4],
+        Class::Discrete if keys_per_core <= FEW_KEYS_PER_CORE => [all, 2, 8, 4],
+        Class::Discrete if profile.workgroup_bytes >= 32 << 10 => [all, 8, 32, 2],
+        Class::Software => [all, 2, 8, 2],
+        _ => [all, 4, 16, 3],
+    };
+    DecodeTile { most_rows, team_keys, team_scores, resident }
 }
 
 /// The most rows that one workgroup of the decoding kernel takes.

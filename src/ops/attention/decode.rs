@@ -32,10 +32,10 @@ impl Problem<'_> {
         if depth > MAX_DECODE_DEPTH || !self.has_few_rows(recorder) || !self.has_room(recorder, 4) {
             return None;
         }
-        let rows = self.rows().next_power_of_two().min(MAX_DECODE_ROWS) as u32;
         let keys_per_core = self.items().saturating_mul(self.len(KEYS)) / recorder.profile.cores();
-        let [team_keys, team_scores, resident] =
-            decode_tile(recorder.profile.class, recorder.profile.workgroup_bytes, keys_per_core);
+        let DecodeTile { most_rows, team_keys, team_scores, resident } =
+            decode_tile(&recorder.profile, self.rows(), keys_per_core);
+        let rows = self.rows().next_power_of_two().min(most_rows.into()) as u32;
         // Vectors of 16 bytes are the quickest, where the registers and a team's width allow them.
         let is_wide = (k.dtype.size() == 2 && 4 * rows <= team_scores) || depth > MAX_DECODE_DEPTH / 2;
         let lanes = if is_wide { 8 } else { 4 };

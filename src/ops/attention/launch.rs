@@ -1,6 +1,7 @@
 //! What the three attention kernels share: their blocks, their slices of the keys and their operands. See
 //! `wgsl/attention/parts.wgsl`.
 
+use super::OP;
 use super::merge::{ResultOptions, ResultParams};
 use super::problem::{DEPTH, HEADS, KEYS, Problem, Role, VALUES};
 use crate::device::thresholds::attention::*;
@@ -42,10 +43,15 @@ pub(super) struct Blocking {
 impl Problem<'_> {
     /// Whether a kernel has the bindings for this problem, and room to write out its formula so many times.
     pub fn has_room(&self, recorder: &Recorder, copies: u32) -> bool {
+        copies <= self.fused().most_copies(false) && self.has_bindings(recorder, 0)
+    }
+
+    /// Whether there would be so many to `spare`.
+    fn has_bindings(&self, recorder: &Recorder, spare: usize) -> bool {
         let others =
             [Role::Q, Role::K, Role::V, Role::Lengths].into_iter().filter_map(|role| self.place(role));
-        let room = Room::for_attention(&recorder.profile, self.domain.rank(), others.count());
-        copies <= self.fused().most_copies(false) && room.holds(self.score.steps.iter())
+        let room = Room::for_attention(&recorder.profile, self.domain.rank(), others.count() + spare);
+        room.holds(self.score.steps.iter())
     }
 
     /// Records a piece on one kernel, and merges its slices. `kernel` adds its own options to the shared ones.
@@ -59,8 +65,10 @@ impl Problem<'_> {
             [self.needed_slices(recorder, &blocking), self.best_slices(recorder, &blocking).0];
         let most = recorder.profile.scratch().min(MAX_SCRATCH_BYTES) / self.plane_bytes();
         let slices = needed.max(filling.min(most));
-        // The merge also checks the lengths.
-        let is_checked = self.place(Role::Lengths).is_none() || self.place(Role::Statistics).is_some();
+        // A bad length takes a binding to report, and a kernel can have only one such. Failing that, a merge reports it.
+        let is_checked = self.place(Role::Lengths).is_none()
+            || self.place(Role::Statistics).is_some()
+            || (!self.fused().formula.has_checks() && self.has_bindings(recorder, 1));
         if slices == 1 && is_checked {
             return self.launch(recorder, &blocking, [1, 0], kernel);
         }
@@ -96,7 +104,7 @@ impl Problem<'_> {
         let ([q, k, v, lengths, statistics], domain) =
             (Role::ALL.map(|role| self.operand(role)), &self.domain);
         let options = BlockOptions {
-            results: self.result_options([lengths, statistics]),
+            results: self.result_options([lengths, statistics], false),
             tile_rows,
             tile_keys,
             tile_values,
@@ -133,6 +141,9 @@ impl Problem<'_> {
         self.fused().attach(&mut launch, "score", score_lanes, domain, |input| {
             input.vectors_along(self.axis(KEYS), score_lanes)
         });
+        if options.results.checks_lengths {
+            launch.bind(Binding::report(recorder.report(OP)));
+        }
         launch.walk(domain, (self.axis(HEADS)..domain.rank()).chain((0..self.axis(HEADS)).rev()));
 
         // Each workgroup counts as one that sees its whole slice, so that no dispatch exceeds its bound.

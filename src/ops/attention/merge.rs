@@ -10,7 +10,7 @@ use crate::{DType, Result};
 
 fields! {
     /// Which of the operands that a kernel may have it does have, and their places in `Offsets`.
-    struct ResultOptions { is_partial: bool, has_lengths: bool, lengths: u32, statistics: u32 }
+    struct ResultOptions { is_partial: bool, has_lengths: bool, checks_lengths: bool, lengths: u32, statistics: u32 }
     struct ResultParams { rate: f32, largest: f32, capacity: Wide }
 }
 kernel! {
@@ -30,10 +30,13 @@ pub(super) struct Planes {
 }
 
 impl<'a> Problem<'a> {
-    pub fn result_options(&self, [lengths, statistics]: [usize; 2]) -> ResultOptions {
+    pub fn result_options(&self, [lengths, statistics]: [usize; 2], is_merge: bool) -> ResultOptions {
+        let [is_partial, has_lengths] =
+            [Role::Statistics, Role::Lengths].map(|role| self.place(role).is_some());
         ResultOptions {
-            is_partial: self.place(Role::Statistics).is_some(),
-            has_lengths: self.place(Role::Lengths).is_some(),
+            is_partial,
+            has_lengths,
+            checks_lengths: has_lengths && (is_merge || !is_partial),
             lengths: lengths as u32,
             statistics: statistics as u32,
         }
@@ -130,13 +133,13 @@ impl<'a> Problem<'a> {
         let rows = crate::layout::elements(&domain.shape[..across_planes]);
         let items = rows * (domain.shape[values] as u64).div_ceil(4);
         let team = planes.count.div_ceil(MERGE_PLANES_PER_THREAD).next_power_of_two().min(32);
-        let options = Merge { results: self.result_options([3, 4]) };
+        let options = Merge { results: self.result_options([3, 4], true) };
         let mut launch =
             Launch::new(options, MergeParams { results: self.result_params(), team, items }, DType::F32);
         self.bind_results(&mut launch, domain, values, [3, 4]);
         launch.bind(Binding::input("means", planes.place, domain, 1).vectors_along(values, 4));
         launch.bind(Binding::input("plane_statistics", planes.place, domain, 2).vectors(4, Fetch::Aligned));
-        if options.results.has_lengths {
+        if options.results.checks_lengths {
             launch.bind(Binding::report(recorder.report(OP)));
         }
         launch.walk(domain, [across_planes, values].into_iter().chain((0..across_planes).rev()));

@@ -69,8 +69,12 @@ impl Product<'_> {
             let a_bytes = if self.loaders[B].is_dense() || rows > 1 { 16 } else { 32 };
             let terms = (a_bytes / a_size).min(16 / b_size);
             // A small product is bound by latency, so more threads help it more than sharing the reads of a does.
-            let is_small = self.domain.elements() / u64::from(terms) <= MAX_ONE_COLUMN_READS;
-            let most_cols = if rows == 1 && is_small && self.loaders[B].is_dense() { 1 } else { 4 };
+            let most_cols = match self.domain.elements() / u64::from(terms) {
+                _ if rows > 1 || !self.loaders[B].is_dense() => 4,
+                ..=MAX_ONE_COLUMN_READS => 1,
+                ..=MAX_TWO_COLUMN_READS => 2,
+                _ => 4,
+            };
             (terms, self.lens()[1].next_power_of_two().min(most_cols) as u32)
         } else {
             // One row of each thread's sums must fit in 8 KiB of workgroup memory too.
