@@ -252,6 +252,18 @@ fn a_length_outside_the_keys_is_a_bad_index() {
     assert_refused!(outside.run().and_then(|result| result.to_vec::<f32>()), Index, "at: index 7");
 }
 
+/// These have the bindings to report it from the kernel that reads the keys, where that is the only one.
+#[test]
+fn every_kernel_reports_a_bad_length() {
+    let gpu = &*Profile::Native.in_turn();
+    let lengths = tensor(gpu, &[16, 17], &[2], I32);
+    for (queries, dtype) in [(1, F32), (70, F32), (70, F16)] {
+        let [q, kv] = [queries, 16].map(|rows| Tensor::ones(gpu, &[2, 1, rows, 16], dtype).unwrap());
+        let result = Attention::new(&q, &kv, &kv).lengths(&lengths).run();
+        assert_refused!(result.and_then(|result| result.to_bytes()), Index, "attention", "index 17");
+    }
+}
+
 #[test]
 fn one_program_serves_every_position_of_a_cache() {
     let gpu = Profile::Native.gpu();

@@ -23,7 +23,7 @@ pub(crate) const MIN_READS_PER_SLICE: u64 = 16;
 /// A GEMV of up to this many terms a line, and this many reads in all, ends before split-K would pay.
 pub(crate) const MAX_BRIEF_DEPTH: u64 = 8192;
 pub(crate) const MAX_BRIEF_READS: u64 = 1 << 21;
-/// Up to these many reads along K in all, a team of a GEMV takes one column, or two, and not four.
+/// Up to these many reads along K in all, a team of a GEMV takes one column and not four, or two beside 32-bit rows.
 pub(crate) const MAX_ONE_COLUMN_READS: u64 = 1 << 20;
 pub(crate) const MAX_TWO_COLUMN_READS: u64 = 1 << 23;
 

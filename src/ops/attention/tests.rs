@@ -1,8 +1,11 @@
 //! Each tile, run whether or not this device would choose it, and plans that are too large to run.
 
+use std::sync::Arc;
+
 use half::f16;
 
 use super::Attention;
+use crate::device::speeds::Speeds;
 use crate::device::thresholds::attention::{matrix_tiles, register_tiles};
 use crate::device::{Class, Known, Matrices, Profile};
 use crate::kernel::Recorder;
@@ -62,6 +65,28 @@ fn every_register_tile_is_right() {
     fitting.for_each(|tile| {
         check(&gpu, profile.clone(), ("attention/tiled", [tile.rows, tile.keys]), DType::F32, 70)
     });
+}
+
+/// With few cores, a few thousand keys reach each of a discrete GPU's tiles.
+#[test]
+fn every_decoding_tile_is_right() {
+    let gpu = Gpu::for_test();
+    let tuned = Some(Arc::new(Speeds { cores: 1, ..Class::Discrete.speeds().clone() }));
+    let profile = Profile { class: Class::Discrete, tuned, ..gpu.engine.profile() };
+    for keys in [83, 700, 1100] {
+        // The scores are equal, so each head's result is the mean of the first `keys - 2` values.
+        let values = Vec::from_iter((0..keys * 16).map(|index| (index / 16) as f32));
+        let v = Tensor::from_slice(&gpu, &values, &[1, keys, 16]).unwrap();
+        let (q, length) = (
+            Tensor::zeros(&gpu, &[3, 1, 16], DType::F32),
+            Tensor::full(&gpu, &[], keys as u32 - 2, DType::U32),
+        );
+        let call = Attention::new(&q.unwrap(), &v, &v).lengths(&length.unwrap());
+        let recorder = Recorder::new("test", profile.clone(), Known::default());
+        let found = run_untested(&call.checked(&None, None).unwrap().as_op(), recorder).unwrap();
+        let is_near = |found: f32| (found - (keys - 3) as f32 / 2.0).abs() < 1e-5 * keys as f32;
+        assert!(found.to_vec::<f32>().unwrap().into_iter().all(is_near), "{keys}");
+    }
 }
 
 #[test]

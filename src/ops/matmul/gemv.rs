@@ -72,7 +72,7 @@ impl Product<'_> {
             let most_cols = match self.domain.elements() / u64::from(terms) {
                 _ if rows > 1 || !self.loaders[B].is_dense() => 4,
                 ..=MAX_ONE_COLUMN_READS => 1,
-                ..=MAX_TWO_COLUMN_READS => 2,
+                ..=MAX_TWO_COLUMN_READS if a_size == 4 => 2,
                 _ => 4,
             };
             (terms, self.lens()[1].next_power_of_two().min(most_cols) as u32)
