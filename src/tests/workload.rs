@@ -313,6 +313,7 @@ impl Planner<'_> {
                 let (q, kv) = (self.dense(&[4, queries, depth], dtype), self.dense(&[keys, depth], dtype));
                 let (call, mask) = (Attention::new(&q, &kv, &kv), self.dense(&[queries, keys], mask));
                 plan(call.clone().causal());
+                plan(call.clone().lengths(&lengths));
                 plan(
                     call.mask(&mask)
                         .lengths(&lengths)
