@@ -26,7 +26,7 @@ pub fn block(format: WeightFormat) -> (usize, usize, &'static [usize]) {
         Q6_K => (256, 210, &[208]),
         IQ4_XS => (256, 136, &[0]),
         MXFP4 => (32, 17, &[]),
-        _ => unimplemented!("{format} has no reference"),
+        _ => unreachable!("{format} is not in FORMATS"),
     }
 }
 
@@ -82,7 +82,7 @@ fn weight(format: WeightFormat, block: &[u8], i: usize) -> f64 {
             let code = nibble(1) as usize;
             2f64.powi(i32::from(block[0]) - 127) * if code < 8 { FP4[code] } else { -FP4[code - 8] }
         }
-        _ => unimplemented!("{format} has no reference"),
+        _ => unreachable!("{format} is not in FORMATS"),
     }
 }
 

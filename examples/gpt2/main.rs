@@ -5,6 +5,8 @@
 #[path = "../common/hub.rs"]
 mod hub;
 mod model;
+#[path = "../common/sampler.rs"]
+mod sampler;
 #[path = "../common/sampling.rs"]
 mod sampling;
 
@@ -16,10 +18,11 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use model::{Config, Gpt2};
+use sampler::Sampler;
 use serde::Deserialize;
 use tokenizers::{DecodeOptions, EncodeOptions};
 use widetile::interop::Safetensors;
-use widetile::{DType, Gpu, Tensor};
+use widetile::{Gpu, Tensor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -33,15 +36,8 @@ struct Arguments {
     /// The most tokens to add
     #[arg(long, default_value_t = 40)]
     tokens: usize,
-    /// Draw each token from this many of the likeliest
-    #[arg(long)]
-    top_k: Option<NonZero<usize>>,
-    /// Above 1 makes the draws wilder, and below it tamer
-    #[arg(long, default_value_t = 1.0, requires = "top_k")]
-    temperature: f32,
-    /// The same seed gives the same text. Without one, each run differs
-    #[arg(long, requires = "top_k")]
-    seed: Option<u64>,
+    #[command(flatten)]
+    sampler: Sampler,
     /// Keep the linear layers' weights in 8 bits
     #[arg(long)]
     int8: bool,
@@ -66,10 +62,7 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { prompt, model, tokens: wanted, top_k, temperature, seed, int8 } = arguments;
-    if temperature.is_nan() || temperature <= 0.0 {
-        return Err(format!("the temperature is {temperature}, and must be above 0").into());
-    }
+    let Arguments { prompt, model, tokens: wanted, sampler, int8 } = arguments;
     let (config, end_of_text) = hub::read(&model, "config.json", parse_config)?;
     let tokenizer = hub::read(&model, "tokenizer.json", tokenizers::from_str)?;
     let encode = || tokenizer.encode(prompt.as_str(), &EncodeOptions::default()).wait();
@@ -90,14 +83,8 @@ fn run(arguments: Arguments) -> Result<()> {
     }
     let (len, last) = (ids.len() + wanted, ids.len() as i32 - 1);
     let position = Tensor::from_slice(&gpu, &[last], &[1])?;
-    // A program's seeds are fixed, so each position's random number is drawn beforehand.
-    let draws = Tensor::uniform(&gpu, &[len], seed.unwrap_or_else(|| fastrand::u64(..)), DType::F32)?;
-    let choose = |logits: &Tensor| match top_k {
-        Some(k) => {
-            sampling::sample(logits, k.get().min(config.vocabulary), temperature, &draws.take(0, &position)?)
-        }
-        None => sampling::greedy(logits),
-    };
+    let pick = sampler.for_text(&gpu, len)?;
+    let choose = |logits: &Tensor| pick(logits, &position);
     let token = choose(&gpt2.logits(&Tensor::from_slice(&gpu, &ids, &[ids.len()])?, 0)?)?;
     position.write(&[last + 1])?;
     let (step, ()) = gpu.record(|| gpt2.advance([&token, &position], choose))?;

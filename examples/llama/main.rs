@@ -9,12 +9,13 @@ mod generate;
 mod hub;
 mod load;
 mod model;
+#[path = "../common/sampler.rs"]
+mod sampler;
 #[path = "../common/sampling.rs"]
 mod sampling;
 mod tokens;
 
 use std::error::Error;
-use std::num::NonZero;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
@@ -22,10 +23,11 @@ use std::time::Instant;
 use clap::Parser;
 use generate::{Generator, read_prompt};
 use model::Text;
+use sampler::Sampler;
 use shimmytok::Tokenizer;
 use tokens::Printer;
 use widetile::interop::Gguf;
-use widetile::{DType, Gpu, Tensor};
+use widetile::{Gpu, Tensor};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
@@ -40,15 +42,8 @@ struct Arguments {
     /// The most tokens to add
     #[arg(long, default_value_t = 128)]
     tokens: usize,
-    /// Draw each token from this many of the likeliest
-    #[arg(long)]
-    top_k: Option<NonZero<usize>>,
-    /// Above 1 makes the draws wilder, and below it tamer
-    #[arg(long, default_value_t = 1.0, requires = "top_k")]
-    temperature: f32,
-    /// The same seed gives the same text. Without one, each run differs
-    #[arg(long, requires = "top_k")]
-    seed: Option<u64>,
+    #[command(flatten)]
+    sampler: Sampler,
     /// Time 512 tokens at once and 128 singly, after 0 and after 8,192, as llama-bench does
     #[arg(long, conflicts_with = "prompt")]
     bench: bool,
@@ -61,10 +56,7 @@ fn main() -> ExitCode {
 }
 
 fn run(arguments: Arguments) -> Result<()> {
-    let Arguments { prompt, model, tokens: wanted, top_k, temperature, seed, bench: _ } = arguments;
-    if temperature.is_nan() || temperature <= 0.0 {
-        return Err(format!("the temperature is {temperature}, and must be above 0").into());
-    }
+    let Arguments { prompt, model, tokens: wanted, sampler, bench: _ } = arguments;
     let path = local_file(&model)?;
     let file = Gguf::open(&path)?;
     load::check_architecture(&file)?;
@@ -87,16 +79,8 @@ fn run(arguments: Arguments) -> Result<()> {
     let gpu = Gpu::new()?;
     let llama = load::load(&gpu, &file)?;
     let text = Text::new(&llama, given + wanted)?;
-    // A program's seeds are fixed, so each position's random number is drawn beforehand.
-    let draws =
-        Tensor::uniform(&gpu, &[given + wanted], seed.unwrap_or_else(|| fastrand::u64(..)), DType::F32)?;
-    let choose = |logits: &Tensor, position: &Tensor| match top_k {
-        Some(k) => {
-            sampling::sample(logits, k.get().min(logits.shape()[0]), temperature, &draws.take(0, position)?)
-        }
-        None => sampling::greedy(logits),
-    };
-    let generator = Generator::new(&text, &gpu, choose)?;
+    let choose = sampler.for_text(&gpu, given + wanted)?;
+    let generator = Generator::new(&text, &gpu, &choose)?;
 
     let start = Instant::now();
     let logits = read_prompt(&text, &Tensor::from_slice(&gpu, &ids, &[given])?, 0)?;

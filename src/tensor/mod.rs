@@ -11,6 +11,7 @@ pub use buffers::Buffers;
 use crate::kernel::{Place, Recorder, View};
 use crate::layout::{Access, Layout};
 use crate::memory::Storage;
+use crate::queue::Call;
 use crate::{DType, Error, Gpu, Result};
 
 /// An n-dimensional array on a [`Gpu`], with a run-time [`DType`].
@@ -73,8 +74,13 @@ impl Tensor {
 
     /// A row-major tensor with any contents, which the caller must write in full.
     pub(crate) fn unwritten(gpu: &Gpu, shape: &[usize], dtype: DType, op: &'static str) -> Result<Self> {
-        let layout = Layout::dense(shape, op)?;
-        let storage = gpu.call(op).storage(layout.elements() * dtype.bytes())?;
+        Self::unwritten_for(gpu, &gpu.call(op), shape, dtype)
+    }
+
+    /// The same, allocated as this `call` allocates.
+    pub(crate) fn unwritten_for(gpu: &Gpu, call: &Call, shape: &[usize], dtype: DType) -> Result<Self> {
+        let layout = Layout::dense(shape, call.op)?;
+        let storage = call.storage(layout.elements() * dtype.bytes())?;
         Ok(Self { storage, gpu: gpu.clone(), layout, dtype })
     }
 

@@ -122,8 +122,10 @@ impl Gguf {
 
     fn value<T: GgufValue>(&self, op: &'static str, key: &str) -> Result<Option<T>> {
         let Some(value) = self.shards[0].header.metadata.get(key) else { return Ok(None) };
-        let wanted = type_name::<T>().replace("alloc::string::", "").replace("alloc::vec::", "");
-        let cause = || format!("its metadata {key:?} is {}, which {wanted} cannot hold", value.describe());
+        let cause = || {
+            let wanted = type_name::<T>().replace("alloc::string::", "").replace("alloc::vec::", "");
+            format!("its metadata {key:?} is {}, which {wanted} cannot hold", value.describe())
+        };
         value.get().map(Some).ok_or_else(|| Source::new(op, &self.path).error(cause()))
     }
 

@@ -97,16 +97,15 @@ pub(crate) fn upload_chunks(
     dtype: DType,
     mut next: impl FnMut(&mut [u8]) -> Result<()>,
 ) -> Result<Tensor> {
-    let layout = Layout::dense(shape, call.op)?;
-    let bytes = layout.elements() * dtype.bytes();
-    let storage = call.storage(bytes)?;
+    let tensor = Tensor::unwritten_for(gpu, call, shape, dtype)?;
+    let bytes = tensor.bytes();
     let mut chunk = vec![0; bytes.min(call.chunk_bytes()) as usize];
     for start in (0..bytes).step_by(call.chunk_bytes() as usize) {
         chunk.truncate((bytes - start).min(call.chunk_bytes()) as usize);
         next(&mut chunk)?;
-        call.upload(&storage, start, &chunk)?;
+        call.upload(&tensor.storage, start, &chunk)?;
     }
-    Ok(Tensor { storage, gpu: gpu.clone(), layout, dtype })
+    Ok(tensor)
 }
 
 /// The new tensor that `upload` makes. A program keeps host data on the device as a constant, and each run copies it,

@@ -9,7 +9,6 @@ use smallvec::SmallVec;
 use super::format::BlockFormat;
 use super::panels::{PANEL_ROWS, repack_panel};
 use crate::kernel::{Binding, Count, Fetch, Place, Recorder, fields};
-use crate::layout::Layout;
 use crate::parallel::{Until, in_parallel, most_threads};
 use crate::queue::Call;
 use crate::{DType, Gpu, Result, Tensor};
@@ -136,7 +135,7 @@ fn upload_slab(
     fits_f16: &AtomicBool,
 ) -> Result<Tensor> {
     let (bytes, panel_bytes) = (rows * blocks * format.bytes, PANEL_ROWS.min(rows) * blocks * format.bytes);
-    let storage = call.storage(bytes as u64)?;
+    let slab = Tensor::unwritten_for(gpu, call, &[bytes], DType::U8)?;
     let (chunk_bytes, mut given, mut packed) = (CHUNK_BYTES.next_multiple_of(panel_bytes), vec![], vec![]);
     for start in (0..bytes).step_by(chunk_bytes) {
         given.resize(chunk_bytes.min(bytes - start), 0);
@@ -151,7 +150,7 @@ fn upload_slab(
                 }
             }
         });
-        call.upload(&storage, start as u64, &packed)?;
+        call.upload(&slab.storage, start as u64, &packed)?;
     }
-    Ok(Tensor { storage, gpu: gpu.clone(), layout: Layout::dense(&[bytes], call.op)?, dtype: DType::U8 })
+    Ok(slab)
 }
