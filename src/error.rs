@@ -228,6 +228,11 @@ pub enum Error {
     #[non_exhaustive]
     UnusedOption { op: &'static str, option: &'static str },
 
+    /// The `option` of a convolution or a pool does not suit its tensors or its other options, for this `cause`.
+    #[error("{op}: {option} {cause}")]
+    #[non_exhaustive]
+    InvalidOption { op: &'static str, option: &'static str, cause: String },
+
     /// The scalar `value`, given as the argument `name`, is not a value of `dtype`.
     #[error("{op}: {name} is {value}, which {dtype} cannot hold")]
     #[non_exhaustive]
@@ -358,7 +363,7 @@ macro_rules! op_of {
             EscapedVariable NestedLoop StateDType LoopLimit DTypeSize NoParts FormulaSize UnknownFormat UnusedOption
             ScalarValue Negative SelfOverlap OutputsOverlap DifferentGpus OutOfMemory HostMemory DeviceLost
             WorkFailed Compile CannotWait InCallback InRecord NotRun NoTimestamps BufferUsage BufferLayout File Tuning
-            Internal
+            InvalidOption Internal
         }
     };
     ($error:expr; $($variant:ident)*) => {

@@ -57,6 +57,7 @@ pub use layout::Axes;
 pub use memory::MemoryUsage;
 #[cfg(feature = "ndarray")]
 pub use ndarray;
+pub use ops::index::Pad;
 #[cfg(feature = "unstable-tuning")]
 #[doc(hidden)]
 pub use ops::matmul::tuning;

@@ -120,6 +120,11 @@ impl Room {
         Self { own_fields: 26, own_strides: 6, ..Self::for_products(profile, rank, others) }
     }
 
+    /// In a convolution's kernel that binds `others` beside its output. The sum is an input that takes no binding.
+    pub fn for_convolutions(profile: &Profile, rank: usize, others: usize) -> Self {
+        Self { own_fields: 48, own_strides: 6, ..Self::for_products(profile, rank, others) }
+    }
+
     pub fn with_more_inputs(self, more: usize) -> Self {
         Self { bindings: self.bindings + more, ..self }
     }

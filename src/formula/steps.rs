@@ -83,6 +83,14 @@ impl Formula {
         formula
     }
 
+    /// The larger of two inputs of `dtype`, which are read as its accumulator.
+    pub fn maximum(dtype: DType) -> Self {
+        let (mut formula, kind) = (Self::default(), dtype.accumulator());
+        let arguments = [formula.input(kind), formula.input(kind)];
+        formula.push(Source::Call { name: "maximum", class: dtype.class(), cost: 10 }, &arguments, kind);
+        formula
+    }
+
     pub fn push(&mut self, source: Source, arguments: &[u32], kind: DType) -> u32 {
         self.parts.take();
         let step = Step::new(source, arguments, kind);

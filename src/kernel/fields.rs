@@ -20,9 +20,11 @@ pub(crate) enum Value {
     Text(&'static str),
 }
 
+/// A field's own name, and then that with `_low` and `_high`, and with `_0` to `_2`.
+pub(crate) type Names = &'static [&'static str; 6];
+
 pub(crate) trait Field {
-    /// `names` has the field's own name, and then that with `_low` and with `_high`.
-    fn write(&self, names: [&'static str; 3], sink: &mut impl FnMut(&'static str, Value));
+    fn write(&self, names: Names, sink: &mut impl FnMut(&'static str, Value));
 }
 
 /// The options of one kernel.
@@ -35,7 +37,7 @@ pub(crate) trait Options: Field {
 macro_rules! single_values {
     ($($type:ty: |$value:ident| $convert:expr;)*) => {$(
         impl Field for $type {
-            fn write(&self, [name, ..]: [&'static str; 3], sink: &mut impl FnMut(&'static str, Value)) {
+            fn write(&self, [name, ..]: Names, sink: &mut impl FnMut(&'static str, Value)) {
                 let $value = *self;
                 sink(name, $convert);
             }
@@ -56,14 +58,21 @@ single_values! {
 }
 
 impl Field for Wide {
-    fn write(&self, [_, low, high]: [&'static str; 3], sink: &mut impl FnMut(&'static str, Value)) {
+    fn write(&self, [_, low, high, ..]: Names, sink: &mut impl FnMut(&'static str, Value)) {
         sink(low, Value::Number(self.0 as u32));
         sink(high, Value::Number((self.0 >> 32) as u32));
     }
 }
 
+/// A number for each of three axes. The field `len` is `params.len_0` to `params.len_2`.
+impl Field for [u32; 3] {
+    fn write(&self, names: Names, sink: &mut impl FnMut(&'static str, Value)) {
+        names[3..].iter().zip(self).for_each(|(name, &number)| sink(name, Value::Number(number)));
+    }
+}
+
 impl<T: Field> Field for Option<T> {
-    fn write(&self, names: [&'static str; 3], sink: &mut impl FnMut(&'static str, Value)) {
+    fn write(&self, names: Names, sink: &mut impl FnMut(&'static str, Value)) {
         self.iter().for_each(|field| field.write(names, sink));
     }
 }
@@ -78,8 +87,11 @@ macro_rules! fields {
         }
 
         impl $crate::kernel::Field for $name {
-            fn write(&self, _: [&'static str; 3], _sink: &mut impl FnMut(&'static str, $crate::kernel::Value)) {$(
-                let names = [stringify!($field), concat!(stringify!($field), "_low"), concat!(stringify!($field), "_high")];
+            fn write(&self, _: $crate::kernel::Names, _sink: &mut impl FnMut(&'static str, $crate::kernel::Value)) {$(
+                let names = &[
+                    stringify!($field), concat!(stringify!($field), "_low"), concat!(stringify!($field), "_high"),
+                    concat!(stringify!($field), "_0"), concat!(stringify!($field), "_1"), concat!(stringify!($field), "_2"),
+                ];
                 $crate::kernel::Field::write(&self.$field, names, _sink);
             )*}
         }

@@ -157,11 +157,11 @@ impl<'a> Launch<'a> {
         };
         let mut kernel = Box::new(Kernel { variant, fields: SmallVec::new(), has_fallback: false });
         let mut words = SmallVec::new();
-        options.write([""; 3], &mut |name, value| {
+        options.write(&[""; 6], &mut |name, value| {
             kernel.variant.option_names.0.push(name);
             kernel.variant.options.push(value);
         });
-        params.write([""; 3], &mut |name, value| {
+        params.write(&[""; 6], &mut |name, value| {
             if let Value::Number(word) = value {
                 kernel.fields.push(name);
                 words.push(word);

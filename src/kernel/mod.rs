@@ -13,7 +13,7 @@ mod statements;
 mod steps;
 mod variant;
 
-pub(crate) use fields::{Count, Field, Options, Stride, Value, Wide, fields, kernel};
+pub(crate) use fields::{Count, Field, Names, Options, Stride, Value, Wide, fields, kernel};
 pub(crate) use launch::{Binding, Launch};
 pub(crate) use pipelines::{Pipeline, Pipelines};
 pub(crate) use place::{Place, View};

@@ -170,6 +170,20 @@ impl Domain {
         true
     }
 
+    /// Merges neighbours among `axes` wherever it can, keeping their order. Returns how many are left: at least one.
+    pub fn merge_neighbours(&mut self, axes: Range<usize>) -> usize {
+        let mut left = axes.len();
+        for outer in axes.rev().skip(1) {
+            if self.shape[outer] == 1 {
+                self.remove(outer);
+                left -= 1;
+            } else if self.merge(outer, outer + 1) {
+                left -= 1;
+            }
+        }
+        left
+    }
+
     /// Rewrites all but the last `fixed` axes as the fewest that visit the same elements, in the
     /// order of the output's memory. At least one of them is left.
     pub fn simplify(&mut self, fixed: usize) {

@@ -4,9 +4,10 @@
 //! [`Tensor`](crate::Tensor)'s own methods are these with no options.
 
 mod attention;
+mod conv;
 pub(crate) mod create;
 pub(crate) mod elementwise;
-mod index;
+pub(crate) mod index;
 pub(crate) mod matmul;
 mod normalize;
 mod reduce;
@@ -17,6 +18,7 @@ pub(crate) mod transfer;
 pub(crate) mod weights;
 
 pub use attention::Attention;
+pub use conv::{Conv, Pool, Sizes};
 pub use elementwise::{Elementwise, Formulas};
 pub use index::{Compress, Take};
 pub use matmul::{Matmul, Precision};

@@ -10,7 +10,7 @@ use crate::ops::create::record_arange;
 use crate::ops::create::record_random;
 use crate::ops::elementwise::copy_view;
 use crate::ops::weights::{Band, Rows};
-use crate::ops::{Attention, Compress, Matmul, Normalize, Precision, Reduce, Scan, Scatter, Sort, Take};
+use crate::ops::{Attention, Compress, Conv, Matmul, Normalize, Pool, Precision, Reduce, Scan, Scatter, Sort, Take};
 use crate::probe::tuning::candidates::candidates;
 use crate::run::{Op, record};
 use crate::{Expr, Gpu, Result, Tensor, WeightFormat, Weights};
@@ -25,6 +25,8 @@ pub(super) fn kernels_for(gpu: &Gpu, profile: Profile) -> Vec<Kernel> {
     planner.fused_products();
     planner.weights();
     planner.attention();
+    planner.convolutions();
+    planner.pools();
     planner.scan();
     planner.other_scans();
     planner.reductions();
@@ -324,6 +326,41 @@ impl Planner<'_> {
         // Its scores are stored, and its keys are cut twice over.
         let (q, k) = (self.dense(&[1, 2000], F32), self.dense(&[1 << 25, 2000], F32));
         plan(Attention::new(&q, &k, &self.dense(&[1 << 25, 1], F32)));
+    }
+
+    /// [images, channels, side, side], with the channels first and last.
+    fn images(&self, [images, channels, side]: [usize; 3], dtype: DType) -> [Tensor; 2] {
+        let last = self.dense(&[images, side, side, channels], dtype).permute(&[0, 3, 1, 2]).unwrap();
+        [self.dense(last.shape(), dtype), last]
+    }
+
+    fn convolutions(&self) {
+        let (table, bias) = (self.dense(&[9], F32), self.dense(&[64, 1, 1], I8));
+        let plan = |conv: Conv, out: &Tensor| self.plan(&conv.checked(Some(out.dtype)).unwrap().as_op(), out);
+        for dtype in [F32, F16, BF16, I64] {
+            for [channels, groups, side] in [[64, 1, 56], [3, 1, 55], [64, 64, 56], [64, 64, 55], [64, 64, 1]] {
+                let w = self.dense(&[64, channels / groups, 3, 3], dtype);
+                for (x, out) in self.images([32, channels, side], dtype).iter().zip(self.images([32, 64, side], dtype)) {
+                    let conv = Conv::new(x, &w).padding(1).groups(groups);
+                    // No name in a kernel may clash with one among the functions.
+                    plan(conv.then(|y| (y + table.at([&bias])).gelu().cast(I64).abs() >> 1), &out);
+                }
+            }
+        }
+        for rank in [1, 3] {
+            let [x, w] = [33, 3].map(|side| self.dense(&[&[64, 64], &vec![side; rank][..]].concat(), F16));
+            self.plan_new(&Conv::new(&x, &w).stride(2).checked(None).unwrap().as_op());
+        }
+    }
+
+    fn pools(&self) {
+        for dtype in [F32, F16, U8, I64] {
+            for x in [[1, 2, 5], [32, 64, 56]].map(|sizes| self.images(sizes, dtype)[0].clone()) {
+                for pool in [Pool::max(&x, [3, 3]).stride(2).padding(1), Pool::mean(&x, [2, 2])] {
+                    self.plan_new(&pool.as_op(None).unwrap());
+                }
+            }
+        }
     }
 
     fn normalisations(&self) {

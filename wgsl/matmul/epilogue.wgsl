@@ -1,6 +1,22 @@
 // Turns finished sums into results and stores them. The formula `epilogue` takes a sum, and applies alpha, the
 // addend and the caller's `then`.
 
+// `start`, moved on by so many rows (axis 0) or columns (axis 1). A convolution's pixels run on through their outer axes.
+//% for loader in [A_LOADER, B_LOADER]
+//% set own = loop.index0
+//% set outer_axes = range(3, 3 + OUTER_PIXEL_AXES) | list if loader == "patches" else []
+fn moved_along_{{ own }}(start: Offsets, lines: u32) -> Offsets {
+    var at = start;
+    var rest = lines;
+//% for axis in ([own] + outer_axes)[:-1]
+    let outer{{ axis }} = rest / params.axes[{{ axis }}].len;
+    at = moved(at, rest - outer{{ axis }} * params.axes[{{ axis }}].len, params.axes[{{ axis }}].strides);
+    rest = outer{{ axis }};
+//% endfor
+    return moved(at, rest, params.axes[{{ ([own] + outer_axes) | last }}].strides);
+}
+//% endfor
+
 // Stores those lanes of one vector of results that exist. Its columns are `spacing` apart, from `col`.
 // An output that is stored in aligned vectors has whole ones, unless TAILS. A row's first vector may then start
 // before the row, at a `col` that is a wrapped negative number.
@@ -8,7 +24,7 @@ fn store_results(block: Block, row: u32, col: u32, spacing: u32, sums: array<Acc
     if row >= params.rows{{ "" if TAILS else " || col >= params.cols" }} {
         return;
     }
-    let corner = moved(moved(block.at, row, params.axes[0].strides), col, params.axes[1].strides);
+    let corner = moved_along_1(moved_along_0(block.at, row), col);
     let strides = moved(Offsets(), spacing, params.axes[1].strides);
     // A sum starts from +0. Fast math may drop that start, and leave -0 where every product is -0.
     let start = {{ "opaque(0f)" if accumulator == "f32" else "ZERO" }};

@@ -3,6 +3,7 @@
 //
 // The last step along K, which may be partial, goes first. The loop itself then never meets the end of K. A dense
 // operand is staged as it was fetched. Any other is decoded first, and can be masked only after that.
+// Patches come with their zeros, and are decoded early, so that a scaling can take them as it does a dense operand.
 //% from "matmul/sides" import a, b
 
 //% macro start_prefetching()
@@ -21,7 +22,7 @@
 //% endmacro
 
 // The body is written out PREFETCH times, so that each step in flight has registers of its own. It gets the `stage`
-// to fill, and each dense operand's step as `a_step` or `b_step`.
+// to fill, and each step that is dense or of patches as `a_step` or `b_step`.
 //% macro for_each_step()
     for (var first = 0u; first < block.depth; first += PREFETCH * TILE_K) {
 //% for turn in range(PREFETCH)
@@ -36,6 +37,9 @@
 //% for side in [a, b] if side.loader == "dense"
         var {{ side.name }}_step = {{ side.name }}_next{{ turn }};
 //% endfor
+//% for side in [a, b] if side.loader == "patches"
+        var {{ side.name }}_step = {{ side.name }}_decode_step({{ side.name }}_next{{ turn }});
+//% endfor
 {{ caller(turn) }}
     }
 //% endfor
@@ -47,7 +51,7 @@
 //% macro stage_step(turn)
 //% for side in [a, b]
 //% set x = side.name
-//% if side.loader != "dense"
+//% if side.loader not in ["dense", "patches"]
         var {{ x }}_step = {{ x }}_decode_step({{ x }}_next{{ turn }});
         // The first step is the ragged one: `k - TILE_K` wraps there, so that the minimum is `last`. Deriving the count
         // from k keeps the compiler from hoisting its masks, which would then hold registers for the whole loop.

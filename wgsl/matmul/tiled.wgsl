@@ -66,13 +66,15 @@ const THREADS_ACROSS = TILE_N / SUBTILE_N;
 //% for m in range(SUBTILE_M)
 //% for n in quads
 //% if m < EPILOGUE_ROWS
+//% for first in range(0, 4, dst.lanes)
         store_results(
             block,
             corner.x + 4u * (down + (done + {{ m }}u) / 4u * THREADS_DOWN) + (done + {{ m }}u) % 4u,
-            corner.y + 4u * (across + {{ n }}u * THREADS_ACROSS),
+            corner.y + 4u * (across + {{ n }}u * THREADS_ACROSS) + {{ first }}u,
             1u,
-            array({% for j in range(4) %}sums{{ m }}_{{ n }}[{{ j }}], {% endfor %}),
+            array({% for j in range(dst.lanes) %}sums{{ m }}_{{ n }}[{{ first + j }}], {% endfor %}),
         );
+//% endfor
 //% else
         sums{{ m - EPILOGUE_ROWS }}_{{ n }} = sums{{ m }}_{{ n }};
 //% endif

@@ -2,6 +2,7 @@
 //! They were found on an H200. Those that count threads or work are for one core, and so scale to other devices.
 
 pub(crate) mod attention;
+pub(crate) mod conv;
 pub(crate) mod matmul;
 pub(crate) mod reduce;
 pub(crate) mod scan;

@@ -4,7 +4,8 @@ use smallvec::SmallVec;
 
 use super::Precision;
 use super::estimate::{Choice, Problem};
-use super::loader::{A, B};
+use super::loader::{A, B, Loader};
+use super::pack::Packing;
 use super::product::Product;
 use super::rescale::MAX_RESCALED_DEPTH;
 use super::split_k::Slices;
@@ -19,7 +20,10 @@ use crate::{DType, Result};
 impl Product<'_> {
     /// The cooperative matrices that can take this product.
     pub fn matrix_unit(&self, recorder: &Recorder) -> Option<Unit> {
-        let repeats = |side| [side, 2].iter().any(|&axis| !self.moves(side, self.axes()[axis]));
+        let repeats = |side: usize| {
+            !matches!(self.loaders[side], Loader::Patches(_))
+                && [side, 2].iter().any(|&axis| !self.moves(side, self.axes()[axis]))
+        };
         let dtypes = [A, B].map(|side| self.dtype(side));
         // Staging reads whole vectors, and packing would expand a broadcast operand.
         if !dtypes.iter().all(|dtype| dtype.is_float()) || repeats(A) || repeats(B) {
@@ -40,7 +44,7 @@ impl Product<'_> {
         }
     }
 
-    fn choose(&self, recorder: &Recorder) -> Result<Choice> {
+    pub fn choose(&self, recorder: &Recorder) -> Result<Choice> {
         let mut lens = self.lens();
         if self.has_block_weights() {
             lens[0] = lens[0].max(MIN_TILED_ROWS);
@@ -53,6 +57,7 @@ impl Product<'_> {
             accumulator: self.accumulator,
             element_bytes: self.dtype(B).bytes(),
             most_slices: self.most_slices(recorder),
+            has_patches: self.patches().is_some(),
         };
         if let Some(forced) = self.forced {
             return Ok(Choice::Whole(Plan { slices: portable.allowed_slices(forced.slices), ..forced }));
@@ -60,6 +65,8 @@ impl Product<'_> {
         // Matrices always beat registers, unless the operands have to be scaled for them.
         let with_matrices = |unit| {
             let mut units = SmallVec::<[Unit; 3]>::from_slice(match unit {
+                // The pass that scales would store the patches.
+                Unit::ScaledMatrices if portable.has_patches => &[Unit::Registers, Unit::NarrowingMatrices],
                 Unit::ScaledMatrices => &[Unit::ScaledMatrices, Unit::Registers, Unit::NarrowingMatrices],
                 Unit::SplitMatrices => &[Unit::Registers, Unit::SplitMatrices],
                 _ => return Problem { units: &[unit], ..portable }.choose(),
@@ -152,14 +159,24 @@ impl Product<'_> {
         if plan.unit.is_scaled() && !recorder.has_scratch_for(blocks, DType::U32) {
             return self.record_halves(recorder, 0..self.axes()[2]);
         }
-        self.record_slices(recorder, slices, |gemm| match plan.unit {
+        self.launch_tiles(recorder, &plan, packing)
+    }
+
+    /// Launches the kernel of a `plan` for which there is enough scratch.
+    pub fn launch_tiles(
+        &self,
+        recorder: &Recorder,
+        plan: &Plan,
+        packing: [Option<Packing>; 2],
+    ) -> Result<()> {
+        self.record_slices(recorder, Slices::of(self.lens()[2], plan.slices), |gemm| match plan.unit {
             Unit::Registers => {
                 recorder.launch(gemm.packed(recorder, packing)?.on_registers(recorder, &plan.tile, false))
             }
             Unit::Matrices(_) => {
-                recorder.launch(gemm.packed(recorder, packing)?.on_matrices(recorder, &plan, None)?)
+                recorder.launch(gemm.packed(recorder, packing)?.on_matrices(recorder, plan, None)?)
             }
-            _ => gemm.launch_scaled(recorder, &plan, packing, blocks),
+            _ => gemm.launch_scaled(recorder, plan, packing),
         })
     }
 }

@@ -28,6 +28,8 @@ pub(super) struct Problem<'a> {
     pub element_bytes: u64,
     /// How many planes of partial sums the scratch holds.
     pub most_slices: u64,
+    /// Whether one operand is a convolution's patches. Those cannot be cut, and mostly come from the cache.
+    pub has_patches: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -62,7 +64,7 @@ impl Problem<'_> {
         };
         // The margin stands for packing twice, and for the estimates' error.
         let to_beat = 0.92 * whole.time;
-        let cuts = self.cuts().filter(|_| to_beat > 6.0 * self.dispatch());
+        let cuts = self.cuts().filter(|_| !self.has_patches && to_beat > 6.0 * self.dispatch());
         let timed =
             cuts.map(|(side, at)| (time_of(side, at) + time_of(side, self.lens[side] - at), side, at));
         Some(match timed.min_by(|one, other| one.0.total_cmp(&other.0)) {
@@ -137,7 +139,8 @@ impl Problem<'_> {
             Unit::NarrowingMatrices => (NARROWING * core, dispatch),
             _ => (core, 0.0),
         };
-        let memory = moving(self.element_bytes as f32 * (inputs + results));
+        let memory =
+            moving(self.element_bytes as f32 * if self.has_patches { results } else { inputs + results });
         let fold =
             if slices.count > 1 { dispatch + moving(8.0 * slices.count as f32 * results) } else { 0.0 };
         dispatch + core.max(memory) + core.min(memory) / 8.0 + passes + fold
@@ -160,7 +163,15 @@ pub(crate) fn chosen_tiles(profile: &Profile, unit: Unit) -> Vec<Tile> {
     let (units, accumulator) = (&[unit], DType::F32);
     let shapes =
         SIDES.into_iter().flat_map(|m| SIDES.into_iter().flat_map(move |n| [[m, n, 128], [m, n, 4096]]));
-    let problem =
-        |lens| Problem { profile, units, batch: 1, lens, accumulator, element_bytes, most_slices: 64 };
+    let problem = |lens| Problem {
+        profile,
+        units,
+        batch: 1,
+        lens,
+        accumulator,
+        element_bytes,
+        most_slices: 64,
+        has_patches: false,
+    };
     shapes.filter_map(|lens| Some(problem(lens).quickest()?.plan.tile)).collect()
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::loader::{A, B};
+use super::patches::{PatchOptions, PatchParams};
 use super::product::Product;
 use super::split_k::Slices;
 use crate::DType;
@@ -13,11 +14,12 @@ use crate::ops::weights::{BlockOptions, BlockParams};
 fields! {
     struct GemmOptions {
         a_loader: &'static str, a_along_k: bool, b_loader: &'static str, b_along_k: bool, tails: bool,
-        blocks: Option<BlockOptions>,
+        blocks: Option<BlockOptions>, outer_pixel_axes: u32, patches: Option<PatchOptions>,
     }
     struct GemmParams {
         rows: Count, cols: Count, depth: Count, row_blocks: Count, col_blocks: Count,
         slices: Count, slice_depth: Count, slice_stride: Count, blocks: Option<BlockParams>,
+        patches: Option<PatchParams>,
     }
 }
 
@@ -83,7 +85,11 @@ impl Product<'_> {
     /// Vectors of the output, which are aligned if its rows allow.
     pub fn output_vectors(&self, lanes: u32) -> Vectors {
         let is_whole = self.dst().stores_whole_vectors(&self.domain, self.axes()[1], lanes);
-        Vectors::new(lanes, false).strided_if(!is_whole)
+        // A vector of other pixels could run past the end of an image's row, and so would have no one stride.
+        let is_single = !is_whole
+            && self.patches().is_some_and(|(side, _)| side == B)
+            && !self.outer_pixel_axes().is_empty();
+        Vectors::new(if is_single { 1 } else { lanes }, false).strided_if(!is_whole)
     }
 }
 
@@ -100,8 +106,19 @@ impl Gemm<'_> {
             (product.loaders.map(|loader| loader.name()), operands.map(|vectors| vectors.along_k));
         let ([row_blocks, col_blocks], Slices { count: slices, depth: slice_depth }) = (grid, self.slices);
         let (block_options, block_params) = product.block_fields().unzip();
+        let (patch_options, patch_params) =
+            product.patches().map(|(side, patches)| patches.fields(operands[side])).unzip();
         let (options, params) = kernel(
-            GemmOptions { a_loader, a_along_k, b_loader, b_along_k, tails, blocks: block_options },
+            GemmOptions {
+                a_loader,
+                a_along_k,
+                b_loader,
+                b_along_k,
+                tails,
+                blocks: block_options,
+                outer_pixel_axes: product.outer_pixel_axes().len() as u32,
+                patches: patch_options,
+            },
             GemmParams {
                 rows,
                 cols,
@@ -112,6 +129,7 @@ impl Gemm<'_> {
                 slice_depth,
                 slice_stride: product.results(),
                 blocks: block_params,
+                patches: patch_params,
             },
         );
 

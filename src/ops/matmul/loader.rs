@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::patches::Patches;
 use super::product::Product;
 use crate::DType;
 use crate::formula::{Formula, Fused};
@@ -22,6 +23,8 @@ pub(super) enum Loader<'a> {
     /// Block weights, which are always b. They may be rounded to `dtype`, and are stored as a formula is.
     /// Their access counts weights in row-major order, and so says where a piece starts. It addresses no memory.
     Blocks { blocks: &'a Blocks, dtype: DType, most_stored: u64 },
+    /// The patches of a convolution's input. Their access moves only along the batch, and the loader finds the rest.
+    Patches(&'a Patches),
 }
 
 impl Loader<'_> {
@@ -31,12 +34,13 @@ impl Loader<'_> {
             Self::Dense => "dense",
             Self::Formula { .. } => "formula",
             Self::Blocks { .. } => "blocks",
+            Self::Patches(_) => "patches",
         }
     }
 
     pub fn inputs(self) -> usize {
         match self {
-            Self::Dense | Self::Blocks { .. } => 1,
+            Self::Dense | Self::Blocks { .. } | Self::Patches(_) => 1,
             Self::Formula { inputs, .. } => inputs,
         }
     }
@@ -71,7 +75,7 @@ impl Product<'_> {
 
     pub fn dtype(&self, side: usize) -> DType {
         match self.loaders[side] {
-            Loader::Dense => self.main_place(side).dtype,
+            Loader::Dense | Loader::Patches(_) => self.main_place(side).dtype,
             Loader::Formula { dtype, .. } | Loader::Blocks { dtype, .. } => dtype,
         }
     }
@@ -83,6 +87,9 @@ impl Product<'_> {
 
     /// Whether neighbours along K lie closer in the operand's memory than neighbouring lines do.
     pub fn is_k_major(&self, side: usize) -> bool {
+        if let Loader::Patches(patches) = self.loaders[side] {
+            return patches.are_channels_last();
+        }
         let [lines, depth] =
             [side, 2].map(|axis| self.domain.stride(self.main_input(side), self.axes()[axis]).abs());
         lines == 0 || (depth != 0 && depth < lines)
@@ -95,12 +102,15 @@ impl Product<'_> {
 
     /// The quickest way to read vectors of the operand's largest input.
     pub fn main_fetch(&self, side: usize, axis: usize, lanes: u32) -> Fetch {
-        self.main_place(side).fetch(&self.domain, self.main_input(side), axis, lanes)
+        match self.loaders[side] {
+            Loader::Patches(patches) => patches.fetch(lanes),
+            _ => self.main_place(side).fetch(&self.domain, self.main_input(side), axis, lanes),
+        }
     }
 
     pub fn formula(&self, side: usize) -> Option<Fused<'_>> {
         match self.loaders[side] {
-            Loader::Dense | Loader::Blocks { .. } => None,
+            Loader::Dense | Loader::Blocks { .. } | Loader::Patches(_) => None,
             Loader::Formula { formula, .. } => Some(Fused::new(formula, &self.places[self.inputs(side)])),
         }
     }
@@ -120,11 +130,11 @@ impl Product<'_> {
         }
         let plain = Formula::of_input(self.accumulator);
         let input = Fused::new(&plain, &self.places[self.inputs(side)]);
-        if self.loaders[side].is_dense() {
-            input.attach(launch, name, lanes, domain, read);
-        } else {
+        if let Loader::Blocks { .. } = self.loaders[side] {
             let whole = |input: Binding| Blocks::binding(input.name(), input.place);
             input.attach(launch, name, Blocks::CELL_LANES, domain, whole);
+        } else {
+            input.attach(launch, name, lanes, domain, read);
         }
     }
 }

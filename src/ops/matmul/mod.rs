@@ -3,7 +3,7 @@
 //! A kernel is a `loader` for each operand, a multiply and an epilogue, which `gemm` puts together. `op` checks a call,
 //! and `product` cuts it into pieces that fit the device. `gemv` and `direct` take those that are bound by memory.
 //! For the rest, `choose` and `estimate` pick one of the tiles that `table` lists, and `tiles` launches it.
-//! `blocks` chooses for block weights, and `unfused` takes the formulas that a kernel has no room for.
+//! `blocks` chooses for block weights and `patches` for a convolution, and `unfused` takes the formulas that a kernel has no room for.
 
 #[cfg(test)]
 mod block_tests;
@@ -16,6 +16,7 @@ mod gemv;
 mod loader;
 mod op;
 mod pack;
+mod patches;
 mod product;
 mod recent;
 mod rescale;
@@ -30,9 +31,10 @@ pub mod tuning;
 mod unfused;
 
 pub(crate) use self::estimate::chosen_tiles;
+pub(crate) use self::op::own_dtype;
+pub(crate) use self::patches::{PatchParams, Patches};
 pub(crate) use self::product::record_product;
-use self::table::Plan;
-pub(crate) use self::table::Unit;
+pub(crate) use self::table::{Plan, Unit};
 use crate::device::speeds::Tile;
 use crate::device::{Feature, Profile};
 use crate::run::{dtype_method, run_methods};

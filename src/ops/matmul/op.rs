@@ -105,7 +105,7 @@ impl Matmul {
         let (b_shape, b) = right.shape_and_dtype()?;
         let (shape, depth) = (result_shape(&a_shape, &b_shape)?, a_shape[a_shape.len() - 1]);
         let promoted = a.promote(b, OP)?;
-        let own = if promoted.is_float() { promoted } else { integer_result([a, b], promoted, depth) };
+        let own = own_dtype([a, b], promoted, depth as u64);
         let result = self.dtype.or(out).unwrap_or(own);
         let summed = if self.then.is_some() { self.argument_dtype(own, result) } else { result };
         summed.accept(promoted, OP)?;
@@ -117,13 +117,7 @@ impl Matmul {
         let (accumulator, mut epilogue) =
             (summed.sum_accumulator(depth as u64), self.scaled_sum(summed, depth)?);
         if let Some(then) = &self.then {
-            epilogue = then.continuing(epilogue, result).map_err(|error| {
-                error.advising(|dtype| {
-                    format!("choose another .dtype(), or end then() with .cast(DType::{dtype:?})")
-                })
-            })?;
-            let rule = "the tensors of then() must broadcast to the result";
-            epilogue.inputs.iter().try_for_each(|input| check_broadcasts(input.shape(), &shape, OP, rule))?;
+            epilogue = then.as_epilogue(epilogue, result, &shape)?;
         }
         let (operands, are_vectors) = (
             [left.read_as(accumulator)?, right.read_as(accumulator)?],
@@ -211,6 +205,28 @@ impl Matmul {
     }
 }
 
+impl Expr {
+    /// Lowers this `then` to follow `start`, and to give a result of that `dtype` and `shape`.
+    pub(crate) fn as_epilogue<'a>(
+        &'a self,
+        start: Lowered<'a>,
+        dtype: DType,
+        shape: &[usize],
+    ) -> Result<Lowered<'a>> {
+        let epilogue = self.continuing(start, dtype).map_err(|error| {
+            error.advising(|dtype| {
+                format!("choose another .dtype(), or end then() with .cast(DType::{dtype:?})")
+            })
+        })?;
+        let rule = "the tensors of then() must broadcast to the result";
+        epilogue
+            .inputs
+            .iter()
+            .try_for_each(|input| check_broadcasts(input.shape(), shape, epilogue.op, rule))?;
+        Ok(epilogue)
+    }
+}
+
 fn result_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
     let refuse = |rule| Error::shapes(OP, a, b, rule);
     if a.is_empty() || b.is_empty() {
@@ -228,13 +244,17 @@ fn result_shape(a: &[usize], b: &[usize]) -> Result<Shape> {
     Ok(shape)
 }
 
-/// The dtype that holds a product of integers: 32 bits if the inputs are bytes and no sum of K products can pass those.
-fn integer_result(dtypes: [DType; 2], promoted: DType, depth: usize) -> DType {
+/// The dtype of a product, unless one is chosen. Integers give 32 bits if the inputs are bytes and no sum of K products
+/// can pass those.
+pub(crate) fn own_dtype(dtypes: [DType; 2], promoted: DType, depth: u64) -> DType {
+    if promoted.is_float() {
+        return promoted;
+    }
     let is_signed = promoted.is_signed_integer() || promoted == DType::Bool;
     let short = DType::integer(4, is_signed);
     let [a, b] = dtypes.map(DType::integers).map(|all| [all.start, all.end - 1]);
     let fits = dtypes.iter().all(|dtype| dtype.size() == 1)
-        && a.iter().all(|a| b.iter().all(|b| short.integers().contains(&(a * b * depth as i128))));
+        && a.iter().all(|a| b.iter().all(|b| short.integers().contains(&(a * b * i128::from(depth)))));
     if fits { short } else { DType::integer(8, is_signed) }
 }
 

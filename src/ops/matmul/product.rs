@@ -33,19 +33,23 @@ pub(super) struct Product<'a> {
     pub forced: Option<Plan>,
 }
 
-/// Records a product of two float tensors for another op. `places` and `domain` are as in [`Product`].
+/// Records a product of two tensors for another op. `places` and `domain` are as in [`Product`].
 pub(crate) fn record_product(
     recorder: &Recorder,
     places: &[Place],
     domain: Domain,
     epilogue: &Formula,
 ) -> Result<()> {
-    let (loaders, accumulator, precision) = ([Loader::Dense; 2], DType::F32, Precision::Full);
-    Product { places: places.into(), domain, loaders, epilogue, accumulator, precision, forced: None }
-        .record(recorder)
+    Product::new(places, domain, [Loader::Dense; 2], epilogue).record(recorder)
 }
 
 impl<'a> Product<'a> {
+    /// A product that sums in the type which its `epilogue` takes.
+    pub fn new(places: &[Place], domain: Domain, loaders: [Loader<'a>; 2], epilogue: &'a Formula) -> Self {
+        let (accumulator, precision) = (epilogue.steps[0].kind, Precision::Full);
+        Self { places: places.into(), domain, loaders, epilogue, accumulator, precision, forced: None }
+    }
+
     /// The indices of M, N and K.
     pub fn axes(&self) -> [usize; 3] {
         [3, 2, 1].map(|from_end| self.domain.rank() - from_end)
@@ -53,11 +57,15 @@ impl<'a> Product<'a> {
 
     /// The lengths of M, N and K.
     pub fn lens(&self) -> [u64; 3] {
-        self.axes().map(|axis| self.domain.shape[axis] as u64)
+        let mut lens = self.axes().map(|axis| self.domain.shape[axis] as u64);
+        if let Some((side, _)) = self.patches() {
+            lens[side] *= elements(&self.domain.shape[self.outer_pixel_axes()]);
+        }
+        lens
     }
 
     pub fn batch(&self) -> u64 {
-        elements(&self.domain.shape[..self.axes()[0]])
+        elements(&self.domain.shape[..self.outer_pixel_axes().start])
     }
 
     pub fn results(&self) -> u64 {

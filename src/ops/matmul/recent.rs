@@ -16,7 +16,7 @@ use crate::device::Profile;
 const KEPT: NonZero<usize> = NonZero::new(64).unwrap();
 
 /// All of a [`Problem`] but its profile, which is slow to hash and is kept with the answer.
-type Question = ([u64; 3], [u64; 3], DType, SmallVec<[Unit; 3]>);
+type Question = ([u64; 3], [u64; 4], DType, SmallVec<[Unit; 3]>);
 
 thread_local! {
     static RECENT: RefCell<LruCache<Question, (Profile, Option<Choice>), RandomState>> =
@@ -26,8 +26,10 @@ thread_local! {
 impl Problem<'_> {
     /// What [`Self::estimate`] gives.
     pub fn choose(&self) -> Option<Choice> {
-        let Self { profile, units, batch, lens, accumulator, element_bytes, most_slices } = *self;
-        let asked = (lens, [batch, element_bytes, most_slices], accumulator, units.into());
+        let Self { profile, units, batch, lens, accumulator, element_bytes, most_slices, has_patches } =
+            *self;
+        let asked =
+            (lens, [batch, element_bytes, most_slices, has_patches.into()], accumulator, units.into());
         let recall = |recent: &RefCell<LruCache<Question, (Profile, _), _>>| {
             let recalled =
                 recent.borrow_mut().get(&asked).filter(|(own, _)| own == profile).map(|(_, choice)| *choice);

@@ -16,8 +16,9 @@ impl Gemm<'_> {
         recorder: &Recorder,
         plan: &Plan,
         packing: [Option<Packing>; 2],
-        blocks: u64,
     ) -> Result<()> {
+        let blocks =
+            self.product.blocks(self.product.grid(plan.tile.size[0], plan.tile.size[1]), self.slices);
         let (gemm, rescaled) = match (plan.unit, packing) {
             (Unit::NarrowingMatrices, _) => (self.clone().packed(recorder, packing)?, None),
             (_, [Some(a), Some(b)]) => {

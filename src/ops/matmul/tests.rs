@@ -387,8 +387,17 @@ fn a_sliver_past_a_whole_wave_is_cut_off() {
     let profile = &Profile { class: Class::Discrete, workgroup_bytes: 48 << 10, matrices, ..own };
     let units = &[Unit::Matrices(DType::F16)];
     let choose = |lens| {
-        Problem { profile, units, batch: 1, lens, accumulator: DType::F32, element_bytes: 2, most_slices: 8 }
-            .choose()
+        Problem {
+            profile,
+            units,
+            batch: 1,
+            lens,
+            accumulator: DType::F32,
+            element_bytes: 2,
+            most_slices: 8,
+            has_patches: false,
+        }
+        .choose()
     };
     assert!(matches!(choose([1025, 4096, 4096]), Some(Choice::Cut { side: 0, at: 1024 })));
     assert!(matches!(choose([4096, 1025, 4096]), Some(Choice::Cut { side: 1, at: 1024 })));

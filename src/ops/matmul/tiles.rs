@@ -1,7 +1,7 @@
 //! Launches the two tile kernels: register tiles, and cooperative matrices.
 
 use super::gemm::{Blocking, Gemm, GemmOptions, GemmParams, Vectors};
-use super::loader::{A, B};
+use super::loader::{A, B, Loader};
 use super::product::Product;
 use super::rescale::{LOW_SCALE, ScaleParams};
 use super::table::{Plan, Unit};
@@ -38,11 +38,18 @@ impl From<&Tile> for TileOptions {
     }
 }
 
+impl Tile {
+    /// Whether each thread of the register kernel would stage a whole number of 4 x 4 blocks of `A` or `B`.
+    fn has_whole_blocks(&self, side: usize) -> bool {
+        (self.size[side] * self.size[2]).is_multiple_of(16 * self.subtiles())
+    }
+}
+
 impl Product<'_> {
     /// Whether the register kernel can read an operand along K, in blocks that it transposes.
     pub fn transposes_blocks(&self, side: usize, tile: &Tile) -> bool {
         (self.dtype(side).size() == 4 || !self.loaders[side].is_dense())
-            && (tile.size[side] * tile.size[2]).is_multiple_of(16 * tile.subtiles())
+            && tile.has_whole_blocks(side)
             && self.is_k_major(side)
             && self.main_fetch(side, self.axes()[2], 4) == Fetch::Aligned
     }
@@ -68,11 +75,13 @@ impl Gemm<'_> {
     /// With `only_fallbacks`, the caller binds the flags of the blocks to compute.
     pub fn on_registers(&self, recorder: &Recorder, tile: &Tile, only_fallbacks: bool) -> Launch<'_> {
         let product = &self.product;
-        let operands = [A, B].map(|side| match product.transposes_blocks(side, tile) {
-            true => Vectors::new(4, true),
-            false => Vectors::new(4, false).strided_if(
-                product.loaders[side].is_dense()
-                    && product.main_fetch(side, product.axes()[side], 4) != Fetch::Aligned,
+        let operands = [A, B].map(|side| match product.loaders[side] {
+            Loader::Patches(patches) => {
+                patches.vectors(4, tile.has_whole_blocks(side) && patches.has_whole_vectors(4))
+            }
+            _ if product.transposes_blocks(side, tile) => Vectors::new(4, true),
+            loader => Vectors::new(4, false).strided_if(
+                loader.is_dense() && product.main_fetch(side, product.axes()[side], 4) != Fetch::Aligned,
             ),
         });
         let is_unrolled = recorder.profile.class != Class::Software && product.accumulator != DType::U64;
@@ -113,6 +122,10 @@ impl Gemm<'_> {
         };
         let mut output =
             product.output_vectors((16 / product.dst().dtype.size() as u32).min(matrices.side).min(8));
+        if output.fetch.is_some() && product.patches().is_some() {
+            // An image of 14 x 14 or 6 x 6 pixels has whole vectors of four.
+            output = product.output_vectors(4);
+        }
         if output.fetch.is_some() {
             output.lanes = 1;
         }
@@ -136,7 +149,10 @@ impl Gemm<'_> {
         let lanes = |side| {
             if product.reads_16_bytes(side, tile, threads) { 16 } else { product.staged_vectors(side).0 }
         };
-        let operands = [A, B].map(|side| Vectors::new(lanes(side), product.is_k_major(side)));
+        let operands = [A, B].map(|side| match product.loaders[side] {
+            Loader::Patches(patches) => patches.vectors(lanes(side), true),
+            _ => Vectors::new(lanes(side), product.is_k_major(side)),
+        });
         let blocking = self.tile_blocking(tile, operands, output);
         let mut launch = self
             .new_launch(blocking, |gemm, params| (options(gemm), CooperativeParams { gemm: params, scales }));

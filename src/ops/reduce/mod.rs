@@ -11,7 +11,7 @@ mod teams;
 pub(super) use self::fold::Fold;
 pub(super) use self::lines::Lines;
 pub(super) use self::monoid::{End, Monoid, MonoidOptions, MonoidParams, Rule, writing_as};
-pub(super) use self::teams::{TeamOptions, TeamParams, Teams};
+pub(super) use self::teams::{MemberParams, TeamOptions, TeamParams, Teams};
 use crate::run::{Trial, dtype_method, run_methods};
 use crate::{Axes, DType, Expr, Result, Tensor};
 

@@ -12,7 +12,21 @@ fields! {
     }
     struct TeamParams {
         lines: Count, vectors: Count, row_vectors: Count, chunks: Count, chunk_vectors: Count, all_axes: Count,
-        teams: Count, team_size: Count, interleave: Count, interleave_reciprocal: Count, team_size_reciprocal: Count,
+        members: MemberParams,
+    }
+    /// How a workgroup's threads form teams; see `wgsl/common/workgroup_reduce.wgsl`.
+    struct MemberParams { teams: Count, team_size: Count, interleave: Count, interleave_reciprocal: Count, team_size_reciprocal: Count }
+}
+
+impl MemberParams {
+    pub fn new(team_size: u64, interleave: u64) -> Self {
+        Self {
+            teams: 256 / (team_size * interleave) * interleave,
+            team_size,
+            interleave,
+            interleave_reciprocal: (1u64 << 16).div_ceil(interleave),
+            team_size_reciprocal: (1u64 << 16).div_ceil(team_size),
+        }
     }
 }
 
@@ -272,11 +286,7 @@ impl Teams {
             chunks: self.chunks(lines),
             chunk_vectors: self.chunk_vectors,
             all_axes: lines.domain.rank() as u64,
-            teams: 256 / (self.size * interleave) * interleave,
-            team_size: self.size,
-            interleave,
-            interleave_reciprocal: (1u64 << 16).div_ceil(interleave),
-            team_size_reciprocal: (1u64 << 16).div_ceil(self.size),
+            members: MemberParams::new(self.size, interleave),
         }
     }
 
@@ -285,7 +295,7 @@ impl Teams {
         let domain = &lines.domain;
         launch.walk(domain, lines.reduced().last().into_iter().chain((0..lines.kept).rev()));
         lines.reduced().rev().skip(1).for_each(|axis| launch.append_axis(domain, axis));
-        let groups = (params.lines * params.chunks).div_ceil(params.teams * u64::from(self.rows));
+        let groups = (params.lines * params.chunks).div_ceil(params.members.teams * u64::from(self.rows));
         launch.size(groups, domain.elements().saturating_mul(cost));
     }
 }

@@ -3,6 +3,7 @@
 //! The cases are async so that `tests/browser` can run them too.
 
 pub mod attention;
+pub mod conv;
 pub mod elementwise;
 pub mod formula;
 pub mod fused_matmul;

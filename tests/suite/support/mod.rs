@@ -16,6 +16,7 @@ pub mod pattern;
 pub mod philox;
 pub mod reference;
 pub mod views;
+pub mod windows;
 
 use approx::assert_relative_eq;
 use widetile::{DType, Gpu, Result, Tensor};

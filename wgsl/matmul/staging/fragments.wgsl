@@ -1,8 +1,8 @@
 // Stages one operand for cooperative matrices, in a tile that lies as the operand does.
 //
 // The host guarantees that a dense operand is contiguous along its vectors. For f16 fragments it holds f16, or bf16
-// that the scaling turns into f16, and its words are staged unchanged. Any other operand is decoded into words of
-// the fragments' type.
+// that the scaling turns into f16, and its words are staged unchanged, as those of patches are. Any other operand
+// is decoded into words of the fragments' type.
 //% set x = side.name
 //% set lines = [TILE_M, TILE_N][side.axis]
 //% set inner, outer = (TILE_K, lines) if side.along_k else (lines, TILE_K)
@@ -18,9 +18,9 @@ var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else FRAGMENT }}, (
 
 // A vector's place along the contiguous axis, and along the other.
 fn {{ x }}_place(index: u32) -> vec2<u32> {
-//% if side.loader == "blocks"
-    // The groups of neighbouring lines lie side by side in memory.
-    return vec2(index / {{ lines }}u * 32u, index % {{ lines }}u);
+//% if side.loader == "blocks" or (side.loader == "patches" and not CHANNELS_LAST)
+    // Neighbouring lines lie side by side in memory.
+    return vec2(index / {{ lines }}u * {{ side.lanes }}u, index % {{ lines }}u);
 //% else
     var row = index / {{ inner // side.lanes }}u;
 //% if inner == 32 and FRAGMENT == "f16"
@@ -45,10 +45,18 @@ fn {{ x }}_prefetch(corner: {{ x }}_Cursor, thread: u32) -> {{ x }}_Reads {
 fn {{ x }}_decode_step(reads: {{ x }}_Reads) -> {{ x }}_Step {
     var step: {{ x }}_Step;
 //% for i in range(reads)
+//% if side.loader == "patches" and size == 2 and side.formula.inputs[0].fetch == "strided"
+//% for w in range(words)
+    step[{{ i }}][{{ w }}] = insertBits(reads[{{ i }}][{{ 2 * w }}].x, reads[{{ i }}][{{ 2 * w + 1 }}].x, 16u, 16u);
+//% endfor
+//% elif side.loader == "patches" and size == 2
+    step[{{ i }}] = reads[{{ i }}];
+//% else
     let values{{ i }} = {{ x }}_decode(reads[{{ i }}]);
 //% for w in range(words)
     step[{{ i }}][{{ w }}] = {{ ("f16_pair(values%d[%d], values%d[%d])" | format(i, 2 * w, i, 2 * w + 1)) if size == 2 else ("bits_of(values%d[%d])" | format(i, w)) }};
 //% endfor
+//% endif
 //% endfor
     return step;
 }

@@ -17,8 +17,10 @@ fn {{ x }}_row(k: u32) -> u32 { return {{ "(k % 4u * (TILE_K / 4u) + k / 4u)" if
 // The quad of lines, and the k, of one of a thread's quads. Neighbouring threads follow the operand's memory.
 fn {{ x }}_place(thread: u32, quad: u32) -> vec2<u32> {
     let index = thread + {{ "quad / 4u" if side.along_k else "quad" }} * THREADS;
-//% if side.along_k
+//% if side.along_k and k_major
     return vec2(index / (TILE_K / 4u), index % (TILE_K / 4u) * 4u + quad % 4u);
+//% elif side.along_k
+    return vec2(index % {{ across }}u, index / {{ across }}u * 4u + quad % 4u);
 //% elif k_major
     return vec2(index / TILE_K, index % TILE_K);
 //% else
