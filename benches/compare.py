@@ -1,7 +1,7 @@
 """PyTorch's half of `cargo bench --bench compare`.
 
 It reads widetile's figures as JSON, times the same calls in the same way, and writes
-results.json, table.md and chart.svg into the folder that it is given.
+table.md, chart.svg and its rows of sweep.csv into the folder that it is given.
 """
 
 import json
@@ -9,31 +9,21 @@ import math
 import statistics
 import sys
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import torch
 from matplotlib.figure import Figure
 
+from benches.sweep import DEVICE, FLOATS, Call, Timing, copy_rate, machine, save, table
+
 Row = dict[str, Any]
-Call = Callable[[], object]
 
 FILL_SECONDS = 0.02
 # A call this slow is timed once: its warm-up is lost in it.
 SLOW_SECONDS = 0.5
 GIBIBYTE = 1 << 30
-DEVICE = "mps" if torch.backends.mps.is_available() else "cuda"
-DTYPES = {
-    "bool": torch.bool,
-    "u8": torch.uint8,
-    "i8": torch.int8,
-    "i32": torch.int32,
-    "i64": torch.int64,
-    "f16": torch.float16,
-    "bf16": torch.bfloat16,
-    "f32": torch.float32,
-}
+DTYPES = {"bool": torch.bool, "u8": torch.uint8, "i8": torch.int8, "i32": torch.int32, "i64": torch.int64, **FLOATS}
 
 
 def timed(call: Call, count: int) -> float:
@@ -147,13 +137,6 @@ def torch_seconds(case: Row) -> float:
         return math.nan
 
 
-def copy_rate() -> float:
-    """Bytes read and written in a second."""
-    source = make([GIBIBYTE // 4], "f32", False, 0)
-    target = torch.empty_like(source)
-    return 2 * GIBIBYTE / seconds(lambda: target.copy_(source))
-
-
 def host_rows() -> dict[str, float]:
     few, host = torch.ones(16), torch.ones(GIBIBYTE // 4)
     small, large = few.to(DEVICE), host.to(DEVICE)
@@ -175,43 +158,21 @@ def is_indexing(row: Row) -> bool:
     return row["case"]["op"] in ("sort", "top_k", "take", "take_along", "scatter_add", "histogram", "compress")
 
 
-def cell(value: float | None, style: str) -> str:
-    return "" if value is None or math.isnan(value) else format(value, style)
+def timing(row: Row, rate: float) -> Timing:
+    share = math.nan if is_matmul(row) or is_indexing(row) else row["bytes"] / row["seconds"] / rate
+    return Timing(
+        ("matmul " if is_matmul(row) else "") + row["case"]["name"], row["seconds"], row["torch_seconds"], share
+    )
 
 
-def digits(value: float) -> str:
-    """Three significant digits, with no exponent."""
-    return "" if math.isnan(value) else f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
-
-
-def table(heads: list[str], lines: list[list[str]]) -> str:
-    rule = ["---"] + ["--:"] * (len(heads) - 1)
-    return "".join(f"| {' | '.join(line)} |\n" for line in [heads, rule, *lines])
-
-
-def tables(report: Row) -> str:
-    def times(name: str, ours: float, theirs: float) -> list[str]:
-        return [name, digits(1e3 * ours), digits(1e3 * theirs), cell(theirs / ours, ",.2f")]
-
-    def line(row: Row) -> list[str]:
-        cells = times(row["case"]["name"], row["seconds"], row["torch_seconds"])
-        if is_matmul(row) or is_indexing(row):
-            return [*cells, cell(row["bar"], ".2f")]
-        shares = [row["bytes"] / row[key] / report["copy_rate"] for key in ("seconds", "torch_seconds")]
-        return [*cells, *(cell(share, ".0%") for share in [*shares, row["bar"]])]
-
-    heads = ["Work", "widetile, ms", "PyTorch, ms", "Speed over PyTorch's"]
-    rows, host = report["rows"], report["host"]
-    streaming = [row for row in rows if not is_matmul(row) and not is_indexing(row)]
-    parts = [
-        f"{report['adapter']}, {report['torch']}. A device copy moves {report['copy_rate'] / 1e12:.2f} TB/s.\n",
-        table([*heads, "Bar"], [line(row) for row in rows if is_matmul(row)]),
-        table([*heads, "Of a copy", "PyTorch's", "Bar"], [line(row) for row in streaming]),
-        table([*heads, "Bar"], [line(row) for row in rows if is_indexing(row)]),
-        table(heads, [times(name, host[name], theirs) for name, theirs in report["torch_host"].items()]),
-        table(["First result", "ms"], [[name, cell(1e3 * taken, ".0f")] for name, taken in report["first_results"]]),
-    ]
-    return "\n".join(parts)
+def headline(report: Row) -> str:
+    """The rows that have a bar: a share of a copy where they have one, and otherwise a speed over PyTorch's."""
+    lines = []
+    for row in filter(lambda row: row["bar"], report["rows"]):
+        cells = timing(row, report["copy_rate"]).cells()
+        lines.append([*cells, format(row["bar"], ".0%" if cells[-1] else ".2f")])
+    heads = ["Work", "widetile, ms", "PyTorch, ms", "Speed over PyTorch's", "Of a copy", "Bar"]
+    return f"{machine(report['adapter'])}. A copy moves {report['copy_rate'] / 1e12:.2f} TB/s.\n\n{table(heads, lines)}"
 
 
 def chart(report: Row) -> Figure:
@@ -219,7 +180,7 @@ def chart(report: Row) -> Figure:
     ratios = [row["torch_seconds"] / row["seconds"] for row in rows]
     figure = Figure(figsize=(9, 1.2 + 0.27 * len(rows)), layout="constrained")
     axes = figure.subplots()
-    names = [("matmul " if is_matmul(row) else "") + row["case"]["name"] for row in rows]
+    names = [timing(row, report["copy_rate"]).work for row in rows]
     colours = ["#2b7bba" if ratio >= 1 else "#d9822b" for ratio in ratios]
     bars = axes.barh(names, [ratio - 1 for ratio in ratios], left=1, color=colours)
     labels = [f"{ratio:.2f}" if ratio < 10 else f"{ratio:,.0f}" for ratio in ratios]
@@ -242,15 +203,20 @@ def main(folder: Path) -> None:
     torch.utils.deterministic.fill_uninitialized_memory = False
     report["torch"] = f"PyTorch {torch.__version__}"
     report["copy_rate"] = copy_rate()
-    report["torch_host"] = host_rows()
+    host = [Timing(name, report["host"][name], theirs) for name, theirs in host_rows().items()]
     for row in report["rows"]:
         row["torch_seconds"] = torch_seconds(row["case"])
         print(f"PyTorch {1e3 * row['torch_seconds']:10.4f} ms  {row['case']['name']}", file=sys.stderr)
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "results.json").write_text(json.dumps(report))
-    (folder / "table.md").write_text(tables(report))
+    first = [Timing(f"first result of {name}", taken, math.nan) for name, taken in report["first_results"]]
+    save(
+        "compare",
+        report["adapter"],
+        [timing(row, report["copy_rate"]) for row in report["rows"]] + host + first,
+        folder,
+    )
+    (folder / "table.md").write_text(headline(report))
     chart(report).savefig(folder / "chart.svg")
-    print(f"{tables(report)}\nThe table and the chart are in {folder}.")
+    print(f"{headline(report)}\nThis table, its chart and every other row are in {folder}.")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-//! Times every row here and in PyTorch, and writes a table and a chart.
+//! Times every row here and in PyTorch, and writes the headline table, its chart, and all the rows as a data file.
 //!
 //! `cargo bench --bench compare [-- FOLDER [FILTER]]` needs `python3` with torch and matplotlib. FILTER keeps
 //! the rows whose names have any of its parts, which `|` separates.

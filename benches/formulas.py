@@ -2,19 +2,13 @@
 
 import itertools
 import json
+import math
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch.utils.benchmark import Timer
 
-DEVICE = "mps" if torch.backends.mps.is_available() else "cuda"
-Call = Callable[[], object]
-
-
-def seconds(call: Call) -> float:
-    return float(Timer("call()", globals={"call": call}).blocked_autorange(min_run_time=0.3).median)
+from benches.sweep import DEVICE, Call, Timing, copy_rate, publish, seconds
 
 
 def uniform(*shape: int) -> torch.Tensor:
@@ -51,11 +45,7 @@ def stencil() -> Call:
 
 def main(report: dict[str, Any]) -> None:
     ours: dict[str, float] = report["seconds"]
-    source = uniform(1 << 28)
-    target = torch.empty_like(source)
-    copy_rate = 2 * source.nbytes / seconds(lambda: target.copy_(source))
-    print(f"{report['adapter']}, PyTorch {torch.__version__}\n")
-    print("| Work | widetile, ms | PyTorch, ms | Speed over PyTorch's | Of a copy |\n|---|--:|--:|--:|--:|")
+    timings, rate = [], copy_rate()
     for make, name, moved in [
         (adam, "Adam over 2^26 parameters, in place", 28 << 26),
         (lookup, "`table.at([u8 codes]) * x`, 2^28 elements", 9 << 28),
@@ -63,10 +53,11 @@ def main(report: dict[str, Any]) -> None:
         (search, "`search_sorted`, 2^26 values in 2^20", 12 << 26),
         (stencil, "A 27-point stencil of f32 512³", 4 * (512**3 + 514**3)),
     ]:
-        own, theirs = ours[make.__name__], seconds(make())
-        print(f"| {name} | {1e3 * own:.3f} | {1e3 * theirs:.3f} | {theirs / own:.2f} | {moved / own / copy_rate:.0%} |")
-    loop, plain = ours["mandelbrot"], ours["mandelbrot_wgsl"]
-    print(f"\nMandelbrot, 4096², 256 steps: {1e3 * loop:.3f} ms, and {1e3 * plain:.3f} ms in plain WGSL")
+        own = ours[make.__name__]
+        timings.append(Timing(name, own, seconds(make()), moved / own / rate))
+    timings.append(Timing("Mandelbrot, 4096², 256 steps", ours["mandelbrot"], math.nan))
+    timings.append(Timing("Mandelbrot, 4096², 256 steps, in plain WGSL", ours["mandelbrot_wgsl"], math.nan))
+    publish("formulas", report["adapter"], timings)
 
 
 if __name__ == "__main__":

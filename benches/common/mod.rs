@@ -55,7 +55,7 @@ pub fn on_all_cores<T: Sync>(items: &[T], work: impl Fn(&T) + Sync) {
     });
 }
 
-/// Runs a Python `script`, whose argument is our `figures`.
+/// Runs a Python `script`, whose argument is our `figures`. It imports from the package's root, where Cargo runs a benchmark.
 #[allow(dead_code, reason = "the comparison has too many figures for an argument")]
 pub fn run_python(script: &str, figures: &serde_json::Value) -> Result<(), Box<dyn Error>> {
     let python = Command::new("python3").args(["-c", script, &figures.to_string()]).status();

@@ -7,6 +7,7 @@
 //! `-- --tune` it prints a `Tuning` instead, and the rates of some products without and with it.
 
 mod attention;
+mod conv;
 mod floats;
 mod formulas;
 mod functions;
@@ -75,6 +76,7 @@ fn main() -> Result<ExitCode, String> {
     outcomes.push(fused::check(&gpu));
     outcomes.push(weights::check(&gpu));
     outcomes.push(attention::check(&gpu));
+    outcomes.push(conv::check(&gpu));
     outcomes.push(floats::check(&gpu));
     outcomes.push(functions::check(&gpu));
     outcomes.push(formulas::check(&gpu));

@@ -4,13 +4,17 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 
 use crate::DType::{self, *};
+use crate::device::speeds::Tile;
 use crate::device::{Known, Profile};
 use crate::kernel::{Kernel, Recorder, Variant};
 use crate::ops::create::record_arange;
 use crate::ops::create::record_random;
 use crate::ops::elementwise::copy_view;
+use crate::ops::matmul::{Plan, Unit};
 use crate::ops::weights::{Band, Rows};
-use crate::ops::{Attention, Compress, Conv, Matmul, Normalize, Pool, Precision, Reduce, Scan, Scatter, Sort, Take};
+use crate::ops::{
+    Attention, Compress, Conv, Matmul, Normalize, Pool, Precision, Reduce, Scan, Scatter, Sort, Take,
+};
 use crate::probe::tuning::candidates::candidates;
 use crate::run::{Op, record};
 use crate::{Expr, Gpu, Result, Tensor, WeightFormat, Weights};
@@ -338,19 +342,40 @@ impl Planner<'_> {
         let (table, bias) = (self.dense(&[9], F32), self.dense(&[64, 1, 1], I8));
         let plan = |conv: Conv, out: &Tensor| self.plan(&conv.checked(Some(out.dtype)).unwrap().as_op(), out);
         for dtype in [F32, F16, BF16, I64] {
-            for [channels, groups, side] in [[64, 1, 56], [3, 1, 55], [64, 64, 56], [64, 64, 55], [64, 64, 1]] {
+            for [channels, groups, side] in [[64, 1, 56], [3, 1, 55], [64, 64, 56], [64, 64, 55], [64, 64, 1]]
+            {
                 let w = self.dense(&[64, channels / groups, 3, 3], dtype);
-                for (x, out) in self.images([32, channels, side], dtype).iter().zip(self.images([32, 64, side], dtype)) {
+                for (x, out) in
+                    self.images([32, channels, side], dtype).iter().zip(self.images([32, 64, side], dtype))
+                {
                     let conv = Conv::new(x, &w).padding(1).groups(groups);
                     // No name in a kernel may clash with one among the functions.
                     plan(conv.then(|y| (y + table.at([&bias])).gelu().cast(I64).abs() >> 1), &out);
                 }
             }
         }
-        for rank in [1, 3] {
-            let [x, w] = [33, 3].map(|side| self.dense(&[&[64, 64], &vec![side; rank][..]].concat(), F16));
-            self.plan_new(&Conv::new(&x, &w).stride(2).checked(None).unwrap().as_op());
+        for (rank, dtype) in [(1, F16), (3, F16), (3, F32)] {
+            let [x, w] = [33, 3].map(|side| self.dense(&[&[64, 64], &vec![side; rank][..]].concat(), dtype));
+            for conv in [
+                Conv::new(&x, &w).stride(2),
+                Conv::new(&x, &w).padding(1),
+                Conv::new(&x, &w).padding(1).dilation(16),
+            ] {
+                self.plan_new(&conv.checked(None).unwrap().as_op());
+            }
         }
+        let [x, _] = self.images([32, 64, 56], F32);
+        // A tuning may choose a tile that takes whole vectors of channels.
+        let forced = Plan { unit: Unit::Registers, tile: Tile::new([64, 64, 16], [8, 8], [1, 1]), slices: 1 };
+        plan(Conv::new(&x, &self.dense(&[64, 64, 3, 3], F32)).padding(1).on_tile(Some(forced)), &x);
+        self.plan_new(
+            &Conv::new(&x, &self.dense(&[64, 1, 3, 3], F32))
+                .padding(1)
+                .groups(64)
+                .checked(None)
+                .unwrap()
+                .as_op(),
+        );
     }
 
     fn pools(&self) {

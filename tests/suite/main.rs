@@ -5,6 +5,7 @@ mod attention;
 mod bits;
 mod buffers;
 mod casts;
+mod conv;
 mod display;
 mod elementwise;
 #[cfg(any(feature = "gguf", feature = "npy", feature = "safetensors"))]
@@ -30,6 +31,7 @@ mod random;
 mod reduce;
 mod refusals;
 mod reliability;
+mod resnet;
 #[cfg(all(unix, feature = "npy"))]
 mod saving;
 mod scan;

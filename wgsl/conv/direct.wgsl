@@ -1,7 +1,7 @@
 // Direct convolution and pooling, for depthwise filters, stencils and pools. COMBINE is "products", "max" or "mean".
 //
 // Each of 256 threads computes ROWS x COLS results, and neighbouring threads follow the input's memory. The innermost
-// ROW_TAPS x COL_TAPS of the filter are written out, and a loop takes the other terms. Where the footprints of a
+// ROW_TAPS x COL_TAPS of the filter are written out, and with LOOPS a loop takes the other terms. Where the footprints of a
 // thread's results overlap, ROW_STEP and COL_STEP say how many taps apart they start, and each element is read once.
 // With TEAMS, a team of threads shares the terms of one result instead.
 //
@@ -20,8 +20,11 @@
 //% set read_rows, read_cols = range((ROWS - 1) * ROW_STEP + ROW_TAPS), range((COLS - 1) * COL_STEP + COL_TAPS)
 
 // All ones where a coordinate lies in the input, and zero in the padding. One unsigned comparison finds both borders.
+// It adds a zero that a compiler cannot see, which would otherwise repeat the comparisons for every element.
 //% for axis in range(3)
-fn mask_{{ axis }}(coordinate: u32) -> u32 { return select(0u, ~0u, coordinate + params.firsts_{{ axis }} < params.lens_{{ axis }}); }
+fn mask_{{ axis }}(coordinate: u32) -> u32 {
+    return select(0u, ~0u, coordinate + params.firsts_{{ axis }} < params.lens_{{ axis }}) + (params.rank >> 8u);
+}
 //% endfor
 
 // An element as a state, whose identity is all zeros.
@@ -54,8 +57,13 @@ fn count_{{ axis }}(coordinate: u32) -> f32 {
 //% for row in rows
     {% for col in cols %}var state{{ row }}_{{ col }} = IDENTITY; {% endfor %}
 //% endfor
+//% if LOOPS
     for (var term = {{ "member.rank" if TEAMS else "0u" }}; term < params.terms; term += {{ "params.team_size" if TEAMS else "1u" }}) {
         let here = offsets_along(at, term, params.rank, params.rank + params.term_axes);
+//% else
+    {
+        let here = at;
+//% endif
 //% for j in read_cols
         let across{{ j }} = {{ j // COL_STEP }}u * params.col_stride + {{ j % COL_STEP }}u * params.col_dilation;
         let col_mask{{ j }} = mask_0(here{{ z_at }}) & mask_2(here{{ col_at }} + across{{ j }});

@@ -15,7 +15,7 @@ fields! {
 kernel! {
     "conv/direct",
     options Direct {
-        monoid: MonoidOptions, combine: &'static str, padded: bool, teams: bool,
+        monoid: MonoidOptions, combine: &'static str, padded: bool, teams: bool, loops: bool,
         rows: u32, row_taps: u32, row_step: u32, cols: u32, col_taps: u32, col_step: u32,
     }
     params DirectParams {
@@ -57,16 +57,29 @@ impl Problem<'_> {
         let row_taps = unrolled(ROW, MAX_UNROLLED_SIDE.min(MAX_UNROLLED_TAPS / col_taps));
         let [down, across] = [ROW, COL].map(|spatial| self.len(Axis::Pixels(spatial)).next_power_of_two());
         // A software adapter compiles slowly.
-        let wanted = if recorder.profile.class == Class::Software { 4 } else { 8 };
+        let wanted = if recorder.profile.class == Class::Software { 4 } else { 32 };
         let to_fill = self.results() / (recorder.profile.cores() * THREADS_PER_CORE);
         let most = wanted
             .min(to_fill as usize)
             .min(MAX_UNROLLED_TERMS / (row_taps * col_taps))
             .min(self.fused_epilogue().most_copies(false) as usize);
         let results = 1 << most.max(1).ilog2();
-        let rows = down.min(results);
-        let cols = across.min(results / rows).min(4);
-        //KNOB
+        // Four columns make neighbouring threads read and write far apart, unless they are one vector or another
+        // axis is finer. A wide filter repays that by the reads that they share.
+        let (axis, x) = (self.axis(Axis::Pixels(COL)), self.footprint(self.x()));
+        let is_vector =
+            self.slides[COL].stride == 1 && self.places[0].stores_whole_vectors(&self.domain, axis, 4);
+        let is_wide = is_vector || x.finest_axis(0) != Some(axis) || col_taps >= MIN_TAPS_FOR_WIDE_TILES;
+        let cols = across.min(results).min(if down == 1 && is_wide {
+            8
+        } else if down == 1 || is_wide {
+            4
+        } else {
+            2
+        });
+        // Tall tiles leave threads idle in a short image, and take too many registers under a stride.
+        let is_tall = self.len(Axis::Pixels(ROW)) >= MIN_ROWS_FOR_TALL_TILES && self.slides[ROW].stride == 1;
+        let rows = down.min(results / cols).min(if is_tall { 8 } else { 4 });
         [Unrolled { results: rows, taps: row_taps }, Unrolled { results: cols, taps: col_taps }]
     }
 
@@ -130,6 +143,7 @@ impl Problem<'_> {
             combine,
             padded: has_teams || self.is_padded(),
             teams: has_teams,
+            loops: has_teams || terms.elements() > 1,
             rows: rows.results as u32,
             row_taps: rows.taps as u32,
             row_step: self.overlap_step(ROW, rows),

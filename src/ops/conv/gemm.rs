@@ -2,7 +2,7 @@
 
 use super::problem::{Axis, Combine, Problem};
 use crate::Result;
-use crate::device::thresholds::conv::{MAX_DIRECT_FILTERS, MIN_PIXELS_OF_A_PRODUCT};
+use crate::device::thresholds::conv::*;
 use crate::device::thresholds::matmul::MAX_DIRECT_DEPTH;
 use crate::kernel::{Fetch, Place, Recorder};
 use crate::layout::{Access, Domain, elements};
@@ -50,10 +50,14 @@ impl Problem<'_> {
             let order = Vec::from_iter([filters].into_iter().chain(terms.rev()).chain(0..filters));
             self.pack(recorder, w, whole, &order, LANES.into())?;
         }
-        //KNOB
+        let (x, read) = (self.x(), self.footprint(self.x()));
+        if self.gains_by_channels_last(recorder, &read) {
+            let order = Vec::from_iter((0..read.rank()).rev());
+            self.pack(recorder, x, read, &order, 1)?;
+        }
 
         // x's access names the lowest element that one batch item reads, and the loader finds the rest from there.
-        let (x, read) = (self.x(), self.footprint(self.x()));
+        let read = self.footprint(x);
         let item = read.with_axes(&Vec::from_iter(self.axis(Axis::Filters)..read.rank())).reach(0);
         let mut access = Access { offset: item.start, ..self.domain.accesses[x].clone() };
         access.strides[self.axis(Axis::Filters)..].fill(0);
@@ -62,12 +66,26 @@ impl Problem<'_> {
         let patches = Patches {
             params: self.patch_params((read.accesses[0].offset - item.start) as i64),
             spatial_axes: (0..2).find(|&spatial| self.is_in_use(spatial)).map_or(1, |first| 3 - first as u32),
-            is_padded: self.is_padded(),
+            padded_extent: (0..3)
+                .map(|spatial| self.spans(spatial)[1] as u32 + 1)
+                .max()
+                .filter(|_| self.is_padded()),
             outer_pixel_axes: pixel_axes - 1,
             input: place,
             read,
         };
         patches.record(recorder, (&self.product_places(place), domain), self.epilogue, self.forced)
+    }
+
+    /// Whether to copy the part of x that is `read`, so that its channels come last.
+    fn gains_by_channels_last(&self, recorder: &Recorder, read: &Domain) -> bool {
+        let (place, channels, work) =
+            (self.places[self.x()], self.axis(Axis::Channels), self.domain.elements());
+        read.shape[channels].is_multiple_of(LANES as usize)
+            && read.finest_axis(0) != Some(channels)
+            && work >= MIN_WORK_TO_TRANSPOSE.max(MIN_USES_TO_TRANSPOSE * read.elements())
+            && recorder.has_scratch_for(read.elements(), place.dtype)
+            && read.elements() * place.dtype.bytes() <= recorder.spare_bytes / 2
     }
 
     fn is_in_use(&self, spatial: usize) -> bool {

@@ -12,6 +12,8 @@ mod pieces;
 mod pool;
 mod problem;
 mod sizes;
+#[cfg(test)]
+mod tests;
 
 pub use self::pool::Pool;
 pub use self::sizes::Sizes;
@@ -54,7 +56,7 @@ pub struct Conv {
     then: Option<Expr>,
     dtype: Option<DType>,
     /// For tests: the tile to use, whatever the table says.
-    pub(in crate::ops) forced: Option<Plan>,
+    forced: Option<Plan>,
 }
 
 impl Conv {
@@ -108,6 +110,11 @@ impl Conv {
     pub fn then(mut self, formula: impl FnOnce(Expr) -> Expr) -> Self {
         self.then = Some(Expr::epilogue(self.then, formula));
         self
+    }
+
+    #[cfg(test)]
+    pub(crate) fn on_tile(self, forced: Option<Plan>) -> Self {
+        Self { forced, ..self }
     }
 
     dtype_method!();

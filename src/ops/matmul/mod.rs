@@ -34,6 +34,8 @@ pub(crate) use self::estimate::chosen_tiles;
 pub(crate) use self::op::own_dtype;
 pub(crate) use self::patches::{PatchParams, Patches};
 pub(crate) use self::product::record_product;
+#[cfg(test)]
+pub(crate) use self::table::tiles;
 pub(crate) use self::table::{Plan, Unit};
 use crate::device::speeds::Tile;
 use crate::device::{Feature, Profile};

@@ -9,14 +9,17 @@ use super::estimate::Choice;
 use super::gemm::Vectors;
 use super::loader::{A, B, Loader};
 use super::product::Product;
-use super::table::Plan;
-use crate::Result;
+use super::table::{Plan, Unit};
+use crate::device::speeds::Tile;
+use crate::device::thresholds::conv::{MAX_STEM_DEPTH, STEM_ON_MATRICES, STEM_ON_REGISTERS};
+use crate::device::{Class, Profile};
 use crate::formula::Formula;
 use crate::kernel::{Count, Fetch, Place, Recorder, Stride, fields};
 use crate::layout::Domain;
+use crate::{DType, Result};
 
 fields! {
-    struct PatchOptions { spatial_axes: u32, padded: bool, channels_last: bool, whole_vectors: bool }
+    struct PatchOptions { spatial_axes: u32, borders: &'static str, channels_last: bool, whole_vectors: bool }
     struct PatchParams {
         patch_origin: Stride, image_step: Stride, channel_step: Stride, steps: [u32; 3],
         pixels: [u32; 3], strides: [u32; 3], dilations: [u32; 3], firsts: [u32; 3], lens: [u32; 3],
@@ -28,8 +31,8 @@ pub(crate) struct Patches {
     pub params: PatchParams,
     /// How many of the three spatial axes are in use, counted from the last.
     pub spatial_axes: u32,
-    /// Whether some patch reaches outside the input.
-    pub is_padded: bool,
+    /// If some patch reaches outside the input: the most that one spans along an axis.
+    pub padded_extent: Option<u32>,
     pub outer_pixel_axes: usize,
     pub input: Place,
     /// The part of the input that is read, with the channels as its last axis.
@@ -64,9 +67,34 @@ impl Patches {
             product.transpose();
         }
         match product.choose(recorder)? {
-            Choice::Whole(plan) => product.launch_tiles(recorder, &plan, [None; 2]),
+            Choice::Whole(plan) => {
+                product.launch_tiles(recorder, &self.adapted(plan, &product, &recorder.profile), [None; 2])
+            }
             Choice::Cut { .. } => Err(recorder.broke("patches are never cut")),
         }
+    }
+
+    /// The estimate knows only the speeds of dense operands. This adapts its `plan` where no vector can be read whole.
+    fn adapted(&self, plan: Plan, product: &Product, profile: &Profile) -> Plan {
+        if self.has_whole_vectors(4) || product.forced.is_some() {
+            return plan;
+        }
+        let ([rows, _, depth], [stem_rows, ..]) = (product.lens(), STEM_ON_MATRICES.size);
+        let stem = match plan.unit {
+            _ if profile.class != Class::Discrete
+                || depth > MAX_STEM_DEPTH
+                || product.accumulator != DType::F32 =>
+            {
+                None
+            }
+            Unit::Registers => Some(STEM_ON_REGISTERS),
+            _ => Some(STEM_ON_MATRICES).filter(|_| rows <= stem_rows.into()),
+        };
+        // Each element in flight has a register of its own, which leaves none for a second step.
+        let tile = stem
+            .filter(|tile| plan.unit.takes(tile, profile, DType::F32))
+            .unwrap_or(Tile { prefetch: 1, ..plan.tile });
+        Plan { tile, ..plan }
     }
 
     pub(super) fn are_channels_last(&self) -> bool {
@@ -93,7 +121,11 @@ impl Patches {
     pub(super) fn fields(&self, vectors: Vectors) -> (PatchOptions, PatchParams) {
         let options = PatchOptions {
             spatial_axes: self.spatial_axes,
-            padded: self.is_padded,
+            borders: match self.padded_extent {
+                None => "none",
+                Some(extent) if extent <= 31 / self.spatial_axes => "bits",
+                Some(_) => "coordinates",
+            },
             channels_last: self.are_channels_last(),
             whole_vectors: vectors.along_k && self.has_whole_vectors(vectors.lanes),
         };

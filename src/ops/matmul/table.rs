@@ -118,6 +118,6 @@ pub(super) fn rows(profile: &Profile, unit: Unit, accumulator: DType) -> impl It
     rows.iter().copied().filter(suits)
 }
 
-pub(super) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Tile> {
+pub(crate) fn tiles(profile: &Profile, unit: Unit, accumulator: DType) -> impl Iterator<Item = Tile> {
     rows(profile, unit, accumulator).map(|row| row.tile)
 }

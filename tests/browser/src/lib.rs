@@ -13,7 +13,7 @@ mod support;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 use crate::properties::{
-    attention, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program,
+    attention, conv, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program,
     reduce, scan, sort, weights,
 };
 use crate::support::devices;
@@ -56,6 +56,10 @@ macro_rules! cases {
 cases! {
     seeded: [
         attention::check_any_attention,
+        conv::check_any_convolution,
+        conv::check_fused_convolution,
+        conv::check_pool,
+        conv::check_pad,
         elementwise::check_arithmetic,
         elementwise::check_lerp,
         elementwise::check_copy,

@@ -16,11 +16,15 @@ const {{ x }}_PITCH = {{ inner }}u + PADDING;
 const {{ x }}_STAGE = {{ outer }}u * {{ x }}_PITCH;
 var<workgroup> {{ x }}_tile: array<{{ "vec4<f16>" if VECTORS else FRAGMENT }}, (STAGES * {{ x }}_STAGE - PADDING) / CELL>;
 
-// A vector's place along the contiguous axis, and along the other.
-fn {{ x }}_place(index: u32) -> vec2<u32> {
-//% if side.loader == "blocks" or (side.loader == "patches" and not CHANNELS_LAST)
-    // Neighbouring lines lie side by side in memory.
-    return vec2(index / {{ lines }}u * {{ side.lanes }}u, index % {{ lines }}u);
+// The place of one of a thread's vectors, along the contiguous axis and along the other.
+fn {{ x }}_place(thread: u32, vector: u32) -> vec2<u32> {
+    let index = thread + vector * THREADS;
+//% if side.loader == "blocks"
+    // The groups of neighbouring lines lie side by side in memory.
+    return vec2(index / {{ lines }}u * 32u, index % {{ lines }}u);
+//% elif side.loader == "patches" and not CHANNELS_LAST and vectors % THREADS == 0 and lines % reads == 0
+    // Neighbouring threads take neighbouring pixels, and a thread's vectors have the same terms, which it finds just once.
+    return vec2(thread / {{ lines // reads }}u * {{ side.lanes }}u, thread % {{ lines // reads }}u + vector * {{ lines // reads }}u);
 //% else
     var row = index / {{ inner // side.lanes }}u;
 //% if inner == 32 and FRAGMENT == "f16"
@@ -36,7 +40,7 @@ alias {{ x }}_Step = array<array<u32, {{ words }}>, {{ reads }}>;
 
 fn {{ x }}_prefetch(corner: {{ x }}_Cursor, thread: u32) -> {{ x }}_Reads {
 //% for i in range(reads)
-    let place{{ i }} = {{ x }}_place(thread + {{ i * THREADS }}u).{{ "yx" if side.along_k else "xy" }};
+    let place{{ i }} = {{ x }}_place(thread, {{ i }}u).{{ "yx" if side.along_k else "xy" }};
 //% endfor
     return array({% for i in range(reads) %}{{ x }}_fetch({{ x }}_moved(corner, place{{ i }}.x, place{{ i }}.y), 1u), {% endfor %});
 }
@@ -46,11 +50,12 @@ fn {{ x }}_decode_step(reads: {{ x }}_Reads) -> {{ x }}_Step {
     var step: {{ x }}_Step;
 //% for i in range(reads)
 //% if side.loader == "patches" and size == 2 and side.formula.inputs[0].fetch == "strided"
+    let halves{{ i }} = {{ x }}_masked(reads[{{ i }}]);
 //% for w in range(words)
-    step[{{ i }}][{{ w }}] = insertBits(reads[{{ i }}][{{ 2 * w }}].x, reads[{{ i }}][{{ 2 * w + 1 }}].x, 16u, 16u);
+    step[{{ i }}][{{ w }}] = insertBits(halves{{ i }}[{{ 2 * w }}].x, halves{{ i }}[{{ 2 * w + 1 }}].x, 16u, 16u);
 //% endfor
 //% elif side.loader == "patches" and size == 2
-    step[{{ i }}] = reads[{{ i }}];
+    step[{{ i }}] = {{ x }}_masked(reads[{{ i }}]);
 //% else
     let values{{ i }} = {{ x }}_decode(reads[{{ i }}]);
 //% for w in range(words)
@@ -67,7 +72,7 @@ fn {{ x }}_within(step: {{ x }}_Step, lines: u32, terms: u32, thread: u32) -> {{
     let ends = vec2({{ "terms, lines" if side.along_k else "lines, terms" }});
     var kept = step;
 //% for i in range(reads)
-    let place{{ i }} = {{ x }}_place(thread + {{ i * THREADS }}u);
+    let place{{ i }} = {{ x }}_place(thread, {{ i }}u);
     let bytes{{ i }} = (max(ends.x, place{{ i }}.x) - place{{ i }}.x) * {{ size }}u;
 //% for w in range(words)
     kept[{{ i }}][{{ w }}] &= select(0u, bytes_below(bytes{{ i }}, {{ w }}u), place{{ i }}.y < ends.y);
@@ -81,7 +86,7 @@ fn {{ x }}_first_terms(step: {{ x }}_Step, terms: u32, thread: u32) -> {{ x }}_S
 fn {{ x }}_stage(step: {{ x }}_Step, stage: u32, thread: u32) {
 //% for i in range(reads)
     if {{ "true" if (i + 1) * THREADS <= vectors else "thread < " ~ (vectors - i * THREADS) ~ "u" }} {
-        let place = {{ x }}_place(thread + {{ i * THREADS }}u);
+        let place = {{ x }}_place(thread, {{ i }}u);
         let first = stage * ({{ x }}_STAGE / CELL) + place.y * ({{ x }}_PITCH / CELL) + place.x / CELL;
         let words = step[{{ i }}];
 //% if VECTORS
