@@ -1,5 +1,5 @@
-//! GPU matmul, fused formulas, reductions, scans, indexing and sorting on [wgpu]: the right answer at any
-//! size, shape, layout and dtype, or an error that says why.
+//! GPU matmul, convolution, attention, fused formulas, reductions, scans, indexing and sorting on [wgpu]: the right
+//! answer at any size, shape, layout and dtype, or an error that says why.
 //!
 //! ```
 //! use widetile::{Gpu, Tensor};
@@ -75,6 +75,14 @@ struct Readme;
 #[cfg(doctest)]
 #[doc = include_str!("../docs/cookbook.md")]
 struct Cookbook;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/semantics.md")]
+struct Semantics;
+
+#[cfg(doctest)]
+#[doc = include_str!("../docs/reliability.md")]
+struct Reliability;
 
 #[cfg(doctest)]
 #[doc = include_str!("../docs/tuning.md")]

@@ -28,12 +28,16 @@ pub fn check(gpu: &Gpu) -> Result<bool> {
     };
     let with_nan = Tensor::from_slice(gpu, &[1.0, f32::NAN, f32::NEG_INFINITY, f32::NEG_INFINITY], &[4])?;
     let special = Pool::max(&with_nan, [2]).run()?.to_vec::<f32>()?;
+    let infinite = Tensor::from_slice(gpu, &[f32::INFINITY, 1.0], &[2])?.broadcast_to(&[16, 16, 2])?;
+    let spread =
+        Conv::transposed(&Tensor::ones(gpu, &[1, 16, 200], F32)?, &infinite).run()?.to_vec::<f32>()?;
     let reflected = Tensor::from_slice(gpu, &[1, 2, 3], &[3])?.pad(0, 1, 5, Pad::Reflect)?.to_vec::<i32>()?;
     Ok(are_right
         & tell([
             ("max pool", is(Pool::max(&x, [3, 3]), &max)?),
             ("mean pool", is(Pool::mean(&x, [3, 3]).skip_padding(), &mean)?),
             ("max pool of NaN and infinity", special[0].is_nan() && special[1] == f32::NEG_INFINITY),
+            ("transposed, by an infinite weight", spread[199..201] == [f32::INFINITY, 16.0]),
             ("reflection", reflected == [2, 1, 2, 3, 2, 1, 2, 3, 2]),
         ]))
 }

@@ -37,7 +37,7 @@ impl Layer {
             |part| weights(&format!("{name}.normalization.{part}"), &[filters])?.reshape(&[filters, 1, 1]);
         let scale = ((norm("running_var")?.expr() + BATCH_NORM_EPS).rsqrt() * norm("weight")?).run()?;
         let shift = (norm("bias")?.expr() - norm("running_mean")?.expr() * &scale).run()?;
-        // Filters whose channels come last are read as they lie. Others would be copied at every call.
+        // Conv copies filters at every call, unless their channels come last and fill whole vectors.
         let filters = weights(&format!("{name}.convolution.weight"), &[filters, channels, window, window])?;
         let filters = filters.permute(&[0, 2, 3, 1])?.cast(dtype)?.permute(&[0, 3, 1, 2])?;
         Ok(Self { filters, stride, scale, shift })

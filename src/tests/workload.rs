@@ -365,6 +365,13 @@ impl Planner<'_> {
             }
         }
         let [x, _] = self.images([32, 64, 56], F32);
+        self.plan_new(
+            &Conv::transposed(&x, &self.dense(&[64, 64, 4, 4], F32)).stride(2).checked(None).unwrap().as_op(),
+        );
+        let small = self.dense(&[1, 2048, 4], F32);
+        self.plan_new(
+            &Conv::transposed(&small, &self.dense(&[2048, 16, 3], F32)).checked(None).unwrap().as_op(),
+        );
         // A tuning may choose a tile that takes whole vectors of channels.
         let forced = Plan { unit: Unit::Registers, tile: Tile::new([64, 64, 16], [8, 8], [1, 1]), slices: 1 };
         plan(Conv::new(&x, &self.dense(&[64, 64, 3, 3], F32)).padding(1).on_tile(Some(forced)), &x);

@@ -50,6 +50,43 @@ fn output_padding_keeps_what_the_padding_would_cut_off() {
 }
 
 #[test]
+fn a_transposed_weight_of_infinity_reaches_only_its_own_results() {
+    for gpu in gpus() {
+        // These take the general kernel, the direct one and the tiles.
+        for (channels, filters, len, dtype) in
+            [(1, 1, 2, F32), (1, 2, 30_000, F32), (16, 16, 200, F16), (16, 16, 200, BF16)]
+        {
+            let x = Tensor::ones(gpu, &[1, channels, len], dtype).unwrap();
+            let w = tensor(gpu, &[f64::INFINITY, 1.0, 2.0], &[3], dtype)
+                .broadcast_to(&[channels, filters, 3])
+                .unwrap();
+            let out = Tensor::ones(gpu, &[1, filters, len + 2], F32).unwrap();
+            Conv::transposed(&x, &w).then(|y| y + &out).run_into(&out).unwrap();
+            let ends = [3 * channels + 1, 2 * channels + 1].map(|sum| sum as f64);
+            let expected = [&vec![f64::INFINITY; len][..], &ends].concat().repeat(filters);
+            assert_eq!(reals(&out), expected);
+            assert_eq!(reals(&Conv::transposed(&x, &w).then(|y| y + 1).run().unwrap()), expected);
+        }
+    }
+}
+
+#[test]
+fn a_mean_pool_of_a_long_window_keeps_its_bound() {
+    let constant = |gpu, shape: &[usize]| Tensor::full(gpu, shape, 0.528, F32).unwrap();
+    let value = f64::from(0.528f32);
+    let means = Pool::mean(&constant(Profile::Native.gpu(), &[100, 100]), [32, 32]).stride(1).run().unwrap();
+    assert_near(&means, &[value; 69 * 69], 4e-6);
+    let long = constant(Profile::Lowered.gpu(), &[1]).broadcast_to(&[1 << 26]).unwrap();
+    assert_near(&Pool::mean(&long, [1 << 26]).run().unwrap(), &[value], 4e-6);
+}
+
+#[test]
+fn broadcast_filters_are_not_expanded() {
+    let (x, w) = (ones(&[1, 2048, 8, 8]), ones(&[1]).broadcast_to(&[2048, 2048, 3, 3]).unwrap());
+    assert!(Conv::new(&x, &w).explain().unwrap().scratch_bytes < 16 << 20);
+}
+
+#[test]
 fn the_strides_of_the_input_and_the_filter_count() {
     for gpu in gpus() {
         let x = counting(gpu, &[1, 1, 3, 3]).transpose(2, 3).unwrap();
@@ -169,6 +206,9 @@ fn huge_strides_paddings_and_dilations_do_not_wrap() {
     );
     let spread = Conv::transposed(&x, &w).stride(far).padding(far - 1).padding_after(far - 1);
     assert_eq!(reals(&spread.run().unwrap()), [0.0, 20.0, 200.0, 0.0]);
+
+    let sparse = Conv::transposed(&x, &w).stride(400_000).run().unwrap();
+    assert_eq!((sparse.shape()[2], reals(&sparse.sum(..).unwrap())), (800_002, vec![660.0]));
 
     assert_refused!(Conv::new(&x, &w).padding(usize::MAX).run(), AxisLength);
     assert_refused!(Conv::transposed(&x, &w).stride(1 << 60).run(), TooManyElements);

@@ -5,9 +5,12 @@
 // thread's results overlap, ROW_STEP and COL_STEP say how many taps apart they start, and each element is read once.
 // With TEAMS, a team of threads shares the terms of one result instead.
 //
-// `params.axes` holds the axes of the results, and then those of the loop. The last operands of `Offsets` are x, the
-// filters, and the coordinate on each spatial axis, counted from the first result's first tap.
-// The host guarantees coordinates under 2^28.
+// With SKIPS_PADDING the weights are masked too, so that one which is not finite leaves the padding alone. With
+// IS_FALLBACK the kernel runs only if `check` says that there is such a weight.
+//
+// `params.axes` holds the axes of the results, then those of the loop, and then one row's step and one column's.
+// The last operands of `Offsets` are x, the filters, and the coordinate on each spatial axis, counted from the
+// first result's first tap. The host guarantees coordinates under 2^28.
 //% from "common/entry" import for_each_group
 //% from "monoid/attempts" import thread_attempts, workgroup_attempts
 //% include "common/prelude"
@@ -20,7 +23,7 @@
 //% set read_rows, read_cols = range((ROWS - 1) * ROW_STEP + ROW_TAPS), range((COLS - 1) * COL_STEP + COL_TAPS)
 
 // All ones where a coordinate lies in the input, and zero in the padding. One unsigned comparison finds both borders.
-// It adds a zero that a compiler cannot see, which would otherwise repeat the comparisons for every element.
+// The rank's upper bits are a zero that a compiler cannot see. It would otherwise repeat the comparisons for every element.
 //% for axis in range(3)
 fn mask_{{ axis }}(coordinate: u32) -> u32 {
     return select(0u, ~0u, coordinate + params.firsts_{{ axis }} < params.lens_{{ axis }}) + (params.rank >> 8u);
@@ -83,8 +86,11 @@ fn count_{{ axis }}(coordinate: u32) -> f32 {
 //% for tap in range(COL_TAPS)
 //% for col in cols
 //% set state, value = "state%d_%d" | format(row, col), "value" ~ (col * COL_STEP + tap)
-//% if COMBINE == "products"
-            {{ state }} = times_plus(weight{{ (i - row * ROW_STEP) * COL_TAPS + tap }}, {{ value }}, {{ state }});
+//% set weight = "weight" ~ ((i - row * ROW_STEP) * COL_TAPS + tap)
+//% if SKIPS_PADDING
+            {{ state }} = times_plus(from_bits(bits_of({{ weight }}) & row_mask & col_mask{{ col * COL_STEP + tap }}), {{ value }}, {{ state }});
+//% elif COMBINE == "products"
+            {{ state }} = times_plus({{ weight }}, {{ value }}, {{ state }});
 //% else
             {{ state }} = combine({{ state }}, {{ value }});
 //% endif
@@ -141,6 +147,11 @@ fn store_row(at: Offsets, results: array<Acc, COLS>) {
 }
 
 //% call for_each_group()
+//% if IS_FALLBACK
+    if magnitude_bits(check_load(0u)) < infinity_bits() {
+        return;
+    }
+//% endif
 //% if TEAMS
     let member = member_of(thread);
     let item = group * params.teams + member.team;

@@ -1,9 +1,9 @@
 //! Launches the direct kernel, for depthwise filters, stencils and pools. See `wgsl/conv/direct.wgsl`.
 
-use super::problem::{Axis, Combine, Problem};
+use super::problem::{Axis, Combine, Outside, Problem};
 use crate::device::Class;
 use crate::device::thresholds::conv::*;
-use crate::kernel::{Binding, Count, Fetch, Launch, Recorder, Stride, fields, kernel};
+use crate::kernel::{Binding, Count, Fetch, Launch, Place, Recorder, Stride, fields, kernel};
 use crate::layout::{Access, Domain, elements};
 use crate::ops::reduce::{End, MemberParams, Monoid, MonoidOptions, MonoidParams, Rule};
 use crate::{DType, Result};
@@ -15,7 +15,7 @@ fields! {
 kernel! {
     "conv/direct",
     options Direct {
-        monoid: MonoidOptions, combine: &'static str, padded: bool, teams: bool, loops: bool,
+        monoid: MonoidOptions, combine: &'static str, padded: bool, skips_padding: bool, is_fallback: bool, teams: bool, loops: bool,
         rows: u32, row_taps: u32, row_step: u32, cols: u32, col_taps: u32, col_step: u32,
     }
     params DirectParams {
@@ -26,10 +26,10 @@ kernel! {
     }
 }
 
-/// The most terms that one thread combines, which bounds a workgroup's time and keeps its sums accurate.
+/// The most terms that one thread combines, which bounds a workgroup's time.
 const MAX_THREAD_DEPTH: u64 = 1024;
-/// The most terms of one result in a launch, where a whole workgroup shares them.
-pub(super) const MAX_DIRECT_DEPTH: u64 = 256 * MAX_THREAD_DEPTH;
+/// The same for a mean, which must stay within 1e-5.
+const MAX_THREAD_DEPTH_OF_MEANS: u64 = 128;
 /// The spatial axes along which a thread takes several results.
 const ROW: usize = 1;
 const COL: usize = 2;
@@ -42,11 +42,20 @@ struct Unrolled {
 }
 
 impl Problem<'_> {
+    fn most_thread_terms(&self) -> u64 {
+        if self.combine == Combine::Mean { MAX_THREAD_DEPTH_OF_MEANS } else { MAX_THREAD_DEPTH }
+    }
+
+    /// The most terms of one result in a launch, where a whole workgroup shares them.
+    pub fn most_direct_terms(&self) -> u64 {
+        256 * self.most_thread_terms()
+    }
+
     /// How many threads share the terms of a result.
     fn team(&self, recorder: &Recorder) -> u64 {
         let to_fill = recorder.profile.cores() * THREADS_PER_CORE / self.results();
         let useful = to_fill.min(self.depth() / MIN_TERMS_PER_MEMBER).clamp(1, 256);
-        (1 << useful.ilog2()).max(self.depth().div_ceil(MAX_THREAD_DEPTH).next_power_of_two())
+        (1 << useful.ilog2()).max(self.depth().div_ceil(self.most_thread_terms()).next_power_of_two())
     }
 
     /// What a thread that works alone takes of the rows and of the columns.
@@ -56,8 +65,12 @@ impl Problem<'_> {
         let col_taps = unrolled(COL, MAX_UNROLLED_SIDE);
         let row_taps = unrolled(ROW, MAX_UNROLLED_SIDE.min(MAX_UNROLLED_TAPS / col_taps));
         let [down, across] = [ROW, COL].map(|spatial| self.len(Axis::Pixels(spatial)).next_power_of_two());
-        // A software adapter compiles slowly.
-        let wanted = if recorder.profile.class == Class::Software { 4 } else { 32 };
+        // A software adapter compiles slowly, and 64-bit arithmetic is long.
+        let wanted = if recorder.profile.class == Class::Software || self.accumulator() == DType::U64 {
+            4
+        } else {
+            32
+        };
         let to_fill = self.results() / (recorder.profile.cores() * THREADS_PER_CORE);
         let most = wanted
             .min(to_fill as usize)
@@ -83,7 +96,7 @@ impl Problem<'_> {
         [Unrolled { results: rows, taps: row_taps }, Unrolled { results: cols, taps: col_taps }]
     }
 
-    /// How many taps apart the footprints of neighbouring results start. With all of `taps`, they share no element.
+    /// How many taps apart the footprints of neighbouring results start. Where they share no element, it is `taps`.
     fn overlap_step(&self, spatial: usize, Unrolled { results, taps }: Unrolled) -> u32 {
         let (stride, dilation) = (self.slides[spatial].stride, self.slides[spatial].dilation);
         (if results > 1 && stride % dilation == 0 {
@@ -100,7 +113,7 @@ impl Problem<'_> {
         for (spatial, slide) in self.slides.iter().enumerate() {
             for (axis, step) in [(Axis::Pixels(spatial), slide.stride), (Axis::Taps(spatial), slide.dilation)]
             {
-                domain.accesses[x].strides[self.axis(axis)] = step as i64 * slide.step;
+                domain.accesses[x].strides[self.axis(axis)] = (step * i128::from(slide.step)) as i64;
                 domain.accesses[x + 2 + spatial].strides[self.axis(axis)] = step as i64;
             }
         }
@@ -119,7 +132,8 @@ impl Problem<'_> {
         ordered
     }
 
-    pub fn record_direct(&self, recorder: &Recorder) -> Result<()> {
+    /// With a `check` of the filters, the kernel does nothing unless that fails.
+    pub fn record_direct(&self, recorder: &Recorder, check: Option<Place>) -> Result<()> {
         let (footprint, team) = (self.footprint(self.x()), self.team(recorder));
         let is_general = recorder.profile.is_small(self.domain.elements());
         let has_teams = is_general || team > 1;
@@ -131,7 +145,10 @@ impl Problem<'_> {
         for (spatial, Unrolled { results, taps }) in [ROW, COL].into_iter().zip(tile) {
             let axis = self.axis(Axis::Pixels(spatial));
             tiled.shape[axis] = tiled.shape[axis].div_ceil(results);
-            tiled.accesses.iter_mut().for_each(|access| access.strides[axis] *= results as i64);
+            tiled
+                .accesses
+                .iter_mut()
+                .for_each(|access| access.strides[axis] = access.strides[axis].wrapping_mul(results as i64));
             tiled.shape[self.axis(Axis::Taps(spatial))] /= taps;
         }
         let [items, terms] =
@@ -142,6 +159,8 @@ impl Problem<'_> {
             monoid: monoid.options(false),
             combine,
             padded: has_teams || self.is_padded(),
+            skips_padding: matches!(self.outside, Outside::Skipped { .. }) && self.is_padded(),
+            is_fallback: check.is_some(),
             teams: has_teams,
             loops: has_teams || terms.elements() > 1,
             rows: rows.results as u32,
@@ -155,6 +174,7 @@ impl Problem<'_> {
         let mut launch =
             Launch::new(options, self.params([&items, &terms], &monoid, members), self.accumulator());
         self.bind(&mut launch, &footprint, cols.results as u32, is_general);
+        check.into_iter().for_each(|check| launch.bind(Binding::whole("check", check)));
         launch.walk(&items, (0..items.rank()).rev());
         (0..terms.rank()).rev().for_each(|axis| launch.append_axis(&terms, axis));
         [ROW, COL]
@@ -171,7 +191,7 @@ impl Problem<'_> {
     fn monoid(&self) -> (Monoid, &'static str) {
         let (input, kind) = (self.places[self.x()].dtype, self.accumulator());
         match self.combine {
-            // As in matmul, a sum of products that overflows is not tried again.
+            // As in matmul, a sum of products that overflows is not tried again. Nor is one of integers, so it poses as that.
             Combine::Products => (Monoid::new(Rule::Sum, DType::I64, kind), "products"),
             Combine::Max => (Monoid::new(Rule::Extreme(End::Max), input, kind), "max"),
             Combine::Mean => (Monoid::new(Rule::Sum, input, kind), "mean"),

@@ -13,6 +13,8 @@ const FILTERS: usize = 1;
 const INPUT: usize = 2;
 /// The elements in the widest vector that a tile kernel reads.
 const LANES: u32 = 8;
+/// The most bytes that broadcast filters are expanded to.
+const MAX_EXPANDED_BYTES: u64 = 4 << 20;
 
 impl Problem<'_> {
     /// Whether it has enough filters and terms for a tile.
@@ -32,21 +34,24 @@ impl Problem<'_> {
             );
         }
         if recorder.profile.is_small(self.domain.elements()) && self.forced.is_none() {
-            return self.record_direct(recorder);
+            return self.record_direct(recorder, None);
         }
         let w = self.x() + 1;
         if !self.are_filters_a_matrix() {
             // The filters lie side by side in the copy, which is the layout that both tile kernels read fastest.
             let (filters, terms) = (self.axis(Axis::Filters), self.term_axes());
-            let rows = (self.len(Axis::Filters) as u64).next_multiple_of(LANES.into());
-            let len = (rows * self.depth()).saturating_mul(elements(&self.footprint(w).shape[..filters]));
-            if !recorder.has_scratch_for(len, self.places[w].dtype) {
-                let longest = (0..=filters).chain(terms).max_by_key(|&axis| self.domain.shape[axis]);
-                return self.record_halves(recorder, longest.unwrap_or(filters));
-            }
-            let mut whole = self.footprint(w);
+            let (distinct, dtype) = (self.footprint(w), self.places[w].dtype);
+            let mut whole = distinct.clone();
             whole.shape[filters] = self.len(Axis::Filters);
             whole.shape[terms.clone()].copy_from_slice(&self.domain.shape[terms.clone()]);
+            let rows = (whole.shape[filters] as u64).next_multiple_of(LANES.into());
+            let len = (rows * self.depth()).saturating_mul(elements(&whole.shape[..filters]));
+            if !recorder.has_scratch_for(len, dtype)
+                || (whole != distinct && len * dtype.bytes() > MAX_EXPANDED_BYTES)
+            {
+                let longest = (0..whole.rank()).max_by_key(|&axis| whole.shape[axis]);
+                return self.record_halves(recorder, longest.unwrap_or(filters));
+            }
             let order = Vec::from_iter([filters].into_iter().chain(terms.rev()).chain(0..filters));
             self.pack(recorder, w, whole, &order, LANES.into())?;
         }
@@ -74,7 +79,8 @@ impl Problem<'_> {
             input: place,
             read,
         };
-        patches.record(recorder, (&self.product_places(place), domain), self.epilogue, self.forced)
+        patches.record(recorder, (&self.product_places(place), domain), self.epilogue, self.forced)?;
+        self.filter_check().map_or(Ok(()), |check| self.record_direct(recorder, Some(check)))
     }
 
     /// Whether to copy the part of x that is `read`, so that its channels come last.
@@ -83,7 +89,7 @@ impl Problem<'_> {
             (self.places[self.x()], self.axis(Axis::Channels), self.domain.elements());
         read.shape[channels].is_multiple_of(LANES as usize)
             && read.finest_axis(0) != Some(channels)
-            && work >= MIN_WORK_TO_TRANSPOSE.max(MIN_USES_TO_TRANSPOSE * read.elements())
+            && work >= MIN_WORK_TO_TRANSPOSE.max(read.elements().saturating_mul(MIN_USES_TO_TRANSPOSE))
             && recorder.has_scratch_for(read.elements(), place.dtype)
             && read.elements() * place.dtype.bytes() <= recorder.spare_bytes / 2
     }
@@ -96,8 +102,8 @@ impl Problem<'_> {
         [&[self.places[0], self.places[self.x() + 1], input], &self.places[1..self.x()]].concat()
     }
 
-    /// The box [batch…, outer pixels…, filters, pixels, terms] of a product in which x has the access `input`. Also how
-    /// many axes the pixels and the terms take, of which the terms must take one for the box to be of use.
+    /// The domain of a product in which x has the access `input`: [batch…, outer pixels…, filters, pixels, terms…]. Also
+    /// how many axes the pixels and the terms have been merged into. A kernel needs the terms in one.
     fn product_domain(&self, input: Access) -> (Domain, [usize; 2]) {
         let x = self.x();
         let mut domain = self.domain.with_operands(&Vec::from_iter([0, x + 1, x].into_iter().chain(1..x)));
@@ -109,7 +115,7 @@ impl Problem<'_> {
         (domain, [pixel_axes, term_axes])
     }
 
-    /// The domain of a product of two tensors, if the patches are a view of x. They are under a filter of one tap.
+    /// The domain of a product of two tensors, if the filters have one tap. The patches are then a view of x.
     fn as_plain_product(&self) -> Option<Domain> {
         if self.is_padded()
             || self.forced.is_some()

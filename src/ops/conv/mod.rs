@@ -31,7 +31,8 @@ use crate::{DType, Expr, Tensor};
 /// # Errors
 /// Running it gives [`ShapeMismatch`](crate::Error::ShapeMismatch) if the ranks or the channels do not fit, and
 /// [`InvalidOption`](crate::Error::InvalidOption) for a zero stride or dilation, groups that do not divide the channels,
-/// a list of the wrong length or a window that does not fit. Its errors about dtypes are `Matmul`'s.
+/// a list of the wrong length, a window that does not fit, or a padding that takes all of a transposed result. An empty
+/// spatial axis in a transposed one gives [`EmptyAxis`](crate::Error::EmptyAxis). Its errors about dtypes are `Matmul`'s.
 ///
 /// ```
 /// use widetile::{Gpu, Tensor, ops::Conv};

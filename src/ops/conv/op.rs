@@ -78,7 +78,7 @@ impl Conv {
         if self.is_transposed {
             let rule = "transposed filters must be [C, F / groups, ..], for the C channels of x";
             return if w[0] == x[1] {
-                Ok(w[1].saturating_mul(groups))
+                axis_len(w[1] as i128 * groups as i128, OP)
             } else {
                 Err(Error::shapes(OP, x, w, rule))
             };
@@ -161,6 +161,10 @@ impl Convolution<'_> {
         };
         let axes = leading.into_iter().chain(problem.spatial(Axis::Taps));
         problem.push(w.place(recorder), &of_group(&access, 0, share), &access, axes);
-        if is_transposed { problem.record_phases(recorder, &self.geometry) } else { problem.record(recorder) }
+        if is_transposed {
+            problem.record_transposed(recorder, &self.geometry)
+        } else {
+            problem.record(recorder)
+        }
     }
 }

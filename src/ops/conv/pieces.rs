@@ -1,10 +1,10 @@
 //! Cuts a problem into pieces that one launch can take.
 //!
-//! Cuts between results cost nothing, so they come first. But a result reads every channel, and the channels of one
-//! large image lie in different windows. Such a piece reads its part of the input from a copy in scratch, and writes its
-//! results by way of scratch too. Only a result with too many terms is cut between those, into partial results.
+//! An operand that fits no window is cut between results where that helps. But a result reads every channel, and the
+//! channels of one large image lie in different windows. Such a piece reads its part of the input from a copy in scratch,
+//! and writes its results by way of scratch too. Where one result has more terms than a kernel or the scratch takes, the
+//! cut goes between those, and partial results are merged in scratch.
 
-use super::direct::MAX_DIRECT_DEPTH;
 use super::problem::{Axis, Combine, Problem};
 use crate::device::thresholds::conv::MAX_COPIED_BYTES;
 use crate::formula::{Formula, Room};
@@ -30,7 +30,8 @@ impl<'a> Problem<'a> {
         }
         self.domain.simplify(Axis::COUNT);
         let windows = self.results() / (recorder.profile.window / self.places[0].dtype.bytes());
-        recorder.admit_count(windows.max(1).saturating_mul(self.depth().div_ceil(MAX_DIRECT_DEPTH)))?;
+        recorder
+            .admit_count(windows.max(1).saturating_mul(self.depth().div_ceil(self.most_direct_terms())))?;
         self.record_piece(recorder)
     }
 
@@ -39,7 +40,11 @@ impl<'a> Problem<'a> {
         if let Some(axis) = self.overlong_axis() {
             return self.record_halves(recorder, axis);
         }
-        if self.merging.is_none() && !self.has_room_for_epilogue(recorder) {
+        // Results that may be computed twice must not read what they overwrite.
+        let reads_output = self.places[1..self.x()].iter().any(|input| input.buffer == self.places[0].buffer);
+        if (self.merging.is_none() && !self.has_room_for_epilogue(recorder))
+            || (reads_output && self.filter_check().is_some())
+        {
             return self.record_through_scratch(recorder);
         }
         if self.slides.iter().any(|slide| slide.len == 0) {
@@ -63,7 +68,7 @@ impl<'a> Problem<'a> {
             order.sort_by_key(|&axis| footprint.stride(0, axis).abs());
             self.pack(recorder, operand, footprint, &order, 1)?;
         }
-        if self.is_gemm() { self.record_gemm(recorder) } else { self.record_direct(recorder) }
+        if self.is_gemm() { self.record_gemm(recorder) } else { self.record_direct(recorder, None) }
     }
 
     /// An axis that must be cut for a kernel's counts and parameters to hold the piece.
@@ -71,14 +76,14 @@ impl<'a> Problem<'a> {
         let long_axes = || (0..self.domain.rank()).filter(|&axis| self.domain.shape[axis] > 1);
         let overlong = |spatial: usize| {
             let ([pixels, taps], counted) = (self.spans(spatial), &self.slides[spatial].counted);
-            // The host counts for a single pixel, and the kernel for several.
+            // A kernel finds a mean's divisors in 32 bits. With just one pixel, the host finds that instead.
             let counts_far = self.combine == Combine::Mean
                 && pixels > 0
                 && (counted.taps - 1) * counted.dilation > MAX_SPAN;
             let pixels = (pixels > MAX_SPAN || counts_far).then_some(Axis::Pixels(spatial));
             pixels.or((taps > MAX_SPAN).then_some(Axis::Taps(spatial))).map(|axis| self.axis(axis))
         };
-        let most_terms = if self.is_gemm() { Patches::MAX_DEPTH } else { MAX_DIRECT_DEPTH };
+        let most_terms = if self.is_gemm() { Patches::MAX_DEPTH } else { self.most_direct_terms() };
         let longest_term = self.term_axes().max_by_key(|&axis| self.domain.shape[axis]);
         (0..3)
             .find_map(overlong)
@@ -87,8 +92,9 @@ impl<'a> Problem<'a> {
     }
 
     fn has_room_for_epilogue(&self, recorder: &Recorder) -> bool {
-        // A kernel binds x and the filters. On matrices, bf16 also has its flags for the fallback.
-        let others = self.places.len() - self.x() + usize::from(self.places[self.x()].dtype == DType::BF16);
+        // A kernel binds x and the filters. One may also have the filters' check, or bf16's flags for the fallback.
+        let has_flags = self.filter_check().is_some() || self.places[self.x()].dtype == DType::BF16;
+        let others = self.places.len() - self.x() + usize::from(has_flags);
         let axes = self.domain.shape.iter().filter(|&&len| len > 1).count() + 4;
         Room::for_convolutions(&recorder.profile, axes, others).holds(self.epilogue.steps.iter())
             && (!self.is_gemm() || self.fused_epilogue().most_copies(false) >= 8)
@@ -136,6 +142,8 @@ impl<'a> Problem<'a> {
         let mut second = self.narrowed(axis, middle..self.domain.shape[axis]);
         if let (true, Some(merging)) = (cuts_terms, self.merging) {
             second.set_output(self.places[0], second.domain.accesses[0].clone(), merging);
+            // Its own parts then gather in scratch of their own. A mean's rounding errors so grow only as a logarithm.
+            second.merging = second.merging.filter(|_| self.combine != Combine::Mean);
         }
         second.record_piece(recorder)
     }

@@ -23,6 +23,16 @@ pub(super) enum Combine {
     Mean,
 }
 
+/// What a product makes of a tap that lies outside the input.
+#[derive(Clone, Copy)]
+pub(super) enum Outside {
+    /// It multiplies a zero of the padding.
+    Zero,
+    /// It is no term at all, as in a transposed convolution. That differs from a zero only if its weight is not finite.
+    /// Tiles cannot skip a term, so the direct kernel computes their results again if `check`, an f32, is not finite.
+    Skipped { check: Option<Place> },
+}
+
 /// The axes that follow the batch, in order.
 #[derive(Clone, Copy)]
 pub(super) enum Axis {
@@ -78,6 +88,7 @@ pub(super) struct Problem<'a> {
     pub slides: [Slide; 3],
     pub spatial_axes: usize,
     pub combine: Combine,
+    pub outside: Outside,
     /// Its first argument is the combined terms, in the accumulator's type.
     pub epilogue: &'a Formula,
     /// If the output holds partial results: the epilogue that combines further terms with those.
@@ -113,6 +124,7 @@ impl<'a> Problem<'a> {
             slides,
             spatial_axes: geometry.len(),
             combine,
+            outside: Outside::Zero,
             epilogue,
             merging: None,
             forced: None,
@@ -205,6 +217,14 @@ impl<'a> Problem<'a> {
         })
     }
 
+    /// For tiles that multiply a term which should be skipped: the check of whether that matters.
+    pub fn filter_check(&self) -> Option<Place> {
+        match self.outside {
+            Outside::Skipped { check } if self.is_gemm() && self.is_padded() => check,
+            _ => None,
+        }
+    }
+
     pub fn narrowed(&self, axis: usize, range: Range<usize>) -> Self {
         let (mut part, start) = (self.clone(), range.start as i128);
         part.domain.narrow(axis, range);
@@ -269,6 +289,6 @@ impl<'a> Problem<'a> {
 
     /// How far the first pixel's first tap lies from x's coordinate 0, in memory.
     pub fn corner(&self) -> i64 {
-        self.slides.iter().map(|slide| slide.first as i64 * slide.step).sum()
+        self.slides.iter().map(|slide| slide.first * i128::from(slide.step)).sum::<i128>() as i64
     }
 }

@@ -67,7 +67,7 @@ pub(super) struct Sliding {
     pub dilation: Option<Sizes>,
 }
 
-/// The same along one axis, once it is checked. No sum or product of a caller's sizes overflows here.
+/// The same along one axis, once it is checked. Its numbers are wide enough for sums of a caller's sizes.
 #[derive(Clone, Copy)]
 pub(super) struct Geometry {
     pub len: i128,

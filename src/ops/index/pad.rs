@@ -56,17 +56,19 @@ impl Tensor {
         };
         let op = Op::new(OP, self.gpu(), Ok([(shape, self.dtype)]), |recorder, [out]| {
             let x = self.view(recorder);
-            let repeat = |part: &View, start, period| repeat(recorder, out, part, axis, start, period);
+            // Twice an axis may be more than a browser's usize holds.
+            let repeat =
+                |part: &View, start: usize, period| repeat(recorder, out, part, axis, start as u64, period);
             let mirrored = |range: Range<usize>| flipped(x.narrowed(axis, range), axis);
             match mode {
-                Pad::Wrap => repeat(&x, before, len),
+                Pad::Wrap => repeat(&x, before, len as u64),
                 Pad::Symmetric => {
-                    repeat(&x, before, 2 * len)?;
-                    repeat(&mirrored(0..len), before + len, 2 * len)
+                    repeat(&x, before, 2 * len as u64)?;
+                    repeat(&mirrored(0..len), before + len, 2 * len as u64)
                 }
                 Pad::Reflect if len > 1 => {
-                    repeat(&x.narrowed(axis, 0..len - 1), before, 2 * len - 2)?;
-                    repeat(&mirrored(1..len), before + len - 1, 2 * len - 2)
+                    repeat(&x.narrowed(axis, 0..len - 1), before, 2 * len as u64 - 2)?;
+                    repeat(&mirrored(1..len), before + len - 1, 2 * len as u64 - 2)
                 }
                 _ => extend(recorder, out, &x, axis, before, constant),
             }
@@ -103,27 +105,21 @@ fn extend(
 
 /// Copies `part` into `out` at index `start`, and at every `period` before and after that. It takes at most three copies:
 /// the cut one at each end, and all the whole ones between, along one more axis.
-fn repeat(
-    recorder: &Recorder,
-    out: &View,
-    part: &View,
-    axis: usize,
-    start: usize,
-    period: usize,
-) -> Result<()> {
-    let (len, total, first) = (part.shape()[axis], out.shape()[axis], start % period);
+fn repeat(recorder: &Recorder, out: &View, part: &View, axis: usize, start: u64, period: u64) -> Result<()> {
+    let (len, total, first) = (part.shape()[axis] as u64, out.shape()[axis] as u64, start % period);
+    let stretch =
+        |view: &View, start: u64, len: u64| view.narrowed(axis, start as usize..(start + len) as usize);
     let whole = (total + period - len - first) / period;
     if whole > 0 {
-        let dst = out.narrowed(axis, first..first + len);
-        let mut domain = Domain::of_views(part.shape(), [&dst, part]);
-        domain.append(whole);
+        let mut domain = Domain::of_views(part.shape(), [&stretch(out, first, len), part]);
+        domain.append(whole as usize);
         domain.accesses[0].strides[part.shape().len()] =
             if whole > 1 { out.layout.strides[axis] * period as i64 } else { 0 };
         copy(recorder, out.place, part.place, domain)?;
     }
     let (head, tail) = ((first + len).saturating_sub(period), (first + whole * period).min(total));
-    let ends = [(0..head, len - head), (tail..total, 0)];
-    ends.into_iter().filter(|(end, _)| !end.is_empty()).try_for_each(|(end, from)| {
-        copy_view(recorder, &out.narrowed(axis, end.clone()), &part.narrowed(axis, from..from + end.len()))
+    let ends = [(0, len - head, head), (tail, 0, total - tail)];
+    ends.into_iter().filter(|&(.., len)| len > 0).try_for_each(|(to, from, len)| {
+        copy_view(recorder, &stretch(out, to, len), &stretch(part, from, len))
     })
 }

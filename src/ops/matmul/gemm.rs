@@ -85,7 +85,7 @@ impl Product<'_> {
     /// Vectors of the output, which are aligned if its rows allow.
     pub fn output_vectors(&self, lanes: u32) -> Vectors {
         let is_whole = self.dst().stores_whole_vectors(&self.domain, self.axes()[1], lanes);
-        // A vector of other pixels could run past the end of an image's row, and so would have no one stride.
+        // Unless they are aligned, a vector's pixels could lie in two rows or images, and so have no one stride.
         let is_single = !is_whole
             && self.patches().is_some_and(|(side, _)| side == B)
             && !self.outer_pixel_axes().is_empty();

@@ -126,11 +126,7 @@ async fn check_convolution(draw: &mut Draw, [x_dtype, w_dtype]: [DType; 2], is_f
     let own = default_result(x_dtype, w_dtype, depth).unwrap();
     let result = Some(draw.dtype_near(own)).filter(|&result| may_give(own, result)).unwrap_or(own);
     let (x, x_tensor) = placed(draw, &x_shape, |draw, shape| draw.array(shape, x_dtype, result));
-    let (w, w_tensor) = placed(draw, &w_shape, |draw, shape| match call.is_transposed {
-        // There a weight that is not finite may reach all the results of its filter.
-        true => Array::from_fn(shape, w_dtype, |_| draw.number(w_dtype, result)),
-        false => draw.array(shape, w_dtype, result),
-    });
+    let (w, w_tensor) = placed(draw, &w_shape, |draw, shape| draw.array(shape, w_dtype, result));
     let (shape, expected) = call.expected(&x, &w, result);
     let (op, target) = (call.call(&x_tensor, &w_tensor), target(draw, &shape, result, result != own));
     let made = run_on!(draw, op.clone(), &target);

@@ -1,4 +1,4 @@
-// Converts dense bf16 operands to f16 as they are staged. A workgroup scales each operand by a power of two, so that
+// Converts bf16 tensors or patches to f16 as they are staged. A workgroup scales each operand by a power of two, so that
 // the largest exponent that it has met is f16's largest, and shrinks its sums when it meets a larger one. If some
 // value was not exact in f16, it leaves its block to the fallback kernel. The host guarantees one stage.
 //% from "matmul/sides" import a, b
