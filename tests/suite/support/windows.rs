@@ -6,6 +6,9 @@ use widetile::{DType, Pad, Tensor};
 use super::numbers::{Expected, Number, ROUNDING};
 use super::reference::{Array, sum_of_products};
 
+/// Each tap, and the element that it lies on, if there is one.
+type Window = Vec<(usize, Option<usize>)>;
+
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug)]
 pub struct Slide {
@@ -31,7 +34,7 @@ impl Slide {
     }
 
     /// For each window that lies within the padded axis, each tap and the element there.
-    fn forward(&self, len: usize) -> Vec<Vec<(usize, Option<usize>)>> {
+    fn forward(&self, len: usize) -> Vec<Window> {
         let fits = |&window: &usize| self.position(window, self.taps - 1) < (len + self.padding[1]) as i64;
         let taps =
             |window| (0..self.taps).map(|tap| (tap, within(self.position(window, tap), len))).collect();
@@ -39,7 +42,7 @@ impl Slide {
     }
 
     /// The same for a transposed convolution, in which each element adds its taps to the results.
-    fn transposed(&self, len: usize) -> Vec<Vec<(usize, Option<usize>)>> {
+    fn transposed(&self, len: usize) -> Vec<Window> {
         let end =
             self.position(len - 1, self.taps - 1) + 1 + self.output_padding as i64 - self.padding[1] as i64;
         let mut results = vec![Vec::new(); end.max(0) as usize];
@@ -52,7 +55,7 @@ impl Slide {
     }
 
     /// The same for a pool, less the taps that do not count.
-    fn pooled(&self, len: usize, ceil_mode: bool, skips_padding: bool) -> Vec<Vec<(usize, Option<usize>)>> {
+    fn pooled(&self, len: usize, ceil_mode: bool, skips_padding: bool) -> Vec<Window> {
         let end = (len + self.padding[1]) as i64;
         let fits = |&window: &usize| {
             let overhang = if ceil_mode { self.stride as i64 - 1 } else { 0 };
@@ -75,12 +78,12 @@ fn within(position: i64, len: usize) -> Option<usize> {
 fn windows(
     slides: &[Slide],
     lens: &[usize],
-    along: impl Fn(&Slide, usize) -> Vec<Vec<(usize, Option<usize>)>>,
-) -> (Vec<usize>, Vec<Vec<(usize, Option<usize>)>>) {
+    along: impl Fn(&Slide, usize) -> Vec<Window>,
+) -> (Vec<usize>, Vec<Window>) {
     let (mut shape, mut all) = (Vec::new(), vec![vec![(0, Some(0))]]);
     for (slide, &len) in slides.iter().zip(lens) {
         let own = along(slide, len);
-        let joined = |outer: &Vec<(usize, Option<usize>)>, inner: &Vec<(usize, Option<usize>)>| {
+        let joined = |outer: &Window, inner: &Window| {
             let pairs = outer.iter().flat_map(|outer| inner.iter().map(move |inner| (outer, inner)));
             pairs.map(|(a, b)| (a.0 * slide.taps + b.0, a.1.zip(b.1).map(|(a, b)| a * len + b))).collect()
         };
