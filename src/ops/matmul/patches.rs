@@ -88,7 +88,7 @@ impl Patches {
                 None
             }
             Unit::Registers => Some(STEM_ON_REGISTERS),
-            _ => Some(STEM_ON_MATRICES).filter(|_| rows <= stem_rows.into()),
+            _ => Some(STEM_ON_MATRICES).filter(|_| rows <= u64::from(stem_rows)),
         };
         // Each element in flight has a register of its own, which leaves none for a second step.
         let tile = stem
