@@ -13,8 +13,8 @@ mod support;
 use wasm_bindgen::prelude::wasm_bindgen;
 
 use crate::properties::{
-    attention, conv, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul, program,
-    reduce, scan, sort, weights,
+    attention, conv, elementwise, formula, fused_matmul, gathers_and_loops, generators, index, matmul,
+    program, reduce, scan, sort, weights,
 };
 use crate::support::devices;
 use crate::support::draw::Draw;
