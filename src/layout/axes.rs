@@ -56,14 +56,19 @@ impl From<isize> for Axes {
     }
 }
 
+/// Lets a `$type` be given as an array, a slice or a `Vec` of `$item`. `$wrap` makes it from a `SmallVec`.
 macro_rules! from_lists {
-    ($($(const $len:ident for)? [$list:ty]),*) => {$(
-        impl$(<const $len: usize>)? From<$list> for Axes {
-            fn from(axes: $list) -> Self {
-                Self(Some(SmallVec::from_slice(&axes[..])))
+    ($type:ty, $item:ty, $wrap:expr) => {
+        from_lists!($type, $wrap; const N for [[$item; N]], const N for [&[$item; N]], [&[$item]], [Vec<$item>], [&Vec<$item>]);
+    };
+    ($type:ty, $wrap:expr; $($(const $len:ident for)? [$list:ty]),*) => {$(
+        impl$(<const $len: usize>)? From<$list> for $type {
+            fn from(list: $list) -> Self {
+                Self($wrap(smallvec::SmallVec::from_slice(&list[..])))
             }
         }
     )*};
 }
+pub(crate) use from_lists;
 
-from_lists!(const N for [[isize; N]], const N for [&[isize; N]], [&[isize]], [Vec<isize>], [&Vec<isize>]);
+from_lists!(Axes, isize, Some);

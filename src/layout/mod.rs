@@ -9,7 +9,7 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 pub use axes::Axes;
-pub(crate) use axes::AxisSet;
+pub(crate) use axes::{AxisSet, from_lists};
 pub(crate) use domain::{Access, Domain};
 
 use crate::{Error, Result};

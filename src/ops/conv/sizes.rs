@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use smallvec::SmallVec;
 
+use crate::layout::from_lists;
 use crate::{Error, Result};
 
 /// A stride, a padding or a dilation: a `usize` for all spatial axes, or an array, slice or `Vec` with one for each.
@@ -22,17 +23,7 @@ impl From<usize> for Sizes {
     }
 }
 
-macro_rules! from_lists {
-    ($($(const $len:ident for)? [$list:ty]),*) => {$(
-        impl$(<const $len: usize>)? From<$list> for Sizes {
-            fn from(sizes: $list) -> Self {
-                Self(Given::Each(SmallVec::from_slice(&sizes[..])))
-            }
-        }
-    )*};
-}
-
-from_lists!(const N for [[usize; N]], const N for [&[usize; N]], [&[usize]], [Vec<usize>], [&Vec<usize>]);
+from_lists!(Sizes, usize, Given::Each);
 
 impl Sizes {
     /// The size for spatial axis `axis` of `axes`.
